@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+# The official AG-UI packages, which tests run as an oracle, and the JavaScript linters.
+if ! command -v node >/dev/null || ! command -v npm >/dev/null; then
+  apt_install nodejs npm
+fi
+npm ci --prefix interop --no-audit --no-fund
