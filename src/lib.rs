@@ -1,5 +1,40 @@
-//! AG-UI 1.0 over HTTP and Protobuf.
+//! [AG-UI](https://docs.ag-ui.com) 1.0 over HTTP and Protobuf.
+//!
+//! AG-UI is the event protocol between AI agents and the applications that people use. This crate
+//! writes the same bytes as the official encoder, and reads whatever real producers send.
+//!
+//! ```
+//! use agui_wire::Event;
+//!
+//! let event = Event::text_message_content("m1", "Hello");
+//! let bytes = event.encode_to_vec();
+//! assert_eq!(Event::decode(&bytes)?, event);
+//! assert_eq!(Event::from_json(&event.to_json())?, event);
+//! # Ok::<(), agui_wire::Error>(())
+//! ```
+//!
+//! - [`event`] has the protocol's types, and [`value`] the open values inside them.
+//! - [`codec`] reads and writes streams: frames, SSE and JSON.
+//! - [`pipeline`] turns what was read into what an application should see.
+//! - [`pb`] has the prost messages.
 
+pub mod codec;
+pub mod event;
+mod limits;
+pub mod pb;
+pub mod pipeline;
+mod report;
+#[doc(hidden)]
+pub mod schema;
+pub mod value;
+mod varint;
+#[doc(hidden)]
+pub mod wire;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod workloads;
+
+pub use event::Event;
+pub use limits::{Limit, Limits};
+pub use report::{Diagnostics, Error, ErrorKind, Excerpt, Position, Warning, WarningKind};
+pub use value::{Json, Map, Value};

@@ -1,0 +1,185 @@
+//! The JSON form of each definition: written, read from text, and built from conforming open JSON.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::quote;
+
+use super::names::{self, camel, shouty, snake};
+use crate::codegen::model::{Member, Model, Record, Type, Union};
+
+pub fn generate(model: &Model) -> TokenStream {
+    let enums = names::enums(model).into_keys().map(|name| camel(&name));
+    let records = model.records.values().map(record);
+    let unions = model.unions.values().map(union);
+    quote!(#(json_keyword!(#enums);)* #(#unions)* #(#records)*)
+}
+
+/// A member's name as it stands between two values, which is how it is written and guessed.
+fn lead(name: &str) -> String {
+    format!(",\"{name}\":")
+}
+
+fn record(record: &Record) -> TokenStream {
+    let (name, shape) = (camel(&record.name), shouty(&record.name));
+    let written = record.members.iter().map(write_member);
+    let write_extra = record
+        .open
+        .then(|| quote!(sink.extra(self.extra.as_ref(), &shapes::#shape)?;));
+    let read = read_members(record);
+
+    let stored = || {
+        record
+            .members
+            .iter()
+            .filter(|member| names::fixed_value(member).is_none())
+    };
+    let take = stored().map(|member| {
+        let (local, key) = (snake(&member.name), &member.name);
+        quote!(let #local = take_member(&mut object, #key)?;)
+    });
+    let built = names::construct(
+        record,
+        &quote!(extra_members(object, &shapes::#shape)?),
+        local,
+    );
+    let object = if stored().next().is_some() {
+        quote!(mut object)
+    } else {
+        quote!(_object)
+    };
+    quote! {
+        json_definition!(#name, Shape::Record(&shapes::#shape));
+
+        impl Members for #name<'_> {
+            #[inline]
+            fn members<S: MemberSink>(&self, sink: &mut S) -> Result<(), S::Error> {
+                #(#written)* #write_extra
+                Ok(())
+            }
+        }
+
+        impl<'a> ScanMembers<'a> for #name<'a> {
+            #[inline]
+            fn scan_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress) -> Option<Self> { #read }
+        }
+
+        impl FromObject for #name<'_> {
+            fn from_object(#object: Object) -> Option<Self> {
+                #(#take)*
+                Some(#built)
+            }
+        }
+    }
+}
+
+/// A member's value, from the `Option` that was filled for it.
+fn local(member: &Member) -> TokenStream {
+    let local = snake(&member.name);
+    if member.required {
+        quote!(#local?)
+    } else {
+        quote!(#local)
+    }
+}
+
+fn write_member(member: &Member) -> TokenStream {
+    let (key, lead) = (&member.name, lead(&member.name));
+    if let Some(value) = names::fixed_value(member) {
+        let text = format!("{lead}\"{value}\"");
+        return quote!(sink.fixed(#key, #value, #text)?;);
+    }
+    if member.required {
+        let place = names::access(&quote!(self), member);
+        return quote!(sink.member(#key, #lead, &#place)?;);
+    }
+    let value = names::present(&quote!(self), member);
+    quote!(sink.optional(#key, #lead, #value)?;)
+}
+
+fn read_members(record: &Record) -> TokenStream {
+    let scan = |member: &Member| {
+        let local = snake(&member.name);
+        match (names::fixed_value(member), &member.ty) {
+            (Some(value), _) => quote!(#local = Some(scanner.exactly(#value)?)),
+            (None, Type::Any { nullable: false }) => quote!(#local = Some(scanner.non_null()?)),
+            (None, _) => quote!(#local = Some(Scan::scan(scanner)?)),
+        }
+    };
+    // The first member is the tag, if there is one, and a union may have read it already.
+    let tag = record
+        .members
+        .first()
+        .filter(|member| names::fixed_value(member).is_some());
+    let locals = record.members.iter().map(|member| {
+        let local = snake(&member.name);
+        match Some(member) == tag {
+            true => quote!(let mut #local = progress.tag();),
+            false => quote!(let mut #local = None;),
+        }
+    });
+    let guesses = record
+        .members
+        .iter()
+        .filter(|&member| Some(member) != tag)
+        .map(|member| {
+            let (lead, scan) = (
+                Literal::byte_string(lead(&member.name).as_bytes()),
+                scan(member),
+            );
+            quote!(if scanner.guess(#lead, &mut progress) { #scan; })
+        });
+    let arms = record.members.iter().map(|member| {
+        let (key, scan) = (&member.name, scan(member));
+        quote!(#key => #scan,)
+    });
+    let fixed = record
+        .members
+        .iter()
+        .filter(|member| names::fixed_value(member).is_some());
+    let fixed = fixed.map(|member| snake(&member.name));
+    let built = names::construct(record, &quote!(None), local);
+    quote! {
+        #(#locals)*
+        #(#guesses)*
+        while let Some(key) = scanner.next_key(&mut progress)? {
+            match key { #(#arms)* _ => return None }
+        }
+        #(#fixed?;)*
+        Some(#built)
+    }
+}
+
+fn union(union: &Union) -> TokenStream {
+    let (name, shape, tag) = (camel(&union.name), shouty(&union.name), &union.tag);
+    let tags: Vec<_> = union.variants.keys().collect();
+    let variants: Vec<_> = tags.iter().map(|tag| camel(tag)).collect();
+    let opening = Literal::byte_string(format!("\"{tag}\":\"").as_bytes());
+    quote! {
+        json_definition!(#name, Shape::Union(&shapes::#shape));
+
+        impl Members for #name<'_> {
+            #[inline]
+            fn members<S: MemberSink>(&self, sink: &mut S) -> Result<(), S::Error> {
+                match self { #(Self::#variants(it) => it.members(sink),)* }
+            }
+        }
+
+        impl<'a> ScanMembers<'a> for #name<'a> {
+            #[inline]
+            fn scan_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress) -> Option<Self> {
+                match scanner.tag(#tag, #opening, &mut progress)? {
+                    #(#tags => Some(Self::#variants(ScanMembers::scan_members(scanner, progress)?)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl FromObject for #name<'_> {
+            fn from_object(object: Object) -> Option<Self> {
+                match object.get(#tag)?.as_str()? {
+                    #(#tags => FromObject::from_object(object).map(Self::#variants),)*
+                    _ => None,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Generates Rust. It only lists fields: the behaviour is in hand-written traits under `src/`.
+
+mod general;
+mod json;
+mod names;
+mod protobuf;
+mod tables;
+mod types;
+
+use proc_macro2::TokenStream;
+
+use crate::codegen::layout::Layout;
+use crate::codegen::model::Model;
+
+/// The name and contents of each file for `OUT_DIR`.
+pub fn files(model: &Model, layout: &Layout) -> [(&'static str, TokenStream); 6] {
+    [
+        ("shapes.rs", tables::shapes(model)),
+        ("descriptors.rs", tables::descriptors(layout)),
+        ("types.rs", types::generate(model)),
+        ("json.rs", json::generate(model)),
+        ("protobuf.rs", protobuf::generate(model, layout)),
+        ("general.rs", general::generate(model, layout)),
+    ]
+}

@@ -1,0 +1,112 @@
+//! Length-prefixed frames.
+
+use super::{End, Item, RETAINED_BYTES, protobuf};
+use crate::value::binary::Prints;
+use crate::{Diagnostics, Error, Limit, Limits, Position};
+
+pub(super) const HEADER: usize = size_of::<u32>();
+
+/// Appends a frame whose message `put` writes. The length is filled in afterwards.
+#[inline(always)]
+pub(super) fn write(
+    out: &mut Vec<u8>,
+    limits: &Limits,
+    put: impl FnOnce(&mut Vec<u8>),
+) -> Result<(), Error> {
+    let start = out.len();
+    out.extend_from_slice(&[0; HEADER]);
+    put(out);
+    let len = out.len() - start - HEADER;
+    if len > limits.max_event_size() {
+        out.truncate(start);
+        return Err(Error::limit(Limit::EventSize, limits));
+    }
+    out[start..start + HEADER].copy_from_slice(&(len as u32).to_be_bytes());
+    Ok(())
+}
+
+#[derive(Debug, Default)]
+pub(super) struct FrameReader {
+    /// Grows as bytes arrive, never from a declared length.
+    buffer: Vec<u8>,
+    /// Where the next frame starts in the buffer.
+    start: usize,
+    /// How much of the stream came before the buffer.
+    discarded: u64,
+    frames: u64,
+    prints: Prints,
+}
+
+impl FrameReader {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        if self.start >= self.buffer.len() / 2 {
+            self.buffer.drain(..self.start);
+            self.discarded += std::mem::take(&mut self.start) as u64;
+            if self.buffer.capacity() > RETAINED_BYTES.max(4 * (self.buffer.len() + bytes.len())) {
+                self.buffer.shrink_to_fit();
+            }
+        }
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    #[inline(always)]
+    pub(super) fn read(
+        &mut self,
+        end: End,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+        failure: &mut Option<Error>,
+    ) -> Result<Option<Item<'_>>, Error> {
+        let rest = &self.buffer[self.start..];
+        let offset = self.discarded + self.start as u64;
+        let position = Position::of_event(self.frames + 1).at_byte(offset);
+        let message = rest.split_first_chunk().and_then(|(header, body)| {
+            let len = u32::from_be_bytes(*header) as usize;
+            body.get(..len).filter(|_| len <= limits.max_event_size())
+        });
+        let Some(message) = message else {
+            return match no_frame(rest, end, limits) {
+                Some(error) => Err(failure.insert(error.at(position)).clone()),
+                None => Ok(None),
+            };
+        };
+        self.start += HEADER + message.len();
+        self.frames += 1;
+        diagnostics.set_position(position);
+        match protobuf::decode_tuned(message, limits, &mut self.prints) {
+            Some(event) => Ok(Some(Item::Event(event))),
+            None => {
+                match protobuf::decode_general(message, offset + HEADER as u64, limits, diagnostics)
+                {
+                    Ok(item) => Ok(Some(item)),
+                    Err(error) => Err(failure.insert(error).clone()),
+                }
+            }
+        }
+    }
+}
+
+/// Why `rest` will never start with a frame. `None` if it only needs more bytes, or is a clean end.
+fn no_frame(rest: &[u8], end: End, limits: &Limits) -> Option<Error> {
+    let Some((header, body)) = rest.split_first_chunk::<HEADER>() else {
+        return (end != End::NotYet && !rest.is_empty())
+            .then(|| Error::truncated("the length of a frame"));
+    };
+    let len = u32::from_be_bytes(*header);
+    if len as usize > limits.max_event_size() {
+        let is_text = header
+            .iter()
+            .all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+        let guess = if is_text {
+            ", but its length reads as text, so this may be SSE or JSON"
+        } else {
+            ""
+        };
+        return Some(
+            Error::limit(Limit::EventSize, limits)
+                .with_hint(format!("the frame declares {len} bytes{guess}")),
+        );
+    }
+    (end != End::NotYet)
+        .then(|| Error::truncated(format!("a frame, after {} of its {len} bytes", body.len())))
+}

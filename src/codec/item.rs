@@ -1,0 +1,79 @@
+use super::protobuf;
+use crate::{Diagnostics, Error, Event, Json, Limit, Limits};
+
+/// One event as it was received, before anything is translated, stripped or refused.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Item<'a> {
+    /// From the tuned lane: an event that fits the schema exactly.
+    Event(Event<'a>),
+    /// From the general lane: anything else, whole. It may be newer than the schema, older, wrong,
+    /// or just unusually encoded. [`pipeline`](crate::pipeline) makes it an event or says why not.
+    Open(Json),
+    /// A sound frame with an event that this version does not know.
+    UnknownFrame(UnknownFrame),
+    /// The line `[DONE]`, with which other protocols end a stream.
+    Done,
+}
+
+impl<'a> Item<'a> {
+    /// Reads one protobuf `Event`, for a transport that has its own framing.
+    pub fn decode(
+        message: &'a [u8],
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self, Error> {
+        if message.len() > limits.max_event_size() {
+            return Err(Error::limit(Limit::EventSize, limits).at(diagnostics.position()));
+        }
+        match protobuf::decode_tuned(message, limits, &mut Vec::new()) {
+            Some(event) => Ok(Self::Event(event)),
+            None => Self::decode_general(message, limits, diagnostics),
+        }
+    }
+
+    /// The same through the general lane alone, so that the lanes can be compared.
+    #[doc(hidden)]
+    pub fn decode_general(
+        message: &[u8],
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self, Error> {
+        protobuf::decode_general(message, 0, limits, diagnostics)
+    }
+
+    /// Copies whatever is borrowed.
+    pub fn into_owned(self) -> Item<'static> {
+        match self {
+            Self::Event(event) => Item::Event(event.into_owned()),
+            Self::Open(json) => Item::Open(json),
+            Self::UnknownFrame(frame) => Item::UnknownFrame(frame),
+            Self::Done => Item::Done,
+        }
+    }
+}
+
+impl<'a> From<Event<'a>> for Item<'a> {
+    fn from(event: Event<'a>) -> Self {
+        Self::Event(event)
+    }
+}
+
+/// An event from a newer protocol, as protobuf.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownFrame {
+    pub(super) field: u32,
+    pub(super) message: Vec<u8>,
+}
+
+impl UnknownFrame {
+    /// The number of its field in the envelope.
+    pub fn field(&self) -> u32 {
+        self.field
+    }
+
+    /// The whole `Event` message, without the frame's length.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.message
+    }
+}

@@ -1,0 +1,86 @@
+//! The JSON form of the protocol's types.
+
+mod build;
+mod document;
+mod scan;
+mod serde;
+mod write;
+
+pub use document::Document;
+pub(super) use scan::Scan;
+pub(super) use write::Print;
+
+mod generated {
+    use ::serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::build::{FromJson, FromObject, extra_members, take_member};
+    use super::document::{Document, Sealed};
+    use super::scan::{Scan, ScanMembers};
+    use super::write::{MemberSink, Members, Print};
+    use crate::event::*;
+    use crate::schema::{Shape, shapes};
+    use crate::value::text::{Progress, Scanner};
+    use crate::value::{Json, Object};
+
+    macro_rules! json_definition {
+        ($name:ident, $shape:expr) => {
+            impl Sealed for $name<'_> {
+                fn shape() -> Shape {
+                    $shape
+                }
+            }
+
+            impl<'a> Document<'a> for $name<'a> {}
+
+            impl Serialize for $name<'_> {
+                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                    super::serde::serialize(self, serializer)
+                }
+            }
+
+            impl<'de> Deserialize<'de> for $name<'_> {
+                fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                    super::serde::deserialize(deserializer, Self::shape())
+                }
+            }
+        };
+    }
+
+    macro_rules! json_keyword {
+        ($name:ident) => {
+            impl Print for $name {
+                fn print(&self, out: &mut Vec<u8>) {
+                    self.word().print(out);
+                }
+            }
+
+            impl Scan<'_> for $name {
+                fn scan(scanner: &mut Scanner<'_, '_>) -> Option<Self> {
+                    Self::from_word(scanner.plain_string()?)
+                }
+            }
+
+            impl FromJson for $name {
+                fn from_conforming(json: Json) -> Option<Self> {
+                    Self::from_word(json.as_str()?)
+                }
+            }
+
+            impl Serialize for $name {
+                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                    serializer.serialize_str(self.word())
+                }
+            }
+
+            impl<'de> Deserialize<'de> for $name {
+                fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                    String::deserialize(deserializer)?
+                        .parse()
+                        .map_err(::serde::de::Error::custom)
+                }
+            }
+        };
+    }
+
+    include!(concat!(env!("OUT_DIR"), "/json.rs"));
+}

@@ -1,0 +1,111 @@
+//! The protocol's types as serde types, in the protocol's JSON form.
+
+use std::convert::Infallible;
+
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::build::{FromJson, from_open};
+use super::write::{MemberSink, Members};
+use crate::event::{Content, Count, NonEmpty, Pointer, Timestamp};
+use crate::schema::{Shape, shapes};
+use crate::value::deserialize_json;
+use crate::{Diagnostics, Limits};
+
+pub(super) fn serialize<S: Serializer>(
+    object: &impl Members,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut counter = Counter(0);
+    let Ok(()) = object.members(&mut counter);
+    let mut entries = Entries(serializer.serialize_map(Some(counter.0))?);
+    object.members(&mut entries)?;
+    entries.0.end()
+}
+
+/// serde has no place for warnings, so whatever would get one is an error.
+pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromJson>(
+    deserializer: D,
+    shape: Shape,
+) -> Result<T, D::Error> {
+    let json = deserialize_json(deserializer)?;
+    let built =
+        Diagnostics::strictly(|diagnostics| from_open(json, shape, &Limits::DEFAULT, diagnostics));
+    built.map_err(de::Error::custom)
+}
+
+/// Formats other than JSON need a map's length first.
+struct Counter(usize);
+
+impl MemberSink for Counter {
+    type Error = Infallible;
+
+    fn member<T: ?Sized>(&mut self, _: &str, _: &str, _: &T) -> Result<(), Infallible> {
+        self.0 += 1;
+        Ok(())
+    }
+
+    fn fixed(&mut self, name: &str, value: &str, text: &str) -> Result<(), Infallible> {
+        self.member(name, text, value)
+    }
+}
+
+struct Entries<M>(M);
+
+impl<M: SerializeMap> MemberSink for Entries<M> {
+    type Error = M::Error;
+
+    fn member<T: Serialize + ?Sized>(
+        &mut self,
+        name: &str,
+        _: &str,
+        value: &T,
+    ) -> Result<(), M::Error> {
+        self.0.serialize_entry(name, value)
+    }
+
+    fn fixed(&mut self, name: &str, value: &str, _: &str) -> Result<(), M::Error> {
+        self.0.serialize_entry(name, value)
+    }
+}
+
+macro_rules! leaves {
+    ($($name:ty, $shape:expr => |$value:ident, $serializer:ident| $serialize:expr;)*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, $serializer: S) -> Result<S::Ok, S::Error> {
+                let $value = self;
+                $serialize
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserialize(deserializer, $shape)
+            }
+        }
+    )*};
+}
+leaves! {
+    Timestamp, Shape::Integer { signed: true } => |time, serializer| serializer.serialize_i64(time.get());
+    Count, Shape::Integer { signed: false } => |count, serializer| serializer.serialize_u64(count.get());
+    Pointer<'_>, Shape::Pointer => |pointer, serializer| serializer.serialize_str(pointer.as_str());
+    Content<'_>, Shape::Content(&PART) => |content, serializer| match content {
+        Content::Text(text) => text.serialize(serializer),
+        Content::Parts(parts) => parts.serialize(serializer),
+    };
+}
+
+static PART: Shape = Shape::Union(&shapes::CONTENT_PART);
+
+impl<T: Serialize> Serialize for NonEmpty<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self[..].serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for NonEmpty<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::new(Vec::deserialize(deserializer)?)
+            .ok_or_else(|| de::Error::invalid_length(0, &"at least one element"))
+    }
+}

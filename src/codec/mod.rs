@@ -1,0 +1,60 @@
+//! Bytes in, events out, and back: frames, SSE and JSON, with no I/O.
+//!
+//! A [`Reader`] takes a stream in pieces of any size and lends out its [`Item`]s. A [`Writer`]
+//! gathers events as bytes. For one event alone, see [`Event::decode`](crate::Event::decode) and
+//! its siblings.
+//!
+//! ```
+//! use agui_wire::codec::{Format, Reader, Writer};
+//! use agui_wire::{Diagnostics, Limits};
+//!
+//! let mut reader = Reader::new(Format::Sse, Limits::default());
+//! let mut writer = Writer::new(Format::Frames, Limits::default());
+//! let mut diagnostics = Diagnostics::new();
+//!
+//! for chunk in [r#"data: {"type":"TEXT_MESSAGE_END","#, "\"messageId\":\"m\"}\n\n"] {
+//!     reader.push(chunk.as_bytes());
+//!     while let Some(item) = reader.read(&mut diagnostics)? {
+//!         writer.write_item(&item, &mut diagnostics)?;
+//!     }
+//! }
+//! assert_eq!(writer.as_bytes(), b"\0\0\0\x09\x1a\x07\x0a\x02\x08\x02\x12\x01m");
+//! # Ok::<(), agui_wire::Error>(())
+//! ```
+
+mod frames;
+mod item;
+mod json;
+mod protobuf;
+mod reader;
+mod single;
+mod text;
+mod writer;
+
+pub use item::{Item, UnknownFrame};
+pub use json::Document;
+pub use reader::Reader;
+pub use writer::Writer;
+
+/// How a stream of events is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// The binary binding: each protobuf `Event` follows its length, a big-endian `u32`.
+    Frames,
+    /// Server-sent events, each with one JSON event as its data.
+    Sse,
+    /// JSON Lines. A reader also takes JSON arrays of events, and pretty-printed objects.
+    Json,
+}
+
+/// A buffer that one large event has blown up is given back once it is mostly empty.
+const RETAINED_BYTES: usize = 4 << 20;
+
+/// Whether and how the input has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum End {
+    NotYet,
+    Stream,
+    File,
+}

@@ -1,0 +1,263 @@
+//! Reads fields in ascending order, each at most once. Any other field stays unread, so the
+//! message does not reach its end and is declined. `None` always means declined.
+
+use std::borrow::Cow;
+
+use super::Typed;
+use crate::event::{BaseEvent, Content, ContentPart, Count, Pointer, Timestamp};
+use crate::value::binary::Checker;
+use crate::value::{Map, Value};
+use crate::varint::{self, DELIMITED, VARINT};
+
+/// A message.
+pub(super) trait TakeFields<'a>: Sized {
+    fn take_fields(cursor: &mut Cursor<'a, '_>) -> Option<Self>;
+}
+
+/// The value of a field: all that follows its key.
+pub(super) trait Take<'a>: Sized {
+    const WIRE_TYPE: u8 = DELIMITED;
+
+    /// What a field with no presence means when it is left out, if that is valid.
+    const ZERO: Option<Self> = None;
+
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self>;
+}
+
+pub(super) struct Cursor<'a, 'p> {
+    /// What is left of the innermost message.
+    rest: &'a [u8],
+    checker: Checker<'p>,
+}
+
+impl<'a, 'p> Cursor<'a, 'p> {
+    #[inline(always)]
+    pub(super) fn new(message: &'a [u8], checker: Checker<'p>) -> Self {
+        Self {
+            rest: message,
+            checker,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_at_end(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn take<T: Take<'a>>(&mut self) -> Option<T> {
+        T::take(self)
+    }
+
+    /// Passes the key of a `oneof`'s arm, and gives its number.
+    #[inline(always)]
+    pub(super) fn arm(&mut self) -> Option<u64> {
+        let key = self.varint()?;
+        (key & 7 == u64::from(DELIMITED)).then_some(key >> 3)
+    }
+
+    #[inline(always)]
+    pub(super) fn always<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
+        if self.eat_key::<T>(number) {
+            self.take()
+        } else {
+            None
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn plain<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
+        if self.eat_key::<T>(number) {
+            self.take()
+        } else {
+            T::ZERO
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn optional<T: Take<'a>>(&mut self, number: u32) -> Option<Option<T>> {
+        if self.eat_key::<T>(number) {
+            self.take().map(Some)
+        } else {
+            Some(None)
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn exactly<T: Take<'a> + PartialEq>(&mut self, number: u32, value: T) -> Option<()> {
+        (self.plain::<T>(number)? == value).then_some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn non_null(&mut self, number: u32) -> Option<Option<Value<'a>>> {
+        self.optional(number)
+            .filter(|value| !value.as_ref().is_some_and(Value::is_null))
+    }
+
+    pub(super) fn object_as_value(&mut self, number: u32) -> Option<Option<Map<'a>>> {
+        self.optional::<Value<'a>>(number)?
+            .map(Map::try_from)
+            .transpose()
+            .ok()
+    }
+
+    pub(super) fn repeated<T: Take<'a>>(&mut self, number: u32) -> Option<Vec<T>> {
+        let mut values = Vec::new();
+        while self.eat_key::<T>(number) {
+            self.checker.budget.list_entry()?;
+            values.push(self.take()?);
+        }
+        Some(values)
+    }
+
+    pub(super) fn unless_empty<T: Take<'a>>(&mut self, number: u32) -> Option<Option<Vec<T>>> {
+        let values = self.repeated(number)?;
+        Some((!values.is_empty()).then_some(values))
+    }
+
+    #[inline(always)]
+    pub(super) fn base(&mut self, number: u32, kind: u32) -> Option<BaseEvent<'a>> {
+        let typed: Typed<BaseEvent<'a>> = self.always(number)?;
+        (typed.kind == kind).then_some(typed.base)
+    }
+
+    /// Looks ahead for the tag of a merged message.
+    pub(super) fn peek<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
+        let start = self.rest;
+        while let Some((key, rest)) =
+            varint::take(self.rest).filter(|(key, _)| key >> 3 < number.into())
+        {
+            (_, self.rest) =
+                varint::take_delimited(rest).filter(|_| key & 7 == u64::from(DELIMITED))?;
+        }
+        let value = self.plain(number);
+        self.rest = start;
+        value
+    }
+
+    #[inline(always)]
+    fn eat_key<T: Take<'a>>(&mut self, number: u32) -> bool {
+        let key = varint::key(number, T::WIRE_TYPE);
+        let found = match self.rest {
+            [first, rest @ ..] if key < 0x80 => Some((u64::from(*first), rest)),
+            _ if key < 0x80 => None,
+            longer => varint::take(longer),
+        };
+        let rest = found.filter(|(found, _)| *found == key);
+        rest.map(|(_, rest)| self.rest = rest).is_some()
+    }
+
+    #[inline(always)]
+    fn varint(&mut self) -> Option<u64> {
+        let value;
+        (value, self.rest) = varint::take(self.rest)?;
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn delimited(&mut self) -> Option<&'a [u8]> {
+        let payload;
+        (payload, self.rest) = varint::take_delimited(self.rest)?;
+        Some(payload)
+    }
+}
+
+/// No content field at all is an empty list of parts.
+#[inline]
+pub(super) fn join_content<'a>(
+    text: Option<Cow<'a, str>>,
+    parts: Vec<ContentPart<'a>>,
+) -> Option<Content<'a>> {
+    match text {
+        Some(text) => parts.is_empty().then_some(Content::Text(text)),
+        None => Some(Content::Parts(parts)),
+    }
+}
+
+impl<'a, T: TakeFields<'a>> Take<'a> for T {
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        let after;
+        (cursor.rest, after) = varint::take_delimited(cursor.rest)?;
+        let message = T::take_fields(cursor)?;
+        std::mem::replace(&mut cursor.rest, after)
+            .is_empty()
+            .then_some(message)
+    }
+}
+
+impl<'a, T: TakeFields<'a>> TakeFields<'a> for Box<T> {
+    #[inline(never)]
+    fn take_fields(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        T::take_fields(cursor).map(Box::new)
+    }
+}
+
+impl<'a> Take<'a> for &'a str {
+    const ZERO: Option<Self> = Some("");
+
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        simdutf8::basic::from_utf8(cursor.delimited()?).ok()
+    }
+}
+
+impl<'a> Take<'a> for Cow<'a, str> {
+    const ZERO: Option<Self> = Some(Cow::Borrowed(""));
+
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        cursor.take().map(Cow::Borrowed)
+    }
+}
+
+impl<'a> Take<'a> for Pointer<'a> {
+    const ZERO: Option<Self> = Some(Self::ROOT);
+
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        Self::new(cursor.take::<&str>()?).ok()
+    }
+}
+
+impl<'a> Take<'a> for Value<'a> {
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        let bytes = cursor.delimited()?;
+        cursor
+            .checker
+            .value(bytes)
+            .map(|()| Self::from_canonical(bytes))
+    }
+}
+
+impl<'a> Take<'a> for Map<'a> {
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        let bytes = cursor.delimited()?;
+        cursor
+            .checker
+            .map(bytes)
+            .map(|()| Self::from_canonical(bytes))
+    }
+}
+
+macro_rules! varints {
+    ($($name:ty, $zero:expr => |$value:ident| $convert:expr;)*) => {$(
+        impl Take<'_> for $name {
+            const WIRE_TYPE: u8 = VARINT;
+            const ZERO: Option<Self> = $zero;
+
+            #[inline(always)]
+            fn take(cursor: &mut Cursor<'_, '_>) -> Option<Self> {
+                let $value = cursor.varint()?;
+                $convert
+            }
+        }
+    )*};
+}
+varints! {
+    bool, Some(false) => |value| Some(value != 0);
+    u32, Some(0) => |value| value.try_into().ok();
+    Count, Count::new(0) => |value| Count::new(value);
+    Timestamp, Timestamp::new(0) => |value| Timestamp::new(value.cast_signed());
+}

@@ -1,0 +1,246 @@
+//! Writes fields. Generated code lists a message's fields once, to a [`Sink`] that sizes them,
+//! writes them or looks for what cannot be written.
+
+use std::borrow::Cow;
+
+use crate::Excerpt;
+use crate::event::{Count, Pointer, Timestamp};
+use crate::value::binary::Node;
+use crate::value::{Map, Value, View};
+use crate::varint::{self, DELIMITED, VARINT};
+
+/// A message.
+pub(super) trait Fields {
+    fn fields(&self, sink: &mut impl Sink);
+}
+
+/// The value of a field: all that follows its key.
+pub(super) trait Put {
+    const WIRE_TYPE: u8 = DELIMITED;
+
+    fn size(&self) -> usize;
+
+    fn put(&self, out: &mut Vec<u8>);
+
+    /// Whether a field with no presence leaves this value out.
+    #[inline(always)]
+    fn is_zero(&self) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    fn lost(&self) -> Option<Excerpt> {
+        None
+    }
+}
+
+/// A field that one variant does not use, and that an extra member of this name can travel in.
+pub(super) enum Spare {
+    Text(&'static str),
+    Value(&'static str),
+}
+
+pub(super) trait Sink: Sized {
+    fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T);
+
+    #[inline(always)]
+    fn plain<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
+        if !value.is_zero() {
+            self.always(number, value);
+        }
+    }
+
+    #[inline(always)]
+    fn optional<T: Put + ?Sized>(&mut self, number: u32, value: Option<&T>) {
+        if let Some(value) = value {
+            self.always(number, value);
+        }
+    }
+
+    #[inline(always)]
+    fn repeated<T: Put>(&mut self, number: u32, values: &[T]) {
+        for value in values {
+            self.always(number, value);
+        }
+    }
+
+    fn object_as_value(&mut self, number: u32, map: Option<&Map<'_>>) {
+        self.optional(number, map.map(Map::node).as_ref());
+    }
+
+    #[inline(always)]
+    fn spare_text(&mut self, number: u32, extra: Option<&Map<'_>>, name: &str) {
+        self.optional(number, extra.and_then(|extra| extra.get(name)?.as_str()));
+    }
+
+    #[inline(always)]
+    fn spare_value(&mut self, number: u32, extra: Option<&Map<'_>>, name: &str) {
+        self.optional(
+            number,
+            extra
+                .and_then(|extra| Some(extra.get(name)?.node()))
+                .as_ref(),
+        );
+    }
+
+    /// The extra members of an open record, of which only the `spare` ones are written.
+    #[inline(always)]
+    fn extra(&mut self, _extra: Option<&Map<'_>>, _spare: &[Spare]) {}
+}
+
+impl Sink for Vec<u8> {
+    #[inline(always)]
+    fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
+        varint::put(self, varint::key(number, T::WIRE_TYPE));
+        value.put(self);
+    }
+}
+
+struct Size(usize);
+
+impl Sink for Size {
+    #[inline(always)]
+    fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
+        self.0 += varint::size(varint::key(number, T::WIRE_TYPE)) + value.size();
+    }
+}
+
+/// Each level sizes its children again. The schema is only a few levels deep and an open value
+/// knows its size, so that stays linear.
+#[inline(always)]
+pub(super) fn size_of_fields(message: &impl Fields) -> usize {
+    let mut size = Size(0);
+    message.fields(&mut size);
+    size.0
+}
+
+struct Lost(Option<Excerpt>);
+
+impl Sink for Lost {
+    #[inline(always)]
+    fn always<T: Put + ?Sized>(&mut self, _: u32, value: &T) {
+        if self.0.is_none() {
+            self.0 = value.lost();
+        }
+    }
+
+    fn extra(&mut self, extra: Option<&Map<'_>>, spare: &[Spare]) {
+        let is_carried = |(name, value): &(&str, View<'_>)| {
+            spare.iter().any(|spare| match spare {
+                Spare::Text(field) => field == name && value.as_str().is_some(),
+                Spare::Value(field) => field == name,
+            })
+        };
+        if let Some((name, _)) =
+            extra.and_then(|extra| extra.iter().find(|member| !is_carried(member)))
+        {
+            self.0 = Some(Excerpt::new(name));
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn lost_in_fields(message: &impl Fields) -> Option<Excerpt> {
+    let mut lost = Lost(None);
+    message.fields(&mut lost);
+    lost.0
+}
+
+impl<T: Fields> Put for T {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        varint::delimited_size(size_of_fields(self))
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut Vec<u8>) {
+        varint::put(out, size_of_fields(self) as u64);
+        self.fields(out);
+    }
+
+    #[inline(always)]
+    fn lost(&self) -> Option<Excerpt> {
+        lost_in_fields(self)
+    }
+}
+
+impl<T: Fields> Fields for Box<T> {
+    fn fields(&self, sink: &mut impl Sink) {
+        T::fields(self, sink);
+    }
+}
+
+macro_rules! delimited {
+    ($($name:ty => |$value:ident| $bytes:expr;)*) => {$(
+        impl Put for $name {
+            #[inline(always)]
+            fn size(&self) -> usize {
+                let $value = self;
+                varint::delimited_size($bytes.len())
+            }
+
+            #[inline(always)]
+            fn put(&self, out: &mut Vec<u8>) {
+                let $value = self;
+                varint::put(out, $bytes.len() as u64);
+                out.extend_from_slice($bytes);
+            }
+
+            #[inline(always)]
+            fn is_zero(&self) -> bool {
+                let $value = self;
+                $bytes.is_empty()
+            }
+        }
+    )*};
+}
+delimited! {
+    str => |text| text.as_bytes();
+    Cow<'_, str> => |text| text.as_bytes();
+    Pointer<'_> => |pointer| pointer.as_str().as_bytes();
+    Value<'_> => |value| value.as_bytes();
+    Map<'_> => |map| map.as_bytes();
+}
+
+macro_rules! varints {
+    ($($name:ty => |$value:ident| $number:expr;)*) => {$(
+        impl Put for $name {
+            const WIRE_TYPE: u8 = VARINT;
+
+            #[inline(always)]
+            fn size(&self) -> usize {
+                let $value = *self;
+                varint::size($number)
+            }
+
+            #[inline(always)]
+            fn put(&self, out: &mut Vec<u8>) {
+                let $value = *self;
+                varint::put(out, $number);
+            }
+
+            #[inline(always)]
+            fn is_zero(&self) -> bool {
+                let $value = *self;
+                $number == 0
+            }
+        }
+    )*};
+}
+varints! {
+    bool => |value| u64::from(value);
+    u32 => |value| u64::from(value);
+    Count => |count| count.get();
+    Timestamp => |time| time.get().cast_unsigned();
+}
+
+impl Put for Node<'_> {
+    fn size(&self) -> usize {
+        varint::delimited_size(Node::size(*self))
+    }
+
+    fn put(&self, out: &mut Vec<u8>) {
+        varint::put(out, Node::size(*self) as u64);
+        Node::put(*self, out);
+    }
+}

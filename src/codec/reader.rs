@@ -1,0 +1,82 @@
+use bytes::Buf;
+
+use super::frames::FrameReader;
+use super::text::TextReader;
+use super::{End, Format, Item};
+use crate::{Diagnostics, Error, Limits};
+
+/// Reads a stream of events from bytes that arrive in pieces. How they are split makes no difference.
+///
+/// Call [`push`](Self::push) with each piece, then [`read`](Self::read) until it gives `None`. When
+/// the input ends, call [`finish`](Self::finish) and read again, which delivers what was held back
+/// and reports an end inside an event. After an error, every read gives that error.
+///
+/// Items borrow from the reader, so a token event costs no allocation. Keep one past the next call
+/// with [`Item::into_owned`].
+#[derive(Debug)]
+pub struct Reader {
+    source: Source,
+    limits: Limits,
+    end: End,
+    failure: Option<Error>,
+}
+
+#[derive(Debug)]
+enum Source {
+    Frames(FrameReader),
+    Text(Box<TextReader>),
+}
+
+impl Reader {
+    /// A reader at the start of a stream.
+    pub fn new(format: Format, limits: Limits) -> Self {
+        let source = match format {
+            Format::Frames => Source::Frames(FrameReader::default()),
+            Format::Sse => Source::Text(Box::new(TextReader::sse())),
+            Format::Json => Source::Text(Box::new(TextReader::json())),
+        };
+        Self {
+            source,
+            limits,
+            end: End::NotYet,
+            failure: None,
+        }
+    }
+
+    /// Adds the next piece of the input.
+    pub fn push(&mut self, mut bytes: impl Buf) {
+        while bytes.has_remaining() && self.failure.is_none() {
+            let chunk = bytes.chunk();
+            match &mut self.source {
+                Source::Frames(frames) => frames.push(chunk),
+                Source::Text(text) => text.push(chunk),
+            }
+            bytes.advance(chunk.len());
+        }
+    }
+
+    /// Marks the end of a stream.
+    pub fn finish(&mut self) {
+        self.end = End::Stream;
+    }
+
+    /// Marks the end of a file, in which a complete last SSE event needs no blank line after it.
+    pub fn finish_file(&mut self) {
+        self.end = End::File;
+    }
+
+    /// The next item, or `None` if it takes more input or there is no more. Its position is set in
+    /// `diagnostics`.
+    #[inline]
+    pub fn read(&mut self, diagnostics: &mut Diagnostics) -> Result<Option<Item<'_>>, Error> {
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        match &mut self.source {
+            Source::Frames(frames) => {
+                frames.read(self.end, &self.limits, diagnostics, &mut self.failure)
+            }
+            Source::Text(text) => text.read(self.end, &self.limits, diagnostics, &mut self.failure),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Turns pieces of bytes into text, validating each byte once.
+
+use crate::codec::RETAINED_BYTES;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+#[derive(Debug, Default)]
+pub(super) struct TextBuffer {
+    text: String,
+    /// The start of a character whose other bytes have not arrived.
+    partial: Vec<u8>,
+    has_begun: bool,
+    /// Whether invalid UTF-8 follows the text, and so nothing more will.
+    pub(super) is_broken: bool,
+}
+
+impl TextBuffer {
+    #[inline(always)]
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(super) fn ends_inside_a_character(&self) -> bool {
+        !self.partial.is_empty()
+    }
+
+    /// Adds `bytes`. The text before `*start` has been read, and may be discarded.
+    pub(super) fn push(&mut self, mut bytes: &[u8], start: &mut usize) {
+        if *start >= self.text.len() / 2 {
+            self.text.drain(..std::mem::take(start));
+            if self.text.capacity() > RETAINED_BYTES.max(4 * (self.text.len() + bytes.len())) {
+                self.text.shrink_to_fit();
+            }
+        }
+        while !self.partial.is_empty()
+            && let Some(byte) = bytes.split_off_first()
+        {
+            let mut character = std::mem::take(&mut self.partial);
+            character.push(*byte);
+            self.validate(&character);
+        }
+        self.validate(bytes);
+    }
+
+    fn validate(&mut self, bytes: &[u8]) {
+        if self.is_broken {
+            return;
+        }
+        // Setting a cut character aside first keeps the usual case to one pass.
+        let (whole, cut) = bytes.split_at(bytes.len() - cut_character_len(bytes));
+        let text = simdutf8::basic::from_utf8(whole).unwrap_or_else(|_| {
+            self.is_broken = true;
+            whole.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+        });
+        let unmarked = if self.has_begun {
+            None
+        } else {
+            text.strip_prefix(BYTE_ORDER_MARK)
+        };
+        self.text.push_str(unmarked.unwrap_or(text));
+        self.has_begun |= !text.is_empty();
+        if !self.is_broken {
+            self.partial.extend_from_slice(cut);
+        }
+    }
+}
+
+/// How many bytes at the end are the sound start of a character.
+fn cut_character_len(bytes: &[u8]) -> usize {
+    let is_cut = |len: &usize| {
+        let error = std::str::from_utf8(&bytes[bytes.len() - len..]).err();
+        error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (1..=bytes.len().min(3)).find(is_cut).unwrap_or(0)
+}

@@ -1,0 +1,310 @@
+//! Reads SSE and JSON streams.
+//!
+//! The usual event is one compact line, which the tuned lane reads in place, finding its end as it
+//! goes. For anything else a splitter first finds the event's text, in one pass however slowly it
+//! arrives, and then each lane has its turn.
+
+mod buffer;
+mod documents;
+mod sse;
+mod surrogates;
+
+use std::borrow::Cow;
+
+use bumpalo::Bump;
+
+use self::buffer::TextBuffer;
+use self::documents::DocumentSplitter;
+use self::sse::SseSplitter;
+use self::surrogates::Joiner;
+use super::json::Scan;
+use super::{End, Item, RETAINED_BYTES};
+use crate::value::text::{Scanner, Scratch, parse};
+use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
+
+const DONE: &str = "[DONE]";
+
+#[derive(Debug)]
+pub(super) struct TextReader {
+    buffer: TextBuffer,
+    /// Holds what the current item cannot borrow from the buffer. The mutex is never locked; it
+    /// only lets a reader be `Sync`.
+    arena: std::sync::Mutex<Bump>,
+    state: State,
+}
+
+/// All that changes while an item borrows the buffer and the arena.
+#[derive(Debug)]
+struct State {
+    splitter: Splitter,
+    cursor: Cursor,
+    joiner: Joiner,
+    scratch: Scratch,
+    /// An error that waits for the events before it, which the joiner holds.
+    deferred: Option<Error>,
+}
+
+#[derive(Debug)]
+enum Splitter {
+    Sse(SseSplitter),
+    Json(DocumentSplitter),
+}
+
+/// Where the unread text starts.
+#[derive(Debug)]
+struct Cursor {
+    start: usize,
+    line: u64,
+    events: u64,
+}
+
+impl Cursor {
+    /// The position of the next event, if it starts on `line`.
+    #[inline(always)]
+    fn position(&self, line: u64) -> Position {
+        Position::of_event(self.events + 1).at_line(line)
+    }
+}
+
+/// One event's text.
+struct Piece<'a> {
+    text: Cow<'a, str>,
+    line: u64,
+    /// Whether the input ended before anything marked the end of this text.
+    is_last: bool,
+}
+
+/// What a splitter works on.
+struct Input<'a, 'i> {
+    text: &'a str,
+    cursor: &'i mut Cursor,
+    end: End,
+    limits: &'i Limits,
+    diagnostics: &'i mut Diagnostics,
+}
+
+impl TextReader {
+    pub(super) fn sse() -> Self {
+        Self::new(Splitter::Sse(SseSplitter::default()))
+    }
+
+    pub(super) fn json() -> Self {
+        Self::new(Splitter::Json(DocumentSplitter::default()))
+    }
+
+    fn new(splitter: Splitter) -> Self {
+        let cursor = Cursor {
+            start: 0,
+            line: 1,
+            events: 0,
+        };
+        let state = State {
+            splitter,
+            cursor,
+            joiner: Joiner::default(),
+            scratch: Scratch::default(),
+            deferred: None,
+        };
+        Self {
+            buffer: TextBuffer::default(),
+            arena: Default::default(),
+            state,
+        }
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let arena = self
+            .arena
+            .get_mut()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
+        if arena.allocated_bytes() + self.state.scratch.capacity() > RETAINED_BYTES {
+            *arena = Bump::new();
+            self.state.scratch = Scratch::default();
+        }
+        self.buffer.push(bytes, &mut self.state.cursor.start);
+    }
+
+    #[inline(always)]
+    pub(super) fn read(
+        &mut self,
+        end: End,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+        failure: &mut Option<Error>,
+    ) -> Result<Option<Item<'_>>, Error> {
+        let arena = self
+            .arena
+            .get_mut()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
+        arena.reset();
+        match self
+            .state
+            .read_line(self.buffer.text(), arena, limits, diagnostics)
+        {
+            Some(event) => Ok(Some(Item::Event(event))),
+            None => (self
+                .state
+                .read_piece(&self.buffer, arena, end, limits, diagnostics))
+            .map_err(|error| failure.insert(error).clone()),
+        }
+    }
+}
+
+impl State {
+    /// Reads an event that is written the usual way and has arrived whole.
+    #[inline(always)]
+    fn read_line<'a>(
+        &mut self,
+        text: &'a str,
+        arena: &'a Bump,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Event<'a>> {
+        let rest = text.get(self.cursor.start..)?;
+        let (json, line_ends) = match &self.splitter {
+            _ if self.joiner.is_holding() || self.deferred.is_some() => return None,
+            Splitter::Sse(sse) if sse.is_between_events() => (rest.strip_prefix("data: ")?, 2),
+            Splitter::Json(documents) if documents.is_between_lines() => (rest, 1),
+            _ => return None,
+        };
+        let mut scanner =
+            Scanner::new(json, limits, Some(arena), &mut self.scratch).within_a_line();
+        let event = Event::scan(&mut scanner)?;
+        let len = scanner.offset();
+        let ending = json.as_bytes().get(len..len + line_ends)?;
+        if ending[0] != b'\n' || ending[line_ends - 1] != b'\n' || len > limits.max_event_size() {
+            return None;
+        }
+        diagnostics.set_position(self.cursor.position(self.cursor.line));
+        self.cursor.start = text.len() - json.len() + len + line_ends;
+        self.cursor.line += line_ends as u64;
+        self.cursor.events += 1;
+        Some(event)
+    }
+
+    #[inline(never)]
+    fn read_piece<'a>(
+        &mut self,
+        buffer: &'a TextBuffer,
+        arena: &'a Bump,
+        end: End,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Item<'a>>, Error> {
+        loop {
+            if let Some(item) = self.joiner.release(diagnostics) {
+                return Ok(Some(item));
+            }
+            if let Some(error) = self.deferred.take() {
+                return Err(error);
+            }
+            let received = match self.split(buffer, end, limits, diagnostics) {
+                Ok(Some(piece)) => self.receive(piece, arena, limits, diagnostics),
+                Ok(None) if end == End::NotYet || !self.joiner.is_holding() => return Ok(None),
+                Ok(None) => {
+                    self.joiner.give_up();
+                    continue;
+                }
+                Err(error) => Err(error),
+            };
+            match received {
+                Ok(Some(item)) => return Ok(Some(item)),
+                Ok(None) => {}
+                Err(error) => {
+                    self.joiner.give_up();
+                    self.deferred = Some(error);
+                }
+            }
+        }
+    }
+
+    fn split<'a>(
+        &mut self,
+        buffer: &'a TextBuffer,
+        end: End,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Piece<'a>>, Error> {
+        let is_cut = end != End::NotYet && buffer.ends_inside_a_character();
+        let end = if buffer.is_broken || is_cut {
+            End::NotYet
+        } else {
+            end
+        };
+        let input = Input {
+            text: buffer.text(),
+            cursor: &mut self.cursor,
+            end,
+            limits,
+            diagnostics,
+        };
+        let piece = match &mut self.splitter {
+            Splitter::Sse(sse) => sse.next(input)?,
+            Splitter::Json(documents) => documents.next(input)?,
+        };
+        let error = match piece {
+            None if buffer.is_broken => Error::from(ErrorKind::InvalidUtf8)
+                .with_hint("AG-UI text is always UTF-8".to_owned()),
+            None if is_cut => Error::truncated("a character"),
+            piece => return Ok(piece),
+        };
+        let lines = buffer.text()[self.cursor.start..].matches('\n').count() as u64;
+        Err(error.at(self.cursor.position(self.cursor.line + lines)))
+    }
+
+    /// Gives `None` if the item went to the joiner.
+    fn receive<'a>(
+        &mut self,
+        piece: Piece<'a>,
+        arena: &'a Bump,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Item<'a>>, Error> {
+        let position = self.cursor.position(piece.line);
+        self.cursor.events += 1;
+        let text = match piece.text {
+            Cow::Borrowed(text) => text,
+            Cow::Owned(text) => arena.alloc_str(&text),
+        };
+        let mut scanner = Scanner::new(text, limits, Some(arena), &mut self.scratch);
+        let item = match Event::scan(&mut scanner).filter(|_| scanner.end().is_some()) {
+            Some(event) => Item::Event(event),
+            None if text.trim_ascii() == DONE => Item::Done,
+            None => {
+                let parsed = parse::document(text, position, limits)
+                    .map_err(|error| explain(error, text, piece.is_last))?;
+                self.joiner.add_open(parsed, position, text.len(), limits);
+                return Ok(None);
+            }
+        };
+        if self.joiner.is_holding() {
+            self.joiner
+                .add(item.into_owned(), position, text.len(), limits);
+            return Ok(None);
+        }
+        diagnostics.set_position(position);
+        Ok(Some(item))
+    }
+}
+
+/// JSON that stops early is truncation only where the input ends too.
+#[cold]
+fn explain(error: Error, text: &str, is_last: bool) -> Error {
+    if text.starts_with("data:") {
+        return error.with_hint(
+            "`data:` starts an SSE line, so this is SSE that is read as JSON, or is encoded twice"
+                .to_owned(),
+        );
+    }
+    if is_last || !error.is_truncated() {
+        return error;
+    }
+    let problem = if text.trim_ascii().is_empty() {
+        "the event has no data"
+    } else {
+        "the event ends before its JSON does"
+    };
+    Error::from(ErrorKind::InvalidJson(problem.to_owned()))
+        .with_path(error.path())
+        .at(error.position())
+}

@@ -1,0 +1,78 @@
+//! Detaches each kind of field from the input that it borrows.
+
+use std::borrow::Cow;
+
+use super::{Content, Count, NonEmpty, Pointer, Timestamp};
+use crate::value::{Map, Value};
+
+pub(super) trait Owned {
+    type Output: 'static;
+
+    fn owned(self) -> Self::Output;
+}
+
+/// For a type with an `into_owned` of its own, or with nothing to detach.
+macro_rules! owned {
+    (copy $($name:ty),*) => {$(
+        impl Owned for $name {
+            type Output = Self;
+
+            fn owned(self) -> Self {
+                self
+            }
+        }
+    )*};
+    ($($name:ident),*) => {$(
+        impl Owned for $name<'_> {
+            type Output = $name<'static>;
+
+            fn owned(self) -> $name<'static> {
+                self.into_owned()
+            }
+        }
+    )*};
+}
+pub(super) use owned;
+
+owned!(copy bool, Count, Timestamp);
+owned!(Content, Map, Pointer, Value);
+
+impl Owned for Cow<'_, str> {
+    type Output = Cow<'static, str>;
+
+    fn owned(self) -> Self::Output {
+        Cow::Owned(self.into_owned())
+    }
+}
+
+impl<T: Owned> Owned for Option<T> {
+    type Output = Option<T::Output>;
+
+    fn owned(self) -> Self::Output {
+        self.map(T::owned)
+    }
+}
+
+impl<T: Owned> Owned for Box<T> {
+    type Output = Box<T::Output>;
+
+    fn owned(self) -> Self::Output {
+        Box::new(T::owned(*self))
+    }
+}
+
+impl<T: Owned> Owned for Vec<T> {
+    type Output = Vec<T::Output>;
+
+    fn owned(self) -> Self::Output {
+        self.into_iter().map(T::owned).collect()
+    }
+}
+
+impl<T: Owned> Owned for NonEmpty<T> {
+    type Output = NonEmpty<T::Output>;
+
+    fn owned(self) -> Self::Output {
+        NonEmpty(self.0.owned())
+    }
+}

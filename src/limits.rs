@@ -1,0 +1,141 @@
+//! Bounds on what one event may cost.
+
+use std::fmt;
+
+/// Bounds on input and output. The same values apply to reading and to writing.
+///
+/// ```
+/// let limits = agui_wire::Limits::default().with_max_event_size(1 << 20);
+/// assert_eq!(limits.max_event_size(), 1 << 20);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    max_event_size: usize,
+    max_depth: usize,
+    max_elements: usize,
+}
+
+impl Limits {
+    /// The highest depth that can be set. Values are walked recursively, and this much fits the
+    /// 2 MiB stack of a spawned thread.
+    pub const DEPTH_CEILING: usize = 1024;
+
+    /// 32 MiB for an event, 128 levels and 4,000,000 elements.
+    pub const DEFAULT: Self = Self {
+        max_event_size: 32 << 20,
+        max_depth: 128,
+        max_elements: 4_000_000,
+    };
+
+    /// For values that have passed the user's limits already.
+    pub(crate) const UNBOUNDED: Self = Self {
+        max_event_size: usize::MAX,
+        max_depth: Self::DEPTH_CEILING + 1,
+        max_elements: usize::MAX,
+    };
+
+    /// The most bytes in one event or request: a frame without its length, or one JSON text.
+    pub const fn max_event_size(&self) -> usize {
+        self.max_event_size
+    }
+
+    /// The most objects and arrays inside one another in an open value, such as a state.
+    pub const fn max_depth(&self) -> usize {
+        self.max_depth
+    }
+
+    /// The most elements in one event, since a few bytes can decode into a far larger value.
+    ///
+    /// Each value in open data counts as one. Each entry of a protocol list (a message, a part, a
+    /// patch operation) counts as ten, as it takes about ten times the memory.
+    pub const fn max_elements(&self) -> usize {
+        self.max_elements
+    }
+
+    /// Sets [`max_event_size`](Self::max_event_size). A frame cannot declare more than `u32::MAX`.
+    #[must_use]
+    pub fn with_max_event_size(mut self, bytes: usize) -> Self {
+        self.max_event_size = bytes.min(u32::MAX as usize);
+        self
+    }
+
+    /// Sets [`max_depth`](Self::max_depth), up to [`DEPTH_CEILING`](Self::DEPTH_CEILING).
+    #[must_use]
+    pub fn with_max_depth(mut self, levels: usize) -> Self {
+        self.max_depth = levels.min(Self::DEPTH_CEILING);
+        self
+    }
+
+    /// Sets [`max_elements`](Self::max_elements).
+    #[must_use]
+    pub fn with_max_elements(mut self, elements: usize) -> Self {
+        self.max_elements = elements;
+        self
+    }
+
+    pub(crate) fn get(&self, limit: Limit) -> usize {
+        match limit {
+            Limit::EventSize => self.max_event_size,
+            Limit::Depth => self.max_depth,
+            Limit::Elements => self.max_elements,
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// Names one of the [`Limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`Limits::max_event_size`]
+    EventSize,
+    /// [`Limits::max_depth`]
+    Depth,
+    /// [`Limits::max_elements`]
+    Elements,
+}
+
+impl fmt::Display for Limit {
+    /// What the limit counts, and the name of its setting.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::EventSize => "bytes in one event (max event size)",
+            Self::Depth => "levels of nesting (max depth)",
+            Self::Elements => "elements in one event (max elements)",
+        })
+    }
+}
+
+/// The elements that one event has left.
+#[derive(Debug)]
+pub(crate) struct Budget(usize);
+
+impl Budget {
+    const LIST_ENTRY: usize = 10;
+
+    #[inline]
+    pub(crate) fn new(elements: usize) -> Self {
+        Self(elements)
+    }
+
+    #[inline]
+    pub(crate) fn value(&mut self) -> Option<()> {
+        self.spend(1)
+    }
+
+    #[inline]
+    pub(crate) fn list_entry(&mut self) -> Option<()> {
+        self.spend(Self::LIST_ENTRY)
+    }
+
+    #[inline]
+    fn spend(&mut self, elements: usize) -> Option<()> {
+        self.0 = self.0.checked_sub(elements)?;
+        Some(())
+    }
+}

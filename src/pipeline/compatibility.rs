@@ -1,0 +1,37 @@
+use super::thinking::Thinking;
+use super::{binary_parts, nulls};
+use crate::codec::Item;
+use crate::schema::{Shape, shapes};
+use crate::{Diagnostics, Event, Json};
+
+/// The compatibility boundary: translates the shapes that AG-UI has retired, each with a warning.
+///
+/// These are `THINKING_*` events, `binary` content parts, and the nulls that older SDKs wrote.
+#[derive(Debug, Default)]
+pub struct Compatibility {
+    thinking: Thinking,
+}
+
+impl Compatibility {
+    /// A boundary at the start of a stream.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Translates one item in place. Pass it every item of the stream, in order.
+    #[inline]
+    pub fn translate(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) {
+        match item {
+            Item::Event(Event::RunStarted(run)) => self.thinking.start_run(&run.run_id),
+            Item::Open(json) => self.translate_open(json, diagnostics),
+            _ => {}
+        }
+    }
+
+    fn translate_open(&mut self, json: &mut Json, diagnostics: &mut Diagnostics) {
+        let shape = Shape::Union(&shapes::EVENT);
+        self.thinking.translate(json, diagnostics);
+        binary_parts::translate(json, shape, diagnostics);
+        nulls::remove_retired(json, shape, diagnostics);
+    }
+}

@@ -1,0 +1,43 @@
+use super::{Compatibility, nulls};
+use crate::codec::Item;
+use crate::schema::{Shape, shapes};
+use crate::{Diagnostics, Error, Event, Limits, WarningKind};
+
+/// Makes of each item the event that a current producer would have written.
+///
+/// Null optionals are left out, retired shapes are translated, and unknown material and `[DONE]`
+/// are dropped, each with a warning. A malformed event is an error. Order is not checked.
+#[derive(Debug, Default)]
+pub struct Normalizer {
+    compatibility: Compatibility,
+    limits: Limits,
+}
+
+impl Normalizer {
+    /// A normalizer at the start of a stream.
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            compatibility: Compatibility::new(),
+            limits,
+        }
+    }
+
+    /// Gives `None` for an item that is dropped.
+    #[inline]
+    pub fn normalize<'a>(
+        &mut self,
+        mut item: Item<'a>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Event<'a>>, Error> {
+        self.compatibility.translate(&mut item, diagnostics);
+        match &mut item {
+            Item::Open(json) => nulls::remove_all(json, Shape::Union(&shapes::EVENT), diagnostics),
+            Item::Done => {
+                diagnostics.warn(WarningKind::Done, "");
+                return Ok(None);
+            }
+            _ => {}
+        }
+        item.enforce(&self.limits, diagnostics)
+    }
+}

@@ -1,0 +1,44 @@
+use std::fmt::{self, Write};
+
+const MAX_CHARS: usize = 100;
+
+/// The start of some text that a peer sent. It displays in backticks, with control characters
+/// escaped, so it is safe in a terminal or a log.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Excerpt(Box<str>);
+
+impl Excerpt {
+    /// Keeps the first 100 characters, and marks a cut with an ellipsis.
+    pub fn new(text: &str) -> Self {
+        match text.char_indices().nth(MAX_CHARS) {
+            Some((end, _)) => Self(format!("{}…", &text[..end]).into()),
+            None => Self(text.into()),
+        }
+    }
+
+    /// The text as it was sent, not escaped.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", Escaped(&self.0))
+    }
+}
+
+/// Displays text with every character escaped that could steer a terminal or start a log line.
+pub(super) struct Escaped<'t>(pub &'t str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| {
+            let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            match c.is_control() || reorders {
+                true => write!(f, "{}", c.escape_default()),
+                false => f.write_char(c),
+            }
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! What went wrong, and where: errors, warnings and positions.
+
+mod diagnostics;
+mod error;
+mod excerpt;
+mod path;
+mod position;
+mod warning;
+
+pub use diagnostics::Diagnostics;
+pub use error::{Error, ErrorKind};
+pub use excerpt::Excerpt;
+pub(crate) use path::Path;
+pub use position::Position;
+pub use warning::{Warning, WarningKind};

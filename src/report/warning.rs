@@ -1,0 +1,124 @@
+use std::fmt;
+
+use super::{Excerpt, Position};
+
+/// Something that was dropped, translated or changed while the stream went on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Warning {
+    pub(super) kind: WarningKind,
+    pub(super) position: Position,
+    pub(super) path: String,
+    pub(super) hint: Option<String>,
+    pub(super) count: u64,
+}
+
+impl Warning {
+    /// What happened.
+    pub fn kind(&self) -> &WarningKind {
+        &self.kind
+    }
+
+    /// Where it first happened.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Where in the event, as a JSON Pointer. Empty for the event as a whole.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The likely cure.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    /// How often it has happened at this path.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.position.introduce(f, None, &self.path)?;
+        self.kind.fmt(f)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+/// The subject of a [`Warning`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// An event of this unknown type was dropped.
+    #[error("dropped an event of the unknown type {0}")]
+    UnknownEvent(Excerpt),
+    /// A frame with this unknown envelope field was dropped.
+    #[error("skipped an unknown event (envelope field {0})")]
+    UnknownFrame(u32),
+    /// A member of this name, which the schema does not have, was stripped.
+    #[error("stripped the unknown member {0}")]
+    UnknownMember(Excerpt),
+    /// Whatever is at the path was stripped, because it is or requires this unknown value.
+    #[error("stripped because of the unknown value {0}")]
+    UnknownValue(Excerpt),
+    /// A content part of an unknown kind, or with an unknown source, was dropped from a frame.
+    #[error("dropped a content part of an unknown kind")]
+    UnknownPart,
+    /// A null in an optional member was read as absent.
+    #[error("left out a null; an optional member with no value should be absent")]
+    NullOptional,
+    /// A retired event was translated.
+    #[error("translated the retired {from} to {to}")]
+    #[non_exhaustive]
+    RetiredEvent {
+        /// The type that was sent.
+        from: &'static str,
+        /// Its successor.
+        to: &'static str,
+    },
+    /// A member of a retired shape has no successor, and was dropped.
+    #[error("dropped a member that the current protocol has no place for")]
+    RetiredMember,
+    /// A retired `binary` part was translated to a media part.
+    #[error("translated a retired `binary` part")]
+    BinaryPart,
+    /// A retired `binary` part was dropped, because a media part beside it says the same.
+    #[error("dropped a retired `binary` part that repeats a media part")]
+    MirroredBinaryPart,
+    /// A `[DONE]` line was dropped.
+    #[error("dropped `[DONE]`, which is not an AG-UI event")]
+    Done,
+    /// SSE lines end in CR or CRLF.
+    #[error("SSE lines end in CR or CRLF, which the official client cannot read; use LF")]
+    CarriageReturn,
+    /// Half of a UTF-16 surrogate pair became U+FFFD.
+    #[error("replaced half of a surrogate pair with U+FFFD")]
+    LoneSurrogate,
+    /// An integer was rounded, because open values hold doubles.
+    #[error("rounded an integer that a double cannot hold; send it as a string")]
+    RoundedInteger,
+    /// This extra member of a patch operation has no field on the binary wire.
+    #[error("protobuf cannot carry the extra member {0} of a patch operation")]
+    NotCarried(Excerpt),
+    /// An event was written that is larger than the official client accepts.
+    #[error("wrote an event above 10 MiB, which the official client refuses")]
+    LargeEvent,
+}
+
+impl WarningKind {
+    /// The finding alone, for a strict conversion, which refuses and so changes nothing.
+    pub(super) fn cause(&self) -> String {
+        match self {
+            Self::UnknownEvent(name) => format!("unknown event type {name}"),
+            Self::UnknownFrame(number) => format!("unknown event (envelope field {number})"),
+            Self::UnknownMember(name) => format!("unknown member {name}"),
+            Self::UnknownValue(value) => format!("unknown value {value}"),
+            Self::UnknownPart => "a content part of an unknown kind".to_owned(),
+            Self::LoneSurrogate => "half of a surrogate pair".to_owned(),
+            Self::RoundedInteger => "an integer that a double cannot hold".to_owned(),
+            other => other.to_string(),
+        }
+    }
+}

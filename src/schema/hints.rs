@@ -1,0 +1,91 @@
+//! The cures for mistakes that producers often make.
+
+use super::{Record, Shape, shapes};
+use crate::Excerpt;
+use crate::value::{Json, Object};
+
+/// The types that producers invent to keep a connection open.
+const KEEP_ALIVES: [&str; 4] = ["heartbeat", "keepalive", "ping", "pong"];
+
+/// Why `object` may lack the required member `name`.
+pub(super) fn missing_member(
+    object: &Object,
+    name: &str,
+    record: Option<&Record>,
+) -> Option<String> {
+    if let Some((key, _)) = object.iter().find(|(key, _)| alike(key, name)) {
+        return Some(format!(
+            "found {}, did you mean `{name}`? Protocol keys are camelCase",
+            Excerpt::new(key)
+        ));
+    }
+    let mut strangers = object
+        .iter()
+        .filter(|(key, _)| record.is_none_or(|record| record.member(key).is_none()));
+    let holds_it = |value: &Json| {
+        value
+            .as_object()
+            .is_some_and(|inner| inner.iter().any(|(key, _)| alike(key, name)))
+    };
+    let (wrapper, _) = strangers.find(|(_, value)| holds_it(value))?;
+    Some(format!(
+        "it is wrapped in {}, but an event's members belong at its top level, beside `type`",
+        Excerpt::new(wrapper)
+    ))
+}
+
+pub(super) fn unknown_member(key: &str, record: &Record) -> Option<String> {
+    did_you_mean(key, record.members.iter().map(|member| member.name))
+}
+
+pub(super) fn unknown_event(name: &str) -> Option<String> {
+    if KEEP_ALIVES.iter().any(|invented| alike(name, invented)) {
+        return Some("AG-UI has no such event: as a keep-alive, send an SSE comment line (`: ping`), or a `RAW` event on protobuf".to_owned());
+    }
+    did_you_mean(name, shapes::EVENT.variants.iter().map(|(tag, _)| *tag))
+}
+
+pub(super) fn did_you_mean<'k>(
+    found: &str,
+    known: impl IntoIterator<Item = &'k str>,
+) -> Option<String> {
+    let meant = known.into_iter().find(|known| alike(found, known))?;
+    Some(format!("did you mean `{meant}`?"))
+}
+
+/// Why `found` may stand where `shape` is expected.
+pub(super) fn wrong_value(shape: Shape, found: &Json, optional: bool) -> Option<String> {
+    let hint = match (shape, found) {
+        (_, Json::Null) if optional => {
+            "leave an optional member out when it has no value (in Pydantic, exclude_none=True)"
+        }
+        (Shape::Record(_) | Shape::Union(_), Json::String(text)) if text.starts_with("data:") => {
+            "the SSE is encoded twice: pass the encoder's output on as it is, and not to another SSE wrapper"
+        }
+        (Shape::Record(_) | Shape::Union(_) | Shape::Object, Json::String(text))
+            if text.starts_with('{') =>
+        {
+            "the JSON is encoded twice: send the object, and not a string of it"
+        }
+        (Shape::Text | Shape::Content(_), Json::Object(_) | Json::Array(_)) => {
+            "send structured data here as JSON text"
+        }
+        (Shape::Integer { signed: true }, Json::Number(_) | Json::String(_)) => {
+            "use whole milliseconds since 1970"
+        }
+        (Shape::Pointer, Json::String(_)) => {
+            "start each step with `/`, and write `~` as `~0` and `/` as `~1`"
+        }
+        _ => return None,
+    };
+    Some(hint.to_owned())
+}
+
+/// Whether two names differ only in case and separators.
+fn alike(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        let letters = name.bytes().filter(|byte| !b"_- ".contains(byte));
+        letters.map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
+}

@@ -1,0 +1,113 @@
+//! The canonical order of an object's keys: array indices ascending, then the rest, none twice.
+
+/// JavaScript's largest array index. The official encoder inherits its order from that language.
+const MAX_INDEX: u32 = u32::MAX - 1;
+
+/// Up to this many keys, a repeat is searched for at once. Larger objects are sorted at their end.
+const SEARCHED_KEYS: usize = 32;
+
+/// The key's value, if it is an array index.
+#[inline]
+pub(super) fn index(key: &[u8]) -> Option<u32> {
+    match key {
+        [b'0'] => Some(0),
+        [b'1'..=b'9', rest @ ..] if rest.len() < 10 => {
+            let add = |sum: u32, digit: &u8| match digit {
+                b'0'..=b'9' => sum.checked_mul(10)?.checked_add(u32::from(digit - b'0')),
+                _ => None,
+            };
+            key.iter()
+                .try_fold(0, add)
+                .filter(|&index| index <= MAX_INDEX)
+        }
+        _ => None,
+    }
+}
+
+/// Sorts by this, stably, to get the canonical order.
+pub(super) fn rank(key: &str) -> u32 {
+    index(key.as_bytes()).unwrap_or(u32::MAX)
+}
+
+/// The fingerprints of the keys of every object that is open, outermost first.
+pub(crate) type Prints = Vec<u64>;
+
+/// Checks one object's keys as they come.
+///
+/// Keys are compared by fingerprint alone. A collision only declines the value, which then takes
+/// the general lane, so neither the result nor the cost can be forced from outside.
+pub(crate) struct KeyOrder {
+    first_print: usize,
+    /// One bit for each key so far, which rules out most searches.
+    filter: u64,
+    lowest_index: u32,
+}
+
+impl KeyOrder {
+    #[inline(always)]
+    pub(crate) fn open(prints: &Prints) -> Self {
+        Self {
+            first_print: prints.len(),
+            filter: 0,
+            lowest_index: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn admit(&mut self, prints: &mut Prints, key: &[u8]) -> Option<()> {
+        if let Some(index) = index(key) {
+            let ascends = index >= self.lowest_index;
+            self.lowest_index = index + 1;
+            return ascends.then_some(());
+        }
+        self.lowest_index = u32::MAX;
+        let print = fingerprint(key);
+        let bit = 1 << (print >> 58);
+        if self.filter & bit != 0 {
+            let earlier = &prints[self.first_print..];
+            if earlier.len() < SEARCHED_KEYS && earlier.contains(&print) {
+                return None;
+            }
+        }
+        self.filter |= bit;
+        prints.push(print);
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn close(self, prints: &mut Prints) -> Option<()> {
+        let own = &mut prints[self.first_print..];
+        let distinct = own.len() <= SEARCHED_KEYS || all_distinct(own);
+        prints.truncate(self.first_print);
+        distinct.then_some(())
+    }
+}
+
+fn all_distinct(prints: &mut [u64]) -> bool {
+    prints.sort_unstable();
+    prints.windows(2).all(|pair| pair[0] != pair[1])
+}
+
+#[inline(always)]
+fn fingerprint(key: &[u8]) -> u64 {
+    let mix = |state: u64, word: u64| {
+        let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    let seed = (key.len() as u64).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    if let Some(last) = key.last_chunk() {
+        let words = key.as_chunks().0.iter().chain([last]);
+        words.fold(seed, |state, word| mix(state, u64::from_le_bytes(*word)))
+    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        mix(
+            seed,
+            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)),
+        )
+    } else {
+        mix(
+            seed,
+            key.iter()
+                .fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        )
+    }
+}

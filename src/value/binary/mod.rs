@@ -1,0 +1,28 @@
+//! Open values as `google.protobuf.Value` bytes.
+
+mod builder;
+mod check;
+mod decode;
+mod encode;
+mod keys;
+mod node;
+
+pub(crate) use builder::{Builder, Place};
+pub(crate) use check::Checker;
+pub(crate) use decode::Decoder;
+pub(crate) use encode::encode;
+pub(crate) use keys::{KeyOrder, Prints};
+pub(crate) use node::{Items, Members, Node};
+
+/// The keys of `Value`'s six fields.
+pub(crate) const NULL: u8 = 0x08;
+pub(crate) const NUMBER: u8 = 0x11;
+pub(crate) const STRING: u8 = 0x1a;
+pub(crate) const BOOL: u8 = 0x20;
+pub(crate) const OBJECT: u8 = 0x2a;
+pub(crate) const ARRAY: u8 = 0x32;
+
+/// The key of an array's item and of an object's entry, and those of the entry's two fields.
+const ITEM: u8 = 0x0a;
+const ENTRY_KEY: u8 = 0x0a;
+const ENTRY_VALUE: u8 = 0x12;

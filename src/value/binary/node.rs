@@ -1,0 +1,106 @@
+//! Reads bytes that are known to be canonical.
+
+use super::{ARRAY, BOOL, ENTRY_KEY, NULL, NUMBER, OBJECT, STRING};
+use crate::varint;
+
+/// One value. A container holds the bytes of its `Struct` or `ListValue`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Node<'v> {
+    Null,
+    Bool(bool),
+    Number(f64),
+    String(&'v [u8]),
+    Array(&'v [u8]),
+    Object(&'v [u8]),
+}
+
+impl<'v> Node<'v> {
+    #[inline(always)]
+    pub(crate) fn of(value: &'v [u8]) -> Self {
+        let payload = |rest| varint::take(rest).map_or(&[][..], |(_, payload)| payload);
+        match value {
+            [STRING, rest @ ..] => Self::String(payload(rest)),
+            [NUMBER, rest @ ..] => Self::Number(
+                rest.first_chunk()
+                    .map_or(0.0, |bytes| f64::from_le_bytes(*bytes)),
+            ),
+            [OBJECT, rest @ ..] => Self::Object(payload(rest)),
+            [ARRAY, rest @ ..] => Self::Array(payload(rest)),
+            [BOOL, value] => Self::Bool(*value != 0),
+            _ => Self::Null,
+        }
+    }
+
+    /// The size of the `Value`.
+    #[inline(always)]
+    pub(crate) fn size(self) -> usize {
+        match self {
+            Self::Null | Self::Bool(_) => 2,
+            Self::Number(_) => 9,
+            Self::String(bytes) | Self::Array(bytes) | Self::Object(bytes) => {
+                1 + varint::delimited_size(bytes.len())
+            }
+        }
+    }
+
+    /// Writes the `Value`.
+    #[inline(always)]
+    pub(crate) fn put(self, out: &mut Vec<u8>) {
+        let (key, bytes) = match self {
+            Self::Null => return out.extend_from_slice(&[NULL, 0]),
+            Self::Bool(value) => return out.extend_from_slice(&[BOOL, value.into()]),
+            Self::Number(value) => {
+                out.push(NUMBER);
+                return out.extend_from_slice(&value.to_le_bytes());
+            }
+            Self::String(bytes) => (STRING, bytes),
+            Self::Array(bytes) => (ARRAY, bytes),
+            Self::Object(bytes) => (OBJECT, bytes),
+        };
+        out.push(key);
+        varint::put(out, bytes.len() as u64);
+        out.extend_from_slice(bytes);
+    }
+
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.size());
+        self.put(&mut bytes);
+        bytes
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Items<'v>(pub &'v [u8]);
+
+impl<'v> Iterator for Items<'v> {
+    type Item = Node<'v>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Node<'v>> {
+        next_field(&mut self.0).map(Node::of)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Members<'v>(pub &'v [u8]);
+
+impl<'v> Iterator for Members<'v> {
+    type Item = (&'v [u8], Node<'v>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut entry = next_field(&mut self.0)?;
+        let key = match entry.first() {
+            Some(&ENTRY_KEY) => next_field(&mut entry)?,
+            _ => &[],
+        };
+        Some((key, Node::of(next_field(&mut entry)?)))
+    }
+}
+
+#[inline(always)]
+fn next_field<'v>(bytes: &mut &'v [u8]) -> Option<&'v [u8]> {
+    let (payload, rest) = varint::take_delimited(bytes.get(1..)?)?;
+    *bytes = rest;
+    Some(payload)
+}

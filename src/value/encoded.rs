@@ -1,0 +1,211 @@
+//! Open values as an event holds them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::binary::{self, Node};
+use super::text::print;
+use super::{Entries, Json, View, finite};
+use crate::{Error, ErrorKind};
+
+/// Any JSON value, held as the canonical bytes of a `google.protobuf.Value`.
+///
+/// Numbers are doubles, so an integer beyond 2^53 is rounded. Keys are in the official order:
+/// array indices first, ascending, then the rest as they were given. Two values are equal if
+/// their bytes are. The limits on depth and elements apply when a value is made.
+///
+/// ```
+/// use agui_wire::Value;
+///
+/// let value: Value = r#"{"city": "Onomichi", "1": [true]}"#.parse()?;
+/// assert_eq!(value.to_string(), r#"{"1":[true],"city":"Onomichi"}"#);
+/// assert_eq!(value.view().get("city").and_then(|city| city.as_str()), Some("Onomichi"));
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Value<'a>(Cow<'a, [u8]>);
+
+/// A JSON object, held as the canonical bytes of a `google.protobuf.Struct`. See [`Value`].
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Map<'a>(Cow<'a, [u8]>);
+
+impl Value<'_> {
+    /// `null`
+    pub const NULL: Self = Self(Cow::Borrowed(&[binary::NULL, 0]));
+
+    /// Whether this is `null`.
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        self.0.first() == Some(&binary::NULL)
+    }
+
+    /// The value, for walking without allocating.
+    pub fn view(&self) -> View<'_> {
+        Node::of(&self.0).into()
+    }
+
+    /// Converts any serde type. NaN and the infinities are errors.
+    ///
+    /// ```
+    /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
+    /// struct Plan { days: u32 }
+    ///
+    /// let value = agui_wire::Value::serialize(&Plan { days: 3 })?;
+    /// assert_eq!(value.deserialize::<Plan>()?, Plan { days: 3 });
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
+    pub fn serialize<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        let text = serde_json::to_string(value).map_err(conversion)?;
+        // serde_json writes a NaN as null, so only text with a null can hide one.
+        if text.contains("null") {
+            finite::check(value).map_err(conversion)?;
+        }
+        text.parse()
+    }
+
+    /// Converts to any serde type.
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_json::from_value(self.into()).map_err(conversion)
+    }
+}
+
+impl Map<'_> {
+    /// `{}`
+    pub const fn new() -> Self {
+        Self(Cow::Borrowed(&[]))
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The members, in order.
+    pub fn iter(&self) -> Entries<'_> {
+        Entries::new(&self.0)
+    }
+
+    /// The member of this name. It takes time in proportion to the number of members.
+    pub fn get(&self, key: &str) -> Option<View<'_>> {
+        self.view().get(key)
+    }
+
+    /// The object, for walking without allocating.
+    pub fn view(&self) -> View<'_> {
+        View::Object(self.iter())
+    }
+
+    /// Converts any serde type that is an object in JSON.
+    pub fn serialize<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        Value::serialize(value)?.try_into()
+    }
+
+    /// Converts to any serde type.
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_json::from_value(self.view().into()).map_err(conversion)
+    }
+}
+
+macro_rules! encoded {
+    ($name:ident, $message:literal, $node:expr) => {
+        impl<'a> $name<'a> {
+            #[doc = concat!("The canonical bytes of the `google.protobuf.", $message, "`.")]
+            #[inline]
+            pub fn as_bytes(&self) -> &[u8] {
+                &self.0
+            }
+
+            /// Copies the bytes if they are borrowed.
+            pub fn into_owned(self) -> $name<'static> {
+                $name(Cow::Owned(self.0.into_owned()))
+            }
+
+            /// The same value, borrowing these bytes.
+            pub fn borrowed(&self) -> $name<'_> {
+                $name(Cow::Borrowed(&self.0))
+            }
+
+            /// `bytes` must be canonical.
+            #[inline]
+            pub(crate) fn from_canonical(bytes: impl Into<Cow<'a, [u8]>>) -> Self {
+                Self(bytes.into())
+            }
+
+            #[inline]
+            pub(crate) fn node(&self) -> Node<'_> {
+                $node(&self.0)
+            }
+        }
+
+        impl fmt::Display for $name<'_> {
+            /// Compact JSON text.
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                print::display(f, |out| print::value(out, self.node()))
+            }
+        }
+
+        impl fmt::Debug for $name<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name<'_> {
+            type Err = Error;
+
+            /// Reads JSON text within the default limits.
+            fn from_str(text: &str) -> Result<Self, Error> {
+                match super::text::Scanner::whole_value(text) {
+                    Some(value) => Self::from_value(value),
+                    None => Self::try_from(&text.parse::<Json>()?),
+                }
+            }
+        }
+    };
+}
+encoded!(Value, "Value", Node::of);
+encoded!(Map, "Struct", Node::Object);
+
+impl<'a> Value<'a> {
+    fn from_value(value: Self) -> Result<Self, Error> {
+        Ok(value)
+    }
+}
+
+impl<'a> Map<'a> {
+    fn from_value(value: Value<'a>) -> Result<Self, Error> {
+        value.try_into()
+    }
+}
+
+impl<'a> TryFrom<Value<'a>> for Map<'a> {
+    type Error = Error;
+
+    fn try_from(value: Value<'a>) -> Result<Self, Error> {
+        let Node::Object(entries) = value.node() else {
+            return Err(Error::invalid("an object", Json::from(&value).describe()));
+        };
+        let header = value.0.len() - entries.len();
+        Ok(Self(match value.0 {
+            Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[header..]),
+            Cow::Owned(mut bytes) => {
+                bytes.drain(..header);
+                Cow::Owned(bytes)
+            }
+        }))
+    }
+}
+
+impl Default for Value<'_> {
+    fn default() -> Self {
+        Self::NULL
+    }
+}
+
+fn conversion(error: serde_json::Error) -> Error {
+    ErrorKind::Conversion(error.to_string()).into()
+}

@@ -1,0 +1,25 @@
+//! Open values: state, metadata and whatever else the protocol leaves to the application.
+//!
+//! An event holds them as a [`Value`] or a [`Map`], which are validated protobuf bytes: cheap to
+//! pass on, and walked through a [`View`] without allocating. [`Json`] is the tree to use when
+//! something has to change.
+
+pub(crate) mod binary;
+mod convert;
+mod encoded;
+mod finite;
+mod number;
+mod object;
+mod serde;
+pub(crate) mod text;
+mod tree;
+mod view;
+
+pub use encoded::{Map, Value};
+pub(crate) use number::MAX_SAFE_INTEGER;
+pub use number::Number;
+pub use object::Object;
+pub use tree::{Array, Json};
+pub use view::{Elements, Entries, View};
+
+pub(crate) use self::serde::deserialize_json;

@@ -1,0 +1,209 @@
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+
+use hashbrown::HashTable;
+
+use super::Json;
+
+/// Up to this many slots, a search is faster than a hash.
+const UNINDEXED_SLOTS: usize = 8;
+
+/// A JSON object that keeps its members in order. Finding, adding and removing one take constant time.
+///
+/// Two objects are equal if they have the same members, in whatever order.
+#[derive(Clone, Default)]
+pub struct Object {
+    /// Removing a member leaves a hole, so that the others keep their slots.
+    slots: Vec<Slot>,
+    index: Option<Box<Index>>,
+}
+
+type Slot = Option<(String, Json)>;
+
+#[derive(Clone, Default)]
+struct Index {
+    table: HashTable<usize>,
+    hasher: RandomState,
+}
+
+impl Object {
+    /// An empty object.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of members.
+    pub fn len(&self) -> usize {
+        match &self.index {
+            Some(index) => index.table.len(),
+            None => self.iter().count(),
+        }
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether there is a member of this name.
+    pub fn contains_key(&self, key: &str) -> bool {
+        self.slot_of(key).is_some()
+    }
+
+    /// The member of this name.
+    pub fn get(&self, key: &str) -> Option<&Json> {
+        self.slots[self.slot_of(key)?]
+            .as_ref()
+            .map(|(_, value)| value)
+    }
+
+    /// The member of this name, for changing.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Json> {
+        let slot = self.slot_of(key)?;
+        self.slots[slot].as_mut().map(|(_, value)| value)
+    }
+
+    /// Adds a member at the end, or replaces one where it stands and returns the old value.
+    pub fn insert(&mut self, key: impl Into<String>, value: impl Into<Json>) -> Option<Json> {
+        let (key, value) = (key.into(), value.into());
+        if let Some(old) = self.get_mut(&key) {
+            return Some(std::mem::replace(old, value));
+        }
+        self.slots.push(Some((key, value)));
+        match &mut self.index {
+            Some(index) => index.add(&self.slots, self.slots.len() - 1),
+            None if self.slots.len() > UNINDEXED_SLOTS => self.reindex(),
+            None => {}
+        }
+        None
+    }
+
+    /// Removes a member. The others keep their order.
+    pub fn remove(&mut self, key: &str) -> Option<Json> {
+        let slot = self.slot_of(key)?;
+        if let Some(index) = &mut self.index {
+            index.forget(key, slot);
+        }
+        let (_, value) = self.slots[slot].take()?;
+        if self.slots.len() > 2 * self.len() + UNINDEXED_SLOTS {
+            self.retain(|_, _| true);
+        }
+        Some(value)
+    }
+
+    /// Removes the members for which `keep` is false.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Json) -> bool) {
+        let before = self.slots.len();
+        self.slots
+            .retain_mut(|slot| slot.as_mut().is_some_and(|(key, value)| keep(key, value)));
+        if self.slots.len() != before {
+            self.reindex();
+        }
+    }
+
+    /// The members, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> + Clone {
+        self.slots
+            .iter()
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// The members, in order, for changing.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Json)> {
+        self.slots
+            .iter_mut()
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value))
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.slots.shrink_to_fit();
+    }
+
+    fn slot_of(&self, key: &str) -> Option<usize> {
+        let holds_key = |slot: &usize| key_in(&self.slots, *slot) == Some(key);
+        match &self.index {
+            Some(index) => index
+                .table
+                .find(index.hasher.hash_one(key), holds_key)
+                .copied(),
+            None => (0..self.slots.len()).find(holds_key),
+        }
+    }
+
+    fn reindex(&mut self) {
+        self.index = (self.slots.len() > UNINDEXED_SLOTS).then(|| {
+            let mut index = Box::<Index>::default();
+            for slot in 0..self.slots.len() {
+                index.add(&self.slots, slot);
+            }
+            index
+        });
+    }
+}
+
+impl Index {
+    fn add(&mut self, slots: &[Slot], slot: usize) {
+        if slots[slot].is_some() {
+            let hash = |slot: &usize| {
+                self.hasher
+                    .hash_one(key_in(slots, *slot).unwrap_or_default())
+            };
+            self.table.insert_unique(hash(&slot), slot, hash);
+        }
+    }
+
+    fn forget(&mut self, key: &str, slot: usize) {
+        if let Ok(entry) = self
+            .table
+            .find_entry(self.hasher.hash_one(key), |&each| each == slot)
+        {
+            entry.remove();
+        }
+    }
+}
+
+fn key_in(slots: &[Slot], slot: usize) -> Option<&str> {
+    slots[slot].as_ref().map(|(key, _)| key.as_str())
+}
+
+impl<K: Into<String>, V: Into<Json>> FromIterator<(K, V)> for Object {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(members: I) -> Self {
+        let mut object = Self::new();
+        object.extend(members);
+        object
+    }
+}
+
+impl<K: Into<String>, V: Into<Json>> Extend<(K, V)> for Object {
+    fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, members: I) {
+        for (key, value) in members {
+            self.insert(key, value);
+        }
+    }
+}
+
+impl IntoIterator for Object {
+    type Item = (String, Json);
+    type IntoIter = std::iter::Flatten<std::vec::IntoIter<Option<(String, Json)>>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.slots.into_iter().flatten()
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.len() == other.len()
+            && self
+                .iter()
+                .all(|(key, value)| other.get(key) == Some(value))
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,11 @@
+//! Open values as JSON text.
+
+mod number;
+pub(crate) mod parse;
+pub(crate) mod print;
+mod scanner;
+mod string;
+mod transcode;
+
+pub(crate) use scanner::{Progress, Scanner, Scratch};
+pub(crate) use string::plain_len;

@@ -1,0 +1,326 @@
+//! The tuned lane's JSON tokens. Every method gives `None` for text that it does not recognise,
+//! which the general parser then reads or explains.
+
+use std::borrow::Cow;
+
+use bumpalo::Bump;
+
+use super::string::{Escape, escape};
+use super::{number, plain_len};
+use crate::limits::{Budget, Limits};
+use crate::value::MAX_SAFE_INTEGER;
+use crate::value::binary::{Builder, Prints};
+
+pub(crate) struct Scanner<'a, 's> {
+    pub(super) text: &'a str,
+    pub(super) at: usize,
+    /// Whether a line break is white space, and not the end of the text.
+    multiline: bool,
+    /// Where unescaped strings and open values go. Without it, they are allocated.
+    pub(super) arena: Option<&'a Bump>,
+    pub(super) scratch: &'s mut Scratch,
+    pub(super) max_depth: usize,
+    pub(crate) budget: Budget,
+}
+
+/// Working space that is reused from one event to the next.
+#[derive(Debug, Default)]
+pub(crate) struct Scratch {
+    pub(super) unescaped: String,
+    pub(super) builder: Builder,
+    pub(super) prints: Prints,
+}
+
+impl Scratch {
+    pub(crate) fn capacity(&self) -> usize {
+        self.unescaped.capacity() + self.builder.capacity()
+    }
+}
+
+/// How much of an object has been read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Progress {
+    Nothing,
+    /// Its first member, which is the tag of its union.
+    Tag,
+    Members,
+}
+
+impl Progress {
+    #[inline(always)]
+    pub(crate) fn tag(self) -> Option<()> {
+        (self == Self::Tag).then_some(())
+    }
+}
+
+impl<'a, 's> Scanner<'a, 's> {
+    #[inline(always)]
+    pub(crate) fn new(
+        text: &'a str,
+        limits: &Limits,
+        arena: Option<&'a Bump>,
+        scratch: &'s mut Scratch,
+    ) -> Self {
+        let (max_depth, budget) = (limits.max_depth(), Budget::new(limits.max_elements()));
+        Self {
+            text,
+            at: 0,
+            multiline: true,
+            arena,
+            scratch,
+            max_depth,
+            budget,
+        }
+    }
+
+    /// For text that goes on past the value, in which a line break separates events.
+    #[inline(always)]
+    pub(crate) fn within_a_line(mut self) -> Self {
+        self.multiline = false;
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn offset(&self) -> usize {
+        self.at
+    }
+
+    pub(crate) fn end(&mut self) -> Option<()> {
+        self.peek().is_none().then_some(())
+    }
+
+    /// Passes white space, and gives the byte after it.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self) -> Option<u8> {
+        match *self.text.as_bytes().get(self.at)? {
+            byte @ b'!'.. => Some(byte),
+            _ => self.peek_past_space(),
+        }
+    }
+
+    fn peek_past_space(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                b' ' | b'\t' => self.at += 1,
+                b'\n' | b'\r' if self.multiline => self.at += 1,
+                other => return Some(other),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        if found {
+            self.at += 1;
+        }
+        found
+    }
+
+    #[inline(always)]
+    pub(crate) fn expect(&mut self, byte: u8) -> Option<()> {
+        self.eat(byte).then_some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn eat_exactly(&mut self, bytes: &[u8]) -> bool {
+        let found = self.rest().starts_with(bytes);
+        if found {
+            self.at += bytes.len();
+        }
+        found
+    }
+
+    /// Passes a comma or `close`, and says whether it was the comma.
+    #[inline(always)]
+    pub(crate) fn separator(&mut self, close: u8) -> Option<bool> {
+        let byte = self.peek()?;
+        self.at += 1;
+        (byte == b',' || byte == close).then_some(byte == b',')
+    }
+
+    /// Passes `lead`, which is `,"name":`, if that member comes next and is written compactly.
+    #[inline(always)]
+    pub(crate) fn guess(&mut self, lead: &[u8], progress: &mut Progress) -> bool {
+        if *progress != Progress::Nothing {
+            return self.eat_exactly(lead);
+        }
+        let found = self.eat_exactly(&lead[1..]);
+        if found {
+            *progress = Progress::Members;
+        }
+        found
+    }
+
+    /// Passes the next member's name and colon. The inner `None` is the end of the object.
+    #[inline(always)]
+    pub(crate) fn next_key(&mut self, progress: &mut Progress) -> Option<Option<&'a str>> {
+        match self.eat(b'}') {
+            true => Some(None),
+            false => self.key(progress).map(Some),
+        }
+    }
+
+    fn key(&mut self, progress: &mut Progress) -> Option<&'a str> {
+        if std::mem::replace(progress, Progress::Members) != Progress::Nothing {
+            self.expect(b',')?;
+        }
+        let key = self.plain_string()?;
+        self.expect(b':')?;
+        Some(key)
+    }
+
+    /// The value of the member `name`, in an object that has just been opened. It is passed if it
+    /// comes first, as `opening` does, and otherwise looked for.
+    #[inline(always)]
+    pub(crate) fn tag(
+        &mut self,
+        name: &str,
+        opening: &[u8],
+        progress: &mut Progress,
+    ) -> Option<&'a str> {
+        if !self.eat_exactly(opening) {
+            return self.look_ahead(name);
+        }
+        *progress = Progress::Tag;
+        self.rest_of_plain_string()
+    }
+
+    fn look_ahead(&mut self, name: &str) -> Option<&'a str> {
+        let (start, mut progress) = (self.at, Progress::Nothing);
+        while self.next_key(&mut progress)?? != name {
+            self.skip_value()?;
+        }
+        let value = self.plain_string()?;
+        self.at = start;
+        Some(value)
+    }
+
+    /// Finds the end of a member's value without judging it, which is done when it is read.
+    fn skip_value(&mut self) -> Option<()> {
+        let mut depth = 0usize;
+        loop {
+            match self.peek()? {
+                b',' | b'}' if depth == 0 => return Some(()),
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.checked_sub(1)?,
+                b'"' => self.skip_to_closing_quote()?,
+                ..b' ' => return None,
+                _ => {}
+            }
+            self.at += 1;
+        }
+    }
+
+    fn skip_to_closing_quote(&mut self) -> Option<()> {
+        loop {
+            self.at += 1;
+            self.at += plain_len(self.rest());
+            match self.rest() {
+                [b'"', ..] => return Some(()),
+                [b'\\', _, ..] => self.at += 1,
+                _ => return None,
+            }
+        }
+    }
+
+    pub(crate) fn exactly(&mut self, text: &str) -> Option<()> {
+        (self.plain_string()? == text).then_some(())
+    }
+
+    /// A string with no escape.
+    #[inline]
+    pub(crate) fn plain_string(&mut self) -> Option<&'a str> {
+        self.expect(b'"')?;
+        self.rest_of_plain_string()
+    }
+
+    #[inline(always)]
+    fn rest_of_plain_string(&mut self) -> Option<&'a str> {
+        let start = self.at;
+        let end = self.plain_end()?;
+        self.text.get(start..end)
+    }
+
+    /// Passes the rest of a string if it has no escape, and gives the offset of its closing quote.
+    #[inline(always)]
+    pub(super) fn plain_end(&mut self) -> Option<usize> {
+        let end = self.at + plain_len(self.rest());
+        if self.text.as_bytes().get(end) != Some(&b'"') {
+            return None;
+        }
+        self.at = end + 1;
+        Some(end)
+    }
+
+    #[inline]
+    pub(crate) fn string(&mut self) -> Option<Cow<'a, str>> {
+        self.expect(b'"')?;
+        match self.rest_of_plain_string() {
+            Some(plain) => Some(Cow::Borrowed(plain)),
+            None => self.escaped_string(),
+        }
+    }
+
+    #[inline(never)]
+    fn escaped_string(&mut self) -> Option<Cow<'a, str>> {
+        self.unescape()?;
+        let text = &self.scratch.unescaped;
+        Some(match self.arena {
+            Some(arena) => Cow::Borrowed(arena.alloc_str(text)),
+            None => Cow::Owned(text.clone()),
+        })
+    }
+
+    /// Reads the rest of a string into the scratch space.
+    pub(super) fn unescape(&mut self) -> Option<()> {
+        let mut rest = self.text.get(self.at..)?;
+        let out = &mut self.scratch.unescaped;
+        out.clear();
+        loop {
+            let plain;
+            (plain, rest) = rest.split_at_checked(plain_len(rest.as_bytes()))?;
+            out.push_str(plain);
+            match rest.as_bytes().first()? {
+                b'"' => break,
+                b'\\' => {
+                    let (Escape::Char(character), len) = escape(rest.as_bytes())? else {
+                        return None;
+                    };
+                    out.push(character);
+                    rest = rest.get(len..)?;
+                }
+                _ => return None,
+            }
+        }
+        self.at = self.text.len() - rest.len() + 1;
+        Some(())
+    }
+
+    /// A number that the wire carries with no need for a warning.
+    #[inline(always)]
+    pub(super) fn number(&mut self) -> Option<f64> {
+        let literal = number::literal(self.text, self.at)?;
+        self.at = literal.end;
+        (literal.value.is_finite() && !literal.is_big_integer).then_some(literal.value)
+    }
+
+    #[inline]
+    pub(crate) fn integer(&mut self) -> Option<i64> {
+        self.peek()?;
+        let value = self.number()?;
+        let whole = value as i64;
+        (whole as f64 == value && whole.unsigned_abs() <= MAX_SAFE_INTEGER as u64).then_some(whole)
+    }
+
+    #[inline]
+    pub(crate) fn boolean(&mut self) -> Option<bool> {
+        let value = self.peek()? == b't';
+        (self.eat_exactly(b"true") || self.eat_exactly(b"false")).then_some(value)
+    }
+
+    #[inline(always)]
+    fn rest(&self) -> &'a [u8] {
+        self.text.as_bytes().get(self.at..).unwrap_or_default()
+    }
+}

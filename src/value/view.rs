@@ -1,0 +1,132 @@
+//! Walks an encoded value.
+
+use std::fmt;
+
+use super::binary::{Items, Members, Node};
+
+/// A look into a [`Value`](super::Value) or a [`Map`](super::Map). Nothing is allocated or copied.
+#[derive(Clone, Debug)]
+pub enum View<'v> {
+    /// `null`
+    Null,
+    /// `true` or `false`
+    Bool(bool),
+    /// A finite number.
+    Number(f64),
+    /// A string.
+    String(&'v str),
+    /// An array.
+    Array(Elements<'v>),
+    /// An object.
+    Object(Entries<'v>),
+}
+
+impl<'v> View<'v> {
+    /// The member of this name, if this is an object that has one.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        let Self::Object(Entries(members)) = self else {
+            return None;
+        };
+        let (_, node) = members.clone().find(|(name, _)| *name == key.as_bytes())?;
+        Some(node.into())
+    }
+
+    /// The boolean, if this is one.
+    pub fn as_bool(&self) -> Option<bool> {
+        match self {
+            Self::Bool(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    /// The number, if this is one.
+    pub fn as_f64(&self) -> Option<f64> {
+        match self {
+            Self::Number(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    /// The string, if this is one.
+    pub fn as_str(&self) -> Option<&'v str> {
+        match self {
+            Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn node(&self) -> Node<'v> {
+        match self {
+            Self::Null => Node::Null,
+            Self::Bool(value) => Node::Bool(*value),
+            Self::Number(value) => Node::Number(*value),
+            Self::String(text) => Node::String(text.as_bytes()),
+            Self::Array(Elements(Items(bytes))) => Node::Array(bytes),
+            Self::Object(Entries(Members(bytes))) => Node::Object(bytes),
+        }
+    }
+}
+
+impl<'v> From<Node<'v>> for View<'v> {
+    #[inline]
+    fn from(node: Node<'v>) -> Self {
+        match node {
+            Node::Null => Self::Null,
+            Node::Bool(value) => Self::Bool(value),
+            Node::Number(value) => Self::Number(value),
+            Node::String(bytes) => Self::String(text(bytes)),
+            Node::Array(bytes) => Self::Array(Elements(Items(bytes))),
+            Node::Object(bytes) => Self::Object(Entries::new(bytes)),
+        }
+    }
+}
+
+/// The elements of an array.
+#[derive(Clone)]
+pub struct Elements<'v>(Items<'v>);
+
+impl<'v> Iterator for Elements<'v> {
+    type Item = View<'v>;
+
+    #[inline]
+    fn next(&mut self) -> Option<View<'v>> {
+        self.0.next().map(View::from)
+    }
+}
+
+impl fmt::Debug for Elements<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
+
+/// The members of an object.
+#[derive(Clone)]
+pub struct Entries<'v>(Members<'v>);
+
+impl<'v> Entries<'v> {
+    pub(super) fn new(bytes: &'v [u8]) -> Self {
+        Self(Members(bytes))
+    }
+}
+
+impl<'v> Iterator for Entries<'v> {
+    type Item = (&'v str, View<'v>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(|(key, node)| (text(key), node.into()))
+    }
+}
+
+impl fmt::Debug for Entries<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.clone()).finish()
+    }
+}
+
+/// The bytes were validated already, but safe Rust has no way to say so.
+#[inline]
+fn text(bytes: &[u8]) -> &str {
+    simdutf8::basic::from_utf8(bytes).unwrap_or_default()
+}

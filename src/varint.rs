@@ -1,0 +1,129 @@
+//! Protobuf's integers and field keys, in their shortest form.
+
+/// Wire types.
+pub(crate) const VARINT: u8 = 0;
+pub(crate) const FIXED64: u8 = 1;
+pub(crate) const DELIMITED: u8 = 2;
+pub(crate) const GROUP_START: u8 = 3;
+pub(crate) const GROUP_END: u8 = 4;
+pub(crate) const FIXED32: u8 = 5;
+
+const CONTINUATION_BITS: u64 = 0x8080_8080_8080_8080;
+
+#[inline(always)]
+pub(crate) const fn key(number: u32, wire_type: u8) -> u64 {
+    (number as u64) << 3 | wire_type as u64
+}
+
+#[inline(always)]
+pub(crate) const fn size(value: u64) -> usize {
+    ((value | 1).ilog2() as usize * 9 + 73) / 64
+}
+
+/// The size of `len` bytes with their length before them.
+#[inline(always)]
+pub(crate) const fn delimited_size(len: usize) -> usize {
+    if len < 0x80 {
+        len + 1
+    } else {
+        len + size(len as u64)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn put(out: &mut Vec<u8>, value: u64) {
+    if value < 0x80 {
+        out.push(value as u8);
+    } else {
+        put_long(out, value);
+    }
+}
+
+#[inline]
+fn put_long(out: &mut Vec<u8>, value: u64) {
+    let (bytes, size) = encode(value);
+    let end = out.len() + size;
+    // Copying a fixed size and cutting back is faster than copying a varying one.
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+/// The bytes of a varint, and how many of them count.
+#[inline]
+pub(crate) fn encode(value: u64) -> ([u8; 10], usize) {
+    let size = size(value);
+    let mut spread = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
+    spread = spread & 0x0000_3fff_0000_3fff | (spread & 0x0fff_c000_0fff_c000) << 2;
+    spread = spread & 0x007f_007f_007f_007f | (spread & 0x3f80_3f80_3f80_3f80) << 1;
+    let continued = CONTINUATION_BITS.checked_shr(8 * 9u32.saturating_sub(size as u32));
+    let mut bytes = [0; 10];
+    bytes[..8].copy_from_slice(&(spread | continued.unwrap_or(0)).to_le_bytes());
+    // The top bit is both the ninth byte's continuation and the whole of the tenth.
+    bytes[8] = (value >> 56) as u8;
+    bytes[9] = 1;
+    (bytes, size)
+}
+
+/// Splits off a varint. A padded one is refused, since it is not canonical.
+#[inline(always)]
+pub(crate) fn take(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    match bytes {
+        [first @ ..0x80, rest @ ..] => Some((u64::from(*first), rest)),
+        [first, second @ 1..0x80, rest @ ..] => {
+            Some((u64::from(first & 0x7f) | u64::from(*second) << 7, rest))
+        }
+        _ => take_long(bytes),
+    }
+}
+
+#[inline]
+fn take_long(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let (value, used) = take_padded(bytes)?;
+    (bytes[used - 1] != 0).then(|| (value, &bytes[used..]))
+}
+
+/// Reads any varint that fits 64 bits, and says how many bytes it has.
+#[inline]
+pub(crate) fn take_padded(bytes: &[u8]) -> Option<(u64, usize)> {
+    let mut value = 0;
+    for (index, &byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            return (index < 9 || byte < 2).then_some((value, index + 1));
+        }
+    }
+    None
+}
+
+/// Splits off a length and that many bytes.
+#[inline(always)]
+pub(crate) fn take_delimited(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (len, rest) = take(bytes)?;
+    rest.split_at_checked(usize::try_from(len).ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_prost_around_every_power_of_two() {
+        let values =
+            (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1, u64::MAX >> bit]);
+        for value in values {
+            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+            put(&mut ours, value);
+            prost::encoding::encode_varint(value, &mut theirs);
+            assert_eq!(ours, theirs, "{value}");
+            assert_eq!(size(value), ours.len());
+            assert_eq!(take(&ours), Some((value, &[][..])));
+        }
+    }
+
+    #[test]
+    fn padding_is_not_canonical() {
+        assert_eq!(take(&[0x85, 0x00]), None);
+        assert_eq!(take(&[0x85, 0x80, 0x00]), None);
+        assert_eq!(take_padded(&[0x85, 0x80, 0x00]), Some((5, 3)));
+    }
+}
