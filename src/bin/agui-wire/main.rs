@@ -1,2 +1,51 @@
-//! The program.
-fn main() {}
+//! The `agui-wire` program.
+//!
+//! Each subcommand has a file with its `Args` and `run`. It reads through [`input::Input`], writes
+//! through [`output::Output`], speaks through [`report`], and stops with a [`failure::Failure`].
+
+mod decode;
+mod encode;
+mod failure;
+mod input;
+mod limits;
+mod output;
+mod progress;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  agui-wire encode run.sse -o run.bin
+  agui-wire decode run.bin
+
+Exit status: 0 for success, 1 for rejected input, 2 for wrong usage or an I/O failure.";
+
+/// Tools for AG-UI event streams, as JSON, SSE or protobuf frames
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    limits: limits::LimitArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Encode(encode::Args),
+    Decode(decode::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let limits = cli.limits.limits();
+    let result = match cli.command {
+        Command::Encode(args) => encode::run(&args, limits),
+        Command::Decode(args) => decode::run(&args, limits),
+    };
+    result.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+}

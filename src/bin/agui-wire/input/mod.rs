@@ -1,0 +1,203 @@
+//! Reading events from a file or standard input, in whatever form they were saved.
+//!
+//! [`Input::open`] it, then [`feed`](Input::feed) it to a [`Consumer`].
+
+mod detect;
+mod gzip;
+mod http;
+mod origin;
+mod source;
+mod unreadable;
+mod utf16;
+mod warnings;
+
+use std::path::PathBuf;
+
+use agui_wire::codec::{Format, Item, Reader};
+use agui_wire::{Diagnostics, Limits};
+
+use self::detect::{Content, detect};
+use self::origin::Origin;
+use self::source::Lookahead;
+use self::warnings::Warnings;
+use crate::failure::{Failure, Result};
+use crate::progress::Progress;
+use crate::report::Totals;
+
+/// How many of the first bytes are kept, to explain a failure.
+const START_KEPT: usize = 16;
+
+/// How far past a rejected event we look for a fault in the gzip data: a fraction of a second.
+const GZIP_SEARCHED: usize = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// JSON, SSE or frames, gzipped or not [default: standard input]
+    file: Option<PathBuf>,
+
+    /// The input's format [default: detected from its content]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    from: Option<InputFormat>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum InputFormat {
+    #[value(alias = "ndjson")]
+    Jsonl,
+    Json,
+    Sse,
+    #[value(aliases = ["protobuf", "proto"])]
+    Frames,
+}
+
+/// What a command does with its input.
+pub trait Consumer {
+    /// Takes the next item. `diagnostics` knows where it stands, and collects warnings.
+    fn item(&mut self, item: Item<'_>, diagnostics: &mut Diagnostics) -> Result;
+
+    /// The time to flush: the input may stall next, or has ended, or has failed.
+    fn pause(&mut self) -> Result;
+
+    /// Whether results are appearing on the terminal, where a progress bar would be in their way.
+    fn uses_terminal(&self) -> bool {
+        false
+    }
+}
+
+/// An open input of which nothing is read yet.
+pub struct Input {
+    origin: Origin,
+    format: Option<Format>,
+    limits: Limits,
+}
+
+impl Input {
+    pub fn open(args: &InputArgs, limits: Limits) -> Result<Self> {
+        let path = args.file.as_deref().filter(|path| path.as_os_str() != "-");
+        let format = args.from.map(|format| match format {
+            InputFormat::Jsonl | InputFormat::Json => Format::Json,
+            InputFormat::Sse => Format::Sse,
+            InputFormat::Frames => Format::Frames,
+        });
+        Ok(Self {
+            origin: Origin::open(path)?,
+            format,
+            limits,
+        })
+    }
+
+    /// Gives `consumer` every item up to the end or the first failure, and prints the warnings.
+    pub fn feed(self, consumer: &mut impl Consumer) -> Result<Totals> {
+        let (progress, live) = (self.origin.progress.clone(), self.origin.live);
+        self.origin.announce(!consumer.uses_terminal());
+        let mut content = detect(Lookahead::new(self.origin), self.format)?;
+        let mut feed = Feed {
+            reader: Reader::new(content.format, self.limits),
+            diagnostics: Diagnostics::new(),
+            warnings: Warnings::default(),
+            progress,
+            live,
+            items: 0,
+            start: Vec::new(),
+        };
+
+        let result = feed.run(&mut content, consumer);
+        feed.progress.finish();
+        if !matches!(result, Err(Failure::ClosedPipe)) {
+            feed.warnings.print_rest(&feed.diagnostics);
+        }
+        result.map(|()| Totals {
+            events: feed.items,
+            bytes: feed.progress.bytes_read(),
+        })
+    }
+}
+
+struct Feed {
+    reader: Reader,
+    diagnostics: Diagnostics,
+    warnings: Warnings,
+    progress: Progress,
+    live: bool,
+    items: u64,
+    start: Vec<u8>,
+}
+
+impl Feed {
+    fn run(&mut self, content: &mut Content, consumer: &mut impl Consumer) -> Result {
+        self.skip_lines(content, consumer)?;
+        loop {
+            let chunk = content
+                .bytes
+                .fill()
+                .map_err(|failure| self.locate(failure))?;
+            let length = chunk.len();
+            match length {
+                0 => self.reader.finish_file(),
+                _ => self.reader.push(chunk),
+            }
+            self.start
+                .extend(chunk.iter().take(START_KEPT - self.start.len()));
+            content.bytes.consume(length);
+
+            let drained = self.drain(consumer);
+            let paused = consumer.pause();
+            drained.map_err(|failure| self.blame(failure, content))?;
+            paused?;
+            if length == 0 {
+                return Ok(());
+            }
+            if self.live {
+                self.warnings.print_new(&self.diagnostics, &self.progress);
+            }
+        }
+    }
+
+    fn drain(&mut self, consumer: &mut impl Consumer) -> Result {
+        while let Some(item) = self.reader.read(&mut self.diagnostics)? {
+            self.items += u64::from(!matches!(item, Item::Done));
+            consumer.item(item, &mut self.diagnostics)?;
+        }
+        Ok(())
+    }
+
+    /// Stands in blank lines for those that detection consumed, so line numbers are the file's.
+    fn skip_lines(&mut self, content: &Content, consumer: &mut impl Consumer) -> Result {
+        if content.format != Format::Frames {
+            for _ in 0..content.wrappers.lines {
+                self.reader.push(&b"\n"[..]);
+                self.drain(consumer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A wrapper knows nothing of events, so say how far they got.
+    fn locate(&self, failure: Failure) -> Failure {
+        match (failure, self.items) {
+            (Failure::Rejected(message), items @ 1..) => {
+                Failure::rejected(format_args!("after event {items}: {message}"))
+            }
+            (failure, _) => failure,
+        }
+    }
+
+    /// Gives a rejected event its deeper cause, where the bytes around it show one.
+    fn blame(&self, failure: Failure, content: &mut Content) -> Failure {
+        let Failure::Event(error) = failure else {
+            return failure;
+        };
+        let first_frame = content.format == Format::Frames && self.items == 0;
+        if first_frame && unreadable::passed_through_text(&self.start) {
+            return Failure::Event(error.with_hint(unreadable::text_damage()));
+        }
+        // Corrupt gzip yields nonsense long before its checksum says so.
+        if content.wrappers.gzip
+            && !self.live
+            && let Err(Failure::Rejected(cause)) = content.bytes.discard(GZIP_SEARCHED)
+        {
+            return Failure::Event(error.with_hint(format!("also, {cause}")));
+        }
+        Failure::Event(error)
+    }
+}

@@ -1,0 +1,92 @@
+//! Events on their way to an [`Output`].
+
+use std::fmt::Write;
+
+use agui_wire::codec::{Format, Item, Writer};
+use agui_wire::{Diagnostics, Event, Limits};
+
+use super::{Output, OutputArgs};
+use crate::failure::{Failure, Result};
+use crate::input::Consumer;
+use crate::report::{self, Totals};
+
+/// Collects events in one format, and writes them on [`flush`](Self::flush).
+pub struct EventOutput {
+    writer: Writer,
+    output: Output,
+    events: u64,
+}
+
+impl EventOutput {
+    pub fn open(args: &OutputArgs, format: Format, limits: Limits) -> Result<Self> {
+        let output = Output::open(args)?;
+        if format == Format::Frames && output.is_terminal() {
+            return Err(Failure::usage(
+                "frames are binary and would garble the terminal; add `-o FILE`, or use a pipe",
+            ));
+        }
+        Ok(Self {
+            writer: Writer::new(format, limits),
+            output,
+            events: 0,
+        })
+    }
+
+    #[inline]
+    pub fn write(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result {
+        self.writer.write(event, diagnostics)?;
+        self.events += 1;
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result {
+        let bytes = self.writer.as_bytes();
+        let result = if self.output.is_terminal() {
+            self.output.write(escape_for_terminal(bytes).as_bytes())
+        } else {
+            self.output.write(bytes)
+        };
+        self.writer.clear();
+        result
+    }
+
+    pub fn commit(mut self) -> Result<Totals> {
+        self.flush()?;
+        Ok(Totals {
+            events: self.events,
+            bytes: self.output.commit()?,
+        })
+    }
+}
+
+/// Writes each item as it was received.
+impl Consumer for EventOutput {
+    #[inline]
+    fn item(&mut self, item: Item<'_>, diagnostics: &mut Diagnostics) -> Result {
+        let before = self.writer.as_bytes().len();
+        self.writer.write_item(&item, diagnostics)?;
+        self.events += u64::from(self.writer.as_bytes().len() > before);
+        Ok(())
+    }
+
+    fn pause(&mut self) -> Result {
+        self.flush()
+    }
+
+    fn uses_terminal(&self) -> bool {
+        self.output.is_terminal()
+    }
+}
+
+/// JSON lets some control characters stand in a string. Escaped, they mean the same.
+fn escape_for_terminal(json: &[u8]) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in String::from_utf8_lossy(json).chars() {
+        if character != '\n' && report::disturbs_terminal(character) {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
