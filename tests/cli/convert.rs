@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use agui_wire::codec::{Format, Reader, Writer};
+use agui_wire::pipeline::Normalizer;
+use agui_wire::{Diagnostics, Limits};
+
 use crate::support::*;
 
 const TRACES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus/traces");
@@ -39,6 +43,22 @@ fn retired_events_are_translated() {
     let encoded = run(&["encode", &trace], "").says(0, &["warning", "THINKING_START"]);
     let decoded = String::from_utf8(run(&["decode"], encoded).clean()).unwrap();
     assert!(decoded.contains("REASONING_MESSAGE_CONTENT") && !decoded.contains("THINKING"));
+}
+
+#[test]
+fn encode_writes_what_the_normalizer_gives() {
+    let trace = fs::read(format!("{TRACES}/pydanticai0110-thinking.sse")).unwrap();
+    let (limits, diagnostics) = (Limits::default(), &mut Diagnostics::new());
+    let mut reader = Reader::new(Format::Sse, limits);
+    let mut normalizer = Normalizer::new(limits);
+    let mut writer = Writer::new(Format::Frames, limits);
+    let two_runs = trace.repeat(2);
+    reader.push(&two_runs[..]);
+    while let Some(item) = reader.read(diagnostics).unwrap() {
+        let event = normalizer.normalize(item, diagnostics).unwrap().unwrap();
+        writer.write(&event, diagnostics).unwrap();
+    }
+    assert!(run(&["encode"], two_runs).says(0, &[]) == writer.as_bytes());
 }
 
 #[test]

@@ -52,8 +52,9 @@ enum InputFormat {
 
 /// What a command does with its input.
 pub trait Consumer {
-    /// Takes the next item. `diagnostics` knows where it stands, and collects warnings.
-    fn item(&mut self, item: Item<'_>, diagnostics: &mut Diagnostics) -> Result;
+    /// Handles the next item, and may change or take it. `diagnostics` knows where it stands, and
+    /// collects warnings.
+    fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result;
 
     /// The time to flush: the input may stall next, or has ended, or has failed.
     fn pause(&mut self) -> Result;
@@ -154,11 +155,17 @@ impl Feed {
     }
 
     fn drain(&mut self, consumer: &mut impl Consumer) -> Result {
-        while let Some(item) = self.reader.read(&mut self.diagnostics)? {
-            self.items += u64::from(!matches!(item, Item::Done));
-            consumer.item(item, &mut self.diagnostics)?;
+        loop {
+            // Matching in place spares each event a copy.
+            match &mut self.reader.read(&mut self.diagnostics) {
+                Ok(Some(item)) => {
+                    self.items += u64::from(!matches!(item, Item::Done));
+                    consumer.item(item, &mut self.diagnostics)?;
+                }
+                Ok(None) => return Ok(()),
+                Err(error) => return Err(error.clone().into()),
+            }
         }
-        Ok(())
     }
 
     /// Stands in blank lines for those that detection consumed, so line numbers are the file's.

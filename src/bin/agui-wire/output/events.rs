@@ -62,9 +62,9 @@ impl EventOutput {
 /// Writes each item as it was received.
 impl Consumer for EventOutput {
     #[inline]
-    fn item(&mut self, item: Item<'_>, diagnostics: &mut Diagnostics) -> Result {
+    fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result {
         let before = self.writer.as_bytes().len();
-        self.writer.write_item(&item, diagnostics)?;
+        self.writer.write_item(item, diagnostics)?;
         self.events += u64::from(self.writer.as_bytes().len() > before);
         Ok(())
     }
