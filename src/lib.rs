@@ -36,5 +36,8 @@ pub mod workloads;
 
 pub use event::Event;
 pub use limits::{Limit, Limits};
-pub use report::{Diagnostics, Error, ErrorKind, Excerpt, Position, Warning, WarningKind};
+pub use report::{
+    Diagnostics, Entity, EntityKind, Error, ErrorKind, Excerpt, Position, Violation, Warning,
+    WarningKind,
+};
 pub use value::{Json, Map, Value};

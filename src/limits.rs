@@ -1,6 +1,8 @@
-//! Bounds on what one event may cost.
+//! Bounds on what one event, and one stream, may cost.
 
 use std::fmt;
+
+use crate::Error;
 
 /// Bounds on input and output. The same values apply to reading and to writing.
 ///
@@ -13,6 +15,8 @@ pub struct Limits {
     max_event_size: usize,
     max_depth: usize,
     max_elements: usize,
+    max_open_items: usize,
+    max_retained_bytes: usize,
 }
 
 impl Limits {
@@ -20,11 +24,13 @@ impl Limits {
     /// 2 MiB stack of a spawned thread.
     pub const DEPTH_CEILING: usize = 1024;
 
-    /// 32 MiB for an event, 128 levels and 4,000,000 elements.
+    /// 32 MiB for an event, 128 levels, 4,000,000 elements, 250,000 open items and 256 MiB retained.
     pub const DEFAULT: Self = Self {
         max_event_size: 32 << 20,
         max_depth: 128,
         max_elements: 4_000_000,
+        max_open_items: 250_000,
+        max_retained_bytes: 256 << 20,
     };
 
     /// For values that have passed the user's limits already.
@@ -32,6 +38,8 @@ impl Limits {
         max_event_size: usize::MAX,
         max_depth: Self::DEPTH_CEILING + 1,
         max_elements: usize::MAX,
+        max_open_items: usize::MAX,
+        max_retained_bytes: usize::MAX,
     };
 
     /// The most bytes in one event or request: a frame without its length, or one JSON text.
@@ -50,6 +58,20 @@ impl Limits {
     /// patch operation) counts as ten, as it takes about ten times the memory.
     pub const fn max_elements(&self) -> usize {
         self.max_elements
+    }
+
+    /// The most messages, tool calls, reasoning spans, steps and subagents that are open at once.
+    pub const fn max_open_items(&self) -> usize {
+        self.max_open_items
+    }
+
+    /// The most memory that a stream makes a stage keep: the messages and state of a thread, or
+    /// the ids of a run in a verifier.
+    ///
+    /// This is an estimate: the bytes of each string, and a fixed amount for each value (about 50
+    /// bytes), key (about 70) and message (about 500).
+    pub const fn max_retained_bytes(&self) -> usize {
+        self.max_retained_bytes
     }
 
     /// Sets [`max_event_size`](Self::max_event_size). A frame cannot declare more than `u32::MAX`.
@@ -73,11 +95,36 @@ impl Limits {
         self
     }
 
+    /// Sets [`max_open_items`](Self::max_open_items).
+    #[must_use]
+    pub fn with_max_open_items(mut self, items: usize) -> Self {
+        self.max_open_items = items;
+        self
+    }
+
+    /// Sets [`max_retained_bytes`](Self::max_retained_bytes).
+    #[must_use]
+    pub fn with_max_retained_bytes(mut self, bytes: usize) -> Self {
+        self.max_retained_bytes = bytes;
+        self
+    }
+
+    /// Refuses an `amount` above the limit.
+    #[inline]
+    pub(crate) fn admit(&self, limit: Limit, amount: usize) -> Result<(), Error> {
+        match amount <= self.get(limit) {
+            true => Ok(()),
+            false => Err(Error::limit(limit, self)),
+        }
+    }
+
     pub(crate) fn get(&self, limit: Limit) -> usize {
         match limit {
             Limit::EventSize => self.max_event_size,
             Limit::Depth => self.max_depth,
             Limit::Elements => self.max_elements,
+            Limit::OpenItems => self.max_open_items,
+            Limit::RetainedBytes => self.max_retained_bytes,
         }
     }
 }
@@ -98,6 +145,10 @@ pub enum Limit {
     Depth,
     /// [`Limits::max_elements`]
     Elements,
+    /// [`Limits::max_open_items`]
+    OpenItems,
+    /// [`Limits::max_retained_bytes`]
+    RetainedBytes,
 }
 
 impl fmt::Display for Limit {
@@ -107,6 +158,8 @@ impl fmt::Display for Limit {
             Self::EventSize => "bytes in one event (max event size)",
             Self::Depth => "levels of nesting (max depth)",
             Self::Elements => "elements in one event (max elements)",
+            Self::OpenItems => "items open at once (max open items)",
+            Self::RetainedBytes => "bytes kept in memory (max retained bytes)",
         })
     }
 }

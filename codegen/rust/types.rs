@@ -1,7 +1,7 @@
 //! The structs and enums of `event`, with their constructors, setters and accessors.
 
 use heck::ToSnakeCase;
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 use super::names::{self, camel, snake};
@@ -17,6 +17,14 @@ const SHARED_MEMBERS: [(&str, &str); 8] = [
     ("Message", "metadata"),
     ("Message", "encryptedValue"),
     ("JsonPatchOperation", "path"),
+];
+
+/// Those of them that the crate changes without a `match`.
+const SHARED_SLOTS: [(&str, &str); 4] = [
+    ("Event", "subagentRunId"),
+    ("Message", "subagentRunId"),
+    ("Message", "metadata"),
+    ("Message", "encryptedValue"),
 ];
 
 pub fn generate(model: &Model) -> TokenStream {
@@ -261,8 +269,27 @@ fn accessor(model: &Model, union: &Union, name: &str) -> TokenStream {
             format!("The `{name}` member, if there is one."),
         ),
     };
+    let slot = SHARED_SLOTS
+        .contains(&(&union.name, name))
+        .then(|| slot(name, &holders));
     quote! {
         #[doc = #doc]
         pub fn #field(&self) -> #ty { match self { #(#arms)* #rest } }
+
+        #slot
+    }
+}
+
+/// An accessor for changing a member, in the variants where it is optional.
+fn slot(name: &str, holders: &[(Ident, &Member)]) -> TokenStream {
+    let (field, ty) = (snake(name), names::member_type(holders[0].1));
+    let function = format_ident!("{field}_mut");
+    let optional = holders.iter().filter(|(_, member)| !member.required);
+    let variants = optional.map(|(variant, _)| variant);
+    quote! {
+        #[allow(unreachable_patterns, dead_code)]
+        pub(crate) fn #function(&mut self) -> Option<&mut Option<#ty>> {
+            match self { #(Self::#variants(it) => Some(&mut it.#field),)* _ => None }
+        }
     }
 }

@@ -1,10 +1,60 @@
 //! What a consumer does with the items that it reads. No stage does any I/O.
+//!
+//! A [`Pipeline`] runs every stage in the protocol's order. Each is usable alone too:
+//! [`Compatibility`], [`Middleware`], [`Item::enforce`](crate::codec::Item::enforce),
+//! [`ChunkExpander`] and [`Verifier`].
+//!
+//! ```
+//! use agui_wire::codec::{Format, Reader};
+//! use agui_wire::pipeline::{Ending, Pipeline};
+//! use agui_wire::{Diagnostics, Event, Limits};
+//!
+//! let mut reader = Reader::new(Format::Json, Limits::default());
+//! reader.push(&br#"
+//!     {"type":"RUN_STARTED","threadId":"t","runId":"r"}
+//!     {"type":"TEXT_MESSAGE_CHUNK","messageId":"m","delta":"Hello"}
+//!     {"type":"RUN_FINISHED","threadId":"t","runId":"r"}
+//! "#[..]);
+//! reader.finish();
+//!
+//! let mut pipeline = Pipeline::new(Limits::default());
+//! let mut diagnostics = Diagnostics::new();
+//! let mut text = String::new();
+//! let mut deliver = |event: Event<'_>, _: &mut Diagnostics| {
+//!     if let Event::TextMessageContent(content) = event {
+//!         text += &content.delta;
+//!     }
+//!     Ok(())
+//! };
+//! while let Some(item) = reader.read(&mut diagnostics)? {
+//!     pipeline.push(item, &mut diagnostics, &mut deliver)?;
+//! }
+//! assert_eq!(pipeline.finish(&mut diagnostics, deliver)?, Ending::Success);
+//! assert_eq!(text, "Hello");
+//! # Ok::<(), agui_wire::Error>(())
+//! ```
 
 mod binary_parts;
+mod chunks;
 mod compatibility;
+mod downgrade;
+mod input;
+mod middleware;
 mod normalizer;
 mod nulls;
+mod repair;
+mod stages;
 mod thinking;
+mod verifier;
+mod version;
 
+pub use chunks::ChunkExpander;
 pub use compatibility::Compatibility;
+pub use downgrade::Downgrade;
+pub use input::{accept_input, prepare_input};
+pub use middleware::{Middleware, Next, StripRaw};
 pub use normalizer::Normalizer;
+pub use repair::Repair;
+pub use stages::Pipeline;
+pub use verifier::{Ending, Verifier};
+pub use version::PROTOCOL_VERSION;

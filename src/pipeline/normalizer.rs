@@ -1,7 +1,6 @@
-use super::{Compatibility, nulls};
+use super::{Compatibility, Repair};
 use crate::codec::Item;
-use crate::schema::{Shape, shapes};
-use crate::{Diagnostics, Error, Event, Limits, WarningKind};
+use crate::{Diagnostics, Error, Event, Limits};
 
 /// Makes of each item the event that a current producer would have written.
 ///
@@ -30,13 +29,12 @@ impl Normalizer {
         diagnostics: &mut Diagnostics,
     ) -> Result<Option<Event<'a>>, Error> {
         self.compatibility.translate(&mut item, diagnostics);
-        match &mut item {
-            Item::Open(json) => nulls::remove_all(json, Shape::Union(&shapes::EVENT), diagnostics),
-            Item::Done => {
-                diagnostics.warn(WarningKind::Done, "");
-                return Ok(None);
-            }
-            _ => {}
+        let repairs = [Repair::NullOptionals, Repair::Done];
+        if !repairs
+            .iter()
+            .all(|repair| repair.keeps(&mut item, diagnostics))
+        {
+            return Ok(None);
         }
         item.enforce(&self.limits, diagnostics)
     }

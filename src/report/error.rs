@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::excerpt::Escaped;
-use super::{Excerpt, Position, WarningKind};
+use super::{Excerpt, Position, Violation, WarningKind};
 use crate::limits::{Limit, Limits};
 
 /// Why input was refused, with the event, its position, the path inside it and a cure if one is known.
@@ -28,6 +28,16 @@ pub enum ErrorKind {
         /// What was being read.
         inside: String,
     },
+    /// The input ended before any run began. This counts as truncation.
+    #[error("truncated: the input ends before RUN_STARTED")]
+    NoRun,
+    /// An event is out of order.
+    #[error(transparent)]
+    Violation(Violation),
+    /// A [`Middleware`](crate::pipeline::Middleware) or the application refused an event, for this
+    /// reason.
+    #[error("{}", Escaped(.0))]
+    Refused(String),
     /// Text or a protobuf string is not UTF-8.
     #[error("invalid UTF-8")]
     InvalidUtf8,
@@ -93,7 +103,7 @@ impl Error {
 
     /// Whether the input was cut short, and not wrong.
     pub fn is_truncated(&self) -> bool {
-        matches!(self.0.kind, ErrorKind::Truncated { .. })
+        matches!(self.0.kind, ErrorKind::Truncated { .. } | ErrorKind::NoRun)
     }
 
     /// Whether a strict conversion met a sound event of a type that this version does not know.
@@ -169,6 +179,13 @@ impl From<ErrorKind> for Error {
             path: String::new(),
             hint: None,
         }))
+    }
+}
+
+impl From<Violation> for Error {
+    #[cold]
+    fn from(violation: Violation) -> Self {
+        ErrorKind::Violation(violation).into()
     }
 }
 

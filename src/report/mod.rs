@@ -5,6 +5,7 @@ mod error;
 mod excerpt;
 mod path;
 mod position;
+mod violation;
 mod warning;
 
 pub use diagnostics::Diagnostics;
@@ -12,4 +13,5 @@ pub use error::{Error, ErrorKind};
 pub use excerpt::Excerpt;
 pub(crate) use path::Path;
 pub use position::Position;
+pub use violation::{Entity, EntityKind, Violation};
 pub use warning::{Warning, WarningKind};

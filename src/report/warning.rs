@@ -105,6 +105,24 @@ pub enum WarningKind {
     /// An event was written that is larger than the official client accepts.
     #[error("wrote an event above 10 MiB, which the official client refuses")]
     LargeEvent,
+    /// This snake_case key was read as the protocol's camelCase one.
+    #[error("read {0} as its camelCase form")]
+    SnakeCaseKey(Excerpt),
+    /// The peer declares this version, which is newer than ours.
+    #[error("the peer speaks the newer version {0}; what 1.0 lacks is stripped")]
+    NewerVersion(Excerpt),
+    /// The peer declares this version, which is not `MAJOR.MINOR`.
+    #[error("cannot interpret the version {0}, which is not MAJOR.MINOR; reading it as 1.0")]
+    UnreadableVersion(Excerpt),
+    /// A downgrade dropped something that the pinned older peer does not have.
+    #[error("dropped {lost}, as the peer is pinned to {peer}; upgrade it to keep that")]
+    #[non_exhaustive]
+    Downgraded {
+        /// What was dropped.
+        lost: &'static str,
+        /// The peer's version.
+        peer: Excerpt,
+    },
 }
 
 impl WarningKind {

@@ -113,10 +113,11 @@ fn scalar(key: u8, payload: Payload<'_>, path: &Path<'_>) -> Result<Option<Json>
         (NUMBER, Payload::Fixed64(bits)) => match Number::from_f64(f64::from_bits(bits)) {
             Some(number) => number.into(),
             None => {
-                return Err(
-                    Error::protobuf(format!("JSON has no number {}", f64::from_bits(bits)))
-                        .with_path(path),
-                );
+                return Err(Error::protobuf(format!(
+                    "JSON has no number {}",
+                    f64::from_bits(bits)
+                ))
+                .with_path(path));
             }
         },
         _ => return Ok(None),

@@ -1,0 +1,75 @@
+//! A run's input, on its way in and on its way out.
+
+use super::{Downgrade, PROTOCOL_VERSION, binary_parts, nulls, version};
+use crate::codec::Document;
+use crate::event::{Message, RunAgentInput};
+use crate::schema::{Shape, shapes};
+use crate::{Diagnostics, Error, ErrorKind, Json, Limit, Limits, Value, WarningKind};
+
+/// Reads the JSON of a request, as a server must.
+///
+/// Retired shapes are translated and unknown material is stripped, each with a warning, and so is
+/// a newer `protocolVersion` reported. A malformed known member is an error that names its path.
+///
+/// ```
+/// use agui_wire::{Diagnostics, Limits, pipeline};
+///
+/// let body = br#"{"threadId":"t","runId":"r","messages":[],"state":null,"mood":"fine"}"#;
+/// let mut diagnostics = Diagnostics::new();
+/// let input = pipeline::accept_input(body, &Limits::default(), &mut diagnostics)?;
+/// assert_eq!((input.state, diagnostics.warnings().len()), (None, 2));
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+pub fn accept_input(
+    body: &[u8],
+    limits: &Limits,
+    diagnostics: &mut Diagnostics,
+) -> Result<RunAgentInput<'static>, Error> {
+    limits.admit(Limit::EventSize, body.len())?;
+    let text = simdutf8::basic::from_utf8(body).map_err(|_| ErrorKind::InvalidUtf8)?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let input = read_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?;
+    version::compare(input.protocol_version.as_deref(), diagnostics);
+    Ok(input)
+}
+
+/// Makes an input ready to send: activity messages and null optionals are left out,
+/// `protocolVersion` is declared if it is not yet, and it is downgraded for a pinned older peer.
+///
+/// A typed input has no unknown or retired material. Read one that is JSON with [`accept_input`]
+/// first, which strips and translates those.
+pub fn prepare_input(
+    input: &mut RunAgentInput<'_>,
+    peer: Option<&Downgrade>,
+    diagnostics: &mut Diagnostics,
+) {
+    input
+        .protocol_version
+        .get_or_insert(PROTOCOL_VERSION.into());
+    input.state.take_if(|state| Value::is_null(state));
+    input.forwarded_props.take_if(|props| Value::is_null(props));
+    if let Some(peer) = peer {
+        peer.input(input, diagnostics);
+    }
+    input
+        .messages
+        .retain(|message| !matches!(message, Message::Activity(_)));
+}
+
+fn read_open(
+    mut json: Json,
+    limits: &Limits,
+    diagnostics: &mut Diagnostics,
+) -> Result<RunAgentInput<'static>, Error> {
+    let shape = Shape::Record(&shapes::RUN_AGENT_INPUT);
+    binary_parts::translate(&mut json, shape, diagnostics);
+    nulls::remove_retired(&mut json, shape, diagnostics);
+    if let Json::Object(input) = &mut json
+        && input.get("state").is_some_and(Json::is_null)
+    {
+        input.remove("state");
+        diagnostics.warn(WarningKind::NullOptional, "/state");
+    }
+    RunAgentInput::from_open(json, limits, diagnostics)?
+        .ok_or_else(|| Error::invalid("a run's input", "only unknown material"))
+}

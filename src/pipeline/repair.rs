@@ -1,0 +1,78 @@
+use super::{Middleware, Next, nulls};
+use crate::codec::Item;
+use crate::report::Path;
+use crate::schema::{Shape, shapes, visit_records};
+use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
+
+/// Middleware that mends a common fault of producers, with a warning. A strict consumer rejects
+/// each of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Repair {
+    /// Reads `thread_id` as `threadId`, and so for every key of the protocol. Keys in state,
+    /// metadata and other open data stay as they are.
+    SnakeCaseKeys,
+    /// Reads a null in any optional member as absent.
+    NullOptionals,
+    /// Drops `[DONE]`.
+    Done,
+}
+
+impl Repair {
+    /// Every repair, in the order in which to apply them.
+    pub const ALL: &[Self] = &[Self::SnakeCaseKeys, Self::NullOptionals, Self::Done];
+
+    /// Mends the item in place, and says whether it goes on.
+    #[inline]
+    pub(super) fn keeps(self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> bool {
+        let shape = Shape::Union(&shapes::EVENT);
+        match (self, item) {
+            (Self::SnakeCaseKeys, Item::Open(json)) => rename_keys(json, shape, diagnostics),
+            (Self::NullOptionals, Item::Open(json)) => nulls::remove_all(json, shape, diagnostics),
+            (Self::Done, Item::Done) => {
+                diagnostics.warn(WarningKind::Done, "");
+                return false;
+            }
+            _ => {}
+        }
+        true
+    }
+}
+
+impl Middleware for Repair {
+    fn process(
+        &mut self,
+        mut item: Item<'_>,
+        diagnostics: &mut Diagnostics,
+        next: &mut Next<'_>,
+    ) -> Result<(), Error> {
+        match self.keeps(&mut item, diagnostics) {
+            true => next(item, diagnostics),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Where both forms are present the protocol's own wins, and enforcement strips the other.
+fn rename_keys(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {
+    visit_records(json, shape, &Path::Root, &mut |record, object, path| {
+        for member in record.members {
+            let snake_case = snake_case(member.name);
+            if !object.contains_key(member.name)
+                && let Some(value) = object.remove(&snake_case)
+            {
+                object.insert(member.name, value);
+                let kind = WarningKind::SnakeCaseKey(Excerpt::new(&snake_case));
+                diagnostics.warn(kind, path.key(&snake_case));
+            }
+        }
+    });
+}
+
+fn snake_case(camel_case: &str) -> String {
+    let letters = camel_case.chars().flat_map(|letter| {
+        let gap = letter.is_ascii_uppercase().then_some('_');
+        gap.into_iter().chain([letter.to_ascii_lowercase()])
+    });
+    letters.collect()
+}

@@ -1,0 +1,221 @@
+use std::fmt;
+
+use super::{Compatibility, Ending, Middleware, Next, Repair, Verifier, version};
+use crate::codec::Item;
+use crate::{Diagnostics, Error, Event, Limits};
+
+/// The stages that a consumer runs on every item, in the protocol's order: the compatibility
+/// boundary, middleware, enforcement, chunk expansion and verification.
+///
+/// Call [`push`](Self::push) with each item that a reader gives, then [`finish`](Self::finish).
+/// An error rejects the stream: the events before it stand, and no more should be pushed. See the
+/// [module](super) for an example.
+#[derive(Default)]
+pub struct Pipeline {
+    compatibility: Compatibility,
+    middleware: Vec<Box<dyn Middleware>>,
+    judge: Judge,
+}
+
+/// The stages after middleware.
+#[derive(Debug, Default)]
+struct Judge {
+    verifier: Verifier,
+    limits: Limits,
+}
+
+impl Pipeline {
+    /// A strict pipeline at the start of a stream.
+    pub fn new(limits: Limits) -> Self {
+        let verifier = Verifier::new(limits);
+        Self {
+            judge: Judge { verifier, limits },
+            ..Self::default()
+        }
+    }
+
+    /// Adds middleware, after any that is there.
+    #[must_use]
+    pub fn with_middleware(mut self, middleware: impl Middleware + 'static) -> Self {
+        self.middleware.push(Box::new(middleware));
+        self
+    }
+
+    /// Adds every [`Repair`] as middleware.
+    #[must_use]
+    pub fn with_repairs(self) -> Self {
+        Repair::ALL
+            .iter()
+            .copied()
+            .fold(self, Self::with_middleware)
+    }
+
+    /// Takes the next item, and calls `deliver` with each event that the application should see:
+    /// none, one or several. An event that continues an open item costs no allocation.
+    #[inline]
+    pub fn push(
+        &mut self,
+        mut item: Item<'_>,
+        diagnostics: &mut Diagnostics,
+        mut deliver: impl FnMut(Event<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.compatibility.translate(&mut item, diagnostics);
+        let result = match &mut self.middleware[..] {
+            [] => self.judge.expand(item, diagnostics, &mut deliver),
+            chain => run(chain, item, diagnostics, &mut |item, diagnostics| {
+                self.judge.expand(item, diagnostics, &mut deliver)
+            }),
+        };
+        result.map_err(|error| locate(error, diagnostics))
+    }
+
+    /// Ends the stream: delivers what middleware held back, and says how the last run ended. If a
+    /// run is open, or none began, the error [is truncation](Error::is_truncated).
+    pub fn finish(
+        &mut self,
+        diagnostics: &mut Diagnostics,
+        mut deliver: impl FnMut(Event<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<Ending, Error> {
+        flush(
+            &mut self.middleware,
+            diagnostics,
+            &mut |item, diagnostics| self.judge.expand(item, diagnostics, &mut deliver),
+        )?;
+        self.judge.verifier.finish()
+    }
+
+    /// In place of [`push`](Self::push), for a proxy: passes on each item as middleware left it,
+    /// once a copy has been enforced and verified. So chunks stay chunks and unknown material
+    /// survives, though the warnings say what a consumer would strip.
+    pub fn relay(
+        &mut self,
+        mut item: Item<'_>,
+        diagnostics: &mut Diagnostics,
+        mut forward: impl FnMut(Item<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.compatibility.translate(&mut item, diagnostics);
+        run(
+            &mut self.middleware,
+            item,
+            diagnostics,
+            &mut |item, diagnostics| {
+                self.judge.verify(&item, diagnostics)?;
+                forward(item, diagnostics)
+            },
+        )
+        .map_err(|error| locate(error, diagnostics))
+    }
+
+    /// In place of [`finish`](Self::finish), after [`relay`](Self::relay).
+    pub fn finish_relay(
+        &mut self,
+        diagnostics: &mut Diagnostics,
+        mut forward: impl FnMut(Item<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<Ending, Error> {
+        flush(
+            &mut self.middleware,
+            diagnostics,
+            &mut |item, diagnostics| {
+                self.judge.verify(&item, diagnostics)?;
+                forward(item, diagnostics)
+            },
+        )?;
+        self.judge.verifier.finish()
+    }
+
+    /// The last stage, which knows what is open.
+    pub fn verifier(&self) -> &Verifier {
+        &self.judge.verifier
+    }
+}
+
+impl Judge {
+    #[inline]
+    fn expand(
+        &mut self,
+        item: Item<'_>,
+        diagnostics: &mut Diagnostics,
+        deliver: &mut impl FnMut(Event<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let event = match item {
+            Item::Event(event) => event,
+            other => match other.enforce(&self.limits, diagnostics)? {
+                Some(event) => event,
+                None => return Ok(()),
+            },
+        };
+        self.meet(&event, diagnostics);
+        self.verifier
+            .expand(event, |event| deliver(event, diagnostics))
+    }
+
+    fn verify(&mut self, item: &Item<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
+        let copy;
+        let event = match item {
+            Item::Event(event) => event,
+            other => {
+                copy = other.clone().enforce(&self.limits, diagnostics)?;
+                let Some(event) = &copy else { return Ok(()) };
+                event
+            }
+        };
+        self.meet(event, diagnostics);
+        self.verifier.verify(event)
+    }
+
+    #[inline]
+    fn meet(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) {
+        if let Event::RunStarted(run) = event {
+            version::compare(run.protocol_version.as_deref(), diagnostics);
+        }
+        self.verifier.number_next(diagnostics.position());
+    }
+}
+
+fn run(
+    chain: &mut [Box<dyn Middleware>],
+    item: Item<'_>,
+    diagnostics: &mut Diagnostics,
+    last: &mut Next<'_>,
+) -> Result<(), Error> {
+    match chain {
+        [] => last(item, diagnostics),
+        [only] => only.process(item, diagnostics, last),
+        [first, rest @ ..] => first.process(item, diagnostics, &mut |item, diagnostics| {
+            run(rest, item, diagnostics, last)
+        }),
+    }
+}
+
+fn flush(
+    mut chain: &mut [Box<dyn Middleware>],
+    diagnostics: &mut Diagnostics,
+    last: &mut Next<'_>,
+) -> Result<(), Error> {
+    while let [first, rest @ ..] = chain {
+        first.finish(diagnostics, &mut |item, diagnostics| {
+            run(rest, item, diagnostics, last)
+        })?;
+        chain = rest;
+    }
+    Ok(())
+}
+
+/// Gives an error the reader's position, unless it has a place of its own.
+#[cold]
+fn locate(error: Error, diagnostics: &Diagnostics) -> Error {
+    let (own, current) = (error.position(), diagnostics.position());
+    match own.line().or(own.byte()).is_none() && current.event().is_some() {
+        true => error.at(current),
+        false => error,
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipeline")
+            .field("middleware", &self.middleware.len())
+            .field("verifier", &self.judge.verifier)
+            .finish_non_exhaustive()
+    }
+}

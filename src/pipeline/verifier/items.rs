@@ -1,0 +1,438 @@
+//! What is opened and closed inside a run, and who owns it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::register::{ENTRY_OVERHEAD, Entry, Owner, Register, Stamp, check_owner, wrong_owner};
+use crate::EntityKind::{
+    Activity, Message, ReasoningMessage, ReasoningSpan, Step, Subagent, ToolCall,
+};
+use crate::event::{
+    self, ReasoningEncryptedValueSubtype, SubagentErrorEvent, SubagentStartedEvent,
+    ToolCallStartEvent,
+};
+use crate::{Entity, EntityKind, Error, Event, Excerpt, Limit, Limits, Violation};
+
+/// The kinds that have a register, in the order of their discriminants.
+const REGISTERED: [EntityKind; 6] = [
+    Message,
+    ToolCall,
+    ReasoningMessage,
+    ReasoningSpan,
+    Activity,
+    Subagent,
+];
+
+/// Each rule checks all that it has to before it changes anything.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Items {
+    registers: [Register; REGISTERED.len()],
+    /// The open steps, by name and owner.
+    steps: BTreeMap<(Box<str>, Owner), Stamp>,
+    retained_by_steps: usize,
+    limits: Limits,
+}
+
+/// Something that is open.
+struct Open<'i> {
+    kind: EntityKind,
+    id: &'i str,
+    owner: Option<&'i str>,
+    since: Stamp,
+}
+
+impl Items {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn accept(&mut self, event: &Event<'_>, stamp: Stamp) -> Result<(), Error> {
+        let (kind, id, tag) = match event {
+            Event::TextMessageContent(it) => (Message, &it.message_id, &it.subagent_run_id),
+            Event::ToolCallArgs(it) => (ToolCall, &it.tool_call_id, &it.subagent_run_id),
+            Event::ReasoningMessageContent(it) => {
+                (ReasoningMessage, &it.message_id, &it.subagent_run_id)
+            }
+            _ => return self.accept_structure(event, stamp),
+        };
+        self.continued(kind, id, tag.as_deref()).map(drop)
+    }
+
+    pub fn close(&mut self, kind: EntityKind, id: &str, stamp: Stamp) {
+        self.of_mut(kind).close(id, stamp);
+    }
+
+    pub fn undo_close(&mut self, kind: EntityKind, id: &str) {
+        self.of_mut(kind).open(id, None);
+    }
+
+    pub fn closing_events(&self) -> Vec<Event<'static>> {
+        let mut open: Vec<_> = self.open().filter(|it| !it.since.is_chunk()).collect();
+        open.sort_by_key(|it| (it.kind == Subagent, Reverse(it.since.number)));
+        let ends = open.iter().map(|it| end_event(it.kind, it.id, it.owner));
+        ends.map(Event::into_owned).collect()
+    }
+
+    fn accept_structure(&mut self, event: &Event<'_>, stamp: Stamp) -> Result<(), Error> {
+        let tag = event.subagent_run_id();
+        match event {
+            Event::TextMessageStart(it) => self.start(Message, &it.message_id, tag, stamp),
+            Event::TextMessageEnd(it) => self.end(Message, &it.message_id, tag, stamp),
+            Event::ToolCallStart(it) => self.start_call(it, stamp),
+            Event::ToolCallEnd(it) => self.end(ToolCall, &it.tool_call_id, tag, stamp),
+            Event::ToolCallResult(it) => self.assign(Message, &it.message_id, tag),
+            Event::ReasoningStart(it) => self.start(ReasoningSpan, &it.message_id, tag, stamp),
+            Event::ReasoningEnd(it) => self.end(ReasoningSpan, &it.message_id, tag, stamp),
+            Event::ReasoningMessageStart(it) => {
+                self.start(ReasoningMessage, &it.message_id, tag, stamp)
+            }
+            Event::ReasoningMessageEnd(it) => {
+                self.end(ReasoningMessage, &it.message_id, tag, stamp)
+            }
+            Event::ReasoningEncryptedValue(it) => {
+                let kind = match it.subtype {
+                    ReasoningEncryptedValueSubtype::ToolCall => ToolCall,
+                    _ if self.owner(Message, &it.entity_id).is_some() => Message,
+                    _ => ReasoningMessage,
+                };
+                self.check_tag(kind, &it.entity_id, tag)
+            }
+            Event::ActivitySnapshot(it) => match self.owner(Activity, &it.message_id) {
+                Some(_) if it.replace == Some(false) => Ok(()),
+                _ => self.assign(Activity, &it.message_id, tag),
+            },
+            Event::ActivityDelta(it) => self.check_tag(Activity, &it.message_id, tag),
+            Event::StepStarted(it) => self.start_step(&it.step_name, tag, stamp),
+            Event::StepFinished(it) => self.end_step(&it.step_name, tag),
+            Event::SubagentStarted(it) => self.start_subagent(it, stamp),
+            Event::SubagentFinished(it) => self.end(Subagent, &it.subagent_run_id, None, stamp),
+            Event::SubagentError(it) => self.end(Subagent, &it.subagent_run_id, None, stamp),
+            Event::MessagesSnapshot(it) => {
+                self.admit_bytes()?;
+                self.take_owners(&it.messages);
+                Ok(())
+            }
+            Event::RunStarted(it) => {
+                *self = Self::new(self.limits);
+                self.take_owners(it.input.as_ref().map_or(&[], |input| &input.messages));
+                Ok(())
+            }
+            Event::RunFinished(_) => self.check_all_closed(),
+            Event::RunError(_) => {
+                *self = Self::new(self.limits);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn start(
+        &mut self,
+        kind: EntityKind,
+        id: &str,
+        tag: Option<&str>,
+        stamp: Stamp,
+    ) -> Result<(), Error> {
+        self.start_owned(kind, id, tag.map(Into::into), stamp)
+    }
+
+    /// An id that the run has used before keeps its owner.
+    fn start_owned(
+        &mut self,
+        kind: EntityKind,
+        id: &str,
+        owner: Owner,
+        stamp: Stamp,
+    ) -> Result<(), Error> {
+        if let Some(entry) = self.of(kind).open.get(id) {
+            return Err(already_open(kind, id, entry.opened, stamp));
+        }
+        self.check_tag(kind, id, owner.as_deref())?;
+        self.admit_item()?;
+        let owner = self.owner(kind, id).cloned().unwrap_or(owner);
+        self.of_mut(kind).set_owner(id, owner);
+        self.of_mut(kind).open(id, Some(stamp));
+        Ok(())
+    }
+
+    /// A call belongs to whoever owns its parent message.
+    fn start_call(&mut self, call: &ToolCallStartEvent<'_>, stamp: Stamp) -> Result<(), Error> {
+        let (id, tag) = (&call.tool_call_id, call.subagent_run_id.as_deref());
+        let parent = call.parent_message_id.as_deref();
+        let Some((parent, inherited)) = parent.and_then(|id| Some((id, self.owner(Message, id)?)))
+        else {
+            return self.start(ToolCall, id, tag, stamp);
+        };
+        check_owner(Message, parent, inherited.as_deref(), tag)?;
+        match self.owner(ToolCall, id) {
+            Some(owner) if owner != inherited => {
+                let error = wrong_owner(ToolCall, id, owner.as_deref(), inherited.as_deref());
+                Err(error.with_path("/parentMessageId"))
+            }
+            _ => self.start_owned(ToolCall, id, inherited.clone(), stamp),
+        }
+    }
+
+    fn start_subagent(
+        &mut self,
+        event: &SubagentStartedEvent<'_>,
+        stamp: Stamp,
+    ) -> Result<(), Error> {
+        let (id, started) = (&event.subagent_run_id, self.of(Subagent));
+        if started.get(id).is_some() {
+            let error = Error::from(Violation::SubagentRestarted(Excerpt::new(id)));
+            let hint = "each invocation needs its own id".to_owned();
+            return Err(error.with_path("/subagentRunId").with_hint(hint));
+        }
+        match &event.parent_subagent_run_id {
+            Some(parent) if started.get(parent).is_none() => {
+                let error = Error::from(Violation::UnknownParent(Excerpt::new(parent)));
+                Err(error.with_path("/parentSubagentRunId"))
+            }
+            _ => self.start(Subagent, id, None, stamp),
+        }
+    }
+
+    #[inline]
+    fn continued(&self, kind: EntityKind, id: &str, tag: Option<&str>) -> Result<&Entry, Error> {
+        let entry = self
+            .of(kind)
+            .open
+            .get(id)
+            .ok_or_else(|| self.not_open(kind, id))?;
+        check_owner(kind, id, entry.owner.as_deref(), tag).map(|()| entry)
+    }
+
+    fn end(
+        &mut self,
+        kind: EntityKind,
+        id: &str,
+        tag: Option<&str>,
+        stamp: Stamp,
+    ) -> Result<(), Error> {
+        let entry = self.continued(kind, id, tag)?;
+        if entry.is_chunked() {
+            return Err(mixed_forms(kind, id, entry.opened));
+        }
+        self.close(kind, id, stamp);
+        Ok(())
+    }
+
+    fn start_step(&mut self, name: &str, tag: Option<&str>, stamp: Stamp) -> Result<(), Error> {
+        let key = (name.into(), tag.map(Into::into));
+        if let Some(&opened) = self.steps.get(&key) {
+            return Err(already_open(Step, name, Some(opened), stamp));
+        }
+        self.admit_item()?;
+        self.retained_by_steps += step_weight(name, tag);
+        self.steps.insert(key, stamp);
+        Ok(())
+    }
+
+    fn end_step(&mut self, name: &str, tag: Option<&str>) -> Result<(), Error> {
+        if self
+            .steps
+            .remove(&(name.into(), tag.map(Into::into)))
+            .is_some()
+        {
+            self.retained_by_steps -= step_weight(name, tag);
+            return Ok(());
+        }
+        Err(match self.steps.range((name.into(), None)..).next() {
+            Some(((open, owner), _)) if **open == *name => {
+                wrong_owner(Step, name, owner.as_deref(), tag)
+            }
+            _ => about(Violation::NotOpen, Step, name)
+                .with_hint("send STEP_STARTED first".to_owned()),
+        })
+    }
+
+    /// Notes the owner of something that arrives whole.
+    fn assign(&mut self, kind: EntityKind, id: &str, tag: Option<&str>) -> Result<(), Error> {
+        self.admit_bytes()?;
+        self.of_mut(kind).set_owner(id, tag.map(Into::into));
+        Ok(())
+    }
+
+    fn take_owners(&mut self, messages: &[event::Message<'_>]) {
+        for message in messages {
+            let (id, owner): (_, Owner) = (message.id(), message.subagent_run_id().map(Into::into));
+            let kind = match message {
+                event::Message::Activity(_) => Activity,
+                event::Message::Reasoning(_) => ReasoningMessage,
+                _ => Message,
+            };
+            if kind == ReasoningMessage && self.of(ReasoningSpan).get(id).is_some() {
+                self.of_mut(ReasoningSpan).set_owner(id, owner.clone());
+            }
+            if let event::Message::Assistant(it) = message {
+                for call in it.tool_calls.iter().flatten() {
+                    self.of_mut(ToolCall).set_owner(&call.id, owner.clone());
+                }
+            }
+            self.of_mut(kind).set_owner(id, owner);
+        }
+    }
+
+    /// A reasoning span and a reasoning message with one id share their owner.
+    fn owner(&self, kind: EntityKind, id: &str) -> Option<&Owner> {
+        let entry = self.of(kind).get(id).or_else(|| match kind {
+            ReasoningMessage => self.of(ReasoningSpan).get(id),
+            ReasoningSpan => self.of(ReasoningMessage).get(id),
+            _ => None,
+        });
+        entry.map(|entry| &entry.owner)
+    }
+
+    fn check_tag(&self, kind: EntityKind, id: &str, tag: Option<&str>) -> Result<(), Error> {
+        let owner = self.owner(kind, id);
+        owner.map_or(Ok(()), |owner| check_owner(kind, id, owner.as_deref(), tag))
+    }
+
+    fn check_all_closed(&self) -> Result<(), Error> {
+        let Some(oldest) = self.open().min_by_key(|it| it.since.number) else {
+            return Ok(());
+        };
+        let end = end_event(oldest.kind, "", None).tag();
+        let mut hint = match oldest.kind {
+            Subagent => format!(
+                "{} opened it, so send SUBAGENT_FINISHED or {end} first",
+                oldest.since
+            ),
+            _ => format!("{} opened it, so send {end} first", oldest.since),
+        };
+        if self.open_count() > 1 {
+            hint += &format!(" ({} more open)", self.open_count() - 1);
+        }
+        Err(Error::from(Violation::StillOpen(Entity::new(oldest.kind, oldest.id))).with_hint(hint))
+    }
+
+    #[cold]
+    fn not_open(&self, kind: EntityKind, id: &str) -> Error {
+        let entry = self.of(kind).get(id);
+        let other_kind = self.open().find(|it| it.id == id && it.kind != Step);
+        let hint = match (entry.and_then(|entry| entry.closed), other_kind) {
+            _ if entry.is_some_and(Entry::is_chunked) => {
+                return mixed_forms(kind, id, entry.and_then(|entry| entry.opened));
+            }
+            (Some(closed), _) => format!("{closed} closed it"),
+            (None, Some(other)) => {
+                format!("only a {} of that id is, since {}", other.kind, other.since)
+            }
+            (None, None) => format!("no {} in this run has that id", start_name(kind)),
+        };
+        about(Violation::NotOpen, kind, id).with_hint(hint)
+    }
+
+    fn open(&self) -> impl Iterator<Item = Open<'_>> {
+        let registered = REGISTERED.into_iter().flat_map(move |kind| {
+            self.of(kind).open.iter().filter_map(move |(id, entry)| {
+                Some(Open {
+                    kind,
+                    id,
+                    owner: entry.owner.as_deref(),
+                    since: entry.opened?,
+                })
+            })
+        });
+        registered.chain(self.steps.iter().map(|((id, owner), &since)| Open {
+            kind: Step,
+            id,
+            owner: owner.as_deref(),
+            since,
+        }))
+    }
+
+    fn open_count(&self) -> usize {
+        self.steps.len() + self.registers.iter().map(|it| it.open.len()).sum::<usize>()
+    }
+
+    fn admit_item(&self) -> Result<(), Error> {
+        self.limits.admit(Limit::OpenItems, self.open_count() + 1)?;
+        self.admit_bytes()
+    }
+
+    /// Judges what is kept already, so the limit can be passed by the ids of one event.
+    fn admit_bytes(&self) -> Result<(), Error> {
+        let registered: usize = self.registers.iter().map(|it| it.retained).sum();
+        self.limits
+            .admit(Limit::RetainedBytes, registered + self.retained_by_steps)
+    }
+
+    #[inline]
+    fn of(&self, kind: EntityKind) -> &Register {
+        &self.registers[kind as usize]
+    }
+
+    fn of_mut(&mut self, kind: EntityKind) -> &mut Register {
+        &mut self.registers[kind as usize]
+    }
+}
+
+/// The event that ends an open item before its time.
+pub(in crate::pipeline) fn end_event<'e>(
+    kind: EntityKind,
+    id: &'e str,
+    owner: Option<&'e str>,
+) -> Event<'e> {
+    let end = match kind {
+        Message | Activity => Event::text_message_end(id),
+        ToolCall => Event::tool_call_end(id),
+        ReasoningMessage => Event::reasoning_message_end(id),
+        ReasoningSpan => Event::reasoning_end(id),
+        Step => Event::step_finished(id),
+        Subagent => SubagentErrorEvent::new(id, "The run was stopped.")
+            .with_code("cancelled")
+            .into(),
+    };
+    end.attributed_to(owner)
+}
+
+impl<'a> Event<'a> {
+    pub(in crate::pipeline) fn attributed_to(mut self, owner: Option<&'a str>) -> Self {
+        if let Some(tag) = self.subagent_run_id_mut() {
+            *tag = owner.map(Into::into);
+        }
+        self
+    }
+}
+
+fn start_name(kind: EntityKind) -> &'static str {
+    match kind {
+        Message => "TEXT_MESSAGE_START",
+        ToolCall => "TOOL_CALL_START",
+        ReasoningMessage => "REASONING_MESSAGE_START",
+        ReasoningSpan => "REASONING_START",
+        Activity => "ACTIVITY_SNAPSHOT",
+        Subagent => "SUBAGENT_STARTED",
+        Step => "STEP_STARTED",
+    }
+}
+
+fn step_weight(name: &str, tag: Option<&str>) -> usize {
+    ENTRY_OVERHEAD + name.len() + tag.map_or(0, str::len)
+}
+
+fn about(violation: fn(Entity) -> Violation, kind: EntityKind, id: &str) -> Error {
+    Error::from(violation(Entity::new(kind, id))).with_path(format!("/{}", kind.id_member()))
+}
+
+fn already_open(kind: EntityKind, id: &str, opened: Option<Stamp>, now: Stamp) -> Error {
+    match now.is_chunk() || opened.is_some_and(Stamp::is_chunk) {
+        true => mixed_forms(kind, id, opened),
+        false => about(Violation::AlreadyOpen, kind, id)
+            .with_hint(opened.map(|opened| format!("{opened} opened it"))),
+    }
+}
+
+fn mixed_forms(kind: EntityKind, id: &str, opened: Option<Stamp>) -> Error {
+    let hint = opened.map(|opened| match opened.is_chunk() {
+        true => format!("{opened} opened it, so go on with chunks and send no end"),
+        false => format!("{opened} opened it, so go on with explicit events"),
+    });
+    about(Violation::MixedForms, kind, id).with_hint(hint)
+}

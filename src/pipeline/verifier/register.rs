@@ -1,0 +1,129 @@
+//! The ids of one kind that a run has used, with their owners.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use crate::event::EventType;
+use crate::{Entity, EntityKind, Error, Excerpt, Violation};
+
+/// A subagent's id, or `None` for the parent agent.
+pub(super) type Owner = Option<Arc<str>>;
+
+/// An entry, its two allocations and its share of a map that is half empty.
+pub(super) const ENTRY_OVERHEAD: usize = 224;
+
+/// Names an earlier event in an error.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stamp {
+    pub number: u64,
+    pub kind: EventType,
+}
+
+impl Stamp {
+    pub fn is_chunk(self) -> bool {
+        use EventType::{ReasoningMessageChunk, TextMessageChunk, ToolCallChunk};
+        matches!(
+            self.kind,
+            TextMessageChunk | ToolCallChunk | ReasoningMessageChunk
+        )
+    }
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "event {} ({})", self.number, self.kind)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Entry {
+    pub owner: Owner,
+    /// `None` if it was not streamed, but came whole or in a snapshot.
+    pub opened: Option<Stamp>,
+    pub closed: Option<Stamp>,
+}
+
+impl Entry {
+    pub fn is_chunked(&self) -> bool {
+        self.opened.is_some_and(Stamp::is_chunk)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Register {
+    /// Few are open at once, and then a B-tree finds one sooner than its id could be hashed.
+    pub open: BTreeMap<Arc<str>, Entry>,
+    rest: HashMap<Arc<str>, Entry>,
+    pub retained: usize,
+}
+
+impl Register {
+    pub fn get(&self, id: &str) -> Option<&Entry> {
+        self.open.get(id).or_else(|| self.rest.get(id))
+    }
+
+    pub fn set_owner(&mut self, id: &str, owner: Owner) {
+        self.retained += owner.as_deref().map_or(0, str::len);
+        match self.open.get_mut(id).or_else(|| self.rest.get_mut(id)) {
+            Some(entry) => {
+                let former = std::mem::replace(&mut entry.owner, owner);
+                self.retained -= former.as_deref().map_or(0, str::len);
+            }
+            None => {
+                self.retained += ENTRY_OVERHEAD + id.len();
+                self.rest.insert(
+                    id.into(),
+                    Entry {
+                        owner,
+                        ..Entry::default()
+                    },
+                );
+            }
+        }
+    }
+
+    /// Opens an id that has an owner. With no `stamp`, it is open as it was before.
+    pub fn open(&mut self, id: &str, stamp: Option<Stamp>) {
+        if let Some((id, mut entry)) = self.rest.remove_entry(id) {
+            entry.opened = stamp.or(entry.opened);
+            self.open.insert(id, entry);
+        }
+    }
+
+    pub fn close(&mut self, id: &str, stamp: Stamp) {
+        if let Some((id, mut entry)) = self.open.remove_entry(id) {
+            entry.closed = Some(stamp);
+            self.rest.insert(id, entry);
+        }
+    }
+}
+
+/// An event with no tag passes for any owner.
+#[inline]
+pub(in crate::pipeline) fn check_owner(
+    kind: EntityKind,
+    id: &str,
+    owner: Option<&str>,
+    tag: Option<&str>,
+) -> Result<(), Error> {
+    match tag.is_none() || tag == owner {
+        true => Ok(()),
+        false => Err(wrong_owner(kind, id, owner, tag)),
+    }
+}
+
+#[cold]
+pub(super) fn wrong_owner(
+    kind: EntityKind,
+    id: &str,
+    owner: Option<&str>,
+    claimed: Option<&str>,
+) -> Error {
+    let violation = Violation::WrongOwner {
+        entity: Entity::new(kind, id),
+        owner: owner.map(Excerpt::new),
+        claimed: claimed.map(Excerpt::new),
+    };
+    Error::from(violation).with_path("/subagentRunId")
+}
