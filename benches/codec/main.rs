@@ -8,6 +8,7 @@ mod kit;
 use std::path::Path;
 use std::time::Duration;
 
+use agui_wire::workloads;
 use criterion::{Criterion, SamplingMode, Throughput};
 
 use kit::stock::pb;

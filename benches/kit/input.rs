@@ -3,9 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use agui_wire::workloads::{Digest, Workload};
-
 use super::ours;
+use crate::workloads::{Digest, Workload};
 
 /// A trace from before AG-UI 1.0 has this in its name. It would time repairs that no peer makes.
 const PRE_1_0: &str = "0110";

@@ -6,6 +6,9 @@ mod kit;
 mod peers;
 mod tables;
 mod timing;
+// The library has these only with its `cli` feature, which would build a whole HTTP stack.
+#[path = "../../../src/workloads/mod.rs"]
+mod workloads;
 
 use std::path::Path;
 use std::process::ExitCode;
