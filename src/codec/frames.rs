@@ -73,7 +73,7 @@ impl FrameReader {
         self.start += HEADER + message.len();
         self.frames += 1;
         diagnostics.set_position(position);
-        match protobuf::decode_tuned(message, limits, &mut self.prints) {
+        match protobuf::decode_tuned(message, limits, Some(&mut self.prints)) {
             Some(event) => Ok(Some(Item::Event(event))),
             None => {
                 match protobuf::decode_general(message, offset + HEADER as u64, limits, diagnostics)

@@ -26,7 +26,7 @@ impl<'a> Item<'a> {
         if message.len() > limits.max_event_size() {
             return Err(Error::limit(Limit::EventSize, limits).at(diagnostics.position()));
         }
-        match protobuf::decode_tuned(message, limits, &mut Vec::new()) {
+        match protobuf::decode_tuned(message, limits, None) {
             Some(event) => Ok(Self::Event(event)),
             None => Self::decode_general(message, limits, diagnostics),
         }

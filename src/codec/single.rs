@@ -14,7 +14,7 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn decode(message: &'a [u8]) -> Result<Self, Error> {
         if message.len() <= Limits::DEFAULT.max_event_size()
-            && let Some(event) = protobuf::decode_tuned(message, &Limits::DEFAULT, &mut Vec::new())
+            && let Some(event) = protobuf::decode_tuned(message, &Limits::DEFAULT, None)
         {
             return Ok(event);
         }

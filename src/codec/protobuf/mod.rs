@@ -69,7 +69,7 @@ pub(super) fn lost_member(event: &Event<'_>) -> Option<Excerpt> {
 pub(super) fn decode_tuned<'a>(
     message: &'a [u8],
     limits: &Limits,
-    prints: &mut Prints,
+    prints: Option<&mut Prints>,
 ) -> Option<Event<'a>> {
     let mut cursor = Cursor::new(message, Checker::new(limits, prints));
     let event = Event::take_fields(&mut cursor)?;

@@ -35,9 +35,10 @@ impl TextBuffer {
         while !self.partial.is_empty()
             && let Some(byte) = bytes.split_off_first()
         {
-            let mut character = std::mem::take(&mut self.partial);
-            character.push(*byte);
-            self.validate(&character);
+            let (mut character, len) = ([*byte; 4], self.partial.len());
+            character[..len].copy_from_slice(&self.partial);
+            self.partial.clear();
+            self.validate(&character[..=len]);
         }
         self.validate(bytes);
     }

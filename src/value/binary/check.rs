@@ -1,22 +1,31 @@
 //! Tells whether bytes are a canonical value, so that they can be kept as they are.
 
+use std::cell::RefCell;
+
 use super::{
     ARRAY, BOOL, ENTRY_KEY, ENTRY_VALUE, ITEM, KeyOrder, NULL, NUMBER, OBJECT, Prints, STRING,
 };
 use crate::limits::{Budget, Limits};
 use crate::varint;
 
+thread_local! {
+    /// Scratch space for an event that is read alone, with no reader to lend it some.
+    static SPARE_PRINTS: RefCell<Prints> = const { RefCell::new(Vec::new()) };
+}
+
+/// The most that a thread keeps between events.
+const RETAINED_PRINTS: usize = 1024;
+
 /// Each method gives `None` for bytes that are malformed, not canonical or over a limit.
 pub(crate) struct Checker<'p> {
     pub(crate) budget: Budget,
     max_depth: usize,
-    prints: &'p mut Prints,
+    prints: Option<&'p mut Prints>,
 }
 
 impl<'p> Checker<'p> {
     #[inline(always)]
-    pub(crate) fn new(limits: &Limits, prints: &'p mut Prints) -> Self {
-        prints.clear();
+    pub(crate) fn new(limits: &Limits, prints: Option<&'p mut Prints>) -> Self {
         Self {
             budget: Budget::new(limits.max_elements()),
             max_depth: limits.max_depth(),
@@ -25,14 +34,47 @@ impl<'p> Checker<'p> {
     }
 
     pub(crate) fn value(&mut self, bytes: &[u8]) -> Option<()> {
-        self.nested(bytes, self.max_depth)
+        self.walk(|walk, levels| walk.nested(bytes, levels))
     }
 
     pub(crate) fn map(&mut self, bytes: &[u8]) -> Option<()> {
         self.budget.value()?;
-        self.object(bytes, self.max_depth.checked_sub(1)?)
+        self.walk(|walk, levels| walk.object(bytes, levels.checked_sub(1)?))
     }
 
+    #[inline(always)]
+    fn walk(&mut self, check: impl FnOnce(&mut Walk<'_>, usize) -> Option<()>) -> Option<()> {
+        let (budget, levels) = (&mut self.budget, self.max_depth);
+        let check = |prints: &mut Prints| {
+            prints.clear();
+            check(&mut Walk { budget, prints }, levels)
+        };
+        match &mut self.prints {
+            Some(prints) => check(prints),
+            None => with_spare_prints(check),
+        }
+    }
+}
+
+/// Declines while the thread is being torn down.
+fn with_spare_prints(check: impl FnOnce(&mut Prints) -> Option<()>) -> Option<()> {
+    let checked = SPARE_PRINTS.try_with(|prints| {
+        let mut prints = prints.borrow_mut();
+        let checked = check(&mut prints);
+        prints.clear();
+        prints.shrink_to(RETAINED_PRINTS);
+        checked
+    });
+    checked.ok()?
+}
+
+/// The check of one value.
+struct Walk<'w> {
+    budget: &'w mut Budget,
+    prints: &'w mut Prints,
+}
+
+impl Walk<'_> {
     #[inline(always)]
     fn nested(&mut self, bytes: &[u8], levels: usize) -> Option<()> {
         self.budget.value()?;
