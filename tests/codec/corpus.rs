@@ -1,0 +1,122 @@
+//! The corpus, byte for byte.
+
+use agui_wire::codec::{Format, Item};
+use agui_wire::{Diagnostics, Event, Limits, pb};
+use prost::Message as _;
+
+use crate::support::cases::{EncodeCase, by_value, decode_cases, encode_cases, unhex};
+use crate::support::stream::{convert, encode, frame};
+
+#[test]
+fn json_encodes_to_the_official_bytes() {
+    encode_cases().iter().for_each(assert_encodes);
+}
+
+#[test]
+fn official_bytes_decode_to_the_official_json() {
+    encode_cases().iter().for_each(assert_decodes);
+}
+
+#[test]
+fn prost_messages_read_and_write_the_official_bytes() {
+    encode_cases().iter().for_each(assert_crosses_pb);
+}
+
+#[test]
+fn events_survive_json_and_serde() {
+    for EncodeCase { name, json, .. } in encode_cases() {
+        let event = encode(&json).unwrap().events.remove(0);
+        assert_eq!(
+            Event::from_json(&event.to_json()).as_ref(),
+            Ok(&event),
+            "{name}"
+        );
+        let text = serde_json::to_string(&event).unwrap();
+        assert_eq!(by_value(&text), by_value(&event.to_json()), "{name}");
+        assert_eq!(
+            serde_json::from_str::<Event>(&text).unwrap(),
+            event,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn frames_get_an_allowed_verdict_in_both_lanes() {
+    let limits = Limits::default();
+    for case in decode_cases() {
+        let (name, bytes) = (&case.name, unhex(&case.hex));
+        for item in [
+            Item::decode(&bytes, &limits, &mut Diagnostics::new()),
+            Item::decode_general(&bytes, &limits, &mut Diagnostics::new()),
+        ] {
+            let (verdict, json) = match &item {
+                Ok(Item::Event(event)) => ("event", Some(event.to_json())),
+                Ok(Item::Open(json)) => ("event", Some(json.to_string())),
+                Ok(Item::UnknownFrame(_)) => ("unknown", None),
+                Ok(other) => panic!("{name}: {other:?}"),
+                Err(error) if error.is_truncated() => {
+                    panic!("{name}: the frame is whole, but {error}")
+                }
+                Err(_) => ("malformed", None),
+            };
+            assert!(
+                case.allowed.iter().any(|allowed| allowed == verdict),
+                "{name}: {item:?}"
+            );
+            if let (Some(json), Some(expected)) = (json, &case.decoded) {
+                assert_eq!(by_value(&json), by_value(expected), "{name}");
+            }
+        }
+    }
+}
+
+pub fn assert_encodes(case: &EncodeCase) {
+    let name = &case.name;
+    let encoded = encode(&case.json).unwrap_or_else(|error| panic!("{name}: {error}"));
+    let [event] = &encoded.events[..] else {
+        panic!("{name}: {encoded:?}")
+    };
+    assert_eq!(hex::encode(event.encode_to_vec()), case.hex, "{name}");
+    assert_eq!(event.encoded_len(), case.hex.len() / 2, "{name}");
+    assert_eq!(encoded.bytes, frame(&unhex(&case.hex)), "{name}");
+}
+
+pub fn assert_decodes(case: &EncodeCase) {
+    let (name, bytes) = (&case.name, unhex(&case.hex));
+    let event = Event::decode(&bytes).unwrap_or_else(|error| panic!("{name}: {error}"));
+    assert_eq!(
+        by_value(&event.to_json()),
+        by_value(&case.decoded),
+        "{name}"
+    );
+    assert_eq!(hex::encode(event.encode_to_vec()), case.hex, "{name}");
+    for format in [Format::Sse, Format::Json] {
+        let text = convert(Format::Frames, format, &frame(&bytes))
+            .unwrap()
+            .bytes;
+        assert_eq!(
+            convert(format, Format::Frames, &text).unwrap().bytes,
+            frame(&bytes),
+            "{name}"
+        );
+    }
+}
+
+pub fn assert_crosses_pb(case: &EncodeCase) {
+    let (name, bytes) = (&case.name, unhex(&case.hex));
+    let message = pb::Event::decode(&bytes[..]).unwrap_or_else(|error| panic!("{name}: {error}"));
+    assert_eq!(hex::encode(message.encode_to_vec()), case.hex, "{name}");
+    assert_eq!(
+        pb::Event::from(&encode(&case.json).unwrap().events[0]),
+        message,
+        "{name}"
+    );
+    let event = Event::try_from(message).unwrap_or_else(|error| panic!("{name}: {error}"));
+    assert_eq!(
+        by_value(&event.to_json()),
+        by_value(&case.decoded),
+        "{name}"
+    );
+    assert_eq!(hex::encode(event.encode_to_vec()), case.hex, "{name}");
+}

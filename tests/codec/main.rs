@@ -1,0 +1,15 @@
+//! The codec, from the outside: the corpus, the laws that bind its lanes, its limits and its errors.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod allocations;
+mod corpus;
+mod coverage;
+mod cuts;
+mod differences;
+mod errors;
+mod limits;
+mod official;
+mod properties;
+mod traces;

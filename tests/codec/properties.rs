@@ -1,0 +1,221 @@
+//! Laws that hold for any event, and for any damage to one. A panic fails them too.
+
+use agui_wire::codec::{Document, Format, Item};
+use agui_wire::{Diagnostics, Error, Event, Json, Limits, pb};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use prost::Message as _;
+
+use crate::support::cases::{by_value, encode_cases, unhex};
+use crate::support::generate::{Edit, binary_edits, damaged, event_text, seeded, text_edits};
+use crate::support::stream::{convert, frame, read, read_pieces};
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    #[test]
+    fn json_round_trips(text in event_text()) {
+        let event = Event::from_json(&text)?;
+        let json = event.to_json();
+        prop_assert_eq!(by_value(&json), by_value(&text));
+        prop_assert_eq!(&Event::from_json(&json)?, &event);
+        prop_assert_eq!(&serde_json::from_str::<Event>(&text)?, &event);
+        prop_assert_eq!(&serde_json::from_str::<Event>(&serde_json::to_string(&event)?)?, &event);
+        prop_assert_eq!(event.clone().into_owned(), event);
+    }
+
+    #[test]
+    fn bytes_round_trip_in_the_tuned_lane(text in event_text()) {
+        let event = Event::from_json(&text)?;
+        let bytes = event.encode_to_vec();
+        prop_assert_eq!(event.encoded_len(), bytes.len());
+        let item = Item::decode(&bytes, &Limits::default(), &mut Diagnostics::new())?;
+        let Item::Event(decoded) = item else { panic!("the tuned lane declined {item:?}") };
+        prop_assert_eq!(&decoded.encode_to_vec(), &bytes);
+        prop_assert_eq!(without_empty_lists(&decoded), without_empty_lists(&event));
+        let message = pb::Event::decode(&bytes[..])?;
+        prop_assert_eq!(&message.encode_to_vec(), &bytes);
+        prop_assert_eq!(Event::try_from(message)?, decoded);
+    }
+
+    #[test]
+    fn the_lanes_agree_on_bytes(text in event_text(), edits in binary_edits(), limits in limits()) {
+        assert_lanes_agree_on_bytes(&damaged(Event::from_json(&text)?.encode_to_vec(), &edits), &limits);
+    }
+
+    #[test]
+    fn the_lanes_agree_on_text(text in event_text(), edits in text_edits(), limits in limits()) {
+        assert_lanes_agree_on_text(&String::from_utf8_lossy(&damaged(text.into(), &edits)), &limits);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn frames_can_be_split_anywhere(texts in vec(event_text(), 1..4), edits in binary_edits(), lens in piece_lens(), limits in limits()) {
+        let input = texts.iter().flat_map(|text| frame(&Event::from_json(text).unwrap().encode_to_vec())).collect();
+        assert_split_changes_nothing(Format::Frames, input, &edits, &lens, limits);
+    }
+
+    #[test]
+    fn sse_can_be_split_anywhere(
+        events in vec((select(&["data: ", "data: ", "data:", ": note\nid: 1\ndata: "][..]), stream_text(), select(&["\n\n", "\n\n", "\r\n\r\n", "\r\r", "\ndata\n\n\n"][..])), 1..5),
+        edits in text_edits(), lens in piece_lens(), limits in limits(),
+    ) {
+        let input: String = events.iter().map(|(before, text, after)| format!("{before}{text}{after}")).collect();
+        assert_split_changes_nothing(Format::Sse, input.into(), &edits, &lens, limits);
+    }
+
+    #[test]
+    fn json_can_be_split_anywhere(
+        texts in vec(stream_text(), 1..5),
+        (open, between, close) in select(&[("", "\n", "\n"), ("", "\r\n", ""), ("", "", ""), ("[", ",", "]"), ("[\n", ",\n", "\n]\n")][..]),
+        edits in text_edits(), lens in piece_lens(), limits in limits(),
+    ) {
+        assert_split_changes_nothing(Format::Json, format!("{open}{}{close}", texts.join(between)).into(), &edits, &lens, limits);
+    }
+}
+
+#[test]
+fn the_lanes_agree_whichever_one_byte_is_wrong() {
+    for case in encode_cases()
+        .iter()
+        .filter(|case| case.name.starts_with("all-fields/") && case.json.len() < 400)
+    {
+        let message = unhex(&case.hex);
+        for at in 0..message.len() {
+            for byte in [0, message[at] ^ 1, message[at] ^ 8, message[at] ^ 0x80] {
+                assert_lanes_agree_on_bytes(
+                    &[&message[..at], &[byte], &message[at + 1..]].concat(),
+                    &Limits::default(),
+                );
+            }
+        }
+        for (at, found) in case.json.char_indices() {
+            assert_lanes_agree_on_text(
+                &[&case.json[..at], &case.json[at + found.len_utf8()..]].concat(),
+                &Limits::default(),
+            );
+        }
+    }
+}
+
+/// The defaults, or limits that some generated events pass.
+fn limits() -> impl Strategy<Value = Limits> {
+    let limits = Limits::default();
+    prop_oneof![
+        5 => Just(limits),
+        1 => (0..4usize).prop_map(move |levels| limits.with_max_depth(levels)),
+        1 => (0..40usize).prop_map(move |elements| limits.with_max_elements(elements)),
+        1 => (0..600usize).prop_map(move |bytes| limits.with_max_event_size(bytes)),
+    ]
+}
+
+fn piece_lens() -> impl Strategy<Value = Vec<usize>> {
+    vec(prop_oneof![1..4usize, 1..400usize], 1..6)
+}
+
+/// Any event, or a delta with half of a surrogate pair, which a reader holds back.
+fn stream_text() -> impl Strategy<Value = String> {
+    let halves = select(&[r"a\ud83d", r"\ude00b", r"\ude00\ud83d", ""][..]);
+    prop_oneof![2 => event_text(), 1 => halves.prop_map(|delta| format!(r#"{{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"{delta}"}}"#))]
+}
+
+fn assert_split_changes_nothing(
+    format: Format,
+    input: Vec<u8>,
+    edits: &[Edit],
+    lens: &[usize],
+    limits: Limits,
+) {
+    let input = damaged(input, edits);
+    let whole = read_pieces(format, limits, [&input[..]]);
+    let mut rest = &input[..];
+    let pieces = lens.iter().cycle().map_while(|&len| {
+        rest.split_off(..len.min(rest.len()))
+            .filter(|piece| !piece.is_empty())
+    });
+    assert_eq!(
+        read_pieces(format, limits, pieces),
+        whole,
+        "{}",
+        input.escape_ascii()
+    );
+    // Whatever got through is valid.
+    if let Ok(converted) = convert(format, Format::Frames, &input) {
+        assert_eq!(
+            convert(Format::Frames, Format::Frames, &converted.bytes)
+                .unwrap()
+                .bytes,
+            converted.bytes
+        );
+    }
+}
+
+fn assert_lanes_agree_on_bytes(message: &[u8], limits: &Limits) {
+    let diagnostics = &mut Diagnostics::new();
+    let general = Item::decode_general(message, limits, diagnostics)
+        .and_then(|item| item.enforce(limits, diagnostics));
+    if let Ok(Item::Event(tuned)) = Item::decode(message, limits, &mut Diagnostics::new()) {
+        assert_eq!(
+            (general, diagnostics.warnings()),
+            (Ok(Some(tuned)), &[][..]),
+            "{}",
+            hex::encode(message)
+        );
+    }
+}
+
+fn assert_lanes_agree_on_text(text: &str, limits: &Limits) {
+    // Alone, an event is read without a reader's scratch space, and has no place for warnings.
+    assert_eq!(
+        Event::from_json(text).ok(),
+        general_without_warnings(text, &Limits::default())
+            .ok()
+            .flatten(),
+        "{text}"
+    );
+    if !text.contains(['\r', '\n']) {
+        let input = format!("data: {text}\n\n");
+        if let [Item::Event(tuned)] =
+            &read_pieces(Format::Sse, *limits, [input.as_bytes()]).items[..]
+        {
+            assert_eq!(
+                general_without_warnings(text, limits),
+                Ok(Some(tuned.clone())),
+                "{text}"
+            );
+        }
+    }
+    if let Ok(Some(event)) = general_without_warnings(text, &Limits::default()) {
+        let items = read(Format::Json, text.as_bytes()).items.into_iter();
+        let events: Vec<_> = items
+            .map(|item| item.enforce(&Limits::default(), &mut Diagnostics::new()))
+            .collect();
+        assert_eq!(events, [Ok(Some(event))], "{text}");
+    }
+}
+
+fn general_without_warnings(text: &str, limits: &Limits) -> Result<Option<Event<'static>>, Error> {
+    let diagnostics = &mut Diagnostics::new();
+    let event = Event::from_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?;
+    Ok(event.filter(|_| diagnostics.warnings().is_empty()))
+}
+
+/// The JSON form, less the optional lists whose emptiness protobuf cannot tell from absence.
+fn without_empty_lists(event: &Event<'_>) -> String {
+    let lists = [
+        "usage",
+        "toolCalls",
+        "pendingToolCallIds",
+        "interruptIds",
+        "tools",
+        "context",
+        "resume",
+    ];
+    lists.iter().fold(event.to_json(), |json, list| {
+        json.replace(&format!(r#","{list}":[]"#), "")
+    })
+}
