@@ -37,7 +37,7 @@ pub mod workloads;
 pub use event::Event;
 pub use limits::{Limit, Limits};
 pub use report::{
-    Diagnostics, Entity, EntityKind, Error, ErrorKind, Excerpt, Position, Violation, Warning,
-    WarningKind,
+    Diagnostics, Entity, EntityKind, Error, ErrorKind, Excerpt, PatchFault, Position, Violation,
+    Warning, WarningKind,
 };
 pub use value::{Json, Map, Value};

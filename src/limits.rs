@@ -68,8 +68,8 @@ impl Limits {
     /// The most memory that a stream makes a stage keep: the messages and state of a thread, or
     /// the ids of a run in a verifier.
     ///
-    /// This is an estimate: the bytes of each string, and a fixed amount for each value (about 50
-    /// bytes), key (about 70) and message (about 500).
+    /// This is an estimate: the bytes of each string, and a fixed amount for each value (about 60
+    /// bytes), key (about 70) and message (about 700).
     pub const fn max_retained_bytes(&self) -> usize {
         self.max_retained_bytes
     }

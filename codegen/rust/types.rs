@@ -8,11 +8,12 @@ use super::names::{self, camel, snake};
 use crate::codegen::model::{Member, Model, Record, Type, Union};
 
 /// Members that a union hands out without a `match`, from whichever variants have them.
-const SHARED_MEMBERS: [(&str, &str); 8] = [
+const SHARED_MEMBERS: [(&str, &str); 9] = [
     ("Event", "messageId"),
     ("Event", "toolCallId"),
     ("Event", "subagentRunId"),
     ("Message", "id"),
+    ("Message", "name"),
     ("Message", "subagentRunId"),
     ("Message", "metadata"),
     ("Message", "encryptedValue"),
@@ -20,8 +21,9 @@ const SHARED_MEMBERS: [(&str, &str); 8] = [
 ];
 
 /// Those of them that the crate changes without a `match`.
-const SHARED_SLOTS: [(&str, &str); 4] = [
+const SHARED_SLOTS: [(&str, &str); 5] = [
     ("Event", "subagentRunId"),
+    ("Message", "name"),
     ("Message", "subagentRunId"),
     ("Message", "metadata"),
     ("Message", "encryptedValue"),
@@ -287,7 +289,7 @@ fn slot(name: &str, holders: &[(Ident, &Member)]) -> TokenStream {
     let optional = holders.iter().filter(|(_, member)| !member.required);
     let variants = optional.map(|(variant, _)| variant);
     quote! {
-        #[allow(unreachable_patterns, dead_code)]
+        #[allow(unreachable_patterns)]
         pub(crate) fn #function(&mut self) -> Option<&mut Option<#ty>> {
             match self { #(Self::#variants(it) => Some(&mut it.#field),)* _ => None }
         }

@@ -2,7 +2,7 @@
 //!
 //! A [`Pipeline`] runs every stage in the protocol's order. Each is usable alone too:
 //! [`Compatibility`], [`Middleware`], [`Item::enforce`](crate::codec::Item::enforce),
-//! [`ChunkExpander`] and [`Verifier`].
+//! [`ChunkExpander`] and [`Verifier`]. A [`Thread`] builds messages and state from the result.
 //!
 //! ```
 //! use agui_wire::codec::{Format, Reader};
@@ -45,6 +45,7 @@ mod nulls;
 mod repair;
 mod stages;
 mod thinking;
+mod thread;
 mod verifier;
 mod version;
 
@@ -56,5 +57,6 @@ pub use middleware::{Middleware, Next, StripRaw};
 pub use normalizer::Normalizer;
 pub use repair::Repair;
 pub use stages::Pipeline;
+pub use thread::Thread;
 pub use verifier::{Ending, Verifier};
 pub use version::PROTOCOL_VERSION;

@@ -2,7 +2,8 @@ use std::fmt;
 
 use super::{Compatibility, Ending, Middleware, Next, Repair, Verifier, version};
 use crate::codec::Item;
-use crate::{Diagnostics, Error, Event, Limits};
+use crate::event::RunFinishedEvent;
+use crate::{Diagnostics, Error, Event, Excerpt, Limits, WarningKind};
 
 /// The stages that a consumer runs on every item, in the protocol's order: the compatibility
 /// boundary, middleware, enforcement, chunk expansion and verification.
@@ -165,10 +166,28 @@ impl Judge {
 
     #[inline]
     fn meet(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) {
-        if let Event::RunStarted(run) = event {
-            version::compare(run.protocol_version.as_deref(), diagnostics);
+        match event {
+            Event::RunStarted(run) => {
+                version::compare(run.protocol_version.as_deref(), diagnostics)
+            }
+            Event::RunFinished(run) => self.compare_ids(run, diagnostics),
+            _ => {}
         }
         self.verifier.number_next(diagnostics.position());
+    }
+
+    fn compare_ids(&self, run: &RunFinishedEvent<'_>, diagnostics: &mut Diagnostics) {
+        let Some((thread_id, run_id)) = self.verifier.open_run() else {
+            return;
+        };
+        for (started, finished, path) in [
+            (thread_id, &run.thread_id, "/threadId"),
+            (run_id, &run.run_id, "/runId"),
+        ] {
+            if started != finished {
+                diagnostics.warn(WarningKind::OtherRunId(Excerpt::new(started)), path);
+            }
+        }
     }
 }
 

@@ -14,4 +14,4 @@ pub use excerpt::Excerpt;
 pub(crate) use path::Path;
 pub use position::Position;
 pub use violation::{Entity, EntityKind, Violation};
-pub use warning::{Warning, WarningKind};
+pub use warning::{PatchFault, Warning, WarningKind};

@@ -2,7 +2,8 @@ use std::fmt;
 
 use super::Excerpt;
 
-/// A sound event in a place where the protocol does not allow it.
+/// A sound event in a place where the protocol does not allow it, or an input that a thread may not
+/// send yet.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Violation {
@@ -59,6 +60,21 @@ pub enum Violation {
         /// The member that differs.
         member: &'static str,
     },
+    /// The next run's input has no tool message for the call with this id.
+    #[error("the tool call {0} has no answer")]
+    UnansweredCall(Excerpt),
+    /// The next run's input has no entry for the interrupt with this id.
+    #[error("the interrupt {0} is neither resolved nor cancelled")]
+    UnansweredInterrupt(Excerpt),
+    /// A resume entry names this id, which no open interrupt has.
+    #[error("the last run has no interrupt {0}")]
+    UnknownInterrupt(Excerpt),
+    /// Two resume entries name this id.
+    #[error("the interrupt {0} is answered twice")]
+    InterruptAnsweredTwice(Excerpt),
+    /// A resume entry resolves the expired interrupt with this id.
+    #[error("the interrupt {0} has expired, and can only be cancelled")]
+    ExpiredInterrupt(Excerpt),
 }
 
 /// Something that events name by an id.

@@ -1,6 +1,7 @@
 use std::fmt;
 
-use super::{Excerpt, Position};
+use super::{Entity, Excerpt, Position};
+use crate::event::Role;
 
 /// Something that was dropped, translated or changed while the stream went on.
 #[derive(Clone, Debug, PartialEq)]
@@ -123,6 +124,51 @@ pub enum WarningKind {
         /// The peer's version.
         peer: Excerpt,
     },
+    /// `RUN_FINISHED` has another `threadId` or `runId` than its `RUN_STARTED`, which had this.
+    #[error("the run was started with the id {0}, and must finish with the same")]
+    OtherRunId(Excerpt),
+    /// A patch did not apply, so none of it was applied.
+    #[error("skipped the whole patch: {cause} {pointer}")]
+    #[non_exhaustive]
+    PatchFailed {
+        /// Why.
+        cause: PatchFault,
+        /// Where in the state or the activity's content.
+        pointer: Excerpt,
+    },
+    /// An event was skipped, because the thread has nothing of this kind and id to apply it to.
+    #[error("skipped the event, as the thread has no {0} to take it")]
+    MissingTarget(Entity),
+    /// An event names a message whose role does not suit it.
+    #[error("the id {id} already belongs to a message with the role `{role}`")]
+    #[non_exhaustive]
+    OtherRole {
+        /// The message's id.
+        id: Excerpt,
+        /// Its role.
+        role: Role,
+    },
+}
+
+/// Why a well-formed patch did not apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[non_exhaustive]
+pub enum PatchFault {
+    /// The operation needs a value that is not there.
+    #[error("there is no value at")]
+    NoValue,
+    /// The parent of an added value is absent or a scalar, or the index is out of range.
+    #[error("there is no place for a value at")]
+    NoPlace,
+    /// A `test` operation found another value.
+    #[error("the test fails at")]
+    TestFailed,
+    /// A value would be moved into itself.
+    #[error("a value cannot move into itself, from")]
+    IntoItself,
+    /// An activity's content would no longer be an object.
+    #[error("an activity must stay an object at its root")]
+    NotAnObject,
 }
 
 impl WarningKind {

@@ -80,11 +80,7 @@ impl Object {
 
     /// Removes a member. The others keep their order.
     pub fn remove(&mut self, key: &str) -> Option<Json> {
-        let slot = self.slot_of(key)?;
-        if let Some(index) = &mut self.index {
-            index.forget(key, slot);
-        }
-        let (_, value) = self.slots[slot].take()?;
+        let (_, _, value) = self.detach(key)?;
         if self.slots.len() > 2 * self.len() + UNINDEXED_SLOTS {
             self.retain(|_, _| true);
         }
@@ -115,6 +111,34 @@ impl Object {
             .iter_mut()
             .flatten()
             .map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// Removes a member and gives its slot, which stays free until the next [`remove`](Self::remove)
+    /// or [`retain`](Self::retain).
+    pub(crate) fn detach(&mut self, key: &str) -> Option<(usize, String, Json)> {
+        let slot = self.slot_of(key)?;
+        if let Some(index) = &mut self.index {
+            index.forget(key, slot);
+        }
+        let (key, value) = self.slots[slot].take()?;
+        Some((slot, key, value))
+    }
+
+    /// Undoes [`detach`](Self::detach).
+    pub(crate) fn reattach(&mut self, slot: usize, key: String, value: Json) {
+        self.slots[slot] = Some((key, value));
+        if let Some(index) = &mut self.index {
+            index.add(&self.slots, slot);
+        }
+    }
+
+    /// Undoes the [`insert`](Self::insert) of a new member.
+    pub(crate) fn pop(&mut self) -> Option<Json> {
+        let (key, value) = self.slots.pop()??;
+        if let Some(index) = &mut self.index {
+            index.forget(&key, self.slots.len());
+        }
+        Some(value)
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {

@@ -1,0 +1,191 @@
+//! The messages and state that a stream builds.
+
+mod apply;
+mod expiry;
+mod history;
+mod patch;
+mod stored;
+mod tree;
+mod waiting;
+
+use std::time::SystemTime;
+
+use self::history::History;
+use self::tree::Tree;
+use self::waiting::Waiting;
+use super::prepare_input;
+use crate::event::{Interrupt, Message, ResumeEntry, RunAgentInput, ToolCall};
+use crate::value::Object;
+use crate::{Diagnostics, Error, Event, Json, Limit, Limits};
+
+/// A conversation as its consumer holds it: the messages, the shared state, and what the last run
+/// left to answer.
+///
+/// [`apply`](Self::apply) each event that a [`Pipeline`](super::Pipeline) delivers. Between runs,
+/// [`push_message`](Self::push_message) what the user and the tools say, and take the
+/// [`next_input`](Self::next_input). An event costs its own size, however long the history and
+/// however large the state.
+///
+/// ```
+/// use agui_wire::event::Message;
+/// use agui_wire::pipeline::Thread;
+/// use agui_wire::{Diagnostics, Event, Limits};
+///
+/// let mut thread = Thread::new("t", Limits::default());
+/// for event in [
+///     Event::run_started("t", "r1"),
+///     Event::tool_call_start("c1", "locate"),
+///     Event::tool_call_end("c1"),
+///     Event::run_finished("t", "r1"),
+/// ] {
+///     thread.apply(&event, &mut Diagnostics::new())?;
+/// }
+/// assert_eq!(thread.pending_tool_calls()[0].function.name, "locate");
+///
+/// thread.push_message(Message::tool("m1", "Onomichi", "c1"))?;
+/// assert_eq!(thread.next_input("r2")?.messages.len(), 2);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Thread {
+    id: String,
+    history: History,
+    state: Tree,
+    waiting: Waiting,
+    limits: Limits,
+}
+
+impl Thread {
+    /// A thread with no messages, and the state `{}`.
+    pub fn new(id: impl Into<String>, limits: Limits) -> Self {
+        Self {
+            id: id.into(),
+            history: History::default(),
+            state: Tree::new(Object::new().into()),
+            waiting: Waiting::default(),
+            limits,
+        }
+    }
+
+    /// A thread with the id, messages and state of a run's input.
+    pub fn from_input(input: &RunAgentInput<'_>, limits: Limits) -> Result<Self, Error> {
+        let mut thread = Self::new(&*input.thread_id, limits);
+        for message in &input.messages {
+            thread.history.append(message.clone().into_owned());
+        }
+        if let Some(state) = &input.state {
+            thread.state = Tree::new(state.into());
+        }
+        thread.admit().map(|()| thread)
+    }
+
+    /// Applies one event that has been expanded and verified.
+    ///
+    /// What cannot be applied, such as a patch whose `test` fails, is skipped with a warning. It
+    /// is an error to pass one of the [`Limits`], and to give a chunk.
+    pub fn apply(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
+        self.admit()
+            .and_then(|()| self.change(event, diagnostics))
+            .and_then(|()| self.admit())
+            .map_err(|error| error.in_event(event.tag()).at(diagnostics.position()))
+    }
+
+    /// Adds a message of the application's own. A tool message goes behind the call it answers.
+    pub fn push_message(&mut self, message: Message<'_>) -> Result<(), Error> {
+        self.admit()?;
+        self.waiting.note_message(&message);
+        self.history.add(message.into_owned());
+        self.admit()
+    }
+
+    /// Replaces the state with the application's own.
+    pub fn set_state(&mut self, state: impl Into<Json>) -> Result<(), Error> {
+        let state = Tree::new(state.into());
+        self.limits.admit(Limit::Depth, state.height())?;
+        self.limits
+            .admit(Limit::RetainedBytes, self.history.weight() + state.weight())?;
+        self.state = state;
+        Ok(())
+    }
+
+    /// The `threadId`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The messages, in order.
+    pub fn messages(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = &Message<'static>> + ExactSizeIterator {
+        self.history.iter().map(stored::Stored::view)
+    }
+
+    /// The message with this id.
+    pub fn message(&self, id: &str) -> Option<&Message<'static>> {
+        Some(self.history.get(self.history.find(id)?)?.view())
+    }
+
+    /// The tool call with this id. Its arguments are incomplete until `TOOL_CALL_END`.
+    pub fn tool_call(&self, id: &str) -> Option<&ToolCall<'static>> {
+        let (place, index) = self.history.find_call(id)?;
+        stored::calls(self.history.get(place)?.view()).get(index)
+    }
+
+    /// The content of the activity message with this id. Unlike [`message`](Self::message), it
+    /// does not encode the content again after each delta.
+    pub fn activity(&self, id: &str) -> Option<&Json> {
+        self.history.get(self.history.find(id)?)?.activity()
+    }
+
+    /// The shared state.
+    pub fn state(&self) -> &Json {
+        self.state.json()
+    }
+
+    /// The complete calls of the last run that have no result yet, in order.
+    pub fn pending_tool_calls(&self) -> Vec<&ToolCall<'static>> {
+        let ids = self.waiting.pending_calls().into_iter();
+        ids.filter_map(|id| self.tool_call(id)).collect()
+    }
+
+    /// What the last run stopped to ask. They stay open until another run starts.
+    pub fn interrupts(&self) -> &[Interrupt<'static>] {
+        self.waiting.interrupts()
+    }
+
+    /// The input of the next run, to which to add tools and context.
+    ///
+    /// It is refused while an interrupt is open, or a successful run's call has no tool message.
+    pub fn next_input(&self, run_id: impl Into<String>) -> Result<RunAgentInput<'static>, Error> {
+        self.resume_input(run_id, [], SystemTime::UNIX_EPOCH)
+    }
+
+    /// The input of the run that answers the open interrupts.
+    ///
+    /// Each needs exactly one entry. One whose `expiresAt` is an ISO 8601 time at or before `now`
+    /// can only be cancelled.
+    pub fn resume_input<'a>(
+        &self,
+        run_id: impl Into<String>,
+        entries: impl IntoIterator<Item = ResumeEntry<'a>>,
+        now: SystemTime,
+    ) -> Result<RunAgentInput<'a>, Error> {
+        let entries = Vec::from_iter(entries);
+        self.waiting
+            .check_answers(&self.pending_tool_calls(), &entries, now)?;
+        let mut input =
+            RunAgentInput::new(self.id.clone(), run_id.into(), self.messages().cloned())
+                .with_state(self.state().to_value(&self.limits)?);
+        input.resume = Some(entries).filter(|entries| !entries.is_empty());
+        prepare_input(&mut input, None, &mut Diagnostics::new());
+        Ok(input)
+    }
+
+    fn weight(&self) -> usize {
+        self.history.weight() + self.state.weight() + self.waiting.weight()
+    }
+
+    fn admit(&self) -> Result<(), Error> {
+        self.limits.admit(Limit::RetainedBytes, self.weight())
+    }
+}

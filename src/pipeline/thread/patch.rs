@@ -1,0 +1,308 @@
+//! JSON Patch (RFC 6902), in place and all or nothing.
+//!
+//! A log of how to undo each step stands in for a copy of the document, and keeps the order of keys.
+
+use std::borrow::Cow;
+use std::mem;
+
+use super::tree::{KEY_WEIGHT, Room, Size, measure, measure_within};
+use crate::event::{JsonPatchOperation, Pointer};
+use crate::{Error, Excerpt, Json, Limit, PatchFault};
+
+/// A moved value with more values in it than this is not looked into, if that can be avoided.
+const SMALL_VALUE: usize = 64;
+
+pub(super) enum Fault {
+    /// The patch does not fit the document, at this pointer.
+    Unfit(PatchFault, Excerpt),
+    Limit(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Limit(error)
+    }
+}
+
+pub(super) struct Transaction<'t, 'p> {
+    root: &'t mut Json,
+    size: &'t mut Size,
+    room: Room,
+    log: Vec<(&'p Pointer<'p>, Undo)>,
+    /// The value that is between two places.
+    in_hand: Json,
+    /// The weight of all that was added. What was removed is still in the log.
+    added: usize,
+    height: usize,
+}
+
+enum Undo {
+    Replaced(Json),
+    /// A member at the end of an object, or an element at this index.
+    Added(usize),
+    Removed {
+        /// The object's slot, or the array's index.
+        at: usize,
+        key: Option<String>,
+        /// `None` if it was moved, so that undoing the next step finds it.
+        value: Option<Json>,
+    },
+}
+
+impl<'t, 'p> Transaction<'t, 'p> {
+    pub fn new(root: &'t mut Json, size: &'t mut Size, room: Room) -> Self {
+        let height = size.height;
+        Self {
+            root,
+            size,
+            room,
+            log: Vec::new(),
+            in_hand: Json::Null,
+            added: 0,
+            height,
+        }
+    }
+
+    /// Gives the number of gaps left in objects, or the index of the operation that failed.
+    pub fn run(
+        mut self,
+        operations: &'p [JsonPatchOperation<'p>],
+        must_stay_object: bool,
+    ) -> Result<usize, (usize, Fault)> {
+        let mut steps = operations.iter().enumerate();
+        let mut outcome =
+            steps.try_for_each(|(index, step)| self.apply(step).map_err(|fault| (index, fault)));
+        if outcome.is_ok() && must_stay_object && self.root.as_object().is_none() {
+            let last = operations.len().saturating_sub(1);
+            outcome = Err((last, unfit(PatchFault::NotAnObject, &Pointer::ROOT)));
+        }
+        match outcome {
+            Ok(()) => Ok(self.commit()),
+            Err(fault) => {
+                self.roll_back();
+                Err(fault)
+            }
+        }
+    }
+
+    fn apply(&mut self, operation: &'p JsonPatchOperation<'p>) -> Result<(), Fault> {
+        match operation {
+            JsonPatchOperation::Add(it) => {
+                self.in_hand = Json::from(&it.value);
+                self.admit(measure(&self.in_hand), &it.path)?;
+                self.add(&it.path)
+            }
+            JsonPatchOperation::Replace(it) => {
+                self.find(&it.path)?;
+                let value = Json::from(&it.value);
+                self.admit(measure(&value), &it.path)?;
+                self.replace(&it.path, value)
+            }
+            JsonPatchOperation::Remove(it) if it.path == Pointer::ROOT => {
+                self.admit(measure(&Json::Null), &it.path)?;
+                self.replace(&it.path, Json::Null)
+            }
+            JsonPatchOperation::Remove(it) => self.remove(&it.path, false),
+            JsonPatchOperation::Copy(it) => {
+                let size = measure(self.find(&it.from)?);
+                self.admit(size, &it.path)?;
+                self.in_hand = self.find(&it.from)?.clone();
+                self.add(&it.path)
+            }
+            JsonPatchOperation::Move(it) => self.relocate(&it.from, &it.path),
+            JsonPatchOperation::Test(it) => match Json::from(&it.value) == *self.find(&it.path)? {
+                true => Ok(()),
+                false => Err(unfit(PatchFault::TestFailed, &it.path)),
+            },
+        }
+    }
+
+    fn relocate(&mut self, from: &'p Pointer<'p>, to: &'p Pointer<'p>) -> Result<(), Fault> {
+        self.find(from)?;
+        match to.as_str().strip_prefix(from.as_str()) {
+            Some("") => return Ok(()),
+            Some(rest) if rest.starts_with('/') => return Err(unfit(PatchFault::IntoItself, from)),
+            _ => {}
+        }
+        self.remove(from, true)?;
+        if depth(to) > depth(from) {
+            let height = self.height_in_hand(depth(from), depth(to));
+            self.admit(Size { weight: 0, height }, to)?;
+        }
+        self.add(to)
+    }
+
+    /// An upper bound, which is exact if it matters. A large value is taken to be as high as it
+    /// could be, so the document is measured again only when such guesses add up to the limit.
+    fn height_in_hand(&mut self, old_depth: usize, new_depth: usize) -> usize {
+        if let Some(size) = measure_within(&self.in_hand, &mut { SMALL_VALUE }) {
+            return size.height;
+        }
+        let guess = self.height.saturating_sub(old_depth);
+        if new_depth + guess <= self.room.limits.max_depth() {
+            return guess;
+        }
+        self.height = measure(self.root).height;
+        measure(&self.in_hand).height
+    }
+
+    fn admit(&mut self, size: Size, at: &Pointer<'_>) -> Result<(), Error> {
+        let (limits, height) = (&self.room.limits, depth(at) + size.height);
+        // A scalar adds no level, and a path that is too deep for it leads nowhere.
+        if size.height > 0 {
+            limits.admit(Limit::Depth, height)?;
+            self.height = self.height.max(height);
+        }
+        self.added += size.weight;
+        limits.admit(Limit::RetainedBytes, self.room.retained + self.added)
+    }
+
+    fn find(&mut self, pointer: &Pointer<'_>) -> Result<&mut Json, Fault> {
+        walk(self.root, pointer.steps()).ok_or_else(|| unfit(PatchFault::NoValue, pointer))
+    }
+
+    fn replace(&mut self, pointer: &'p Pointer<'p>, value: Json) -> Result<(), Fault> {
+        let former = mem::replace(self.find(pointer)?, value);
+        self.log.push((pointer, Undo::Replaced(former)));
+        Ok(())
+    }
+
+    /// Puts down the value in hand, which stays there on failure.
+    fn add(&mut self, pointer: &'p Pointer<'p>) -> Result<(), Fault> {
+        let no_place = || unfit(PatchFault::NoPlace, pointer);
+        let undo = match parent(self.root, pointer) {
+            None if pointer.as_str().is_empty() => {
+                Undo::Replaced(mem::replace(self.root, mem::take(&mut self.in_hand)))
+            }
+            Some((Json::Object(object), key)) => {
+                let key_weight = KEY_WEIGHT + key.len();
+                match object.insert(key, mem::take(&mut self.in_hand)) {
+                    Some(former) => Undo::Replaced(former),
+                    None => {
+                        self.added += key_weight;
+                        Undo::Added(0)
+                    }
+                }
+            }
+            Some((Json::Array(array), step)) => {
+                let at = if step == "-" {
+                    Some(array.len())
+                } else {
+                    index(&step)
+                };
+                let at = at.filter(|&at| at <= array.len()).ok_or_else(no_place)?;
+                array.insert(at, mem::take(&mut self.in_hand));
+                Undo::Added(at)
+            }
+            _ => return Err(no_place()),
+        };
+        self.log.push((pointer, undo));
+        Ok(())
+    }
+
+    fn remove(&mut self, pointer: &'p Pointer<'p>, into_hand: bool) -> Result<(), Fault> {
+        let removed = match parent(self.root, pointer) {
+            Some((Json::Object(object), key)) => object
+                .detach(&key)
+                .map(|(at, key, value)| (at, Some(key), value)),
+            Some((Json::Array(array), step)) => {
+                index(&step).and_then(|at| Some((at, None, array.remove(at)?)))
+            }
+            _ => None,
+        };
+        let (at, key, value) = removed.ok_or_else(|| unfit(PatchFault::NoValue, pointer))?;
+        let mut value = Some(value);
+        self.in_hand = value.take_if(|_| into_hand).unwrap_or_default();
+        self.log.push((pointer, Undo::Removed { at, key, value }));
+        Ok(())
+    }
+
+    fn commit(self) -> usize {
+        let (mut removed, mut gaps) = (0, 0);
+        for (_, undo) in &self.log {
+            match undo {
+                Undo::Added(_) => {}
+                Undo::Replaced(former) => removed += measure(former).weight,
+                Undo::Removed { key, value, .. } => {
+                    gaps += usize::from(key.is_some());
+                    removed += key.as_ref().map_or(0, |key| KEY_WEIGHT + key.len());
+                    removed += value.as_ref().map_or(0, |value| measure(value).weight);
+                }
+            }
+        }
+        *self.size = Size {
+            weight: self.size.weight + self.added - removed,
+            height: self.height,
+        };
+        gaps
+    }
+
+    fn roll_back(mut self) {
+        while let Some((pointer, undo)) = self.log.pop() {
+            self.undo(pointer, undo)
+                .expect("the document is as this step left it");
+        }
+    }
+
+    fn undo(&mut self, pointer: &Pointer<'_>, undo: Undo) -> Option<()> {
+        match undo {
+            Undo::Replaced(former) => {
+                self.in_hand = mem::replace(walk(self.root, pointer.steps())?, former)
+            }
+            Undo::Added(at) => {
+                self.in_hand = match parent(self.root, pointer)?.0 {
+                    Json::Object(object) => object.pop()?,
+                    array => array.as_array_mut()?.remove(at)?,
+                }
+            }
+            Undo::Removed { at, key, value } => {
+                let value = value.unwrap_or_else(|| mem::take(&mut self.in_hand));
+                match parent(self.root, pointer)?.0 {
+                    Json::Object(object) => object.reattach(at, key?, value),
+                    array => array.as_array_mut()?.insert(at, value),
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+fn walk<'j, 's>(
+    root: &'j mut Json,
+    mut steps: impl Iterator<Item = Cow<'s, str>>,
+) -> Option<&'j mut Json> {
+    steps.try_fold(root, |json, step| match json {
+        Json::Array(array) => array.get_mut(index(&step)?),
+        other => other.get_mut(&step),
+    })
+}
+
+/// What holds the place that `pointer` names, and the last step.
+fn parent<'j, 's>(
+    root: &'j mut Json,
+    pointer: &'s Pointer<'_>,
+) -> Option<(&'j mut Json, Cow<'s, str>)> {
+    let mut steps = pointer.steps();
+    let holder = walk(root, steps.by_ref().take(depth(pointer).checked_sub(1)?))?;
+    Some((holder, steps.next()?))
+}
+
+fn depth(pointer: &Pointer<'_>) -> usize {
+    pointer
+        .as_str()
+        .bytes()
+        .filter(|&byte| byte == b'/')
+        .count()
+}
+
+/// An array index has no sign and no leading zero.
+fn index(step: &str) -> Option<usize> {
+    match step.as_bytes() {
+        [b'0'] | [b'1'..=b'9', ..] => step.parse().ok(),
+        _ => None,
+    }
+}
+
+fn unfit(cause: PatchFault, pointer: &Pointer<'_>) -> Fault {
+    Fault::Unfit(cause, Excerpt::new(pointer.as_str()))
+}

@@ -1,0 +1,295 @@
+//! One message of a thread, in a form that is cheap to change.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::OnceLock;
+
+use super::tree::{KEY_WEIGHT, Tree, measure};
+use crate::codec::Document;
+use crate::event::{Content, ContentPart, Message, ToolCall};
+use crate::value::Object;
+use crate::{Json, Limits, Map};
+
+/// A message, its allocations and its entries in the indexes.
+const MESSAGE_WEIGHT: usize = 640;
+/// The same for a tool call or a content part.
+const ENTRY_WEIGHT: usize = 256;
+
+/// A message holds open values as encoded bytes, which cannot be changed in part. So those that
+/// change are kept beside it as trees, and encoded when someone looks.
+#[derive(Clone, Debug)]
+pub(super) struct Stored {
+    message: Message<'static>,
+    activity: Option<Tree>,
+    /// Metadata that has been merged into: the message's under `None`, a call's under its index.
+    metadata: BTreeMap<Option<usize>, Object>,
+    view: OnceLock<Box<Message<'static>>>,
+    /// Without the activity's.
+    weight: usize,
+}
+
+impl Stored {
+    pub fn new(mut message: Message<'static>) -> Self {
+        let activity = match &mut message {
+            Message::Activity(it) => Some(Tree::new((&mem::take(&mut it.content)).into())),
+            _ => None,
+        };
+        let weight = weigh(&message);
+        Self {
+            message,
+            activity,
+            metadata: BTreeMap::new(),
+            view: OnceLock::new(),
+            weight,
+        }
+    }
+
+    /// The message, without what is kept beside it.
+    pub fn bare(&self) -> &Message<'static> {
+        &self.message
+    }
+
+    pub fn view(&self) -> &Message<'static> {
+        match self.activity.is_none() && self.metadata.is_empty() {
+            true => &self.message,
+            false => self.view.get_or_init(|| Box::new(self.assemble())),
+        }
+    }
+
+    pub fn forget_view(&mut self) {
+        self.view.take();
+    }
+
+    pub fn activity(&self) -> Option<&Json> {
+        self.activity.as_ref().map(Tree::json)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight + self.activity.as_ref().map_or(0, Tree::weight)
+    }
+
+    /// Gives `None` for an activity message, which has no text.
+    pub fn append_text(&mut self, delta: &str) -> Option<()> {
+        let text = match &mut self.message {
+            Message::Activity(_) => return None,
+            _ if delta.is_empty() => return Some(()),
+            Message::Assistant(it) => it.content.get_or_insert_default(),
+            Message::Developer(it) => &mut it.content,
+            Message::System(it) => &mut it.content,
+            Message::Reasoning(it) => &mut it.content,
+            Message::User(it) => last_text(&mut it.content)?,
+            Message::Tool(it) => last_text(&mut it.content)?,
+        };
+        text.to_mut().push_str(delta);
+        self.weight += delta.len();
+        Some(())
+    }
+
+    pub fn add_call(&mut self, call: ToolCall<'static>) -> Option<usize> {
+        let Message::Assistant(message) = &mut self.message else {
+            return None;
+        };
+        self.weight += ENTRY_WEIGHT + 2 * call.id.len() + call.function.name.len();
+        let calls = message
+            .tool_calls
+            .get_or_insert_with(|| Vec::with_capacity(1));
+        calls.push(call);
+        Some(calls.len() - 1)
+    }
+
+    pub fn extend_call(
+        &mut self,
+        index: usize,
+        delta: &str,
+        metadata: Option<&Map<'_>>,
+    ) -> Option<()> {
+        call_mut(&mut self.message, index)?
+            .function
+            .arguments
+            .to_mut()
+            .push_str(delta);
+        self.weight += delta.len();
+        self.merge(Some(index), metadata?)
+    }
+
+    pub fn set_result(&mut self, content: Content<'static>) {
+        if let Message::Tool(it) = &mut self.message {
+            let added = weigh_content(&content);
+            let removed = weigh_content(&mem::replace(&mut it.content, content));
+            self.reweigh(added, removed);
+        }
+    }
+
+    /// Gives `None` for an activity message, which cannot hold one.
+    pub fn set_encrypted(&mut self, call: Option<usize>, value: &str) -> Option<()> {
+        let slot = match call {
+            Some(index) => &mut call_mut(&mut self.message, index)?.encrypted_value,
+            None => self.message.encrypted_value_mut()?,
+        };
+        let former = slot.replace(value.to_owned().into());
+        self.reweigh(value.len(), former.map_or(0, |former| former.len()));
+        Some(())
+    }
+
+    /// Takes all but the metadata from another activity message.
+    pub fn replace_activity(&mut self, message: Message<'static>) {
+        let Self {
+            mut message,
+            activity,
+            weight,
+            ..
+        } = Self::new(message);
+        let metadata = self.message.metadata_mut().and_then(Option::take);
+        self.reweigh(weight, weigh(&self.message));
+        if let Some(slot) = message.metadata_mut() {
+            *slot = metadata;
+        }
+        (self.message, self.activity) = (message, activity);
+    }
+
+    /// Adopts the type if the patch applies. Gives `None` for any other kind of message.
+    pub fn patch_activity<E>(
+        &mut self,
+        activity_type: &str,
+        patch: impl FnOnce(&mut Tree) -> Result<(), E>,
+    ) -> Option<Result<(), E>> {
+        let outcome = patch(self.activity.as_mut()?);
+        if let (Ok(()), Message::Activity(it)) = (&outcome, &mut self.message) {
+            let former = mem::replace(&mut it.activity_type, activity_type.to_owned().into());
+            self.reweigh(activity_type.len(), former.len());
+        }
+        Some(outcome)
+    }
+
+    pub fn merge_metadata(&mut self, metadata: Option<&Map<'_>>) {
+        metadata.and_then(|metadata| self.merge(None, metadata));
+    }
+
+    fn merge(&mut self, call: Option<usize>, update: &Map<'_>) -> Option<()> {
+        let slot = metadata_mut(&mut self.message, call)?;
+        let (mut added, mut removed) = (0, 0);
+        // Most messages get metadata once, or the same again and again, and need no tree.
+        match slot {
+            _ if self.metadata.contains_key(&call) => {}
+            Some(current) if current.as_bytes() == update.as_bytes() => return Some(()),
+            Some(current) => {
+                let current = mem::take(current);
+                let tree = Json::from(&current);
+                (added, removed) = (
+                    ENTRY_WEIGHT + measure(&tree).weight,
+                    current.as_bytes().len(),
+                );
+                if let Json::Object(object) = tree {
+                    self.metadata.insert(call, object);
+                }
+            }
+            None => {
+                *slot = Some(update.clone().into_owned());
+                self.weight += update.as_bytes().len();
+                return Some(());
+            }
+        }
+        let merged = self.metadata.get_mut(&call)?;
+        for (key, value) in update.iter() {
+            let value = Json::from(value);
+            added += measure(&value).weight;
+            match merged.insert(key, value) {
+                Some(former) => removed += measure(&former).weight,
+                None => added += KEY_WEIGHT + key.len(),
+            }
+        }
+        self.reweigh(added, removed);
+        Some(())
+    }
+
+    /// What came with the message was weighed as JSON text, so a removal may weigh a little more.
+    fn reweigh(&mut self, added: usize, removed: usize) {
+        self.weight = (self.weight + added)
+            .saturating_sub(removed)
+            .max(MESSAGE_WEIGHT);
+    }
+
+    fn assemble(&self) -> Message<'static> {
+        let mut message = self.message.clone();
+        if let (Message::Activity(it), Some(tree)) = (&mut message, &self.activity) {
+            it.content = encode(tree.json());
+        }
+        for (&call, merged) in &self.metadata {
+            if let Some(slot) = metadata_mut(&mut message, call) {
+                *slot = Some(encode(&merged.clone().into()));
+            }
+        }
+        message
+    }
+}
+
+pub(super) fn calls<'m, 'a>(message: &'m Message<'a>) -> &'m [ToolCall<'a>] {
+    match message {
+        Message::Assistant(it) => it.tool_calls.as_deref().unwrap_or_default(),
+        _ => &[],
+    }
+}
+
+fn call_mut<'m, 'a>(message: &'m mut Message<'a>, index: usize) -> Option<&'m mut ToolCall<'a>> {
+    match message {
+        Message::Assistant(it) => it.tool_calls.as_mut()?.get_mut(index),
+        _ => None,
+    }
+}
+
+fn metadata_mut<'m, 'a>(
+    message: &'m mut Message<'a>,
+    call: Option<usize>,
+) -> Option<&'m mut Option<Map<'a>>> {
+    match call {
+        Some(index) => Some(&mut call_mut(message, index)?.metadata),
+        None => message.metadata_mut(),
+    }
+}
+
+/// Where streamed text goes: a list of parts keeps them, and ends in a text part.
+fn last_text<'c, 'a>(content: &'c mut Content<'a>) -> Option<&'c mut Cow<'a, str>> {
+    let parts = match content {
+        Content::Text(text) => return Some(text),
+        Content::Parts(parts) => parts,
+    };
+    if !matches!(parts.last(), Some(ContentPart::Text(_))) {
+        parts.push(ContentPart::text(""));
+    }
+    match parts.last_mut()? {
+        ContentPart::Text(part) => Some(&mut part.text),
+        _ => None,
+    }
+}
+
+fn encode(object: &Json) -> Map<'static> {
+    let encoded = object.to_value(&Limits::UNBOUNDED).and_then(Map::try_from);
+    encoded.expect("these trees are objects, and no deeper than a value can be")
+}
+
+fn weigh(message: &Message<'_>) -> usize {
+    let parts = match message {
+        Message::User(it) => it.content.as_parts(),
+        Message::Tool(it) => it.content.as_parts(),
+        _ => None,
+    };
+    let entries = calls(message).len() + parts.map_or(0, <[_]>::len);
+    MESSAGE_WEIGHT + entries * ENTRY_WEIGHT + message.id().len() + json_size(message)
+}
+
+fn weigh_content(content: &Content<'_>) -> usize {
+    match content {
+        Content::Text(text) => text.len(),
+        Content::Parts(parts) => parts
+            .iter()
+            .map(|part| ENTRY_WEIGHT + json_size(part))
+            .sum(),
+    }
+}
+
+pub(super) fn json_size<'a>(document: &impl Document<'a>) -> usize {
+    let mut text = Vec::with_capacity(256);
+    document.write_json(&mut text);
+    text.len()
+}
