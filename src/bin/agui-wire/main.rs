@@ -3,6 +3,7 @@
 //! Each subcommand has a file with its `Args` and `run`. It reads through [`input::Input`], writes
 //! through [`output::Output`], speaks through [`report`], and stops with a [`failure::Failure`].
 
+mod check;
 mod decode;
 mod encode;
 mod failure;
@@ -38,6 +39,7 @@ struct Cli {
 enum Command {
     Encode(encode::Args),
     Decode(decode::Args),
+    Check(check::Args),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Encode(args) => encode::run(&args, limits),
         Command::Decode(args) => decode::run(&args, limits),
+        Command::Check(args) => check::run(&args, limits),
     };
     result.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
 }

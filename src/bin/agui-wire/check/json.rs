@@ -1,0 +1,188 @@
+//! `check --json`. The events come first in the object, so that they need not be kept.
+
+use std::io::Write;
+
+use agui_wire::codec::Document;
+use agui_wire::pipeline::Thread;
+use agui_wire::value::Object;
+use agui_wire::{Diagnostics, Event, Json, Position, Warning};
+
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+use crate::report;
+
+/// How much of the messages and state is gathered for one write.
+const BATCH: usize = 64 << 10;
+
+pub struct JsonReport {
+    pending: Vec<u8>,
+    has_events: bool,
+    /// Each with its latest count.
+    warnings: Vec<(Warning, u64)>,
+    unlisted: u64,
+}
+
+impl JsonReport {
+    pub fn new() -> Self {
+        Self {
+            pending: br#"{"events":["#.to_vec(),
+            has_events: false,
+            warnings: Vec::new(),
+            unlisted: 0,
+        }
+    }
+
+    pub fn add_event(&mut self, event: &Event<'_>) {
+        self.separate(self.has_events);
+        self.has_events = true;
+        event.write_json(&mut self.pending);
+    }
+
+    pub fn note_warnings(&mut self, diagnostics: &Diagnostics) {
+        let (known, new) = diagnostics.warnings().split_at(self.warnings.len());
+        for ((_, count), warning) in self.warnings.iter_mut().zip(known) {
+            *count = warning.count();
+        }
+        self.warnings
+            .extend(new.iter().map(|warning| (warning.clone(), warning.count())));
+        self.unlisted = diagnostics.unlisted();
+    }
+
+    pub fn flush(&mut self, output: &mut Output) -> Result {
+        let result = match output.is_terminal() {
+            true => output.write(escape(&self.pending).as_bytes()),
+            false => output.write(&self.pending),
+        };
+        self.pending.clear();
+        result
+    }
+
+    pub fn finish(
+        mut self,
+        failure: Option<&Failure>,
+        thread: &Thread,
+        output: &mut Output,
+    ) -> Result {
+        self.put(r#"],"messages":["#);
+        for (index, message) in thread.messages().enumerate() {
+            self.separate(index > 0);
+            message.write_json(&mut self.pending);
+            self.flush_batch(output)?;
+        }
+        self.put(r#"],"state":"#);
+        self.put_tree(thread.state(), output)?;
+
+        let warnings = self.warnings.iter().map(|(warning, count)| {
+            let mut finding = finding(warning.to_string(), warning.position(), warning.path());
+            finding.insert("count", *count);
+            Json::from(finding)
+        });
+        self.put_member("warnings", Vec::from_iter(warnings));
+        if self.unlisted > 0 {
+            self.put_member("unlistedWarnings", self.unlisted);
+        }
+        let (verdict, error) = judge(failure);
+        if let Some(error) = error {
+            self.put_member("error", error);
+        }
+        self.put_member("verdict", verdict);
+        self.put("}\n");
+        self.flush(output)
+    }
+
+    /// Writes in batches, since the text of a large state would double the memory.
+    fn put_tree(&mut self, json: &Json, output: &mut Output) -> Result {
+        match json {
+            Json::Array(array) => {
+                self.put("[");
+                for (index, element) in array.iter().enumerate() {
+                    self.separate(index > 0);
+                    self.put_tree(element, output)?;
+                }
+                self.put("]");
+            }
+            Json::Object(object) => {
+                self.put("{");
+                for (index, (key, value)) in object.iter().enumerate() {
+                    self.separate(index > 0);
+                    self.put(format_args!("{}:", Json::from(key)));
+                    self.put_tree(value, output)?;
+                }
+                self.put("}");
+            }
+            scalar => self.put(scalar),
+        }
+        self.flush_batch(output)
+    }
+
+    fn put_member(&mut self, name: &str, value: impl Into<Json>) {
+        self.put(format_args!(r#","{name}":{}"#, value.into()));
+    }
+
+    fn put(&mut self, text: impl std::fmt::Display) {
+        // Writing to memory cannot fail.
+        let _ = write!(self.pending, "{text}");
+    }
+
+    fn separate(&mut self, is_needed: bool) {
+        self.pending.extend(is_needed.then_some(b','));
+    }
+
+    fn flush_batch(&mut self, output: &mut Output) -> Result {
+        match self.pending.len() < BATCH {
+            true => Ok(()),
+            false => self.flush(output),
+        }
+    }
+}
+
+fn judge(failure: Option<&Failure>) -> (&'static str, Option<Object>) {
+    let (is_truncated, error) = match failure {
+        Some(Failure::Event(error)) => (
+            error.is_truncated(),
+            finding(error.to_string(), error.position(), error.path()),
+        ),
+        // A fault in the file's wrapping, which belongs to no event.
+        Some(Failure::Rejected(message)) => (
+            message.contains("gzip data is truncated"),
+            finding(message.clone(), Position::default(), ""),
+        ),
+        _ => return ("accepted", None),
+    };
+    (
+        if is_truncated {
+            "truncated"
+        } else {
+            "rejected"
+        },
+        Some(error),
+    )
+}
+
+fn finding(message: String, position: Position, path: &str) -> Object {
+    let mut finding = Object::from_iter([("message", message)]);
+    let places = [
+        ("event", position.event()),
+        ("line", position.line()),
+        ("byte", position.byte()),
+    ];
+    finding.extend(
+        places
+            .into_iter()
+            .filter_map(|(name, number)| Some((name, number?))),
+    );
+    finding.insert("path", path);
+    finding
+}
+
+/// JSON lets a string hold some characters that a terminal acts on.
+fn escape(json: &[u8]) -> String {
+    let text = String::from_utf8_lossy(json);
+    let pieces = text.chars().map(|character| {
+        match character != '\n' && report::disturbs_terminal(character) {
+            true => format!("\\u{:04x}", u32::from(character)),
+            false => character.into(),
+        }
+    });
+    pieces.collect()
+}

@@ -1,0 +1,185 @@
+//! `agui-wire check`
+
+mod json;
+mod request;
+mod summary;
+
+use std::mem;
+use std::path::PathBuf;
+
+use agui_wire::codec::Item;
+use agui_wire::pipeline::{Ending, Pipeline, StripRaw, Thread};
+use agui_wire::{Diagnostics, Error, ErrorKind, Event, Limit, Limits, Position};
+
+use self::json::JsonReport;
+use self::summary::Summary;
+use crate::failure::{Failure, Result};
+use crate::input::{Consumer, Input, InputArgs};
+use crate::output::{Output, OutputArgs};
+
+/// Read a stream as a strict consumer must, and say whether it is accepted
+///
+/// The schema and the order of events are checked, and the messages and state are built. Unknown
+/// material is stripped with a warning. A run that reports RUN_ERROR is an accepted stream; one
+/// that is cut off is not.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    stream: InputArgs,
+
+    /// The run's input, which gives the starting messages and state
+    #[arg(long, value_name = "REQUEST.json")]
+    input: Option<PathBuf>,
+
+    /// Print one object: the events, verdict, error, warnings, messages and state
+    #[arg(long)]
+    json: bool,
+
+    /// Mend snake_case keys, null optionals and [DONE], each with a warning
+    #[arg(long)]
+    repair: bool,
+
+    /// Drop RAW events and rawEvent members
+    #[arg(long)]
+    strip_raw: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    /// Refuse a run with more items open at once [default: 250000]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_open_items: Option<usize>,
+
+    /// Refuse messages and state that take more memory [default: 268435456]
+    #[arg(long, value_name = "BYTES", help_heading = "Limits")]
+    max_retained_bytes: Option<usize>,
+}
+
+pub fn run(args: &Args, limits: Limits) -> Result {
+    let limits = limits
+        .with_max_open_items(args.max_open_items.unwrap_or(limits.max_open_items()))
+        .with_max_retained_bytes(
+            args.max_retained_bytes
+                .unwrap_or(limits.max_retained_bytes()),
+        );
+    let thread = match &args.input {
+        Some(path) => request::thread(path, limits)?,
+        None => Thread::new("", limits),
+    };
+    let input = Input::open(&args.stream, limits)?;
+    let mut checker = Checker {
+        pipeline: pipeline(args, limits),
+        thread,
+        summary: Summary::default(),
+        json: args.json.then(JsonReport::new),
+        output: Output::open(&args.output)?,
+        repairing: args.repair,
+        last: Position::default(),
+    };
+
+    let verdict = input.feed(&mut checker).and_then(|read| {
+        // None of our middleware holds anything back.
+        let ending = checker.pipeline.verifier().finish();
+        Ok((read.events, ending.map_err(|error| error.at(checker.last))?))
+    });
+    checker.conclude(verdict)
+}
+
+fn pipeline(args: &Args, limits: Limits) -> Pipeline {
+    let mut pipeline = Pipeline::new(limits);
+    if args.repair {
+        pipeline = pipeline.with_repairs();
+    }
+    if args.strip_raw {
+        pipeline = pipeline.with_middleware(StripRaw::new());
+    }
+    pipeline
+}
+
+struct Checker {
+    pipeline: Pipeline,
+    thread: Thread,
+    summary: Summary,
+    json: Option<JsonReport>,
+    output: Output,
+    repairing: bool,
+    last: Position,
+}
+
+impl Checker {
+    fn conclude(mut self, verdict: Result<(u64, Ending)>) -> Result {
+        let written = match (self.json, &verdict) {
+            (_, Err(Failure::Trouble(_) | Failure::ClosedPipe)) | (None, Err(_)) => Ok(()),
+            (Some(json), _) => json.finish(verdict.as_ref().err(), &self.thread, &mut self.output),
+            (None, Ok((events, ending))) => {
+                self.summary
+                    .write(*events, ending, &self.thread, &mut self.output)
+            }
+        };
+        // A script that has stopped reading still gets the verdict, as the exit status.
+        verdict.and(written)?;
+        self.output.commit().map(drop)
+    }
+}
+
+impl Consumer for Checker {
+    #[inline]
+    fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result {
+        self.last = diagnostics.position();
+        let item = mem::replace(item, Item::Done);
+        let result = self
+            .pipeline
+            .push(item, diagnostics, |event: Event<'_>, diagnostics| {
+                self.thread.apply(&event, diagnostics)?;
+                self.summary.note(&event);
+                if let Some(json) = &mut self.json {
+                    json.add_event(&event);
+                }
+                Ok(())
+            });
+        self.summary.note_warnings(diagnostics);
+        if let Some(json) = &mut self.json {
+            json.note_warnings(diagnostics);
+        }
+        result.map_err(|error| name_option(error, self.repairing).into())
+    }
+
+    fn pause(&mut self) -> Result {
+        match &mut self.json {
+            Some(json) => json.flush(&mut self.output),
+            None => Ok(()),
+        }
+    }
+
+    fn uses_terminal(&self) -> bool {
+        self.json.is_some() && self.output.is_terminal()
+    }
+}
+
+/// Adds the option that gets past an error to its cure.
+fn name_option(error: Error, repairing: bool) -> Error {
+    let is_mendable = match error.kind() {
+        ErrorKind::Done => true,
+        ErrorKind::InvalidValue { found, .. } => found == "null" && error.hint().is_some(),
+        ErrorKind::MissingMember(_) => error
+            .hint()
+            .is_some_and(|hint| hint.contains("camelCase") && hint.contains('_')),
+        _ => false,
+    };
+    let option = match error.kind() {
+        ErrorKind::LimitExceeded {
+            limit: Limit::OpenItems,
+            ..
+        } => "`--max-open-items` changes it",
+        ErrorKind::LimitExceeded {
+            limit: Limit::RetainedBytes,
+            ..
+        } => "`--max-retained-bytes` changes it",
+        _ if is_mendable && !repairing => "`--repair` reads past this",
+        _ => return error,
+    };
+    let hint = error
+        .hint()
+        .map_or(option.to_owned(), |hint| format!("{hint}; {option}"));
+    error.with_hint(hint)
+}

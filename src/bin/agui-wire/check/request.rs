@@ -1,0 +1,64 @@
+//! The starting messages and state, from `--input`.
+
+use std::path::Path;
+
+use agui_wire::codec::Item;
+use agui_wire::pipeline::{Thread, accept_input};
+use agui_wire::{Diagnostics, Json, Limits};
+use clap::Parser;
+
+use crate::failure::{Failure, Result};
+use crate::input::{Consumer, Input, InputArgs};
+use crate::report;
+
+/// A request is saved in the same ways as a stream, so it is read as a stream of one document.
+#[derive(Parser)]
+struct RequestFile {
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+struct OnlyDocument(Option<Json>);
+
+pub fn thread(path: &Path, limits: Limits) -> Result<Thread> {
+    let name = path.display();
+    read(path, limits).map_err(|failure| match failure {
+        Failure::Event(error) => Failure::rejected(format_args!("{name}: {error}")),
+        Failure::Rejected(message) => Failure::rejected(format_args!("{name}: {message}")),
+        other => other,
+    })
+}
+
+fn read(path: &Path, limits: Limits) -> Result<Thread> {
+    let file = RequestFile::parse_from([Path::new("--input"), Path::new("--"), path]);
+    let mut document = OnlyDocument(None);
+    Input::open(&file.input, limits)?.feed(&mut document)?;
+    let text = document.0.ok_or_else(not_a_request)?.to_string();
+
+    let mut diagnostics = Diagnostics::new();
+    let input = accept_input(text.as_bytes(), &limits, &mut diagnostics)?;
+    for warning in diagnostics.warnings() {
+        report::warning(format_args!("{}: {warning}", path.display()));
+    }
+    Ok(Thread::from_input(&input, limits)?)
+}
+
+impl Consumer for OnlyDocument {
+    fn item(&mut self, item: &mut Item<'_>, _: &mut Diagnostics) -> Result {
+        match (item, &self.0) {
+            (Item::Open(json), None) => self.0 = Some(std::mem::take(json)),
+            _ => return Err(not_a_request()),
+        }
+        Ok(())
+    }
+
+    fn pause(&mut self) -> Result {
+        Ok(())
+    }
+}
+
+fn not_a_request() -> Failure {
+    Failure::rejected(
+        "`--input` takes a run's input: one JSON object with `threadId`, `runId` and `messages`",
+    )
+}
