@@ -28,7 +28,12 @@ pub fn accept_input(
     limits.admit(Limit::EventSize, body.len())?;
     let text = simdutf8::basic::from_utf8(body).map_err(|_| ErrorKind::InvalidUtf8)?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let input = read_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?;
+    // What the strict reader accepts needs no warning, and it builds no tree.
+    let exact = admits_the_defaults(limits).then(|| RunAgentInput::from_json(text));
+    let input = match exact {
+        Some(Ok(input)) => input.into_owned(),
+        _ => read_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?,
+    };
     version::compare(input.protocol_version.as_deref(), diagnostics);
     Ok(input)
 }
@@ -54,6 +59,11 @@ pub fn prepare_input(
     input
         .messages
         .retain(|message| !matches!(message, Message::Activity(_)));
+}
+
+fn admits_the_defaults(limits: &Limits) -> bool {
+    let default = Limits::DEFAULT;
+    limits.max_depth() >= default.max_depth() && limits.max_elements() >= default.max_elements()
 }
 
 fn read_open(

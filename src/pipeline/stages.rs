@@ -82,7 +82,7 @@ impl Pipeline {
             diagnostics,
             &mut |item, diagnostics| self.judge.expand(item, diagnostics, &mut deliver),
         )?;
-        self.judge.verifier.finish()
+        self.judge.finish(diagnostics)
     }
 
     /// In place of [`push`](Self::push), for a proxy: passes on each item as middleware left it,
@@ -121,7 +121,7 @@ impl Pipeline {
                 forward(item, diagnostics)
             },
         )?;
-        self.judge.verifier.finish()
+        self.judge.finish(diagnostics)
     }
 
     /// The last stage, which knows what is open.
@@ -162,6 +162,12 @@ impl Judge {
         };
         self.meet(event, diagnostics);
         self.verifier.verify(event)
+    }
+
+    fn finish(&self, diagnostics: &Diagnostics) -> Result<Ending, Error> {
+        self.verifier
+            .finish()
+            .map_err(|error| locate(error, diagnostics))
     }
 
     #[inline]

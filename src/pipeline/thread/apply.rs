@@ -169,16 +169,16 @@ impl Thread {
 
     fn add_result(&mut self, event: &ToolCallResultEvent<'_>) {
         let (id, call) = (&*event.message_id, &*event.tool_call_id);
+        let owner = event.subagent_run_id.as_deref();
         let content = event.content.clone().into_owned();
         let place = match self.history.find_result(id, call) {
             Some(place) => {
-                self.history.edit(place, |it| it.set_result(content));
+                self.history.edit(place, |it| it.set_result(content, owner));
                 place
             }
             None => {
                 let message = Message::tool(id, content, call);
-                self.history
-                    .add(owned_by(message, event.subagent_run_id.as_deref()))
+                self.history.add(owned_by(message, owner))
             }
         };
         self.history

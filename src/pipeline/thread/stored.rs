@@ -113,10 +113,12 @@ impl Stored {
         self.merge(Some(index), metadata?)
     }
 
-    pub fn set_result(&mut self, content: Content<'static>) {
+    pub fn set_result(&mut self, content: Content<'static>, owner: Option<&str>) {
         if let Message::Tool(it) = &mut self.message {
-            let added = weigh_content(&content);
-            let removed = weigh_content(&mem::replace(&mut it.content, content));
+            let added = weigh_content(&content) + owner.map_or(0, str::len);
+            let removed =
+                weigh_content(&it.content) + it.subagent_run_id.as_deref().map_or(0, str::len);
+            (it.content, it.subagent_run_id) = (content, owner.map(|id| id.to_owned().into()));
             self.reweigh(added, removed);
         }
     }

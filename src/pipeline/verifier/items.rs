@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::end_event;
+use super::refusals::{about, already_open, mixed_forms, start_name};
 use super::register::{ENTRY_OVERHEAD, Entry, Owner, Register, Stamp, check_owner, wrong_owner};
 use crate::EntityKind::{
     Activity, Message, ReasoningMessage, ReasoningSpan, Step, Subagent, ToolCall,
 };
 use crate::event::{
-    self, ReasoningEncryptedValueSubtype, SubagentErrorEvent, SubagentStartedEvent,
-    ToolCallStartEvent,
+    self, ReasoningEncryptedValueSubtype, SubagentStartedEvent, ToolCallStartEvent,
 };
 use crate::{Entity, EntityKind, Error, Event, Excerpt, Limit, Limits, Violation};
 
@@ -373,66 +374,6 @@ impl Items {
     }
 }
 
-/// The event that ends an open item before its time.
-pub(in crate::pipeline) fn end_event<'e>(
-    kind: EntityKind,
-    id: &'e str,
-    owner: Option<&'e str>,
-) -> Event<'e> {
-    let end = match kind {
-        Message | Activity => Event::text_message_end(id),
-        ToolCall => Event::tool_call_end(id),
-        ReasoningMessage => Event::reasoning_message_end(id),
-        ReasoningSpan => Event::reasoning_end(id),
-        Step => Event::step_finished(id),
-        Subagent => SubagentErrorEvent::new(id, "The run was stopped.")
-            .with_code("cancelled")
-            .into(),
-    };
-    end.attributed_to(owner)
-}
-
-impl<'a> Event<'a> {
-    pub(in crate::pipeline) fn attributed_to(mut self, owner: Option<&'a str>) -> Self {
-        if let Some(tag) = self.subagent_run_id_mut() {
-            *tag = owner.map(Into::into);
-        }
-        self
-    }
-}
-
-fn start_name(kind: EntityKind) -> &'static str {
-    match kind {
-        Message => "TEXT_MESSAGE_START",
-        ToolCall => "TOOL_CALL_START",
-        ReasoningMessage => "REASONING_MESSAGE_START",
-        ReasoningSpan => "REASONING_START",
-        Activity => "ACTIVITY_SNAPSHOT",
-        Subagent => "SUBAGENT_STARTED",
-        Step => "STEP_STARTED",
-    }
-}
-
 fn step_weight(name: &str, tag: Option<&str>) -> usize {
     ENTRY_OVERHEAD + name.len() + tag.map_or(0, str::len)
-}
-
-fn about(violation: fn(Entity) -> Violation, kind: EntityKind, id: &str) -> Error {
-    Error::from(violation(Entity::new(kind, id))).with_path(format!("/{}", kind.id_member()))
-}
-
-fn already_open(kind: EntityKind, id: &str, opened: Option<Stamp>, now: Stamp) -> Error {
-    match now.is_chunk() || opened.is_some_and(Stamp::is_chunk) {
-        true => mixed_forms(kind, id, opened),
-        false => about(Violation::AlreadyOpen, kind, id)
-            .with_hint(opened.map(|opened| format!("{opened} opened it"))),
-    }
-}
-
-fn mixed_forms(kind: EntityKind, id: &str, opened: Option<Stamp>) -> Error {
-    let hint = opened.map(|opened| match opened.is_chunk() {
-        true => format!("{opened} opened it, so go on with chunks and send no end"),
-        false => format!("{opened} opened it, so go on with explicit events"),
-    });
-    about(Violation::MixedForms, kind, id).with_hint(hint)
 }

@@ -1,10 +1,12 @@
 //! Checks that events come in an order that the protocol allows.
 
+mod ends;
 mod items;
+mod refusals;
 mod register;
 mod runs;
 
-pub(super) use items::end_event;
+pub(super) use ends::end_event;
 pub(super) use register::check_owner;
 pub use runs::Ending;
 
