@@ -16,10 +16,16 @@
 //! - [`event`] has the protocol's types, and [`value`] the open values inside them.
 //! - [`codec`] reads and writes streams: frames, SSE and JSON.
 //! - [`pipeline`] turns what was read into what an application should see.
+//! - `server` and `client` are the two sides of HTTP, and `framed` is for other sockets and pipes.
+//!   Each has a feature of its name.
 //! - [`pb`] has the prost messages.
 
 pub mod codec;
 pub mod event;
+#[cfg(feature = "framed")]
+pub mod framed;
+#[cfg(any(feature = "server", feature = "client"))]
+mod http;
 mod limits;
 pub mod pb;
 pub mod pipeline;
@@ -34,6 +40,10 @@ pub mod wire;
 #[doc(hidden)]
 pub mod workloads;
 
+#[cfg(feature = "client")]
+pub use self::http::client;
+#[cfg(feature = "server")]
+pub use self::http::server;
 pub use event::Event;
 pub use limits::{Limit, Limits};
 pub use report::{

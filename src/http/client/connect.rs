@@ -1,0 +1,144 @@
+//! Makes connections, and keeps them for the next run.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Uri;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tower_service::Service;
+
+use super::Error;
+use crate::http::BoxError;
+
+/// A POST on a connection that the server is just closing fails, and cannot be retried. uvicorn
+/// and Node close theirs after five seconds.
+const POOLED_FOR: Duration = Duration::from_secs(4);
+
+/// Keeps NAT tables warm while an agent without keep-alives is silent.
+const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
+
+pub(super) type Pool = Client<Connector, UnsyncBoxBody<Bytes, BoxError>>;
+
+#[cfg(feature = "tls")]
+type Transport = hyper_rustls::HttpsConnector<HttpConnector>;
+#[cfg(not(feature = "tls"))]
+type Transport = HttpConnector;
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) timeout: Duration,
+    pub(super) http2_only: bool,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<rustls::ClientConfig>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(10),
+            http2_only: false,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
+    }
+}
+
+impl Settings {
+    /// hyper repeats a request only if none of it was written, so an agent is never called twice.
+    pub(super) fn pool(&self, url: &Uri) -> Result<Pool, Error> {
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(TCP_KEEP_ALIVE));
+        let connector = Connector {
+            transport: self.secure(tcp, url)?,
+            timeout: self.timeout,
+        };
+        Ok(Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(POOLED_FOR)
+            .http2_only(self.http2_only)
+            .build(connector))
+    }
+
+    #[cfg(feature = "tls")]
+    fn secure(&self, mut tcp: HttpConnector, url: &Uri) -> Result<Transport, Error> {
+        let mut config = match &self.tls {
+            Some(config) => config.clone(),
+            None => default_tls(url).map_err(|cause| {
+                let message = "cannot set up TLS with the system's root certificates";
+                Error::new(super::ErrorKind::InvalidRequest, message).caused_by(cause)
+            })?,
+        };
+        if config.alpn_protocols.is_empty() {
+            config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        }
+        tcp.enforce_http(false);
+        Ok((tcp, config).into())
+    }
+
+    #[cfg(not(feature = "tls"))]
+    fn secure(&self, tcp: HttpConnector, _: &Uri) -> Result<Transport, Error> {
+        Ok(tcp)
+    }
+}
+
+#[cfg(feature = "tls")]
+fn default_tls(url: &Uri) -> Result<rustls::ClientConfig, BoxError> {
+    use hyper_rustls::ConfigBuilderExt;
+    use rustls::crypto::{CryptoProvider, ring};
+
+    let provider = CryptoProvider::get_default().cloned();
+    #[allow(
+        deprecated,
+        reason = "ring builds anywhere; a program can install another"
+    )]
+    let provider = provider.unwrap_or_else(|| ring::default_provider().into());
+    let builder = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?;
+    let builder = match url.scheme_str() {
+        Some("https") => builder.with_native_roots()?,
+        // Plain HTTP must work on a system with no certificates.
+        _ => builder.with_root_certificates(rustls::RootCertStore::empty()),
+    };
+    Ok(builder.with_no_client_auth())
+}
+
+/// Puts the name lookup, TCP and the TLS handshake under one timeout.
+#[derive(Clone)]
+pub(super) struct Connector {
+    transport: Transport,
+    timeout: Duration,
+}
+
+impl Service<Uri> for Connector {
+    type Response = <Transport as Service<Uri>>::Response;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, BoxError>> + Send>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.transport.poll_ready(cx).map_err(boxed)
+    }
+
+    fn call(&mut self, url: Uri) -> Self::Future {
+        let (connecting, timeout) = (self.transport.call(url), self.timeout);
+        let late = move |_| {
+            let message = format!("no connection within {timeout:?} (connect timeout)");
+            io::Error::new(io::ErrorKind::TimedOut, message)
+        };
+        Box::pin(async move {
+            let connected = tokio::time::timeout(timeout, connecting).await;
+            connected.map_err(late)?.map_err(boxed)
+        })
+    }
+}
+
+/// Only the TLS transport boxes its own errors.
+fn boxed(error: impl Into<BoxError>) -> BoxError {
+    error.into()
+}

@@ -1,0 +1,269 @@
+//! A response as the items that were sent, beneath the pipeline.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use http::response::Parts;
+use http::{HeaderMap, Response};
+use http_body_util::BodyDataStream;
+use tokio::task::coop;
+
+#[cfg(feature = "gzip")]
+use super::gzip::Gunzip;
+use super::{Error, ErrorKind, refusal};
+use crate::codec::{Format, Item, Reader};
+use crate::http::keep_alive::is_keep_alive;
+use crate::http::{BoxError, media};
+use crate::{Diagnostics, Excerpt, Limits, Position};
+
+/// The binding that a response's `Content-Type` names, whatever its case and parameters.
+pub fn format_of(headers: &HeaderMap) -> Option<Format> {
+    match &*media::content_type(headers)?.name() {
+        media::PROTOBUF => Some(Format::Frames),
+        media::SSE => Some(Format::Sse),
+        _ => None,
+    }
+}
+
+/// The items of a response as they were sent: nothing is translated, stripped or verified. Only
+/// keep-alives are left out. Applications want [`Events`](super::Events); this is for proxies.
+///
+/// ```
+/// # async fn count(mut items: agui_wire::client::Items) -> Result<(), agui_wire::client::Error> {
+/// while items.fill().await? {
+///     while let Some(item) = items.read()? {
+///         println!("{item:?}");
+///     }
+/// }
+/// # Ok(()) }
+/// ```
+pub struct Items {
+    head: Box<Parts>,
+    /// Absent once the response has ended or failed.
+    source: Option<BoxStream<'static, Result<Bytes, BoxError>>>,
+    #[cfg(feature = "gzip")]
+    gunzip: Option<Gunzip>,
+    /// A failure of the source, which waits for the items before it.
+    fault: Option<Error>,
+    has_bytes: bool,
+    pub(super) reader: ItemReader,
+    pub(super) diagnostics: Diagnostics,
+    pub(super) limits: Limits,
+}
+
+impl Items {
+    /// Reads a response from any HTTP client. It fails if the status is not a success, or the
+    /// response is an HTML page. Any other unknown `Content-Type` is read as SSE.
+    pub async fn from_response<B>(response: Response<B>, limits: Limits) -> Result<Self, Error>
+    where
+        B: http_body::Body + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        if !response.status().is_success() {
+            return Err(refusal::explain(response, &HeaderMap::new()).await);
+        }
+        let (head, body) = response.into_parts();
+        if media::content_type(&head.headers).is_some_and(|it| it.name() == "text/html") {
+            let message = "the response is an HTML page, not an event stream; check the URL";
+            return Err(Error::new(ErrorKind::NotAnEventStream, message));
+        }
+        let format = format_of(&head.headers).unwrap_or(Format::Sse);
+        let mut items = Self::from_stream(format, BodyDataStream::new(body), limits);
+        match &media::content_codings(&head.headers)[..] {
+            [] => {}
+            #[cfg(feature = "gzip")]
+            [only] if only == "gzip" || only == "x-gzip" => items.gunzip = Some(Gunzip::default()),
+            codings => {
+                let codings = Excerpt::new(&codings.join(", "));
+                let message = format!("cannot read a response with the Content-Encoding {codings}");
+                return Err(Error::new(ErrorKind::NotAnEventStream, message));
+            }
+        }
+        *items.head = head;
+        Ok(items)
+    }
+
+    /// Reads any stream of bytes, however it is split.
+    pub fn from_stream<D, E>(
+        format: Format,
+        bytes: impl Stream<Item = Result<D, E>> + Send + 'static,
+        limits: Limits,
+    ) -> Self
+    where
+        D: Buf,
+        E: Into<BoxError>,
+    {
+        let whole = |mut data: D| data.copy_to_bytes(data.remaining());
+        let source = bytes.map(move |data| data.map(whole).map_err(Into::into));
+        Self {
+            head: Box::new(Response::new(()).into_parts().0),
+            source: Some(Box::pin(source)),
+            #[cfg(feature = "gzip")]
+            gunzip: None,
+            fault: None,
+            has_bytes: false,
+            reader: ItemReader {
+                reader: Reader::new(format, limits),
+                may_have_more: false,
+                count: 0,
+                hidden: 0,
+            },
+            diagnostics: Diagnostics::new(),
+            limits,
+        }
+    }
+
+    /// The status and headers of the response. A bare stream has no headers.
+    pub fn head(&self) -> &Parts {
+        &self.head
+    }
+
+    /// How many items have been read, not counting keep-alives.
+    pub fn count(&self) -> u64 {
+        self.reader.count
+    }
+
+    /// The position of the last item, and the warnings so far.
+    pub fn diagnostics(&self) -> &Diagnostics {
+        &self.diagnostics
+    }
+
+    /// Waits until [`read`](Self::read) may have more to give, and is false when the response has
+    /// ended. That says nothing of whether its run did. It is cancel safe.
+    pub async fn fill(&mut self) -> Result<bool, Error> {
+        poll_fn(|cx| self.poll_fill(cx)).await
+    }
+
+    /// The next item, or `None` when it is time to call [`fill`](Self::fill).
+    #[inline]
+    pub fn read(&mut self) -> Result<Option<Item<'_>>, Error> {
+        self.reader.read(&mut self.diagnostics)
+    }
+
+    pub(super) fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
+        // Neither a source that is always ready nor a gzip bomb may keep the runtime to itself.
+        let turn = ready!(coop::poll_proceed(cx));
+        if !self.reader.may_have_more {
+            if self.source.is_none() {
+                return Poll::Ready(self.fault.take().map_or(Ok(false), Err));
+            }
+            self.fault = ready!(self.poll_source(cx)).err();
+            if self.fault.is_some() {
+                self.close();
+            }
+            self.reader.may_have_more = true;
+        }
+        turn.made_progress();
+        Poll::Ready(Ok(true))
+    }
+
+    /// Lets go of the connection.
+    pub(super) fn close(&mut self) {
+        self.source = None;
+    }
+
+    /// Why a response that has ended had no event.
+    pub(super) fn emptiness(&self) -> Error {
+        let media_type = media::content_type(&self.head.headers).map(|it| it.name());
+        match media_type {
+            Some(name) if self.has_bytes && format_of(&self.head.headers).is_none() => {
+                let name = Excerpt::new(&name);
+                let message = format!("the response is {name}, not an event stream");
+                Error::new(ErrorKind::NotAnEventStream, message)
+            }
+            _ if self.has_bytes => Error::new(ErrorKind::Empty, "the response has no event"),
+            _ => Error::new(ErrorKind::Empty, "the response is empty"),
+        }
+    }
+
+    /// Gives the reader one more piece, or the end.
+    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        #[cfg(feature = "gzip")]
+        if let Some(gunzip) = self.gunzip.as_mut().filter(|gunzip| gunzip.has_more()) {
+            let (piece, fault) = gunzip.inflate();
+            self.reader.reader.push(piece);
+            return Poll::Ready(fault.map_or(Ok(()), Err));
+        }
+        let next = (self.source.as_mut()).map(|source| source.as_mut().poll_next(cx));
+        let Some(bytes) = ready!(next.unwrap_or(Poll::Ready(None))) else {
+            return Poll::Ready(self.finish());
+        };
+        let bytes = bytes.map_err(Error::broken)?;
+        self.has_bytes |= !bytes.is_empty();
+        #[cfg(feature = "gzip")]
+        if let Some(gunzip) = &mut self.gunzip {
+            gunzip.push(bytes);
+            return Poll::Ready(Ok(()));
+        }
+        self.reader.reader.push(bytes);
+        Poll::Ready(Ok(()))
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        self.close();
+        #[cfg(feature = "gzip")]
+        if self.gunzip.as_ref().is_some_and(Gunzip::is_inside_member) {
+            let message = "truncated: the response ends inside its gzip data";
+            return Err(Error::new(ErrorKind::Truncated, message));
+        }
+        self.reader.reader.finish();
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Items {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Items").field("count", &self.count())).finish_non_exhaustive()
+    }
+}
+
+/// A reader that hides keep-alives, from the numbering of events too.
+pub(super) struct ItemReader {
+    reader: Reader,
+    may_have_more: bool,
+    count: u64,
+    hidden: u64,
+}
+
+impl ItemReader {
+    #[inline(always)]
+    pub(super) fn read(
+        &mut self,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Item<'_>>, Error> {
+        match self.reader.read(diagnostics) {
+            Ok(Some(Item::Event(event))) if is_keep_alive(&event) => {
+                self.hidden += 1;
+                Ok(None)
+            }
+            Ok(Some(item)) => {
+                self.count += 1;
+                if self.hidden > 0 {
+                    diagnostics.set_position(renumbered(diagnostics.position(), self.hidden));
+                }
+                Ok(Some(item))
+            }
+            Ok(None) => {
+                self.may_have_more = false;
+                Ok(None)
+            }
+            Err(error) => {
+                let position = renumbered(error.position(), self.hidden);
+                Err(error.at(position).into())
+            }
+        }
+    }
+}
+
+fn renumbered(position: Position, hidden: u64) -> Position {
+    let event = Position::of_event(position.event().unwrap_or(0).saturating_sub(hidden));
+    match (position.byte(), position.line()) {
+        (Some(byte), _) => event.at_byte(byte),
+        (_, Some(line)) => event.at_line(line),
+        _ => event,
+    }
+}

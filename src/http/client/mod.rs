@@ -1,0 +1,17 @@
+#![doc = include_str!("../../../docs/client.md")]
+
+mod body;
+mod connect;
+mod error;
+mod events;
+#[cfg(feature = "gzip")]
+mod gzip;
+mod items;
+mod refusal;
+mod request;
+
+pub use body::Body;
+pub use error::{Error, ErrorKind};
+pub use events::Events;
+pub use items::{Items, format_of};
+pub use request::{Client, input};

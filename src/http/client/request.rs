@@ -1,0 +1,236 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::uri::Scheme;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
+use http_body_util::{BodyExt, Full};
+
+use super::body::timed_out;
+use super::connect::{Pool, Settings};
+use super::error::Evidence;
+use super::{Body, Error, ErrorKind, Events, Items, refusal};
+use crate::codec::Document;
+use crate::event::{Content, Message, RunAgentInput};
+use crate::http::{BoxError, media, new_id};
+use crate::{Diagnostics, Limit, Limits, pipeline};
+
+const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
+
+/// The input for a new thread that holds one message from the user. Every id in it is new.
+pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
+    let mut input = RunAgentInput::new(new_id(), new_id(), [Message::user(new_id(), message)]);
+    // Optional in 1.0, but servers on earlier SDKs require them.
+    (input.tools, input.context) = (Some(Vec::new()), Some(Vec::new()));
+    input.state = Some(crate::Map::default().into());
+    input.forwarded_props = input.state.clone();
+    input
+}
+
+/// Calls the agent at one URL. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    url: Uri,
+    headers: HeaderMap,
+    protobuf: bool,
+    idle_timeout: Option<Duration>,
+    limits: Limits,
+    settings: Settings,
+    /// Made at the first call, when the settings are known.
+    pool: Arc<OnceLock<Pool>>,
+}
+
+impl Client {
+    /// A client for an `http` URL, or with the `tls` feature an `https` one. Nothing is sent yet.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        let url = Uri::try_from(url).map_err(|cause| invalid("invalid URL").caused_by(cause))?;
+        let authority = url.authority().map_or("", |it| it.as_str());
+        let port = authority.strip_prefix(url.host().unwrap_or_default());
+        let fault = match url.scheme() {
+            _ if authority.contains('@') => {
+                "the URL holds credentials; send them in an Authorization header"
+            }
+            Some(scheme) if *scheme == Scheme::HTTPS && cfg!(not(feature = "tls")) => {
+                "an https URL needs the `tls` feature"
+            }
+            _ if !matches!(url.scheme_str(), Some("http" | "https")) => {
+                "the URL must start with http:// or https://"
+            }
+            // hyper would go to the default port.
+            _ if url.port().is_none() && !matches!(port, Some("" | ":")) => {
+                "the URL's port is not a number up to 65535"
+            }
+            _ => {
+                return Ok(Self {
+                    url,
+                    headers: HeaderMap::new(),
+                    protobuf: true,
+                    // Most agents send no keep-alives, and are silent for a whole tool call.
+                    idle_timeout: Some(Duration::from_secs(300)),
+                    limits: Limits::DEFAULT,
+                    settings: Settings::default(),
+                    pool: Arc::default(),
+                });
+            }
+        };
+        Err(invalid(fault))
+    }
+
+    /// Adds a header to every request, in place of ours if it has the name of one. Its value is
+    /// treated as a secret.
+    pub fn with_header(
+        mut self,
+        name: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<Self, Error> {
+        let name = HeaderName::from_bytes(name.as_ref());
+        let name = name.map_err(|_| invalid("invalid header name"))?;
+        let mut value = HeaderValue::from_bytes(value.as_ref())
+            .map_err(|_| invalid(format!("invalid value for the header `{name}`")))?;
+        value.set_sensitive(true);
+        self.headers.append(name, value);
+        Ok(self)
+    }
+
+    /// Whether to ask for protobuf as well as SSE, which is the default. Either is always read.
+    #[must_use]
+    pub fn with_protobuf(mut self, ask: bool) -> Self {
+        self.protobuf = ask;
+        self
+    }
+
+    /// Sets the longest wait for a response's head, or for its next bytes: five minutes by
+    /// default. A keep-alive starts it again. `None` waits for ever.
+    #[must_use]
+    pub fn with_idle_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.idle_timeout = timeout.into();
+        self
+    }
+
+    /// Sets the limits on the input and on each event.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Sets the time to make a connection, with its TLS handshake: ten seconds by default.
+    #[must_use]
+    pub fn with_connect_timeout(self, timeout: Duration) -> Self {
+        self.reconnected(|settings| settings.timeout = timeout)
+    }
+
+    /// Speaks HTTP/2 without negotiating it, which is the only way to have it without TLS.
+    #[must_use]
+    pub fn with_http2_only(self, only: bool) -> Self {
+        self.reconnected(|settings| settings.http2_only = only)
+    }
+
+    /// Replaces the default TLS set-up, which trusts the system's root certificates.
+    #[cfg(feature = "tls")]
+    #[must_use]
+    pub fn with_tls_config(self, config: rustls::ClientConfig) -> Self {
+        self.reconnected(|settings| settings.tls = Some(config))
+    }
+
+    /// Starts a run. It is never retried once any of the request has been sent.
+    pub async fn run(&self, input: &RunAgentInput<'_>) -> Result<Events, Error> {
+        let request = self.request(input)?;
+        let response = self.send(request.map(Full::new)).await?;
+        if !response.status().is_success() {
+            return Err(refusal::explain(response, &self.headers).await);
+        }
+        Ok(Items::from_response(response, self.limits).await?.into())
+    }
+
+    /// The request that [`run`](Self::run) would send, to change it or to give it to another HTTP
+    /// client. The input is [prepared](pipeline::prepare_input) first.
+    pub fn request(&self, input: &RunAgentInput<'_>) -> Result<Request<Bytes>, Error> {
+        let (mut input, mut body) = (input.clone(), Vec::new());
+        pipeline::prepare_input(&mut input, None, &mut Diagnostics::new());
+        input.write_json(&mut body);
+        if body.len() > self.limits.max_event_size() {
+            let error = crate::Error::limit(Limit::EventSize, &self.limits);
+            return Err(invalid(format!("the input is {error}")).with(Evidence::Protocol(error)));
+        }
+
+        let mut request = Request::new(body.into());
+        (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.url.clone());
+        let (headers, value) = (request.headers_mut(), HeaderValue::from_static);
+        let accept = match self.protobuf {
+            true => PROTOBUF_OR_SSE,
+            false => media::SSE,
+        };
+        headers.insert(CONTENT_TYPE, value(media::JSON));
+        headers.insert(ACCEPT, value(accept));
+        #[cfg(feature = "gzip")]
+        headers.insert(http::header::ACCEPT_ENCODING, value("gzip"));
+        let product = concat!("agui-wire/", env!("CARGO_PKG_VERSION"));
+        headers.insert(USER_AGENT, value(product));
+        headers.extend(self.headers.clone());
+        Ok(request)
+    }
+
+    /// Sends any request to this client's host, and gives the response whatever its status.
+    ///
+    /// Only the path and query of the request's URI count. The client's headers replace those of
+    /// the same name, and nothing else is added or followed. [`Items::from_response`] reads the events.
+    pub async fn send<B>(&self, request: Request<B>) -> Result<Response<Body>, Error>
+    where
+        B: http_body::Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        let mut request = request.map(|body| body.map_err(Into::into).boxed_unsync());
+        let mut url = self.url.clone().into_parts();
+        url.path_and_query = request.uri().path_and_query().cloned();
+        let url = Uri::from_parts(url).map_err(|cause| invalid("invalid path").caused_by(cause))?;
+        // The connection decides the version, not whoever made the request.
+        (*request.uri_mut(), *request.version_mut()) = (url, http::Version::HTTP_11);
+        request.headers_mut().extend(self.headers.clone());
+
+        let patience = self.idle_timeout.unwrap_or(Duration::MAX);
+        let response = tokio::time::timeout(patience, self.pool()?.request(request)).await;
+        match response.map_err(|_| timed_out(patience))? {
+            Ok(response) => Ok(response.map(|body| Body::new(body, self.idle_timeout))),
+            Err(cause) => Err(self.unanswered(cause)),
+        }
+    }
+
+    fn pool(&self) -> Result<&Pool, Error> {
+        if let Some(pool) = self.pool.get() {
+            return Ok(pool);
+        }
+        let pool = self.settings.pool(&self.url)?;
+        Ok(self.pool.get_or_init(|| pool))
+    }
+
+    fn reconnected(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self.pool = Arc::default();
+        self
+    }
+
+    fn host(&self) -> &str {
+        self.url.authority().map_or("", |it| it.as_str())
+    }
+
+    fn unanswered(&self, cause: hyper_util::client::legacy::Error) -> Error {
+        let (kind, what) = match cause.is_connect() {
+            true => (ErrorKind::Connect, "cannot connect to"),
+            false => (ErrorKind::NoResponse, "no response from"),
+        };
+        Error::new(kind, format!("{what} {}", self.host())).caused_by(cause)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Client").field("host", &self.host())).finish_non_exhaustive()
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidRequest, message)
+}

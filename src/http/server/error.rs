@@ -1,0 +1,20 @@
+use crate::Error;
+
+/// Why an event was not sent.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The event is malformed or breaks the protocol's order. Nothing was written, and the run
+    /// can go on.
+    #[error("the event was refused: {0}")]
+    Refused(Error),
+    /// The event could not be encoded within the limits. The run has ended with `RUN_ERROR`.
+    #[error("the event could not be written: {0}")]
+    Unwritable(Error),
+    /// The response has ended already.
+    #[error("the run has ended")]
+    Ended,
+    /// Nobody is reading any more.
+    #[error("the client has disconnected")]
+    Disconnected,
+}

@@ -1,0 +1,256 @@
+//! Messages, tool calls, state, activity, steps and subagents, written in order and with new ids.
+
+use std::ops::Deref;
+
+use serde::Serialize;
+
+use super::{Run, SendError};
+use crate::event::{
+    Content, JsonPatchOperation, SubagentErrorEvent, SubagentStartedEvent, TextMessageRole,
+    TextMessageStartEvent, ToolCallStartEvent,
+};
+use crate::http::new_id;
+use crate::{Event, Map, Value};
+
+impl Run {
+    /// Starts an assistant's message.
+    pub async fn text(&self) -> Result<Streamed, SendError> {
+        let start = TextMessageStartEvent::new(new_id()).with_role(TextMessageRole::Assistant);
+        self.text_with(start).await
+    }
+
+    /// Starts a message with an id, role or name of your own.
+    pub async fn text_with(&self, start: TextMessageStartEvent<'_>) -> Result<Streamed, SendError> {
+        let text = self.streamed(Kind::Text, start.message_id.to_string());
+        self.send(&start.into()).await.map(|()| text)
+    }
+
+    /// Sends an assistant's whole message, and gives its id.
+    pub async fn say(&self, message: &str) -> Result<String, SendError> {
+        let text = self.text().await?;
+        text.push(message).await?;
+        text.end().await
+    }
+
+    /// Starts a reasoning message, inside a span of its own.
+    pub async fn reasoning(&self) -> Result<Streamed, SendError> {
+        let reasoning = self.streamed(Kind::Reasoning, new_id());
+        self.send(&Event::reasoning_start(reasoning.id())).await?;
+        (self.send(&Event::reasoning_message_start(reasoning.id()))).await?;
+        Ok(reasoning)
+    }
+
+    /// Starts a call of the tool `name`. Its deltas are the text of its arguments.
+    pub async fn tool_call(&self, name: &str) -> Result<Streamed, SendError> {
+        (self.tool_call_with(ToolCallStartEvent::new(new_id(), name))).await
+    }
+
+    /// Starts a call with the model's id, or with a parent message.
+    pub async fn tool_call_with(
+        &self,
+        start: ToolCallStartEvent<'_>,
+    ) -> Result<Streamed, SendError> {
+        let call = self.streamed(Kind::ToolCall, start.tool_call_id.to_string());
+        self.send(&start.into()).await.map(|()| call)
+    }
+
+    /// Sends what a call returned.
+    pub async fn tool_result<'a>(
+        &self,
+        tool_call_id: &'a str,
+        content: impl Into<Content<'a>>,
+    ) -> Result<(), SendError> {
+        (self.send(&Event::tool_call_result(new_id(), tool_call_id, content))).await
+    }
+
+    /// Replaces the shared state.
+    pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
+        let snapshot = Value::serialize(state).map_err(SendError::Refused)?;
+        self.send(&Event::state_snapshot(snapshot)).await
+    }
+
+    /// Changes the shared state by a JSON Patch.
+    pub async fn patch_state<'a>(
+        &self,
+        patch: impl IntoIterator<Item = JsonPatchOperation<'a>>,
+    ) -> Result<(), SendError> {
+        self.send(&Event::state_delta(patch)).await
+    }
+
+    /// Shows a new activity, whose content must serialize as an object.
+    pub async fn activity(
+        &self,
+        activity_type: &str,
+        content: &(impl Serialize + ?Sized),
+    ) -> Result<Activity, SendError> {
+        let activity = Activity {
+            run: self.clone(),
+            id: new_id(),
+            activity_type: activity_type.to_owned(),
+        };
+        activity.replace(content).await.map(|()| activity)
+    }
+
+    /// Starts a step.
+    pub async fn step(&self, name: &str) -> Result<Step, SendError> {
+        self.send(&Event::step_started(name)).await?;
+        let (run, name) = (self.clone(), name.to_owned());
+        Ok(Step { run, name })
+    }
+
+    /// Starts a subagent. If this handle is a subagent's, that one is its parent.
+    pub async fn subagent(&self, name: &str) -> Result<Subagent, SendError> {
+        (self.subagent_with(SubagentStartedEvent::new(new_id(), name))).await
+    }
+
+    /// Starts a subagent with an id, a description or a parent call of your own.
+    pub async fn subagent_with<'a>(
+        &'a self,
+        mut start: SubagentStartedEvent<'a>,
+    ) -> Result<Subagent, SendError> {
+        let parent = self.owner.as_deref().map(Into::into);
+        start.parent_subagent_run_id = start.parent_subagent_run_id.or(parent);
+        let run = Run {
+            outlet: self.outlet.clone(),
+            owner: Some((*start.subagent_run_id).into()),
+        };
+        self.send(&start.into()).await.map(|()| Subagent { run })
+    }
+
+    fn streamed(&self, kind: Kind, id: String) -> Streamed {
+        let run = self.clone();
+        Streamed { run, kind, id }
+    }
+}
+
+/// A message, a reasoning message or a tool call that has started.
+#[derive(Debug)]
+#[must_use = "a run cannot finish until this has ended"]
+pub struct Streamed {
+    run: Run,
+    kind: Kind,
+    id: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Text,
+    Reasoning,
+    ToolCall,
+}
+
+impl Streamed {
+    /// Its `messageId` or `toolCallId`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Appends to it, with no allocation. An empty delta sends nothing, as clients before 1.0
+    /// refuse one.
+    #[inline]
+    pub async fn push(&self, delta: &str) -> Result<(), SendError> {
+        if delta.is_empty() {
+            tokio::task::coop::consume_budget().await;
+            return Ok(());
+        }
+        let pace = self.run.write(&match self.kind {
+            Kind::Text => Event::text_message_content(self.id(), delta),
+            Kind::Reasoning => Event::reasoning_message_content(self.id(), delta),
+            Kind::ToolCall => Event::tool_call_args(self.id(), delta),
+        });
+        self.run.keep_pace(pace).await
+    }
+
+    /// Ends it, and gives its id.
+    pub async fn end(self) -> Result<String, SendError> {
+        let end = match self.kind {
+            Kind::Text => Event::text_message_end(self.id()),
+            Kind::ToolCall => Event::tool_call_end(self.id()),
+            Kind::Reasoning => {
+                (self.run.send(&Event::reasoning_message_end(self.id()))).await?;
+                Event::reasoning_end(self.id())
+            }
+        };
+        self.run.send(&end).await?;
+        Ok(self.id)
+    }
+}
+
+/// An activity that is on show. It needs no end.
+#[derive(Debug)]
+pub struct Activity {
+    run: Run,
+    id: String,
+    activity_type: String,
+}
+
+impl Activity {
+    /// Its `messageId`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Replaces its content.
+    pub async fn replace(&self, content: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
+        let content = Map::serialize(content).map_err(SendError::Refused)?;
+        let event = Event::activity_snapshot(self.id(), &*self.activity_type, content);
+        self.run.send(&event).await
+    }
+
+    /// Changes its content by a JSON Patch.
+    pub async fn patch<'a>(
+        &'a self,
+        patch: impl IntoIterator<Item = JsonPatchOperation<'a>>,
+    ) -> Result<(), SendError> {
+        let event = Event::activity_delta(self.id(), &*self.activity_type, patch);
+        self.run.send(&event).await
+    }
+}
+
+/// A step that has started.
+#[derive(Debug)]
+#[must_use = "a run cannot finish until this has ended"]
+pub struct Step {
+    run: Run,
+    name: String,
+}
+
+impl Step {
+    /// Sends `STEP_FINISHED`.
+    pub async fn end(self) -> Result<(), SendError> {
+        self.run.send(&Event::step_finished(&*self.name)).await
+    }
+}
+
+/// A subagent that has started. It is a [`Run`] that tags what it writes.
+#[derive(Debug)]
+#[must_use = "a run cannot finish until this has ended"]
+pub struct Subagent {
+    run: Run,
+}
+
+impl Subagent {
+    /// Its `subagentRunId`.
+    pub fn id(&self) -> &str {
+        self.run.owner.as_deref().unwrap_or_default()
+    }
+
+    /// Sends `SUBAGENT_FINISHED`. The run goes on.
+    pub async fn finish(self) -> Result<(), SendError> {
+        self.run.send(&Event::subagent_finished(self.id())).await
+    }
+
+    /// Sends `SUBAGENT_ERROR`. The run goes on.
+    pub async fn fail(self, code: &str, message: &str) -> Result<(), SendError> {
+        let event = SubagentErrorEvent::new(self.id(), message).with_code(code);
+        self.run.send(&event.into()).await
+    }
+}
+
+impl Deref for Subagent {
+    type Target = Run;
+
+    fn deref(&self) -> &Run {
+        &self.run
+    }
+}

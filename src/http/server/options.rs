@@ -1,0 +1,66 @@
+use std::time::Duration;
+
+use crate::Limits;
+
+/// How requests are read and responses are written.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) limits: Limits,
+    pub(super) keep_alive: Option<Duration>,
+    pub(super) request_timeout: Duration,
+    pub(super) cancel_grace: Duration,
+    pub(super) gzip: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            limits: Limits::DEFAULT,
+            // Well under the 30 or 60 seconds after which proxies usually give up.
+            keep_alive: Some(Duration::from_secs(15)),
+            request_timeout: Duration::from_secs(30),
+            cancel_grace: Duration::ZERO,
+            gzip: false,
+        }
+    }
+}
+
+impl Options {
+    /// Sets the limits on a request and on each event.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Sets the silence after which a keep-alive is sent: 15 seconds by default. `None` or zero
+    /// turns them off.
+    #[must_use]
+    pub fn with_keep_alive(mut self, silence: impl Into<Option<Duration>>) -> Self {
+        self.keep_alive = silence.into().filter(|silence| !silence.is_zero());
+        self
+    }
+
+    /// Sets the time in which a request's whole body must arrive: 30 seconds by default.
+    #[must_use]
+    pub fn with_request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = timeout;
+        self
+    }
+
+    /// Sets how long an agent goes on after [`Run::cancelled`](super::Run::cancelled) before its
+    /// future is dropped: no time by default.
+    #[must_use]
+    pub fn with_cancel_grace(mut self, grace: Duration) -> Self {
+        self.cancel_grace = grace;
+        self
+    }
+
+    /// Compresses responses for clients that accept gzip. Off by default: see [the costs](super#gzip).
+    #[cfg(feature = "gzip")]
+    #[must_use]
+    pub fn with_gzip(mut self, enabled: bool) -> Self {
+        self.gzip = enabled;
+        self
+    }
+}

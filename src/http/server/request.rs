@@ -1,0 +1,146 @@
+//! Reads the request that starts a run, or refuses it.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes};
+use http::header::EXPECT;
+use http::request::Parts;
+use http::{Method, Request, StatusCode};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use super::{Options, Problem, log_warnings};
+use crate::event::RunAgentInput;
+use crate::http::media;
+use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, pipeline};
+
+/// The request that started a run: its body is the input.
+pub type RunRequest = Request<RunAgentInput<'static>>;
+
+/// A larger body takes milliseconds to parse, which other connections should not wait for.
+const PARSED_IN_PLACE: usize = 256 << 10;
+
+/// How long the rest of a refused body is read. Closing on unread bytes resets the connection,
+/// and a client that is still sending would never see why.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Checks a request's method and media type, and reads its body as a run's input.
+///
+/// Unknown members are stripped and retired shapes translated, each with a logged warning.
+pub async fn read_input<B>(request: Request<B>, options: &Options) -> Result<RunRequest, Problem>
+where
+    B: http_body::Body + Send + 'static,
+{
+    let (head, body) = request.into_parts();
+    if let Err(problem) = check_head(&head) {
+        discard(&head, Box::pin(body));
+        return Err(problem);
+    }
+    let request = read_body(Request::from_parts(head, body), options).await?;
+    let ((head, body), limits) = (request.into_parts(), options.limits);
+    let input = if body.len() <= PARSED_IN_PLACE {
+        parse(&body, &limits)
+    } else {
+        let span = tracing::Span::current();
+        let parsed = tokio::task::spawn_blocking(move || span.in_scope(|| parse(&body, &limits)));
+        let stopped = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the input was not read");
+        parsed.await.map_err(stopped)?
+    };
+    Ok(Request::from_parts(head, input?))
+}
+
+/// Gathers a request's body as it is, within the size limit and the request timeout.
+pub async fn read_body<B>(request: Request<B>, options: &Options) -> Result<Request<Bytes>, Problem>
+where
+    B: http_body::Body + Send + 'static,
+{
+    let (head, body) = request.into_parts();
+    let (mut body, patience) = (Box::pin(body), options.request_timeout);
+    match timeout(patience, gather(&mut body, options.limits.max_event_size())).await {
+        Ok(Ok(bytes)) => Ok(Request::from_parts(head, bytes)),
+        Ok(Err(problem)) => {
+            discard(&head, body);
+            Err(problem)
+        }
+        Err(_) => Err(Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body did not arrive within {patience:?}"),
+        )),
+    }
+}
+
+fn check_head(head: &Parts) -> Result<(), Problem> {
+    if head.method != Method::POST {
+        let detail = "a run starts with a POST of its RunAgentInput";
+        return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail));
+    }
+    let is_utf8 = |name: &str| ["utf-8", "utf8"].contains(&&*name.to_ascii_lowercase());
+    let detail = match media::content_type(&head.headers).filter(|it| it.name() == media::JSON) {
+        None => "`Content-Type` must be application/json, on both bindings",
+        Some(json) if !json.parameter("charset").is_none_or(is_utf8) => {
+            "the charset of `Content-Type` must be UTF-8"
+        }
+        _ if !media::content_codings(&head.headers).is_empty() => {
+            "a request must have no `Content-Encoding`"
+        }
+        _ => return Ok(()),
+    };
+    Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail))
+}
+
+async fn gather<B: http_body::Body>(body: &mut Pin<Box<B>>, max: usize) -> Result<Bytes, Problem> {
+    let too_large = || {
+        let detail = format!("the body is over the limit of {max} bytes");
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+    };
+    if body.size_hint().lower() > max as u64 {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let broken = |_| Problem::new(StatusCode::BAD_REQUEST, "the body broke off");
+        if let Ok(data) = frame.map_err(broken)?.into_data() {
+            if data.remaining() > max - bytes.len() {
+                return Err(too_large());
+            }
+            bytes.put(data);
+        }
+    }
+    Ok(bytes.into())
+}
+
+fn discard<B: http_body::Body + Send + 'static>(head: &Parts, mut body: Pin<Box<B>>) {
+    // Reading would invite a client that waits for `100 Continue` to send it all.
+    if !body.is_end_stream() && !head.headers.contains_key(EXPECT) {
+        tokio::spawn(timeout(LINGER, async move {
+            while body.frame().await.is_some_and(|frame| frame.is_ok()) {
+                tokio::task::coop::consume_budget().await;
+            }
+        }));
+    }
+}
+
+fn parse(body: &[u8], limits: &Limits) -> Result<RunAgentInput<'static>, Problem> {
+    let mut diagnostics = Diagnostics::new();
+    let input = pipeline::accept_input(body, limits, &mut diagnostics).map_err(refusal)?;
+    log_warnings("run input", &diagnostics, 0);
+    Ok(input)
+}
+
+fn refusal(error: Error) -> Problem {
+    let status = match error.kind() {
+        ErrorKind::LimitExceeded { limit, .. } if *limit != Limit::Depth => {
+            StatusCode::PAYLOAD_TOO_LARGE
+        }
+        _ => StatusCode::BAD_REQUEST,
+    };
+    let problem = Problem::new(status, error.to_string());
+    match (error.kind(), error.path()) {
+        (ErrorKind::MissingMember(name), path) if !path.ends_with(&format!("/{name}")) => {
+            problem.with_pointer(format!("{path}/{name}"))
+        }
+        (_, "") => problem,
+        (_, path) => problem.with_pointer(path),
+    }
+}

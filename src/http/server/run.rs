@@ -1,0 +1,169 @@
+//! The handle through which an agent writes: any event, and the run's beginning and end.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::task::yield_now;
+
+use super::SendError;
+use super::outlet::Outlet;
+use super::pending::{FULL, Pace};
+use crate::Event;
+use crate::codec::Item;
+use crate::event::{
+    Interrupt, NonEmpty, RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent,
+};
+use crate::pipeline::PROTOCOL_VERSION;
+
+/// Writes the events of one response. Clones write to the same one, from any task.
+///
+/// Each event is checked against those before it, and encoded at once. Events go out when the agent
+/// next waits for anything, and within a millisecond or so if it keeps writing. A write waits only
+/// when the reader has fallen behind, and its event counts even if that wait is abandoned.
+#[derive(Clone)]
+pub struct Run {
+    pub(super) outlet: Arc<Outlet>,
+    /// The subagent that owns what this handle writes.
+    pub(super) owner: Option<Arc<str>>,
+}
+
+impl Run {
+    pub(super) fn new(outlet: Arc<Outlet>) -> Self {
+        let owner = None;
+        Self { outlet, owner }
+    }
+
+    /// The request's `threadId`.
+    pub fn thread_id(&self) -> &str {
+        &self.outlet.thread_id
+    }
+
+    /// The request's `runId`.
+    pub fn run_id(&self) -> &str {
+        &self.outlet.run_id
+    }
+
+    /// Sends `RUN_STARTED`, with the request's ids and the protocol's version.
+    ///
+    /// Do this before any slow work: plain protobuf has no keep-alive until a run has started.
+    pub async fn start(&self) -> Result<(), SendError> {
+        self.send(&self.started().into()).await
+    }
+
+    /// Sends any event. A subagent's handle tags it, unless it has a tag.
+    #[inline]
+    pub async fn send(&self, event: &Event<'_>) -> Result<(), SendError> {
+        self.keep_pace(self.write(event)).await
+    }
+
+    /// Sends an item as it was received, with whatever is unknown in it that the format can carry.
+    /// What is known in it is checked like any event.
+    #[inline]
+    pub async fn forward(&self, item: &Item<'_>) -> Result<(), SendError> {
+        let pace = self.outlet.write(|pending| pending.write_item(item));
+        self.keep_pace(pace).await
+    }
+
+    /// Waits until the connection has taken all that was written. Only an agent that is about to
+    /// block its thread needs this.
+    pub async fn flush(&self) {
+        self.outlet.holds_less_than(1).await;
+        yield_now().await;
+    }
+
+    /// Sends `RUN_FINISHED` and ends the response. The agent may go on to tidy up.
+    pub async fn finish(&self) -> Result<(), SendError> {
+        self.finish_with(|event| event).await
+    }
+
+    /// Like [`finish`](Self::finish), after `complete` has added a result, usage or an outcome.
+    pub async fn finish_with<'a>(
+        &'a self,
+        complete: impl FnOnce(RunFinishedEvent<'a>) -> RunFinishedEvent<'a>,
+    ) -> Result<(), SendError> {
+        let event = complete(RunFinishedEvent::new(self.thread_id(), self.run_id()));
+        self.end_with(&event.into()).await
+    }
+
+    /// Finishes the run with one or more questions that a later run must answer.
+    pub async fn interrupt<'a>(
+        &'a self,
+        interrupts: impl Into<NonEmpty<Interrupt<'a>>>,
+    ) -> Result<(), SendError> {
+        let outcome = RunFinishedOutcome::interrupt(interrupts);
+        self.finish_with(|event| event.with_outcome(outcome)).await
+    }
+
+    /// Sends `RUN_ERROR` with a code and a message that the client may see, and ends the response.
+    pub async fn fail(&self, code: &str, message: &str) -> Result<(), SendError> {
+        let event = RunErrorEvent::new(message).with_code(code);
+        self.end_with(&event.into()).await
+    }
+
+    /// Asks the agent to stop. Once it returns, or the [grace](super::Options::with_cancel_grace)
+    /// is over, whatever is open is closed and the run finishes with the outcome `cancelled`.
+    pub fn cancel(&self) {
+        self.outlet.cancellation.cancel();
+    }
+
+    /// Completes when the client has disconnected, the server is ending its runs, or
+    /// [`cancel`](Self::cancel) was called. Work in other tasks should stop then.
+    pub async fn cancelled(&self) {
+        self.outlet.cancellation.cancelled().await;
+    }
+
+    /// Whether [`cancelled`](Self::cancelled) would complete now.
+    pub fn is_cancelled(&self) -> bool {
+        self.outlet.cancellation.is_cancelled()
+    }
+
+    pub(super) fn write_cancelled(&self) -> Result<Pace, SendError> {
+        (self.outlet).write(|pending| pending.write_cancelled(self.started()))
+    }
+
+    #[inline]
+    pub(super) fn write(&self, event: &Event<'_>) -> Result<Pace, SendError> {
+        match &self.owner {
+            Some(owner) if event.subagent_run_id().is_none() => self.write_tagged(event, owner),
+            _ => self.outlet.write(|pending| pending.write(event)),
+        }
+    }
+
+    /// A failure yields too, so that an agent which ignores it can still be stopped.
+    #[inline]
+    pub(super) async fn keep_pace(&self, pace: Result<Pace, SendError>) -> Result<(), SendError> {
+        match pace {
+            Ok(Pace::Continue) => return Ok(()),
+            Ok(Pace::AwaitRoom) => self.outlet.holds_less_than(FULL).await,
+            Ok(Pace::Yield) | Err(_) => yield_now().await,
+        }
+        pace.map(drop)
+    }
+
+    fn write_tagged<'a>(&self, event: &Event<'a>, owner: &'a str) -> Result<Pace, SendError> {
+        let mut event = event.clone();
+        if let Some(tag) = event.subagent_run_id_mut() {
+            *tag = Some(owner.into());
+        }
+        self.outlet.write(|pending| pending.write(&event))
+    }
+
+    async fn end_with(&self, event: &Event<'_>) -> Result<(), SendError> {
+        let pace = self.outlet.write(|pending| pending.write_last(event));
+        self.keep_pace(pace).await
+    }
+
+    fn started(&self) -> RunStartedEvent<'_> {
+        RunStartedEvent::new(self.thread_id(), self.run_id())
+            .with_protocol_version(PROTOCOL_VERSION)
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Run"))
+            .field("thread_id", &self.thread_id())
+            .field("run_id", &self.run_id())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,92 @@
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+
+use super::{Body, BoxError, Options, Responder, Run, RunRequest, read_input};
+
+/// An agent as a tower `Service`, which answers on any path.
+///
+/// Serve it with [`Server`](super::Server), or mount it in axum with `route_service`.
+pub struct AgentService<A> {
+    agent: Arc<A>,
+    options: Options,
+}
+
+impl<A> AgentService<A> {
+    /// Calls `agent` for each sound request.
+    ///
+    /// If it fails or panics, or returns before the run has ended, the client gets a `RUN_ERROR`
+    /// that says nothing of the cause. The cause is logged through `tracing`.
+    pub fn new<F, E>(agent: A) -> Self
+    where
+        A: Fn(RunRequest, Run) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        Self {
+            agent: Arc::new(agent),
+            options: Options::default(),
+        }
+    }
+
+    /// Replaces the default options.
+    #[must_use]
+    pub fn with_options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
+    }
+}
+
+impl<A, F, E, B> tower_service::Service<Request<B>> for AgentService<A>
+where
+    A: Fn(RunRequest, Run) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<(), E>> + Send + 'static,
+    E: Into<BoxError> + 'static,
+    B: http_body::Body + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let Self { agent, options } = self.clone();
+        Box::pin(async move {
+            let request = match read_input(request, &options).await {
+                Ok(request) => request,
+                Err(problem) => {
+                    tracing::debug!(status = problem.status().as_u16(), "refused a request");
+                    return Ok(problem.into_response());
+                }
+            };
+            let input = request.body();
+            let (thread_id, run_id) = (input.thread_id.to_string(), input.run_id.to_string());
+            let responder = Responder::negotiate(&request, &options);
+            Ok(responder.run(thread_id, run_id, move |run| agent(request, run)))
+        })
+    }
+}
+
+impl<A> Clone for AgentService<A> {
+    fn clone(&self) -> Self {
+        Self {
+            agent: self.agent.clone(),
+            options: self.options.clone(),
+        }
+    }
+}
+
+impl<A> fmt::Debug for AgentService<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("AgentService"))
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,78 @@
+//! Runs an agent, and sees that its run ends in a terminal event whatever it does.
+
+use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::time::timeout;
+
+use super::pending::{Cause, Pending};
+use super::{BoxError, Run, SendError, Shutdown};
+
+type Agent = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
+
+pub(super) fn supervise(
+    agent: Agent,
+    run: Run,
+    grace: Duration,
+    shutdown: Shutdown,
+) -> impl Future<Output = ()> {
+    let hold = shutdown.hold();
+    // Made outside the future, so that it acts even if the runtime drops that unpolled.
+    let guard = ConcludeOnDrop(run);
+    async move {
+        let (_hold, run) = (hold, &guard.0);
+        let mut agent = AssertUnwindSafe(agent).catch_unwind();
+        let mut sliced = poll_fn(|cx| {
+            run.outlet.quietly(Pending::start_time_slice);
+            agent.poll_unpin(cx)
+        });
+        let cause = tokio::select! {
+            biased;
+            result = &mut sliced => cause_of(result),
+            () = run.cancelled() => match grace.is_zero() {
+                true => Cause::Returned,
+                false => timeout(grace, sliced).await.map_or(Cause::Returned, cause_of),
+            },
+        };
+        if shutdown.token.is_cancelled() {
+            conclude(run, Cause::Shutdown);
+        } else if cause == Cause::Returned && run.is_cancelled() {
+            // This fails only where there is no run left to cancel.
+            let _ = run.write_cancelled();
+        }
+        if conclude(run, cause) && cause == Cause::Returned {
+            tracing::error!("the agent returned before its run ended; it must call `Run::finish`");
+        }
+    }
+}
+
+fn cause_of(result: std::thread::Result<Result<(), BoxError>>) -> Cause {
+    match result {
+        Ok(Ok(())) => return Cause::Returned,
+        Ok(Err(error)) if matches!(error.downcast_ref(), Some(SendError::Disconnected)) => {
+            tracing::debug!("the client disconnected");
+        }
+        Ok(Err(error)) => {
+            let causes = std::iter::successors(error.source(), |cause| cause.source());
+            let text = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
+            tracing::error!(error = ?text, "the agent failed");
+        }
+        Err(_) => tracing::error!("the agent panicked"),
+    }
+    Cause::Failed
+}
+
+fn conclude(run: &Run, cause: Cause) -> bool {
+    run.outlet.write(|pending| pending.conclude(cause))
+}
+
+struct ConcludeOnDrop(Run);
+
+impl Drop for ConcludeOnDrop {
+    fn drop(&mut self) {
+        conclude(&self.0, Cause::Shutdown);
+    }
+}
