@@ -1,0 +1,14 @@
+//! The HTTP binding: over real sockets on loopback, or in memory where a paused clock is needed.
+#![cfg(feature = "cli")]
+
+mod agents;
+mod client;
+mod endings;
+mod flow;
+mod framed;
+mod keep_alive;
+mod negotiation;
+mod refusals;
+mod support;
+mod tls;
+mod traces;
