@@ -177,24 +177,27 @@ async fn both_versions_of_http_are_served() {
 
 #[tokio::test]
 async fn a_stream_of_events_is_a_response_and_is_ended_like_any() {
-    let respond = |events: &[Event<'static>]| {
-        let events = stream::iter(events.to_vec().into_iter().map(Ok::<_, Infallible>));
+    let respond = |events: Vec<Event<'static>>| {
+        let events = stream::iter(events.into_iter().map(Ok::<_, Infallible>));
         Responder::negotiate(&post(&[], ""), &Options::default()).stream(events)
     };
     let events = short_run();
-    assert_eq!(read(respond(&events)).await.finished().events, events);
-    assert_eq!(read(respond(&events[..3])).await.code(), "incomplete");
-    assert_eq!(read(respond(&[])).await.code(), "incomplete");
-    assert_eq!(read(respond(&events[2..])).await.code(), "internal");
+    assert_eq!(
+        read(respond(events.to_vec())).await.finished().events,
+        events
+    );
+    assert_eq!(read(respond(events[..3].into())).await.code(), "incomplete");
+    assert_eq!(read(respond(Vec::new())).await.code(), "incomplete");
+    assert_eq!(read(respond(events[2..].into())).await.code(), "internal");
 }
 
 #[tokio::test]
 async fn a_continued_stream_may_start_anywhere() {
     let events = short_run();
     for skipped in 1..=events.len() {
-        let rest = events[skipped..]
-            .to_vec()
+        let rest = short_run()
             .into_iter()
+            .skip(skipped)
             .map(Ok::<_, Infallible>);
         let responder = Responder::new(Format::Sse, &Options::default());
         let response = responder
