@@ -1,9 +1,12 @@
 //! The program, run as a user runs it.
 #![cfg(feature = "cli")]
 
+mod bench;
 mod convert;
 mod curl;
+mod inspect;
 mod output;
+mod parity;
 mod saved;
 mod streaming;
 mod support;

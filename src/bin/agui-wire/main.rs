@@ -3,15 +3,22 @@
 //! Each subcommand has a file with its `Args` and `run`. It reads through [`input::Input`], writes
 //! through [`output::Output`], speaks through [`report`], and stops with a [`failure::Failure`].
 
+mod adapter;
+mod anatomy;
+mod bench;
 mod check;
 mod decode;
+mod describe;
 mod encode;
 mod failure;
 mod input;
+mod inspect;
 mod limits;
 mod output;
+mod parity;
 mod progress;
 mod report;
+mod screen;
 
 use std::process::ExitCode;
 
@@ -40,6 +47,9 @@ enum Command {
     Encode(encode::Args),
     Decode(decode::Args),
     Check(check::Args),
+    Inspect(inspect::Args),
+    Parity(parity::Args),
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +59,9 @@ fn main() -> ExitCode {
         Command::Encode(args) => encode::run(&args, limits),
         Command::Decode(args) => decode::run(&args, limits),
         Command::Check(args) => check::run(&args, limits),
+        Command::Inspect(args) => inspect::run(&args, limits),
+        Command::Parity(args) => parity::run(&args, limits),
+        Command::Bench(args) => bench::run(&args, limits),
     };
     result.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
 }

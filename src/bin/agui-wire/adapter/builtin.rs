@@ -1,0 +1,93 @@
+//! This build, answering as an adapter would.
+
+use agui_wire::codec::{Format, Item, Reader, Writer};
+use agui_wire::pipeline::Normalizer;
+use agui_wire::{Diagnostics, Error, Limits, pb};
+use prost::Message;
+
+use super::{Implementation, Operation, Reply, Request};
+use crate::describe::parse;
+
+const HEADER: usize = size_of::<u32>();
+
+/// It takes each request through both lanes of the codec, so that neither can drift.
+pub struct Builtin(pub Limits);
+
+impl Implementation for Builtin {
+    fn name(&self) -> &str {
+        concat!("agui-wire ", env!("CARGO_PKG_VERSION"))
+    }
+
+    fn supports(&self, operation: Operation) -> bool {
+        operation != Operation::Time
+    }
+
+    fn ask(&mut self, request: &Request) -> Reply {
+        let diagnostics = &mut Diagnostics::new();
+        let reply = match request {
+            Request::Encode(text) => self.encode(text, diagnostics),
+            Request::Decode(message) => self.decode(message, diagnostics),
+            Request::Reencode(message) => Item::decode(message, &self.0, diagnostics)
+                .and_then(|item| self.message_of(&item, diagnostics))
+                .map(Reply::Bytes),
+            Request::Split(chunks) => self.split(chunks, diagnostics),
+            Request::Time { .. } => Ok(Reply::Unsupported("it is timed directly".into())),
+        };
+        reply.unwrap_or_else(|error| Reply::Refused(error.to_string()))
+    }
+}
+
+impl Builtin {
+    fn encode(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
+        let mut reader = Reader::new(Format::Json, self.0);
+        reader.push(text.as_bytes());
+        reader.finish_file();
+        let mut events = Vec::new();
+        while let Some(item) = reader.read(diagnostics)? {
+            events.extend(Normalizer::new(self.0).normalize(item.into_owned(), diagnostics)?);
+        }
+        let [event] = &events[..] else {
+            return Ok(Reply::Refused("that is not one known event".into()));
+        };
+        let bytes = event.encode_to_vec();
+        Ok(match pb::Event::from(event).encode_to_vec() == bytes {
+            true => Reply::Bytes(bytes),
+            false => Reply::Crashed("its prost messages write other bytes than its events".into()),
+        })
+    }
+
+    fn decode(&self, message: &[u8], diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
+        let text = match Item::decode(message, &self.0, diagnostics)? {
+            Item::Event(event) => event.to_json(),
+            Item::Open(json) => return Ok(Reply::Json(json.to_string())),
+            _ => return Ok(Reply::Unknown),
+        };
+        let general = Item::decode_general(message, &self.0, diagnostics);
+        Ok(match (general, parse(&text)?) {
+            (Ok(Item::Open(general)), tuned) if parse(&general.to_string())? == tuned => {
+                Reply::Json(text)
+            }
+            _ => Reply::Crashed("its two lanes read different events".into()),
+        })
+    }
+
+    fn split(&self, chunks: &[Vec<u8>], diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
+        let (mut reader, mut frames) = (Reader::new(Format::Frames, self.0), Vec::new());
+        for chunk in chunks.iter().map(Some).chain([None]) {
+            match chunk {
+                Some(chunk) => reader.push(&chunk[..]),
+                None => reader.finish(),
+            }
+            while let Some(item) = reader.read(diagnostics)? {
+                frames.push(self.message_of(&item, diagnostics)?);
+            }
+        }
+        Ok(Reply::Frames(frames))
+    }
+
+    fn message_of(&self, item: &Item<'_>, diagnostics: &mut Diagnostics) -> Result<Vec<u8>, Error> {
+        let mut writer = Writer::new(Format::Frames, self.0);
+        writer.write_item(item, diagnostics)?;
+        Ok(writer.as_bytes().get(HEADER..).unwrap_or_default().into())
+    }
+}

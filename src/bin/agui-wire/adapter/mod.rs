@@ -1,0 +1,142 @@
+//! Implementations of the codec that `parity` and `bench` can question: this build, or a child
+//! process that speaks the protocol in docs/parity.md.
+
+mod builtin;
+mod process;
+mod protocol;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use agui_wire::Limits;
+
+pub use self::builtin::Builtin;
+use self::process::Process;
+pub use self::protocol::{Operation, Reply, Request, ascii};
+use crate::failure::{Failure, Result};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Leaves time for a runtime to start, or a compiler to run.
+const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct AdapterArgs {
+    /// How long the adapter may take to answer [default: 5, and 30 to start]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+
+    /// Print each line to and from the adapter, and its standard error
+    #[arg(long)]
+    trace: bool,
+
+    /// The adapter, with its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub trait Implementation {
+    fn name(&self) -> &str;
+
+    fn supports(&self, operation: Operation) -> bool;
+
+    fn ask(&mut self, request: &Request) -> Reply;
+}
+
+pub struct Adapter {
+    launch: Launch,
+    hello: protocol::Hello,
+    /// Absent after a crash or a hang, until the next request.
+    process: Option<Process>,
+    last_id: u64,
+}
+
+struct Launch {
+    command: Vec<OsString>,
+    timeout: Option<Duration>,
+    trace: bool,
+    max_line: usize,
+}
+
+impl Adapter {
+    /// Starts the adapter, if the user named one.
+    pub fn start(args: &AdapterArgs, limits: &Limits) -> Result<Option<Self>> {
+        if args.command.is_empty() {
+            return Ok(None);
+        }
+        let launch = Launch {
+            command: args.command.clone(),
+            timeout: args.timeout,
+            trace: args.trace,
+            // Hex doubles an event, and escaping its JSON may do more.
+            max_line: limits.max_event_size().saturating_mul(4).max(1 << 20),
+        };
+        let (process, hello) = launch.start()?;
+        Ok(Some(Self {
+            launch,
+            hello,
+            process: Some(process),
+            last_id: 0,
+        }))
+    }
+
+    fn exchange(&mut self, request: &Request) -> std::result::Result<Reply, Reply> {
+        let mut process = match (self.process.take(), &self.launch) {
+            (Some(process), _) => process,
+            (None, launch) => match launch.start() {
+                Ok((process, _)) => process,
+                Err(Failure::Rejected(why) | Failure::Trouble(why)) => Err(Reply::Crashed(why))?,
+                Err(_) => Err(Reply::Crashed("it could not be started again".into()))?,
+            },
+        };
+        self.last_id += 1;
+        let timeout = self.launch.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = timeout.saturating_mul(request.patience());
+        let line = process.exchange(request.line(self.last_id), timeout)?;
+        let reply = Reply::read(&line, request, self.last_id).map_err(Reply::Crashed)?;
+        self.process = Some(process);
+        Ok(reply)
+    }
+}
+
+impl Implementation for Adapter {
+    fn name(&self) -> &str {
+        &self.hello.name
+    }
+
+    fn supports(&self, operation: Operation) -> bool {
+        self.hello.supports.contains(&operation)
+    }
+
+    fn ask(&mut self, request: &Request) -> Reply {
+        self.exchange(request).unwrap_or_else(|failed| failed)
+    }
+}
+
+impl Launch {
+    fn start(&self) -> Result<(Process, protocol::Hello)> {
+        let program = self.command[0].to_string_lossy();
+        let mut process = Process::spawn(&self.command, self.trace, self.max_line)
+            .map_err(|error| Failure::io(format_args!("start `{program}`"), &error))?;
+        let timeout = self.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
+        let hello = match process.exchange(protocol::HELLO.into(), timeout) {
+            Ok(line) => protocol::Hello::read(&line, &program),
+            Err(Reply::TimedOut(why)) => Err(format!("{why}; does it flush each line?")),
+            Err(failed) => Err(failed.to_string()),
+        };
+        let failure = |why| Failure::rejected(format_args!("the adapter failed at `hello`: {why}"));
+        Ok((process, hello.map_err(failure)?))
+    }
+}
+
+pub fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let (number, per_second) = match text.strip_suffix("ms") {
+        Some(number) => (number, 1000.0),
+        None => (text.strip_suffix('s').unwrap_or(text), 1.0),
+    };
+    let seconds = number.parse::<f64>().map(|number| number / per_second);
+    let seconds = seconds.ok().filter(|s| (0.001..=86_400.0).contains(s));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected seconds from 0.001 to 86400, as in 2.5 or 500ms")
+}

@@ -1,0 +1,212 @@
+//! The lines that pass between the runner and an adapter.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::describe::shorten;
+
+pub const HELLO: &str = r#"{"id":0,"op":"hello","version":1}"#;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Encode,
+    Decode,
+    Reencode,
+    Split,
+    Time,
+}
+
+/// An adapter's first answer.
+pub struct Hello {
+    pub name: String,
+    pub supports: Vec<Operation>,
+}
+
+pub enum Request {
+    Encode(String),
+    Decode(Vec<u8>),
+    Reencode(Vec<u8>),
+    Split(Vec<Vec<u8>>),
+    /// Each input is as the `task` would get it on a line: JSON text, or hex.
+    Time {
+        task: Operation,
+        inputs: Vec<String>,
+        passes: usize,
+    },
+}
+
+#[derive(PartialEq)]
+pub enum Reply {
+    Bytes(Vec<u8>),
+    Json(String),
+    Frames(Vec<Vec<u8>>),
+    Seconds(Vec<f64>),
+    Unknown,
+    Refused(String),
+    Unsupported(String),
+    Crashed(String),
+    TimedOut(String),
+}
+
+impl Operation {
+    const ALL: [Self; 5] = [
+        Self::Encode,
+        Self::Decode,
+        Self::Reencode,
+        Self::Split,
+        Self::Time,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Encode => "encode",
+            Self::Decode => "decode",
+            Self::Reencode => "reencode",
+            Self::Split => "split",
+            Self::Time => "time",
+        }
+    }
+}
+
+impl Hello {
+    pub fn read(line: &[u8], program: &str) -> Result<Self, String> {
+        let reply = object(line, 0)?;
+        let all = Operation::ALL.map(Operation::name).join(", ");
+        let names = reply["supports"].as_array().filter(|list| !list.is_empty());
+        let names = names.ok_or_else(|| garbage(line, &format!("`supports` with any of {all}")))?;
+        let supports = names.iter().map(|name| {
+            let known = Operation::ALL.into_iter().find(|op| name == op.name());
+            known.ok_or_else(|| garbage(line, &format!("nothing in `supports` but {all}")))
+        });
+        Ok(Self {
+            name: shorten(reply["name"].as_str().unwrap_or(program), 60),
+            supports: supports.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Request {
+    pub fn operation(&self) -> Operation {
+        match self {
+            Self::Encode(_) => Operation::Encode,
+            Self::Decode(_) => Operation::Decode,
+            Self::Reencode(_) => Operation::Reencode,
+            Self::Split(_) => Operation::Split,
+            Self::Time { .. } => Operation::Time,
+        }
+    }
+
+    /// How many times the usual timeout it may take.
+    pub fn patience(&self) -> u32 {
+        match self {
+            Self::Time { .. } => 24,
+            _ => 1,
+        }
+    }
+
+    /// The request in ASCII, so that no locale or line reader can alter it.
+    pub fn line(&self, id: u64) -> String {
+        let mut request = match self {
+            Self::Encode(text) => json!({ "json": text }),
+            Self::Decode(bytes) | Self::Reencode(bytes) => json!({ "hex": hex::encode(bytes) }),
+            Self::Split(chunks) => {
+                json!({ "chunks": chunks.iter().map(hex::encode).collect::<Vec<_>>() })
+            }
+            Self::Time {
+                task,
+                inputs,
+                passes,
+            } => json!({ "task": task.name(), "inputs": inputs, "passes": passes }),
+        };
+        request["id"] = id.into();
+        request["op"] = self.operation().name().into();
+        ascii(&request)
+    }
+}
+
+impl Reply {
+    /// Fails if `line` is no answer to `request`, after which the adapter cannot be trusted.
+    pub fn read(line: &[u8], request: &Request, id: u64) -> Result<Self, String> {
+        let reply = object(line, id)?;
+        let is_set = |key: &str| !matches!(reply[key], Value::Null | Value::Bool(false));
+        let reason = |key: &str| match &reply[key] {
+            Value::String(text) => shorten(text, 300),
+            other => shorten(&other.to_string(), 300),
+        };
+        let bytes = |value: &Value| hex::decode(value.as_str()?).ok();
+        let each = |key: &str| reply[key].as_array().map(|list| list.iter());
+        let (answer, wanted) = match request {
+            _ if is_set("crashed") => return Ok(Self::Crashed(reason("crashed"))),
+            _ if is_set("unsupported") => return Ok(Self::Unsupported(reason("unsupported"))),
+            _ if is_set("refused") => return Ok(Self::Refused(reason("refused"))),
+            _ if is_set("unknown") => return Ok(Self::Unknown),
+            Request::Encode(_) | Request::Reencode(_) => (
+                bytes(&reply["hex"]).map(Self::Bytes),
+                "`hex` with hex digits",
+            ),
+            Request::Decode(_) => (
+                reply["json"].as_str().map(|text| Self::Json(text.into())),
+                "`json` with the event as a string of JSON text",
+            ),
+            Request::Split(_) => (
+                each("frames")
+                    .and_then(|all| all.map(bytes).collect::<Option<_>>().map(Self::Frames)),
+                "`frames` with a list of hex strings",
+            ),
+            Request::Time { passes, .. } => (
+                each("seconds")
+                    .filter(|all| all.len() == *passes)
+                    .and_then(|all| all.map(|s| s.as_f64().filter(|s| *s >= 0.0)).collect())
+                    .map(Self::Seconds),
+                "`seconds` with a number for each pass",
+            ),
+        };
+        answer.ok_or_else(|| garbage(line, &format!("{wanted}, or `refused`")))
+    }
+}
+
+/// Says what the implementation did.
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => write!(f, "it wrote {}", shorten(&hex::encode(bytes), 120)),
+            Self::Json(text) => write!(f, "it read {}", shorten(text, 200)),
+            Self::Frames(frames) => write!(f, "it found {} frames", frames.len()),
+            Self::Seconds(_) => write!(f, "it gave timings"),
+            Self::Unknown => write!(f, "it called it an unknown event"),
+            Self::Refused(why) => write!(f, "it refused: {why}"),
+            Self::Unsupported(why) | Self::Crashed(why) | Self::TimedOut(why) => f.write_str(why),
+        }
+    }
+}
+
+/// JSON text with all else than printable ASCII escaped.
+pub fn ascii(value: &Value) -> String {
+    let mut text = String::new();
+    for character in value.to_string().chars() {
+        match character {
+            ' '..='~' => text.push(character),
+            _ => {
+                let mut units = [0; 2];
+                let units = character.encode_utf16(&mut units).iter();
+                text.extend(units.map(|unit| format!("\\u{unit:04x}")));
+            }
+        }
+    }
+    text
+}
+
+fn object(line: &[u8], id: u64) -> Result<Value, String> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    match serde_json::from_slice::<Value>(line) {
+        Ok(reply) if reply["id"].as_f64() == Some(id as f64) => Ok(reply),
+        Ok(Value::Object(_)) => Err(garbage(line, &format!("`\"id\":{id}`, as in the request"))),
+        _ => Err(garbage(line, "one JSON object; logs go to standard error")),
+    }
+}
+
+fn garbage(line: &[u8], wanted: &str) -> String {
+    let line = shorten(String::from_utf8_lossy(line).trim_end(), 100);
+    format!("it wrote `{line}`, which is no reply: expected {wanted}")
+}

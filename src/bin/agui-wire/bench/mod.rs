@@ -1,0 +1,146 @@
+//! `agui-wire bench`
+
+mod report;
+mod sample;
+mod timing;
+
+use std::time::Duration;
+
+use agui_wire::Limits;
+use agui_wire::workloads::Workload;
+use clap::builder::PossibleValuesParser;
+
+use self::sample::Sample;
+use self::timing::Timing;
+use crate::adapter::{Adapter, AdapterArgs, Implementation, Operation, ascii, parse_seconds};
+use crate::failure::{Failure, Result};
+use crate::input::{Input, InputArgs};
+use crate::output::OutputArgs;
+use crate::screen::{Screen, steps};
+
+/// Time this build, and an adapter beside it, on a recording or the built-in workloads
+///
+/// Encoding is from JSON text to protobuf and decoding is back, in memory and on one thread. Each
+/// figure is the median pass after a warm-up. COMMAND is an adapter, as for `parity`.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: RecordingArgs,
+
+    /// Run only this built-in workload
+    #[arg(
+        long,
+        value_name = "NAME",
+        conflicts_with = "file",
+        value_parser = PossibleValuesParser::new(Workload::ALL.map(Workload::name))
+    )]
+    workload: Vec<String>,
+
+    /// How long to measure each figure
+    #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = parse_seconds)]
+    time: Duration,
+
+    /// Print the results as one JSON object
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    adapter: AdapterArgs,
+}
+
+/// The usual input options, or none if there is no FILE.
+struct RecordingArgs(Option<InputArgs>);
+
+/// The figures for one sample.
+struct Measured {
+    name: String,
+    events: usize,
+    sizes: sample::Sizes,
+    timings: Vec<Timing>,
+}
+
+pub fn run(args: &Args, limits: Limits) -> Result {
+    let input = args.input.0.as_ref().map(|args| Input::open(args, limits));
+    let recording = input
+        .map(|input| Sample::read(input?, limits))
+        .transpose()?;
+    let mut screen = Screen::open(&args.output)?;
+    let mut adapter = Adapter::start(&args.adapter, &limits)?;
+    let tasks = tasks(adapter.as_ref())?;
+
+    let mut workloads = Workload::ALL.to_vec();
+    workloads.retain(|workload| {
+        let is_named = args.workload.iter().any(|name| name == workload.name());
+        recording.is_none() && (is_named || args.workload.is_empty())
+    });
+    let progress = steps((workloads.len().max(1) * tasks.len()) as u64);
+    let generated = workloads.into_iter().map(|w| Sample::generate(w, limits));
+    let mut results = Vec::new();
+    for sample in recording.map(Ok).into_iter().chain(generated) {
+        let (sample, mut timings) = (sample?, Vec::new());
+        for &task in &tasks {
+            progress.set_message(format!("{} {}", sample.name, task.name()));
+            timings.push(Timing::measure(&sample, task, adapter.as_mut(), args.time)?);
+            progress.inc(1);
+        }
+        results.push(Measured {
+            events: sample.events(),
+            sizes: sample.sizes(),
+            name: sample.name,
+            timings,
+        });
+    }
+    progress.finish_and_clear();
+
+    let adapter = adapter.as_ref().map(Adapter::name);
+    match args.json {
+        true => screen.line(ascii(&report::json(&results, adapter)))?,
+        false => report::print(&results, adapter, &mut screen)?,
+    }
+    screen.commit()
+}
+
+/// Re-encoding is timed for an adapter that can do nothing else.
+fn tasks(adapter: Option<&Adapter>) -> Result<Vec<Operation>> {
+    let mut tasks = vec![Operation::Encode, Operation::Decode];
+    if let Some(adapter) = adapter {
+        if !tasks.iter().any(|task| adapter.supports(*task)) {
+            tasks = vec![Operation::Reencode];
+        }
+        if !adapter.supports(Operation::Time) || !tasks.iter().any(|t| adapter.supports(*t)) {
+            return Err(Failure::rejected(
+                "to be timed, an adapter declares `time` and one of `encode`, `decode` and `reencode`",
+            ));
+        }
+    }
+    Ok(tasks)
+}
+
+impl clap::Args for RecordingArgs {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let help = "A recording, or `-` for standard input [default: the built-in workloads]";
+        InputArgs::augment_args(command)
+            .mut_arg("file", |file| file.help(help))
+            .mut_arg("from", |from| from.requires("file"))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for RecordingArgs {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> clap::error::Result<Self> {
+        let args = matches
+            .contains_id("file")
+            .then(|| InputArgs::from_arg_matches(matches));
+        args.transpose().map(Self)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> clap::error::Result<()> {
+        Self::from_arg_matches(matches).map(|args| *self = args)
+    }
+}

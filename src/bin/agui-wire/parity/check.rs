@@ -1,0 +1,263 @@
+//! The questions that a case raises, and the judgement of the answers.
+
+use std::collections::HashMap;
+
+use super::corpus::{Body, Case, Verdict, data_lines, messages};
+use super::explain::{self, Difference};
+use crate::adapter::{Implementation, Operation, Reply, Request};
+
+/// A prime, so that a trace is divided at ever different places in its frames.
+const TRACE_CHUNK: usize = 1009;
+
+/// One case, for one operation.
+pub struct Check {
+    /// As in `keys/empty:encode`.
+    pub id: String,
+    pub area: String,
+    pub operation: Operation,
+    /// A trace has one for each event.
+    steps: Vec<(Request, Expected)>,
+    why: Option<String>,
+}
+
+enum Expected {
+    Bytes(Vec<u8>),
+    Reading(Vec<Verdict>, Option<String>),
+    Frames(Option<Vec<Vec<u8>>>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Identical,
+    Equivalent,
+    Different,
+    WronglyAccepted,
+    WronglyRefused,
+    Crashed,
+    TimedOut,
+    Unsupported,
+}
+
+pub struct Finding {
+    pub outcome: Outcome,
+    pub message: String,
+    pub difference: Option<Difference>,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 8] = [
+        Self::Identical,
+        Self::Equivalent,
+        Self::Different,
+        Self::WronglyAccepted,
+        Self::WronglyRefused,
+        Self::Crashed,
+        Self::TimedOut,
+        Self::Unsupported,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identical => "identical",
+            Self::Equivalent => "equivalent",
+            Self::Different => "different",
+            Self::WronglyAccepted => "wrongly-accepted",
+            Self::WronglyRefused => "wrongly-refused",
+            Self::Crashed => "crashed",
+            Self::TimedOut => "timed-out",
+            Self::Unsupported => "unsupported",
+        }
+    }
+
+    pub fn is_failure(self, strict: bool) -> bool {
+        match self {
+            Self::Identical | Self::Unsupported => false,
+            Self::Equivalent => strict,
+            _ => true,
+        }
+    }
+}
+
+impl Finding {
+    pub fn new(outcome: Outcome, message: impl ToString) -> Self {
+        Self {
+            outcome,
+            message: message.to_string(),
+            difference: None,
+        }
+    }
+
+    fn of(difference: Option<Difference>) -> Self {
+        let outcome = match &difference {
+            None => Outcome::Identical,
+            Some(difference) if difference.is_map_order => Outcome::Equivalent,
+            Some(_) => Outcome::Different,
+        };
+        Self {
+            difference,
+            ..Self::new(outcome, "")
+        }
+    }
+
+    /// The explanation, as lines.
+    pub fn lines(&self) -> Vec<String> {
+        let message = Some(self.message.clone()).filter(|text| !text.is_empty());
+        let difference = self.difference.iter().flat_map(Difference::lines);
+        message.into_iter().chain(difference).collect()
+    }
+}
+
+impl Check {
+    /// The checks of many cases. Ids that would repeat get a number.
+    pub fn of_all(cases: &[Case]) -> Vec<(&Case, Self)> {
+        let mut seen = HashMap::<String, usize>::new();
+        let mut checks = Vec::new();
+        for case in cases {
+            for mut check in Self::of(case) {
+                let count = seen.entry(check.id.clone()).or_default();
+                *count += 1;
+                if *count > 1 {
+                    check.id += &format!("~{count}");
+                }
+                checks.push((case, check));
+            }
+        }
+        checks
+    }
+
+    pub fn of(case: &Case) -> Vec<Self> {
+        let check = |label: &str, steps: Vec<(Request, Expected)>| Self {
+            id: format!("{}:{label}", case.name),
+            area: case.name.split_once('/').unwrap_or(("other", "")).0.into(),
+            operation: steps[0].0.operation(),
+            steps,
+            why: None,
+        };
+        let encode = |json: &str, message: &Vec<u8>| {
+            (
+                Request::Encode(json.into()),
+                Expected::Bytes(message.clone()),
+            )
+        };
+        let decode = |message: &Vec<u8>, allowed: &[Verdict], decoded: &Option<String>| {
+            let reading = Expected::Reading(allowed.into(), decoded.clone());
+            vec![(Request::Decode(message.clone()), reading)]
+        };
+        let reencode = |message: &Vec<u8>| {
+            (
+                Request::Reencode(message.clone()),
+                Expected::Bytes(message.clone()),
+            )
+        };
+        let split = |chunks, frames| vec![(Request::Split(chunks), Expected::Frames(frames))];
+        match &case.body {
+            Body::Event {
+                json,
+                message,
+                decoded,
+            } => vec![
+                check("encode", vec![encode(json, message)]),
+                check("decode", decode(message, &[Verdict::Event], decoded)),
+                check("reencode", vec![reencode(message)]),
+            ],
+            Body::Verdict {
+                message,
+                allowed,
+                decoded,
+                why,
+            } => vec![Self {
+                why: why.clone(),
+                ..check("verdict", decode(message, allowed, decoded))
+            }],
+            Body::Reencode { message, reencoded } => {
+                let request = Request::Reencode(message.clone());
+                vec![check(
+                    "reencode",
+                    vec![(request, Expected::Bytes(reencoded.clone()))],
+                )]
+            }
+            Body::Split { chunks, frames } => {
+                vec![check("split", split(chunks.clone(), frames.clone()))]
+            }
+            Body::Trace { sse, frames } => {
+                let messages = messages(frames).unwrap_or_default();
+                let pairs = data_lines(sse).zip(&messages);
+                let chunks = frames.chunks(TRACE_CHUNK).map(Vec::from).collect();
+                vec![
+                    check("encode", pairs.map(|(j, m)| encode(j, m)).collect()),
+                    check("reencode", messages.iter().map(reencode).collect()),
+                    check("split", split(chunks, Some(messages))),
+                ]
+            }
+        }
+    }
+
+    /// Gives the first failure among the steps, or else the first that is not identical.
+    pub fn run(&self, implementation: &mut dyn Implementation) -> Finding {
+        if !implementation.supports(self.operation) {
+            let message = format!("it does not declare `{}`", self.operation.name());
+            return Finding::new(Outcome::Unsupported, message);
+        }
+        let mut mildest = Finding::of(None);
+        for (index, (request, expected)) in self.steps.iter().enumerate() {
+            let mut finding = judge(expected, implementation.ask(request));
+            if finding.outcome == Outcome::Identical {
+                continue;
+            }
+            if self.steps.len() > 1 {
+                finding.message = format!("event {}: {}", index + 1, finding.message);
+                finding.message.truncate(finding.message.trim_end().len());
+            }
+            if let Some(why) = &self.why {
+                finding.message = format!("{} ({why})", finding.message).trim().into();
+            }
+            if finding.outcome != Outcome::Equivalent {
+                return finding;
+            }
+            if mildest.outcome == Outcome::Identical {
+                mildest = finding;
+            }
+        }
+        mildest
+    }
+}
+
+fn judge(expected: &Expected, reply: Reply) -> Finding {
+    let allowed: &[Verdict] = match expected {
+        Expected::Reading(allowed, _) => allowed,
+        Expected::Frames(None) => &[Verdict::Malformed],
+        _ => &[Verdict::Event],
+    };
+    let verdict = match reply {
+        Reply::Crashed(_) => return Finding::new(Outcome::Crashed, reply),
+        Reply::TimedOut(_) => return Finding::new(Outcome::TimedOut, reply),
+        Reply::Unsupported(_) => return Finding::new(Outcome::Unsupported, reply),
+        Reply::Refused(_) => Verdict::Malformed,
+        Reply::Unknown => Verdict::Unknown,
+        _ => Verdict::Event,
+    };
+    if !allowed.contains(&verdict) {
+        let outcome = match verdict {
+            Verdict::Event => Outcome::WronglyAccepted,
+            Verdict::Unknown if !allowed.contains(&Verdict::Event) => Outcome::WronglyAccepted,
+            _ => Outcome::WronglyRefused,
+        };
+        let wanted = allowed.iter().map(|verdict| match verdict {
+            Verdict::Event => "it to be accepted",
+            Verdict::Unknown => "an unknown event",
+            Verdict::Malformed => "a refusal",
+        });
+        let wanted = wanted.collect::<Vec<_>>().join(" or ");
+        return Finding::new(outcome, format_args!("expected {wanted}, but {reply}"));
+    }
+    Finding::of(match (expected, &reply) {
+        (Expected::Bytes(expected), Reply::Bytes(actual)) => explain::bytes(expected, actual),
+        (Expected::Reading(_, expected), Reply::Json(actual)) => {
+            explain::json(expected.as_deref(), actual)
+        }
+        (Expected::Frames(Some(expected)), Reply::Frames(actual)) => {
+            explain::frames(expected, actual)
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,179 @@
+//! `agui-wire parity`
+
+mod check;
+mod corpus;
+mod explain;
+mod known;
+mod random;
+mod report;
+mod run;
+mod shrink;
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use agui_wire::Limits;
+
+use self::check::Check;
+use self::known::matches;
+use self::report::Report;
+pub use self::run::compare;
+use self::run::{Record, Run};
+use crate::adapter::{Adapter, AdapterArgs, Builtin, Implementation, ascii};
+use crate::failure::{Failure, Result};
+use crate::output::OutputArgs;
+use crate::screen::{Screen, steps};
+
+/// Check this build, or an implementation in any language, against the corpus
+///
+/// COMMAND is an adapter: a small program that answers one JSON line with another. The protocol is
+/// in docs/parity.md. The exit status is 1 if a check fails, or if none was run.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A .jsonl file of cases, a folder of them, or an exported folder [default: the built-in corpus]
+    #[arg(long, value_name = "PATH")]
+    corpus: Vec<PathBuf>,
+
+    /// Run only checks whose id contains PATTERN, in which `*` is any text
+    #[arg(long, value_name = "PATTERN")]
+    filter: Vec<String>,
+
+    /// Fail bytes that differ only in the order of map entries
+    #[arg(long)]
+    strict: bool,
+
+    /// Checks that are expected to fail; one that passes fails the run
+    #[arg(long, value_name = "FILE")]
+    known_failures: Option<PathBuf>,
+
+    /// Compare with this build on N events drawn from the schema, instead of the built-in corpus
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    random: Option<u64>,
+
+    /// Draw the same random events again [default: a new seed, which is printed]
+    #[arg(long, value_name = "S", requires = "random")]
+    seed: Option<u64>,
+
+    /// Append the shrunk random failures to FILE, as cases for --corpus
+    #[arg(long, value_name = "FILE", requires = "random")]
+    save: Option<PathBuf>,
+
+    /// Explain every failure, and also known failures and differences in map order
+    #[arg(short, long)]
+    verbose: bool,
+
+    /// Print the results as one JSON object
+    #[arg(long)]
+    json: bool,
+
+    /// Also write the results to FILE as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Run nothing: write the cases as .json and .bin files to a new FOLDER, with the .proto files
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["random", "json", "junit", "command"])]
+    export: Option<PathBuf>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    adapter: AdapterArgs,
+}
+
+pub fn run(args: &Args, limits: Limits) -> Result {
+    let is_embedded = args.corpus.is_empty() && args.random.is_none();
+    let mut cases = is_embedded.then(corpus::embedded).unwrap_or_default();
+    for path in &args.corpus {
+        cases.extend(corpus::load(path)?);
+    }
+    let known = args.known_failures.as_deref().map(known::load);
+    let known = known.transpose()?.unwrap_or_default();
+    let mut checks = Check::of_all(&cases);
+    // The file is written for the built-in corpus, so only there is an entry without a check stale.
+    let is_stale = |pattern: &&str| !checks.iter().any(|(_, check)| matches(pattern, &check.id));
+    let patterns = known.iter().map(|entry| &*entry.pattern);
+    let patterns = patterns.filter(|pattern| is_embedded && !pattern.starts_with("random/"));
+    let stale = patterns.filter(is_stale).map(String::from).collect();
+
+    let filters: Vec<_> = args.filter.iter().map(|text| format!("*{text}*")).collect();
+    let is_chosen =
+        |check: &Check| filters.is_empty() || filters.iter().any(|f| matches(f, &check.id));
+    checks.retain(|(_, check)| is_chosen(check));
+    if checks.is_empty() && args.random.is_none() {
+        return Err(Failure::rejected("no check matches `--filter`"));
+    }
+    if let Some(folder) = &args.export {
+        let mut chosen: Vec<_> = checks.iter().map(|(case, _)| *case).collect();
+        chosen.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        return corpus::export(&chosen, folder);
+    }
+
+    let mut screen = Screen::open(&args.output)?;
+    let adapter = Adapter::start(&args.adapter, &limits)?;
+    let strict = args.strict || adapter.is_none();
+    let mut implementation: Box<dyn Implementation> = match adapter {
+        Some(adapter) => Box::new(adapter),
+        None => Box::new(Builtin(limits)),
+    };
+    let mut run = Run {
+        implementation: &mut *implementation,
+        known: &known,
+        strict,
+        progress: steps(checks.len() as u64 + args.random.unwrap_or(0)),
+        records: Vec::new(),
+        health: Default::default(),
+    };
+    for (_, check) in &checks {
+        run.progress.set_message(crate::report::escape(&check.area));
+        run.check(check);
+        run.progress.inc(1);
+    }
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    if let Some(count) = args.random {
+        run.progress.set_message("random");
+        run.random((count, seed), limits, is_chosen)?;
+    }
+    run.progress.finish_and_clear();
+
+    let report = Report {
+        name: run.implementation.name().into(),
+        records: run.records,
+        stale,
+        seed: args.random.map(|_| seed),
+    };
+    if let Some(file) = &args.junit {
+        fs::write(file, report.junit()).map_err(|error| unwritable(file, &error))?;
+    }
+    if let Some(file) = &args.save {
+        save(&report.records, file).map_err(|error| unwritable(file, &error))?;
+    }
+    let printed = match args.json {
+        true => screen.line(ascii(&report.json())),
+        false => report.print(args.verbose, &mut screen),
+    };
+    // A reader that closes the pipe must not turn a failure into a success.
+    let printed = printed.and_then(|()| screen.flush());
+    report.verdict().map_err(Failure::Rejected)?;
+    printed?;
+    screen.commit()
+}
+
+fn save(records: &[Record], file: &Path) -> std::io::Result<()> {
+    let cases = records.iter().filter_map(|record| record.shrunk.as_ref());
+    let lines = cases.filter_map(corpus::Case::to_line);
+    let mut text: String = lines.map(|line| ascii(&line) + "\n").collect();
+    if text.is_empty() {
+        return Ok(());
+    }
+    if fs::read(file).is_ok_and(|old| old.last().is_some_and(|byte| *byte != b'\n')) {
+        text.insert(0, '\n');
+    }
+    let mut file = OpenOptions::new().create(true).append(true).open(file)?;
+    file.write_all(text.as_bytes())
+}
+
+fn unwritable(file: &Path, error: &std::io::Error) -> Failure {
+    Failure::io(format_args!("write {}", file.display()), error)
+}

@@ -1,0 +1,125 @@
+//! The report for people: failures explained, then a table by area.
+
+use std::collections::HashMap;
+
+use super::{Report, tally};
+use crate::failure::Result;
+use crate::parity::check::Outcome;
+use crate::parity::corpus::{Body, Case};
+use crate::parity::run::{Record, Status};
+use crate::report::escape;
+use crate::screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, Screen, WARN, count, heading};
+
+/// One mistake fails hundreds of checks, so only a few of each kind are explained.
+const SHOWN_PER_CAUSE: usize = 3;
+
+impl Report {
+    pub fn print(&self, verbose: bool, screen: &mut Screen) -> Result {
+        self.explain(verbose, screen)?;
+        self.tabulate(screen)?;
+        screen.line("")?;
+
+        let failed = self.records.iter().filter(|r| r.is_failure()).count();
+        let counts = [
+            (self.count(|s| matches!(s, Status::Passed)), "passed", GOOD),
+            (failed, "failed", BAD),
+            (
+                self.count(|s| matches!(s, Status::Known(_))),
+                "known to fail",
+                WARN,
+            ),
+            (
+                self.count(|s| matches!(s, Status::Skipped)),
+                "unsupported",
+                DIM,
+            ),
+        ];
+        let counts = counts.iter().filter(|(number, ..)| *number > 0);
+        let counts = counts.map(|(n, label, style)| screen.paint(*style, format!("{n} {label}")));
+        let counts = counts.collect::<Vec<_>>().join(", ");
+        let seed = self.seed.map(|seed| format!(" (--seed {seed})"));
+        let name = screen.paint(BOLD, &self.name);
+        screen.line(format_args!("{name}: {counts}{}", seed.unwrap_or_default()))
+    }
+
+    fn explain(&self, verbose: bool, screen: &mut Screen) -> Result {
+        let (mut shown, mut hidden) = (HashMap::<_, usize>::new(), 0);
+        for record in &self.records {
+            let finding = &record.finding;
+            let is_notable = finding.outcome.is_failure(true);
+            if !(record.is_failure() || verbose && is_notable) {
+                continue;
+            }
+            let cause = finding.difference.as_ref().map(|found| &found.cause);
+            let alike = shown.entry((finding.outcome.name(), cause)).or_default();
+            *alike += 1;
+            let is_needed =
+                record.shrunk.is_some() || matches!(record.status, Status::UnexpectedPass);
+            match verbose || is_needed || *alike <= SHOWN_PER_CAUSE {
+                true => explain(record, screen)?,
+                false => hidden += 1,
+            }
+        }
+        if hidden > 0 {
+            let more = count(hidden, "more failure");
+            let note = format!("… and {more} of these kinds; `--verbose` explains all.\n");
+            screen.line(screen.paint(DIM, note))?;
+        }
+        Ok(())
+    }
+
+    fn tabulate(&self, screen: &mut Screen) -> Result {
+        let all: Vec<_> = self.records.iter().collect();
+        let mut outcomes = Outcome::ALL.to_vec();
+        outcomes.retain(|outcome| tally(&all, *outcome) > 0);
+        let row = |label: Cell, records: &[&Record]| {
+            let cells = outcomes.iter().map(|&outcome| {
+                let mut these = records.iter().filter(|r| r.finding.outcome == outcome);
+                let style = match outcome {
+                    _ if these.any(|record| record.is_failure()) => BAD,
+                    Outcome::Identical | Outcome::Equivalent => GOOD,
+                    Outcome::Unsupported => DIM,
+                    _ => WARN,
+                };
+                match tally(records, outcome) {
+                    0 => (DIM, "·".into()),
+                    number => (style, number.to_string()),
+                }
+            });
+            [label].into_iter().chain(cells).collect::<Vec<_>>()
+        };
+        let titles = outcomes.iter().map(|outcome| outcome.name());
+        let mut rows = vec![heading(["area"].into_iter().chain(titles))];
+        for (area, records) in self.areas() {
+            rows.push(row((PLAIN, escape(area)), &records));
+        }
+        rows.push(row((BOLD, "total".into()), &all));
+        screen.table(1, &rows)
+    }
+}
+
+fn explain(record: &Record, screen: &mut Screen) -> Result {
+    let outcome = record.finding.outcome.name();
+    let label = match &record.status {
+        Status::UnexpectedPass => screen.paint(BAD, "✗ unexpected pass"),
+        Status::Failed => screen.paint(BAD, format_args!("✗ {outcome}")),
+        _ => screen.paint(WARN, format_args!("~ {outcome}")),
+    };
+    let id = screen.paint(BOLD, escape(&record.id));
+    screen.line(format_args!("{label}  {id}"))?;
+    let mut lines = record.finding.lines();
+    if let Some(Case {
+        body: Body::Event { json, .. },
+        ..
+    }) = &record.shrunk
+    {
+        lines.insert(0, format!("shrunk to {json}"));
+    }
+    if let Status::Known(reason) = &record.status {
+        lines.push(format!("known     {reason}"));
+    }
+    for line in lines {
+        screen.line(format_args!("    {}", escape(&line)))?;
+    }
+    screen.line("")
+}

@@ -1,0 +1,216 @@
+//! Puts checks to an implementation, and keeps the results.
+
+use std::collections::HashMap;
+
+use agui_wire::{Event, Json, Limits};
+use indicatif::ProgressBar;
+
+use super::check::{Check, Finding, Outcome};
+use super::corpus::{Body, Case};
+use super::known::{Entry, matches};
+use super::{random, shrink};
+use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
+use crate::failure::{Failure, Result};
+
+/// Random failures mostly repeat one another.
+const MAX_SHRUNK: usize = 5;
+
+/// An operation is given up after this many crashes in a row, or a tenth as many timeouts.
+const MAX_STRIKES: u32 = 100;
+const MAX_STRIKES_BEFORE_ANY_ANSWER: u32 = 30;
+
+pub struct Run<'r> {
+    pub implementation: &'r mut dyn Implementation,
+    pub known: &'r [Entry],
+    pub strict: bool,
+    pub progress: ProgressBar,
+    pub records: Vec<Record>,
+    pub health: HashMap<Operation, Health>,
+}
+
+/// The result of one check.
+pub struct Record {
+    pub id: String,
+    pub area: String,
+    pub finding: Finding,
+    pub status: Status,
+    /// The smallest event found that fails in the same way.
+    pub shrunk: Option<Case>,
+}
+
+pub enum Status {
+    Passed,
+    Skipped,
+    Failed,
+    /// It failed, and the known-failures file gives this reason.
+    Known(String),
+    /// The known-failures file says that it fails.
+    UnexpectedPass,
+}
+
+#[derive(Default)]
+pub struct Health {
+    has_answered: bool,
+    strikes: u32,
+    given_up: Option<Outcome>,
+}
+
+impl Record {
+    pub fn is_failure(&self) -> bool {
+        matches!(self.status, Status::Failed | Status::UnexpectedPass)
+    }
+}
+
+impl Run<'_> {
+    pub fn check(&mut self, check: &Check) {
+        let health = self.health.entry(check.operation).or_default();
+        let (finding, status) = match health.given_up {
+            Some(outcome) => {
+                let operation = check.operation.name();
+                let message = format!("not tried, as `{operation}` kept ending this way");
+                (Finding::new(outcome, message), Status::Failed)
+            }
+            None => {
+                let mut finding = check.run(self.implementation);
+                health.note(finding.outcome);
+                let status = self.status(&check.id, &mut finding);
+                (finding, status)
+            }
+        };
+        self.records.push(Record {
+            id: check.id.clone(),
+            area: check.area.clone(),
+            finding,
+            status,
+            shrunk: None,
+        });
+    }
+
+    /// Compares the implementation with this build on `count` events.
+    pub fn random(
+        &mut self,
+        (count, seed): (u64, u64),
+        limits: Limits,
+        is_chosen: impl Fn(&Check) -> bool,
+    ) -> Result {
+        let mut shrunk = 0;
+        for (number, event) in (1..=count).zip(random::events(seed)) {
+            let name = format!("random/{seed}-{number}");
+            let case = pin(&name, event.to_string(), limits).map_err(|reply| {
+                Failure::rejected(format_args!("{name} was put to this build, and {reply}"))
+            })?;
+            let mut is_shrunk = false;
+            for check in Check::of(&case).iter().filter(|check| is_chosen(check)) {
+                self.check(check);
+                if shrunk < MAX_SHRUNK && !is_shrunk && self.shrink(&name, &event, check, limits) {
+                    (shrunk, is_shrunk) = (shrunk + 1, true);
+                }
+            }
+            self.progress.inc(1);
+        }
+        Ok(())
+    }
+
+    /// Shrinks the last record, and says whether it was one to shrink.
+    fn shrink(&mut self, name: &str, event: &Json, check: &Check, limits: Limits) -> bool {
+        let last = self.records.last_mut();
+        let Some(record) = last.filter(|record| matches!(record.status, Status::Failed)) else {
+            return false;
+        };
+        let original = shrink_target(&record.finding);
+        let smallest = shrink::shrink(event.clone(), |event| {
+            let is_valid = Event::from_json(&event.to_string()).is_ok();
+            let case = is_valid
+                .then(|| pin(name, event.to_string(), limits).ok())
+                .flatten();
+            let mut checks = case.iter().flat_map(Check::of);
+            let again = checks.find(|other| other.operation == check.operation);
+            let finding = again.map(|again| again.run(self.implementation));
+            let finding = finding.filter(|finding| shrink_target(finding) == original);
+            finding.map(|finding| record.finding = finding).is_some()
+        });
+        record.shrunk = pin(name, smallest.to_string(), limits).ok();
+        true
+    }
+
+    fn status(&self, id: &str, finding: &mut Finding) -> Status {
+        let entry = self.known.iter().find(|entry| matches(&entry.pattern, id));
+        let fails = finding.outcome.is_failure(self.strict);
+        match entry {
+            _ if finding.outcome == Outcome::Unsupported => Status::Skipped,
+            None if fails => Status::Failed,
+            None => Status::Passed,
+            Some(entry) if !fails => {
+                let pattern = &entry.pattern;
+                finding.message = format!("it passes; take `{pattern}` out of the known failures");
+                Status::UnexpectedPass
+            }
+            Some(entry) => match entry.outcome {
+                Some(listed) if listed != finding.outcome => {
+                    let note = format!("listed as {} in the known failures", listed.name());
+                    finding.message = format!("{} ({note})", finding.message).trim().into();
+                    Status::Failed
+                }
+                _ => Status::Known(entry.reason.clone()),
+            },
+        }
+    }
+}
+
+impl Health {
+    fn note(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Crashed => self.strikes += 1,
+            Outcome::TimedOut => self.strikes += 10,
+            _ => (self.has_answered, self.strikes) = (true, 0),
+        }
+        let max = match self.has_answered {
+            true => MAX_STRIKES,
+            false => MAX_STRIKES_BEFORE_ANY_ANSWER,
+        };
+        self.given_up = (self.strikes >= max).then_some(outcome);
+    }
+}
+
+/// Says how an implementation departs from this build on one event, other than in map order.
+pub fn compare(
+    implementation: &mut dyn Implementation,
+    operation: Operation,
+    json: String,
+    limits: Limits,
+) -> std::result::Result<(), String> {
+    let case = pin("event", json, limits).map_err(|reply| format!("in this build, {reply}"))?;
+    for check in Check::of(&case).iter().filter(|c| c.operation == operation) {
+        let finding = check.run(implementation);
+        if finding.outcome.is_failure(false) {
+            return Err(finding.lines().join("; "));
+        }
+    }
+    Ok(())
+}
+
+/// What has to stay the same while a failure shrinks.
+fn shrink_target(finding: &Finding) -> (Outcome, Option<String>) {
+    let cause = finding.difference.as_ref().and_then(|d| d.cause.clone());
+    (finding.outcome, cause)
+}
+
+/// A case that expects what this build makes of `json`.
+fn pin(name: &str, json: String, limits: Limits) -> std::result::Result<Case, Reply> {
+    let message = match Builtin(limits).ask(&Request::Encode(json.clone())) {
+        Reply::Bytes(message) => message,
+        other => return Err(other),
+    };
+    let decoded = match Builtin(limits).ask(&Request::Decode(message.clone())) {
+        Reply::Json(decoded) => Some(decoded),
+        other => return Err(other),
+    };
+    Ok(Case {
+        name: name.into(),
+        body: Body::Event {
+            json,
+            message,
+            decoded,
+        },
+    })
+}

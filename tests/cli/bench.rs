@@ -1,0 +1,73 @@
+//! `bench`. No test here depends on how fast anything is.
+
+use serde_json::{Value, json};
+
+use crate::parity::adapter::{Act, correct, with_adapter};
+use crate::support::*;
+
+const RECORDING: &str = "corpus/traces/langgraph-interrupt.sse";
+
+/// Claims that its first pass is slow, as a cold runtime's is, and that the others take 4 ms.
+fn timed(request: &Value) -> Act {
+    match request["op"].as_str().unwrap() {
+        "hello" => Act::Reply(json!({ "name": "fake", "supports": ["encode", "time"] })),
+        "time" => {
+            assert_eq!(request["inputs"].as_array().unwrap().len(), 31);
+            let passes = request["passes"].as_u64().unwrap() as usize;
+            let seconds = if passes == 1 { 9.0 } else { 0.004 };
+            Act::Reply(json!({ "seconds": vec![seconds; passes] }))
+        }
+        _ => correct(request),
+    }
+}
+
+#[test]
+fn a_recording_in_any_form_gives_its_sizes_and_rates() {
+    for input in [sse().into(), frames(), gzip(jsonl())] {
+        let output = run(&["bench", "-", "--json", "--time", "1ms"], input).clean();
+        let report: Value = serde_json::from_slice(&output).unwrap();
+        let workload = &report["workloads"][0];
+        assert_eq!(workload["events"], 3);
+        assert_eq!(workload["bytes"]["sse"], sse().len());
+        assert_eq!(workload["bytes"]["frames"], frames().len());
+        for task in ["encode", "decode"] {
+            let figure = |name: &str| workload["tasks"][task]["ours"][name].as_f64().unwrap();
+            assert!((figure("eventsPerSecond") * figure("seconds") - 3.0).abs() < 1e-6);
+            let bytes = figure("megabytesPerSecond") * figure("seconds") * 1e6;
+            assert!((bytes - jsonl().len() as f64).abs() < 1e-6);
+        }
+    }
+}
+
+#[test]
+fn without_a_file_it_takes_the_built_in_workloads() {
+    let output = run(&["bench", "--workload", "media", "--time", "1ms"], "").clean();
+    let output = String::from_utf8(output).unwrap();
+    assert!(
+        output.contains("media") && output.contains("6.40 MB"),
+        "{output}"
+    );
+}
+
+#[test]
+fn an_adapter_is_timed_by_its_own_clock_after_a_warm_up() {
+    let output = with_adapter(&["bench", RECORDING, "--json", "--time", "20ms"], timed).clean();
+    let report: Value = serde_json::from_slice(&output).unwrap();
+    let tasks = &report["workloads"][0]["tasks"];
+    assert_eq!(tasks["encode"]["adapter"]["seconds"], 0.004);
+    let ours = tasks["encode"]["ours"]["seconds"].as_f64().unwrap();
+    assert_eq!(tasks["encode"]["ratio"], 0.004 / ours);
+    assert!(tasks["decode"]["adapter"].is_null());
+}
+
+#[test]
+fn what_cannot_be_timed_is_refused() {
+    run(&["bench", "-"], "").says(1, &["no events"]);
+    run(&["bench", "-"], r#"{"type":"RUN_ERROR"}"#).says(1, &["`message`"]);
+    with_adapter(&["bench", RECORDING], correct).says(1, &["`time`"]);
+    let wrong = |request: &Value| match request["op"] == "encode" {
+        true => Act::Reply(json!({ "hex": "" })),
+        false => timed(request),
+    };
+    with_adapter(&["bench", RECORDING], wrong).says(1, &["not timed", "event 1"]);
+}

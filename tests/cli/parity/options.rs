@@ -1,0 +1,98 @@
+//! Known failures, random events and the reports.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::adapter::{Act, after, correct, with_adapter};
+use super::{assert_says, check, file, report};
+use crate::support::run;
+
+fn refuses_plain(request: &Value) -> Act {
+    match request["hex"] == "1a070a02080212016d" {
+        true => Act::Reply(json!({ "refused": "<no> & \"never\"\u{0}\u{1b}[2J\u{ffff}" })),
+        false => correct(request),
+    }
+}
+
+#[test]
+fn known_failures_have_to_be_exact() {
+    for (list, status, expected) in [
+        ("envelope/pl*n:* # too plain", 0, "known-failure"),
+        (
+            "envelope/plain:verdict = wrongly-refused",
+            0,
+            "known-failure",
+        ),
+        ("envelope/plain:verdict = crashed", 1, "failed"),
+        ("# nothing\n\nenvelope/plain", 1, "failed"),
+        ("envelope/plain:verdict\nno/such:check", 1, "known-failure"),
+        ("envelope/*", 1, "known-failure"),
+    ] {
+        let (_file, path) = file(list);
+        let args = [
+            "parity",
+            "--json",
+            "--filter",
+            "envelope/",
+            "--known-failures",
+            &path,
+        ];
+        let report = report(with_adapter(&args, refuses_plain), status);
+        assert_eq!(check(&report, "envelope/plain:verdict")["status"], expected);
+        let other = &check(&report, "envelope/empty:verdict")["status"];
+        assert_eq!(other == "unexpected-pass", list == "envelope/*");
+    }
+}
+
+#[test]
+fn users_text_is_escaped_in_both_reports() {
+    let (_file, junit) = file("");
+    let args = ["parity", "--filter", "envelope/plain", "--junit", &junit];
+    let shown = with_adapter(&args, refuses_plain).says(1, &["1 check failed"]);
+    let shown = String::from_utf8(shown).unwrap();
+    assert!(shown.contains("wrongly-refused  envelope/plain:verdict") && !shown.contains('\x1b'));
+    let xml = fs::read_to_string(&junit).unwrap();
+    assert!(
+        xml.contains(r#"<testsuite name="envelope" tests="1" failures="1""#),
+        "{xml}"
+    );
+    assert!(
+        xml.contains(r"&lt;no&gt; &amp; &quot;never&quot;\u{0}\u{1b}[2J\u{ffff}<"),
+        "{xml}"
+    );
+}
+
+#[test]
+fn a_random_failure_is_shrunk_and_saved_as_a_case() {
+    let loses_emoji = |request: &Value| after(request, |text| text.replace('🌊', "?"));
+    let (_file, saved) = file("");
+    let args = ["parity", "--json", "--random", "30", "--seed", "7"];
+    let first = report(
+        with_adapter(&[&args[..], &["--save", &saved]].concat(), loses_emoji),
+        1,
+    );
+    assert_eq!(first, report(with_adapter(&args, loses_emoji), 1));
+
+    let checks = first["checks"].as_array().unwrap().iter();
+    let shrunk: Vec<_> = checks
+        .filter_map(|c| c["shrunk"]["json"].as_str())
+        .collect();
+    assert!(shrunk.iter().all(|event| event.matches('🌊').count() == 1));
+    assert!(shrunk.iter().any(|event| event.len() < 70), "{shrunk:?}");
+
+    let again = ["parity", "--json", "--corpus", &saved];
+    report(with_adapter(&again, correct), 0);
+    let failed = report(with_adapter(&again, loses_emoji), 1);
+    assert_eq!(failed["totals"]["different"], shrunk.len());
+    assert_says(&failed["checks"][0]["difference"]["expected"], "🌊");
+}
+
+#[test]
+fn this_build_agrees_with_itself_on_random_events() {
+    let report = report(
+        run(&["parity", "--json", "--random", "500", "--seed", "1"], ""),
+        0,
+    );
+    assert_eq!(report["totals"]["identical"], 1500);
+}
