@@ -36,7 +36,7 @@ pub mod value;
 mod varint;
 #[doc(hidden)]
 pub mod wire;
-#[cfg(feature = "cli")]
+#[cfg(feature = "workloads")]
 #[doc(hidden)]
 pub mod workloads;
 

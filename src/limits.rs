@@ -165,7 +165,7 @@ impl fmt::Display for Limit {
 }
 
 /// The elements that one event has left.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Budget(usize);
 
 impl Budget {

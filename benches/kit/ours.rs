@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use agui_wire::codec::{Format, Reader, Writer};
+use agui_wire::codec::{Document, Format, Reader, Writer};
 use agui_wire::{Diagnostics, Error, Event, Json, Limits, Value};
 
 use super::input::Input;
@@ -14,8 +14,8 @@ pub const FROM_TREE: &str = "agui-wire, from a Json tree";
 /// A stream reaches the reader in pieces of this size, as from a file or a socket.
 const PIECE_LEN: usize = 64 << 10;
 
-/// The JSON directions also buffer and split their stream, which other implementations are spared.
-pub const CASES: [Case; 4] = [
+/// The cases that use a `Reader` also buffer and split a stream, which other implementations are spared.
+pub const CASES: [Case; 5] = [
     Operation::Encode.by(NAME, |input| {
         let events = input.messages().into_iter().map(decode).collect();
         writing(events, encode, |out| check::frames(input, out))
@@ -30,6 +30,13 @@ pub const CASES: [Case; 4] = [
             .pass(&input.json, |out| check::frames(input, out))
     }),
     Operation::FrameToJson.by(NAME, |input| {
+        let convert = |message: &&[u8], out: &mut Vec<u8>| {
+            decode(message).write_json(out);
+            out.push(b'\n');
+        };
+        writing(input.messages(), convert, |out| check::json(input, out))
+    }),
+    Operation::FrameToJson.by("agui-wire, streamed", |input| {
         Converter::new(Format::Frames, Format::Json)
             .pass(&input.frames, |out| check::json(input, out))
     }),
@@ -97,13 +104,15 @@ impl Converter {
     fn convert(&mut self, stream: &[u8], mut send: impl FnMut(&[u8])) {
         for piece in stream.chunks(PIECE_LEN) {
             self.reader.push(piece);
-            while let Some(item) = self.reader.read(&mut self.diagnostics).unwrap() {
-                self.writer
-                    .write_item(&item, &mut self.diagnostics)
-                    .unwrap();
-                send(self.writer.as_bytes());
-                self.writer.clear();
-            }
+            let converted = self
+                .reader
+                .for_each(&mut self.diagnostics, |item, diagnostics| {
+                    self.writer.write_item(item, diagnostics)?;
+                    send(self.writer.as_bytes());
+                    self.writer.clear();
+                    Ok::<_, Error>(())
+                });
+            converted.unwrap();
         }
     }
 }

@@ -5,6 +5,7 @@ use quote::quote;
 
 use super::names::{self, camel, shouty, snake};
 use crate::codegen::model::{Member, Model, Record, Type, Union};
+use crate::codegen::rules;
 
 pub fn generate(model: &Model) -> TokenStream {
     let enums = names::enums(model).into_keys().map(|name| camel(&name));
@@ -57,10 +58,7 @@ fn record(record: &Record) -> TokenStream {
             }
         }
 
-        impl<'a> ScanMembers<'a> for #name<'a> {
-            #[inline]
-            fn scan_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress) -> Option<Self> { #read }
-        }
+        impl<'a> ScanMembers<'a> for #name<'a> { #read }
 
         impl FromObject for #name<'_> {
             fn from_object(#object: Object) -> Option<Self> {
@@ -96,40 +94,40 @@ fn write_member(member: &Member) -> TokenStream {
 }
 
 fn read_members(record: &Record) -> TokenStream {
-    let scan = |member: &Member| {
-        let local = snake(&member.name);
-        match (names::fixed_value(member), &member.ty) {
-            (Some(value), _) => quote!(#local = Some(scanner.exactly(#value)?)),
-            (None, Type::Any { nullable: false }) => quote!(#local = Some(scanner.non_null()?)),
-            (None, _) => quote!(#local = Some(Scan::scan(scanner)?)),
-        }
+    let scan = |member: &Member| match (names::fixed_value(member), &member.ty) {
+        (Some(value), _) => quote!(scanner.exactly(#value)?),
+        (None, Type::Any { nullable: false }) => quote!(scanner.non_null()?),
+        (None, _) => quote!(Scan::scan(scanner)?),
     };
     // The first member is the tag, if there is one, and a union may have read it already.
     let tag = record
         .members
         .first()
         .filter(|member| names::fixed_value(member).is_some());
-    let locals = record.members.iter().map(|member| {
-        let local = snake(&member.name);
-        match Some(member) == tag {
-            true => quote!(let mut #local = progress.tag();),
-            false => quote!(let mut #local = None;),
-        }
-    });
-    let guesses = record
+    let locals: Vec<_> = record
         .members
         .iter()
-        .filter(|&member| Some(member) != tag)
-        .map(|member| {
-            let (lead, scan) = (
-                Literal::byte_string(lead(&member.name).as_bytes()),
-                scan(member),
-            );
-            quote!(if scanner.guess(#lead, &mut progress) { #scan; })
+        .map(|member| snake(&member.name))
+        .collect();
+    let types = record
+        .members
+        .iter()
+        .map(|member| match names::fixed_value(member) {
+            Some(_) => quote!(()),
+            None => names::member_type(member),
         });
+    let guesses = record.members.iter().map(|member| {
+        let (local, scan) = (snake(&member.name), scan(member));
+        let lead = Literal::byte_string(lead(&member.name).as_bytes());
+        let guess = quote!(if scanner.guess(#lead, &mut progress) { Some(#scan) } else { None });
+        match Some(member) == tag {
+            true => quote!(let #local = if progress == Progress::Tag { Some(()) } else #guess;),
+            false => quote!(let #local = #guess;),
+        }
+    });
     let arms = record.members.iter().map(|member| {
-        let (key, scan) = (&member.name, scan(member));
-        quote!(#key => #scan,)
+        let (key, local, scan) = (&member.name, snake(&member.name), scan(member));
+        quote!(#key => #local = Some(#scan),)
     });
     let fixed = record
         .members
@@ -138,13 +136,27 @@ fn read_members(record: &Record) -> TokenStream {
     let fixed = fixed.map(|member| snake(&member.name));
     let built = names::construct(record, &quote!(None), local);
     quote! {
-        #(#locals)*
-        #(#guesses)*
-        while let Some(key) = scanner.next_key(&mut progress)? {
-            match key { #(#arms)* _ => return None }
+        type Found = (#(Option<#types>,)*);
+
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        fn guess_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress) -> Option<(Self::Found, Progress)> {
+            #(#guesses)*
+            Some(((#(#locals,)*), progress))
         }
-        #(#fixed?;)*
-        Some(#built)
+
+        #[inline(never)]
+        fn other_members(scanner: &mut Scanner<'a, '_>, (#(mut #locals,)*): Self::Found, mut progress: Progress) -> Option<Self> {
+            while let Some(key) = scanner.next_key(&mut progress)? {
+                match key { #(#arms)* _ => return None }
+            }
+            Self::assemble((#(#locals,)*))
+        }
+
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        fn assemble((#(#locals,)*): Self::Found) -> Option<Self> {
+            #(#fixed?;)*
+            Some(#built)
+        }
     }
 }
 
@@ -153,8 +165,20 @@ fn union(union: &Union) -> TokenStream {
     let tags: Vec<_> = union.variants.keys().collect();
     let variants: Vec<_> = tags.iter().map(|tag| camel(tag)).collect();
     let opening = Literal::byte_string(format!("\"{tag}\":\"").as_bytes());
+    let line = (union.name == rules::EVENT).then(|| quote! {
+        #[inline(always)]
+        pub(in crate::codec) fn scan_line<'a, L: Line<'a>>(scanner: &mut Scanner<'a, '_>, line: L) -> L::Output {
+            let mut progress = Progress::Nothing;
+            match scanner.expect(b'{').and_then(|()| scanner.tag(#tag, #opening, &mut progress)) {
+                #(Some(#tags) => scan_event(scanner, progress, line, #name::#variants),)*
+                _ => line.decline(scanner.scratch()),
+            }
+        }
+    });
     quote! {
         json_definition!(#name, Shape::Union(&shapes::#shape));
+
+        #line
 
         impl Members for #name<'_> {
             #[inline]
@@ -163,11 +187,12 @@ fn union(union: &Union) -> TokenStream {
             }
         }
 
-        impl<'a> ScanMembers<'a> for #name<'a> {
-            #[inline]
-            fn scan_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress) -> Option<Self> {
+        impl<'a> Scan<'a> for #name<'a> {
+            fn scan(scanner: &mut Scanner<'a, '_>) -> Option<Self> {
+                let mut progress = Progress::Nothing;
+                scanner.expect(b'{')?;
                 match scanner.tag(#tag, #opening, &mut progress)? {
-                    #(#tags => Some(Self::#variants(ScanMembers::scan_members(scanner, progress)?)),)*
+                    #(#tags => scan_variant(scanner, progress).map(Self::#variants),)*
                     _ => None,
                 }
             }

@@ -59,16 +59,29 @@ impl Generator<'_> {
             };
             (quote!(#(Self::#variants(it) => it.fields(sink),)*), take)
         };
+        let take = if union.name == rules::EVENT {
+            let numbers = message.fields.iter().map(|arm| number(arm.number));
+            let variants = message.fields.iter().map(|arm| camel(&arm.name));
+            quote! {
+                #[inline(always)]
+                pub(super) fn take_arm<'a, D: Deliver<'a>>(number: u64, payload: &'a [u8], limits: &Limits, to: D) -> D::Output {
+                    match number { #(#numbers => take_event(payload, limits, to, #name::#variants),)* _ => to.decline() }
+                }
+            }
+        } else {
+            quote! {
+                impl<'a> TakeFields<'a> for #name<'a> {
+                    fn take_fields(cursor: &mut Cursor<'a, '_>) -> Option<Self> { #take }
+                }
+            }
+        };
         quote! {
             impl Fields for #name<'_> {
                 #[inline]
                 fn fields(&self, sink: &mut impl Sink) { match self { #put } }
             }
 
-            impl<'a> TakeFields<'a> for #name<'a> {
-                #[inline]
-                fn take_fields(cursor: &mut Cursor<'a, '_>) -> Option<Self> { #take }
-            }
+            #take
         }
     }
 
@@ -99,12 +112,12 @@ impl Generator<'_> {
         };
         quote! {
             impl Fields for #put_type {
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 fn fields(&self, sink: &mut impl Sink) { #(#puts)* }
             }
 
             impl<'a> TakeFields<'a> for #take_type {
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 fn take_fields(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
                     #(#takes)*
                     Some(#built)

@@ -1,7 +1,6 @@
 //! Length-prefixed frames.
 
 use super::{End, Item, RETAINED_BYTES, protobuf};
-use crate::value::binary::Prints;
 use crate::{Diagnostics, Error, Limit, Limits, Position};
 
 pub(super) const HEADER: usize = size_of::<u32>();
@@ -34,7 +33,6 @@ pub(super) struct FrameReader {
     /// How much of the stream came before the buffer.
     discarded: u64,
     frames: u64,
-    prints: Prints,
 }
 
 impl FrameReader {
@@ -73,16 +71,15 @@ impl FrameReader {
         self.start += HEADER + message.len();
         self.frames += 1;
         diagnostics.set_position(position);
-        match protobuf::decode_tuned(message, limits, Some(&mut self.prints)) {
-            Some(event) => Ok(Some(Item::Event(event))),
-            None => {
-                match protobuf::decode_general(message, offset + HEADER as u64, limits, diagnostics)
-                {
-                    Ok(item) => Ok(Some(item)),
-                    Err(error) => Err(failure.insert(error).clone()),
-                }
-            }
+        let offset = offset + HEADER as u64;
+        protobuf::BothLanes {
+            message,
+            offset,
+            limits,
+            diagnostics,
+            failure,
         }
+        .decode()
     }
 }
 

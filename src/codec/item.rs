@@ -1,5 +1,5 @@
 use super::protobuf;
-use crate::{Diagnostics, Error, Event, Json, Limit, Limits};
+use crate::{Diagnostics, Error, Event, Json, Limits};
 
 /// One event as it was received, before anything is translated, stripped or refused.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,13 +23,16 @@ impl<'a> Item<'a> {
         limits: &Limits,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self, Error> {
-        if message.len() > limits.max_event_size() {
-            return Err(Error::limit(Limit::EventSize, limits).at(diagnostics.position()));
-        }
-        match protobuf::decode_tuned(message, limits, None) {
-            Some(event) => Ok(Self::Event(event)),
-            None => Self::decode_general(message, limits, diagnostics),
-        }
+        let lanes = protobuf::BothLanes {
+            message,
+            offset: 0,
+            limits,
+            diagnostics,
+            failure: &mut None,
+        };
+        lanes
+            .decode()?
+            .ok_or_else(|| Error::protobuf("it holds no event"))
     }
 
     /// The same through the general lane alone, so that the lanes can be compared.

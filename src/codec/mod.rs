@@ -51,6 +51,13 @@ pub enum Format {
 /// A buffer that one large event has blown up is given back once it is mostly empty.
 const RETAINED_BYTES: usize = 4 << 20;
 
+/// Drops a value out of line. Dropped in place, it would be kept in memory on the hot path too.
+#[cold]
+#[inline(never)]
+fn discard<T>(value: T) {
+    drop(value);
+}
+
 /// Whether and how the input has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum End {

@@ -65,9 +65,25 @@ impl Reader {
         self.end = End::File;
     }
 
+    /// Reads every item that is ready, and lends each to `handle`. Since no item is moved, this is
+    /// the fastest way to read.
+    #[inline]
+    pub fn for_each<E: From<Error>>(
+        &mut self,
+        diagnostics: &mut Diagnostics,
+        mut handle: impl FnMut(&mut Item<'_>, &mut Diagnostics) -> Result<(), E>,
+    ) -> Result<(), E> {
+        loop {
+            match &mut self.read(diagnostics) {
+                Ok(Some(item)) => handle(item, diagnostics)?,
+                Ok(None) => return Ok(()),
+                Err(error) => return Err(error.clone().into()),
+            }
+        }
+    }
+
     /// The next item, or `None` if it takes more input or there is no more. Its position is set in
     /// `diagnostics`.
-    #[inline]
     pub fn read(&mut self, diagnostics: &mut Diagnostics) -> Result<Option<Item<'_>>, Error> {
         if let Some(error) = &self.failure {
             return Err(error.clone());

@@ -11,22 +11,8 @@ impl<'a> Event<'a> {
     ///
     /// This is strict: whatever a stream reader would strip with a warning is an error. An event
     /// from a newer protocol is one too, which [`Error::is_unknown_event`] tells apart.
-    #[inline]
     pub fn decode(message: &'a [u8]) -> Result<Self, Error> {
-        if message.len() <= Limits::DEFAULT.max_event_size()
-            && let Some(event) = protobuf::decode_tuned(message, &Limits::DEFAULT, None)
-        {
-            return Ok(event);
-        }
-        Self::decode_declined(message)
-    }
-
-    #[cold]
-    fn decode_declined(message: &'a [u8]) -> Result<Self, Error> {
-        Diagnostics::strictly(|diagnostics| {
-            Item::decode(message, &Limits::DEFAULT, diagnostics)?
-                .enforce(&Limits::DEFAULT, diagnostics)
-        })
+        protobuf::decode_tuned(message, &Limits::DEFAULT, Strictly(message))
     }
 
     /// The size of the protobuf `Event`.
@@ -64,6 +50,26 @@ impl<'a> Event<'a> {
     /// Compact JSON text.
     pub fn to_json(&self) -> String {
         Document::to_json(self)
+    }
+}
+
+struct Strictly<'a>(&'a [u8]);
+
+impl<'a> protobuf::Deliver<'a> for Strictly<'a> {
+    type Output = Result<Event<'a>, Error>;
+
+    #[inline(always)]
+    fn accept(self, event: Event<'a>) -> Self::Output {
+        Ok(event)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decline(self) -> Self::Output {
+        let limits = &Limits::DEFAULT;
+        Diagnostics::strictly(|diagnostics| {
+            Item::decode_general(self.0, limits, diagnostics)?.enforce(limits, diagnostics)
+        })
     }
 }
 

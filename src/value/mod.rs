@@ -11,6 +11,7 @@ mod finite;
 mod number;
 mod object;
 mod serde;
+pub(crate) mod span;
 pub(crate) mod text;
 mod tree;
 mod view;

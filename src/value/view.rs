@@ -128,5 +128,5 @@ impl fmt::Debug for Entries<'_> {
 /// The bytes were validated already, but safe Rust has no way to say so.
 #[inline]
 fn text(bytes: &[u8]) -> &str {
-    simdutf8::basic::from_utf8(bytes).unwrap_or_default()
+    smoothutf8::from_utf8(bytes).unwrap_or_default()
 }

@@ -227,6 +227,21 @@ fn depth_is_counted_from_each_open_value() {
 }
 
 #[test]
+fn the_highest_depth_fits_the_stack_of_a_thread() {
+    let limits = Limits::default().with_max_depth(usize::MAX);
+    assert_eq!(limits.max_depth(), Limits::DEPTH_CEILING);
+    for value in [lists(limits.max_depth()), objects(limits.max_depth())] {
+        let event = event_within(limits, &snapshot_json(&value));
+        assert_edge(
+            &event,
+            Limit::Depth,
+            limits,
+            limits.with_max_depth(limits.max_depth() - 1),
+        );
+    }
+}
+
+#[test]
 fn absurd_depth_is_an_error_and_no_overflow() {
     const DEPTH: usize = 100_000;
     for value in [lists(DEPTH), objects(DEPTH)] {

@@ -7,20 +7,23 @@ mod serde;
 mod write;
 
 pub use document::Document;
-pub(super) use scan::Scan;
+pub(super) use generated::scan_line;
+pub(super) use scan::{Line, Scan};
 pub(super) use write::Print;
 
 mod generated {
+    use std::borrow::Cow;
+
     use ::serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     use super::build::{FromJson, FromObject, extra_members, take_member};
     use super::document::{Document, Sealed};
-    use super::scan::{Scan, ScanMembers};
+    use super::scan::{Line, Scan, ScanMembers, scan_event, scan_variant};
     use super::write::{MemberSink, Members, Print};
     use crate::event::*;
     use crate::schema::{Shape, shapes};
     use crate::value::text::{Progress, Scanner};
-    use crate::value::{Json, Object};
+    use crate::value::{Json, Map, Object, Value};
 
     macro_rules! json_definition {
         ($name:ident, $shape:expr) => {

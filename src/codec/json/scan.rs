@@ -2,31 +2,108 @@
 
 use std::borrow::Cow;
 
-use crate::event::{Content, Count, NonEmpty, Pointer, Timestamp};
-use crate::value::text::{Progress, Scanner};
+use crate::Event;
+use crate::codec::discard;
+use crate::event::{Content, Count, NonEmpty, Pointer, RunAgentInput, Timestamp};
+use crate::value::text::{Progress, Scanner, Scratch};
 use crate::value::{Map, Value};
 
 pub(crate) trait Scan<'a>: Sized {
     fn scan(scanner: &mut Scanner<'a, '_>) -> Option<Self>;
 }
 
-/// An object, from after its opening brace.
-pub(super) trait ScanMembers<'a>: Sized {
-    fn scan_members(scanner: &mut Scanner<'a, '_>, progress: Progress) -> Option<Self>;
+/// Makes a reader's result of the event at the start of a line, so that the event is built in
+/// place and never moved.
+pub(in crate::codec) trait Line<'a> {
+    type Output;
+
+    /// Passes the line, if it ends after `len` bytes of JSON.
+    fn pass(&mut self, len: usize) -> bool;
+
+    fn accept(self, event: Event<'a>) -> Self::Output;
+
+    fn decline(self, scratch: &mut Scratch) -> Self::Output;
 }
 
-impl<'a, T: ScanMembers<'a>> Scan<'a> for T {
-    #[inline]
-    fn scan(scanner: &mut Scanner<'a, '_>) -> Option<Self> {
-        scanner.expect(b'{')?;
-        T::scan_members(scanner, Progress::Nothing)
+#[inline(never)]
+pub(super) fn scan_event<'a, T: ScanMembers<'a>, L: Line<'a>>(
+    scanner: &mut Scanner<'a, '_>,
+    progress: Progress,
+    line: L,
+    wrap: impl FnOnce(T) -> Event<'a>,
+) -> L::Output {
+    let Some((found, progress)) = T::guess_members(scanner, progress) else {
+        return line.decline(scanner.scratch());
+    };
+    // The two cases stay apart to the end, so that the usual one never goes through memory.
+    if scanner.eat(b'}') {
+        deliver(T::assemble(found), scanner, line, wrap)
+    } else {
+        deliver(
+            T::other_members(scanner, found, progress),
+            scanner,
+            line,
+            wrap,
+        )
     }
 }
 
-impl<'a, T: ScanMembers<'a>> ScanMembers<'a> for Box<T> {
-    #[inline(never)]
-    fn scan_members(scanner: &mut Scanner<'a, '_>, progress: Progress) -> Option<Self> {
-        T::scan_members(scanner, progress).map(Box::new)
+#[inline(always)]
+fn deliver<'a, T, L: Line<'a>>(
+    event: Option<T>,
+    scanner: &mut Scanner<'a, '_>,
+    mut line: L,
+    wrap: impl FnOnce(T) -> Event<'a>,
+) -> L::Output {
+    match event {
+        Some(event) if line.pass(scanner.offset()) => line.accept(wrap(event)),
+        declined => {
+            discard(declined);
+            line.decline(scanner.scratch())
+        }
+    }
+}
+
+/// An object, from after its opening brace.
+pub(super) trait ScanMembers<'a>: Sized {
+    /// An `Option` for each member.
+    type Found;
+
+    /// Reads the members that come compactly and in the order in which we write them.
+    fn guess_members(
+        scanner: &mut Scanner<'a, '_>,
+        progress: Progress,
+    ) -> Option<(Self::Found, Progress)>;
+
+    /// Reads the rest by name, up to the closing brace.
+    fn other_members(
+        scanner: &mut Scanner<'a, '_>,
+        found: Self::Found,
+        progress: Progress,
+    ) -> Option<Self>;
+
+    fn assemble(found: Self::Found) -> Option<Self>;
+}
+
+#[inline(never)]
+pub(super) fn scan_variant<'a, T: ScanMembers<'a>>(
+    scanner: &mut Scanner<'a, '_>,
+    progress: Progress,
+) -> Option<T> {
+    let (found, progress) = T::guess_members(scanner, progress)?;
+    T::other_members(scanner, found, progress)
+}
+
+impl<'a, T: ScanMembers<'a>> Scan<'a> for T {
+    fn scan(scanner: &mut Scanner<'a, '_>) -> Option<Self> {
+        scanner.expect(b'{')?;
+        scan_variant(scanner, Progress::Nothing)
+    }
+}
+
+impl<'a> Scan<'a> for Box<RunAgentInput<'a>> {
+    fn scan(scanner: &mut Scanner<'a, '_>) -> Option<Self> {
+        Scan::scan(scanner).map(Box::new)
     }
 }
 
@@ -54,7 +131,7 @@ impl<'a, T: Scan<'a>> Scan<'a> for NonEmpty<T> {
 macro_rules! leaves {
     ($($name:ty => |$scanner:ident| $scan:expr;)*) => {$(
         impl<'a> Scan<'a> for $name {
-            #[inline]
+            #[inline(always)]
             fn scan($scanner: &mut Scanner<'a, '_>) -> Option<Self> {
                 $scan
             }

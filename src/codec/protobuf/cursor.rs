@@ -3,11 +3,32 @@
 
 use std::borrow::Cow;
 
-use super::Typed;
+use super::{Deliver, Typed};
+use crate::codec::discard;
 use crate::event::{BaseEvent, Content, ContentPart, Count, Pointer, Timestamp};
-use crate::value::binary::Checker;
+use crate::value::binary::{Checker, NULL};
 use crate::value::{Map, Value};
 use crate::varint::{self, DELIMITED, VARINT};
+use crate::{Event, Limits};
+
+/// Reads the payload of one arm of the envelope.
+#[inline(never)]
+pub(super) fn take_event<'a, T: TakeFields<'a>, D: Deliver<'a>>(
+    payload: &'a [u8],
+    limits: &Limits,
+    to: D,
+    wrap: impl FnOnce(T) -> Event<'a>,
+) -> D::Output {
+    let mut checker = Checker::new(limits);
+    let mut cursor = Cursor::new(payload, &mut checker);
+    match T::take_fields(&mut cursor) {
+        Some(event) if cursor.rest.is_empty() => to.accept(wrap(event)),
+        declined => {
+            discard(declined);
+            to.decline()
+        }
+    }
+}
 
 /// A message.
 pub(super) trait TakeFields<'a>: Sized {
@@ -27,21 +48,16 @@ pub(super) trait Take<'a>: Sized {
 pub(super) struct Cursor<'a, 'p> {
     /// What is left of the innermost message.
     rest: &'a [u8],
-    checker: Checker<'p>,
+    checker: &'p mut Checker,
 }
 
 impl<'a, 'p> Cursor<'a, 'p> {
     #[inline(always)]
-    pub(super) fn new(message: &'a [u8], checker: Checker<'p>) -> Self {
+    fn new(message: &'a [u8], checker: &'p mut Checker) -> Self {
         Self {
             rest: message,
             checker,
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn is_at_end(&self) -> bool {
-        self.rest.is_empty()
     }
 
     #[inline(always)]
@@ -90,8 +106,15 @@ impl<'a, 'p> Cursor<'a, 'p> {
 
     #[inline(always)]
     pub(super) fn non_null(&mut self, number: u32) -> Option<Option<Value<'a>>> {
-        self.optional(number)
-            .filter(|value| !value.as_ref().is_some_and(Value::is_null))
+        if !self.eat_key::<Value<'a>>(number) {
+            return Some(None);
+        }
+        let bytes = self
+            .delimited()
+            .filter(|bytes| bytes.first() != Some(&NULL))?;
+        self.checker
+            .value(bytes)
+            .map(|()| Some(Value::from_canonical(bytes)))
     }
 
     pub(super) fn object_as_value(&mut self, number: u32) -> Option<Option<Map<'a>>> {
@@ -101,6 +124,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
             .ok()
     }
 
+    #[inline(never)]
     pub(super) fn repeated<T: Take<'a>>(&mut self, number: u32) -> Option<Vec<T>> {
         let mut values = Vec::new();
         while self.eat_key::<T>(number) {
@@ -198,7 +222,7 @@ impl<'a> Take<'a> for &'a str {
 
     #[inline(always)]
     fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
-        simdutf8::basic::from_utf8(cursor.delimited()?).ok()
+        smoothutf8::from_utf8(cursor.delimited()?)
     }
 }
 

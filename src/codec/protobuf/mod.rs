@@ -7,11 +7,10 @@ mod scan;
 
 use prost::Message as _;
 
-use self::cursor::{Cursor, TakeFields};
 pub(super) use self::open::open_event;
 use self::put::Fields;
 use super::Item;
-use crate::value::binary::{Checker, Prints};
+use crate::varint::{self, DELIMITED};
 use crate::{Diagnostics, Error, Event, Excerpt, Limits, pb};
 
 /// The base event, with the number of the type that the wire repeats in it.
@@ -21,9 +20,10 @@ struct Typed<B> {
 }
 
 mod generated {
-    use super::Typed;
-    use super::cursor::{Cursor, Take, TakeFields, join_content};
+    use super::cursor::{Cursor, Take, TakeFields, join_content, take_event};
     use super::put::{Fields, Put, Sink, Spare};
+    use super::{Deliver, Typed};
+    use crate::Limits;
     use crate::event::*;
 
     macro_rules! wire_keyword {
@@ -64,16 +64,67 @@ pub(super) fn lost_member(event: &Event<'_>) -> Option<Excerpt> {
     put::lost_in_fields(event)
 }
 
+/// Makes the caller's result, of an event or of a message that the tuned lane declines.
+///
+/// An event is over 200 bytes, and moving it into a `Result` costs as much as reading it. Given
+/// this, each arm builds its event where the caller wants it.
+pub(super) trait Deliver<'a> {
+    type Output;
+
+    fn accept(self, event: Event<'a>) -> Self::Output;
+
+    fn decline(self) -> Self::Output;
+}
+
 /// The tuned lane: reads a canonical message that fits the schema, and declines any other.
-#[inline]
-pub(super) fn decode_tuned<'a>(
+#[inline(always)]
+pub(super) fn decode_tuned<'a, D: Deliver<'a>>(
     message: &'a [u8],
     limits: &Limits,
-    prints: Option<&mut Prints>,
-) -> Option<Event<'a>> {
-    let mut cursor = Cursor::new(message, Checker::new(limits, prints));
-    let event = Event::take_fields(&mut cursor)?;
-    cursor.is_at_end().then_some(event)
+    to: D,
+) -> D::Output {
+    let arm = varint::take(message).filter(|(key, _)| key & 7 == u64::from(DELIMITED));
+    match arm.and_then(|(key, rest)| Some((key >> 3, varint::take_delimited(rest)?))) {
+        Some((number, (payload, []))) if message.len() <= limits.max_event_size() => {
+            generated::take_arm(number, payload, limits, to)
+        }
+        _ => to.decline(),
+    }
+}
+
+/// Reads a message through both lanes. It starts at `offset` in its stream, and a fault is also
+/// put in `failure`.
+pub(super) struct BothLanes<'a, 'r> {
+    pub message: &'a [u8],
+    pub offset: u64,
+    pub limits: &'r Limits,
+    pub diagnostics: &'r mut Diagnostics,
+    pub failure: &'r mut Option<Error>,
+}
+
+impl<'a> BothLanes<'a, '_> {
+    /// There is always an item. The `Option` is what a reader returns.
+    #[inline(always)]
+    pub(super) fn decode(mut self) -> Result<Option<Item<'a>>, Error> {
+        decode_tuned(self.message, self.limits, &mut self)
+    }
+}
+
+impl<'a> Deliver<'a> for &mut BothLanes<'a, '_> {
+    type Output = Result<Option<Item<'a>>, Error>;
+
+    #[inline(always)]
+    fn accept(self, event: Event<'a>) -> Self::Output {
+        Ok(Some(Item::Event(event)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decline(self) -> Self::Output {
+        let item = decode_general(self.message, self.offset, self.limits, self.diagnostics);
+        item.map(Some)
+            .inspect_err(|error| *self.failure = Some(error.clone()))
+    }
 }
 
 /// The general lane: reads any legal message as open JSON. It starts at `offset` in its stream.
@@ -85,6 +136,9 @@ pub(super) fn decode_general<'a>(
     diagnostics: &mut Diagnostics,
 ) -> Result<Item<'a>, Error> {
     let position = diagnostics.position();
+    if message.len() > limits.max_event_size() {
+        return Err(Error::limit(crate::Limit::EventSize, limits).at(position));
+    }
     let at_fault = |(error, at): (Error, usize)| error.at(position.at_byte(offset + at as u64));
     if let Some(field) = scan::envelope(message, limits).map_err(at_fault)? {
         return Ok(Item::UnknownFrame(super::UnknownFrame {

@@ -59,6 +59,14 @@ pub(super) trait Sink: Sized {
 
     #[inline(always)]
     fn repeated<T: Put>(&mut self, number: u32, values: &[T]) {
+        if !values.is_empty() {
+            self.each(number, values);
+        }
+    }
+
+    /// Out of line, so that what lists hold does not swell the code for the small events.
+    #[inline(never)]
+    fn each<T: Put>(&mut self, number: u32, values: &[T]) {
         for value in values {
             self.always(number, value);
         }
@@ -124,6 +132,12 @@ impl Sink for Lost {
         }
     }
 
+    /// In line, so that it vanishes for the lists that can lose nothing.
+    #[inline(always)]
+    fn each<T: Put>(&mut self, number: u32, values: &[T]) {
+        values.iter().for_each(|value| self.always(number, value));
+    }
+
     fn extra(&mut self, extra: Option<&Map<'_>>, spare: &[Spare]) {
         let is_carried = |(name, value): &(&str, View<'_>)| {
             spare.iter().any(|spare| match spare {
@@ -165,6 +179,7 @@ impl<T: Fields> Put for T {
 }
 
 impl<T: Fields> Fields for Box<T> {
+    #[inline(never)]
     fn fields(&self, sink: &mut impl Sink) {
         T::fields(self, sink);
     }

@@ -10,6 +10,8 @@ pub(super) struct TextBuffer {
     /// The start of a character whose other bytes have not arrived.
     partial: Vec<u8>,
     has_begun: bool,
+    /// How much text follows the last line break.
+    open_line: usize,
     /// Whether invalid UTF-8 follows the text, and so nothing more will.
     pub(super) is_broken: bool,
 }
@@ -18,6 +20,12 @@ impl TextBuffer {
     #[inline(always)]
     pub(super) fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether a line ends after `start`.
+    #[inline(always)]
+    pub(super) fn has_line_after(&self, start: usize) -> bool {
+        self.open_line < self.text.len() - start
     }
 
     pub(super) fn ends_inside_a_character(&self) -> bool {
@@ -58,8 +66,13 @@ impl TextBuffer {
         } else {
             text.strip_prefix(BYTE_ORDER_MARK)
         };
-        self.text.push_str(unmarked.unwrap_or(text));
         self.has_begun |= !text.is_empty();
+        let text = unmarked.unwrap_or(text);
+        self.text.push_str(text);
+        let last_break = memchr::memrchr2(b'\n', b'\r', text.as_bytes());
+        self.open_line = last_break.map_or(self.open_line.saturating_add(text.len()), |at| {
+            text.len() - at - 1
+        });
         if !self.is_broken {
             self.partial.extend_from_slice(cut);
         }

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use super::{DONE, Input, Piece};
 use crate::codec::End;
 use crate::value::text::parse::{self, PROTOCOL_DEPTH};
-use crate::value::text::plain_len;
 use crate::{Error, ErrorKind, Excerpt, Limit};
 
 #[derive(Debug, Default)]
@@ -141,13 +140,18 @@ impl DocumentSplitter {
     }
 }
 
+/// How far a string runs before a byte that may end it.
+fn string_run(text: &[u8]) -> usize {
+    memchr::memchr3(b'"', b'\\', b'\n', text).unwrap_or(text.len())
+}
+
 impl Search {
     /// Searches on, and says whether the text has ended. It also ends where it is plainly broken,
     /// so that the parser explains the fault without waiting for more.
     fn advance(&mut self, text: &[u8], max_depth: usize) -> bool {
         loop {
             if self.in_string {
-                self.len += plain_len(&text[self.len..]);
+                self.len += string_run(&text[self.len..]);
             }
             let Some(&byte) = text.get(self.len) else {
                 return false;

@@ -17,7 +17,7 @@ use self::buffer::TextBuffer;
 use self::documents::DocumentSplitter;
 use self::sse::SseSplitter;
 use self::surrogates::Joiner;
-use super::json::Scan;
+use super::json::{Line, Scan, scan_line};
 use super::{End, Item, RETAINED_BYTES};
 use crate::value::text::{Scanner, Scratch, parse};
 use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
@@ -30,6 +30,7 @@ pub(super) struct TextReader {
     /// Holds what the current item cannot borrow from the buffer. The mutex is never locked; it
     /// only lets a reader be `Sync`.
     arena: std::sync::Mutex<Bump>,
+    scratch: Scratch,
     state: State,
 }
 
@@ -39,7 +40,6 @@ struct State {
     splitter: Splitter,
     cursor: Cursor,
     joiner: Joiner,
-    scratch: Scratch,
     /// An error that waits for the events before it, which the joiner holds.
     deferred: Option<Error>,
 }
@@ -102,12 +102,12 @@ impl TextReader {
             splitter,
             cursor,
             joiner: Joiner::default(),
-            scratch: Scratch::default(),
             deferred: None,
         };
         Self {
             buffer: TextBuffer::default(),
             arena: Default::default(),
+            scratch: Scratch::default(),
             state,
         }
     }
@@ -117,9 +117,9 @@ impl TextReader {
             .arena
             .get_mut()
             .unwrap_or_else(std::sync::PoisonError::into_inner);
-        if arena.allocated_bytes() + self.state.scratch.capacity() > RETAINED_BYTES {
+        if arena.allocated_bytes() + self.scratch.capacity() > RETAINED_BYTES {
             *arena = Bump::new();
-            self.state.scratch = Scratch::default();
+            self.scratch = Scratch::default();
         }
         self.buffer.push(bytes, &mut self.state.cursor.start);
     }
@@ -137,56 +137,124 @@ impl TextReader {
             .get_mut()
             .unwrap_or_else(std::sync::PoisonError::into_inner);
         arena.reset();
-        match self
-            .state
-            .read_line(self.buffer.text(), arena, limits, diagnostics)
+        let (buffer, arena) = (&self.buffer, &*arena);
+        let mut usual = self.state.usual_line(buffer.text());
+        if !buffer.has_line_after(self.state.cursor.start)
+            && let Some((json, _)) = usual.take()
+            && end == End::NotYet
+            && !buffer.is_broken
+            && is_worth_waiting_for(json, limits)
         {
-            Some(event) => Ok(Some(Item::Event(event))),
-            None => (self
-                .state
-                .read_piece(&self.buffer, arena, end, limits, diagnostics))
-            .map_err(|error| failure.insert(error).clone()),
+            return Ok(None);
+        }
+        let (json, line_ends) = usual.unwrap_or_default();
+        let mut line = NextLine {
+            json,
+            line_ends,
+            state: &mut self.state,
+            buffer,
+            arena,
+            end,
+            limits,
+            diagnostics,
+            failure,
+        };
+        match usual {
+            Some(_) => scan_line(
+                &mut Scanner::new(json, limits, Some(arena), &mut self.scratch).within_a_line(),
+                &mut line,
+            ),
+            None => (&mut line).decline(&mut self.scratch),
         }
     }
 }
 
-impl State {
-    /// Reads an event that is written the usual way and has arrived whole.
+/// Whether to leave a line alone until the rest of it arrives, which saves a search for its end.
+/// It must not hold back an event that may be complete, or put off a refusal for long.
+fn is_worth_waiting_for(json: &str, limits: &Limits) -> bool {
+    let may_be_complete = json.ends_with(['}', ' ', '\t']);
+    json.starts_with('{')
+        && !may_be_complete
+        && json.len() <= limits.max_event_size().min(RETAINED_BYTES)
+}
+
+/// One call to read.
+struct NextLine<'a, 'r> {
+    /// The text from where the event's JSON should start, and how many line breaks should follow it.
+    json: &'a str,
+    line_ends: usize,
+    state: &'r mut State,
+    buffer: &'a TextBuffer,
+    arena: &'a Bump,
+    end: End,
+    limits: &'r Limits,
+    diagnostics: &'r mut Diagnostics,
+    failure: &'r mut Option<Error>,
+}
+
+impl<'a> Line<'a> for &mut NextLine<'a, '_> {
+    type Output = Result<Option<Item<'a>>, Error>;
+
     #[inline(always)]
-    fn read_line<'a>(
-        &mut self,
-        text: &'a str,
-        arena: &'a Bump,
-        limits: &Limits,
-        diagnostics: &mut Diagnostics,
-    ) -> Option<Event<'a>> {
-        let rest = text.get(self.cursor.start..)?;
-        let (json, line_ends) = match &self.splitter {
-            _ if self.joiner.is_holding() || self.deferred.is_some() => return None,
-            Splitter::Sse(sse) if sse.is_between_events() => (rest.strip_prefix("data: ")?, 2),
-            Splitter::Json(documents) if documents.is_between_lines() => (rest, 1),
-            _ => return None,
-        };
-        let mut scanner =
-            Scanner::new(json, limits, Some(arena), &mut self.scratch).within_a_line();
-        let event = Event::scan(&mut scanner)?;
-        let len = scanner.offset();
-        let ending = json.as_bytes().get(len..len + line_ends)?;
-        if ending[0] != b'\n' || ending[line_ends - 1] != b'\n' || len > limits.max_event_size() {
-            return None;
+    fn pass(&mut self, len: usize) -> bool {
+        let ends_line = |at: usize| self.json.as_bytes().get(at) == Some(&b'\n');
+        if !ends_line(len)
+            || !ends_line(len + self.line_ends - 1)
+            || len > self.limits.max_event_size()
+        {
+            return false;
         }
-        diagnostics.set_position(self.cursor.position(self.cursor.line));
-        self.cursor.start = text.len() - json.len() + len + line_ends;
-        self.cursor.line += line_ends as u64;
-        self.cursor.events += 1;
-        Some(event)
+        let cursor = &mut self.state.cursor;
+        self.diagnostics.set_position(cursor.position(cursor.line));
+        cursor.start = self.buffer.text().len() - self.json.len() + len + self.line_ends;
+        cursor.line += self.line_ends as u64;
+        cursor.events += 1;
+        true
+    }
+
+    #[inline(always)]
+    fn accept(self, event: Event<'a>) -> Self::Output {
+        Ok(Some(Item::Event(event)))
     }
 
     #[inline(never)]
+    fn decline(self, scratch: &mut Scratch) -> Self::Output {
+        let lender = Lender {
+            arena: self.arena,
+            scratch,
+        };
+        let item =
+            self.state
+                .read_piece(self.buffer, lender, self.end, self.limits, self.diagnostics);
+        item.inspect_err(|error| *self.failure = Some(error.clone()))
+    }
+}
+
+/// The space in which the tuned lane makes what it cannot borrow.
+struct Lender<'a, 's> {
+    arena: &'a Bump,
+    scratch: &'s mut Scratch,
+}
+
+impl State {
+    /// Where the next event's JSON starts if it is written the usual way, and its line breaks.
+    #[inline(always)]
+    fn usual_line<'a>(&self, text: &'a str) -> Option<(&'a str, usize)> {
+        let rest = text.get(self.cursor.start..)?;
+        match &self.splitter {
+            _ if self.joiner.is_holding() || self.deferred.is_some() => None,
+            Splitter::Sse(sse) if sse.is_between_events() => {
+                Some((rest.strip_prefix("data: ")?, 2))
+            }
+            Splitter::Json(documents) if documents.is_between_lines() => Some((rest, 1)),
+            _ => None,
+        }
+    }
+
     fn read_piece<'a>(
         &mut self,
         buffer: &'a TextBuffer,
-        arena: &'a Bump,
+        mut lender: Lender<'a, '_>,
         end: End,
         limits: &Limits,
         diagnostics: &mut Diagnostics,
@@ -199,7 +267,7 @@ impl State {
                 return Err(error);
             }
             let received = match self.split(buffer, end, limits, diagnostics) {
-                Ok(Some(piece)) => self.receive(piece, arena, limits, diagnostics),
+                Ok(Some(piece)) => self.receive(piece, &mut lender, limits, diagnostics),
                 Ok(None) if end == End::NotYet || !self.joiner.is_holding() => return Ok(None),
                 Ok(None) => {
                     self.joiner.give_up();
@@ -256,7 +324,7 @@ impl State {
     fn receive<'a>(
         &mut self,
         piece: Piece<'a>,
-        arena: &'a Bump,
+        Lender { arena, scratch }: &mut Lender<'a, '_>,
         limits: &Limits,
         diagnostics: &mut Diagnostics,
     ) -> Result<Option<Item<'a>>, Error> {
@@ -266,7 +334,7 @@ impl State {
             Cow::Borrowed(text) => text,
             Cow::Owned(text) => arena.alloc_str(&text),
         };
-        let mut scanner = Scanner::new(text, limits, Some(arena), &mut self.scratch);
+        let mut scanner = Scanner::new(text, limits, Some(arena), scratch);
         let item = match Event::scan(&mut scanner).filter(|_| scanner.end().is_some()) {
             Some(event) => Item::Event(event),
             None if text.trim_ascii() == DONE => Item::Done,

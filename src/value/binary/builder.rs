@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use bumpalo::Bump;
 
-use super::{ENTRY_KEY, ENTRY_VALUE, ITEM, Node};
+use super::{ENTRY_KEY, ENTRY_VALUE, ITEM, Node, STRING};
+use crate::value::span::{self, Span};
 use crate::varint;
 
 /// Where a value goes.
@@ -15,7 +16,7 @@ use crate::varint;
 pub(crate) enum Place<'k> {
     Root,
     Item,
-    Member(&'k [u8]),
+    Member(Span<'k>),
 }
 
 #[derive(Debug, Default)]
@@ -52,22 +53,52 @@ impl Builder {
     /// Adds a value that is complete.
     #[inline(always)]
     pub(crate) fn add(&mut self, place: Place<'_>, node: Node<'_>) {
-        let size = node.size();
+        self.place(place, node.size());
+        node.put(&mut self.bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_string(&mut self, place: Place<'_>, text: Span<'_>) {
+        self.place(place, 1 + varint::delimited_size(text.len()));
+        self.header(STRING, text.len());
+        text.append_to::<{ span::TEXT }>(&mut self.bytes);
+    }
+
+    /// Writes all that comes before a value of `size` bytes.
+    #[inline(always)]
+    fn place(&mut self, place: Place<'_>, size: usize) {
         match place {
             Place::Root => {}
             Place::Item => self.header(ITEM, size),
-            Place::Member(key) => {
-                let key_size = if key.is_empty() {
-                    0
-                } else {
-                    1 + varint::delimited_size(key.len())
-                };
-                self.header(ITEM, key_size + 1 + varint::delimited_size(size));
-                self.key(key);
-                self.header(ENTRY_VALUE, size);
-            }
+            Place::Member(key) => match key.window::<{ span::KEY }>() {
+                // Every length is one byte.
+                Some(window) if key.len() > 0 && size < 0x80 - 4 - span::KEY => {
+                    let mut start = [0; 4 + span::KEY];
+                    start[..4].copy_from_slice(&[
+                        ITEM,
+                        (4 + key.len() + size) as u8,
+                        ENTRY_KEY,
+                        key.len() as u8,
+                    ]);
+                    start[4..].copy_from_slice(window);
+                    span::append(&mut self.bytes, &start, 4 + key.len());
+                    self.bytes.extend_from_slice(&[ENTRY_VALUE, size as u8]);
+                }
+                _ => self.any_member(key, size),
+            },
         }
-        node.put(&mut self.bytes);
+    }
+
+    #[inline(never)]
+    fn any_member(&mut self, key: Span<'_>, size: usize) {
+        let key_size = if key.len() == 0 {
+            0
+        } else {
+            1 + varint::delimited_size(key.len())
+        };
+        self.header(ITEM, key_size + 1 + varint::delimited_size(size));
+        self.key(key);
+        self.header(ENTRY_VALUE, size);
     }
 
     /// Begins an `OBJECT` or an `ARRAY`.
@@ -138,10 +169,10 @@ impl Builder {
     }
 
     #[inline(always)]
-    fn key(&mut self, key: &[u8]) {
-        if !key.is_empty() {
+    fn key(&mut self, key: Span<'_>) {
+        if key.len() > 0 {
             self.header(ENTRY_KEY, key.len());
-            self.bytes.extend_from_slice(key);
+            key.append_to::<{ span::KEY }>(&mut self.bytes);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Encodes a tree as canonical bytes.
 
 use super::{ARRAY, Builder, Node, OBJECT, Place, keys};
+use crate::value::span::Span;
 use crate::value::{Json, Value};
 use crate::{Error, Limit, Limits};
 
@@ -96,13 +97,13 @@ impl Encoder<'_> {
         let object = self.builder.open(place, OBJECT);
         if members().is_sorted_by_key(|(key, _)| keys::rank(key)) {
             for (key, value) in members() {
-                value.encode(self, Place::Member(key.as_bytes()))?;
+                value.encode(self, Place::Member(Span::exact(key.as_bytes())))?;
             }
         } else {
             let mut sorted: Vec<_> = members().collect();
             sorted.sort_by_cached_key(|(key, _)| keys::rank(key));
             for (key, value) in sorted {
-                value.encode(self, Place::Member(key.as_bytes()))?;
+                value.encode(self, Place::Member(Span::exact(key.as_bytes())))?;
             }
         }
         self.builder.close(object);

@@ -1,5 +1,7 @@
 //! The canonical order of an object's keys: array indices ascending, then the rest, none twice.
 
+use crate::value::span::Span;
+
 /// JavaScript's largest array index. The official encoder inherits its order from that language.
 const MAX_INDEX: u32 = u32::MAX - 1;
 
@@ -7,8 +9,14 @@ const MAX_INDEX: u32 = u32::MAX - 1;
 const SEARCHED_KEYS: usize = 32;
 
 /// The key's value, if it is an array index.
-#[inline]
-pub(super) fn index(key: &[u8]) -> Option<u32> {
+#[inline(always)]
+fn index(key: &[u8]) -> Option<u32> {
+    key.first()
+        .filter(|first| first.is_ascii_digit())
+        .and_then(|_| parse_index(key))
+}
+
+fn parse_index(key: &[u8]) -> Option<u32> {
     match key {
         [b'0'] => Some(0),
         [b'1'..=b'9', rest @ ..] if rest.len() < 10 => {
@@ -25,6 +33,7 @@ pub(super) fn index(key: &[u8]) -> Option<u32> {
 }
 
 /// Sorts by this, stably, to get the canonical order.
+#[inline]
 pub(super) fn rank(key: &str) -> u32 {
     index(key.as_bytes()).unwrap_or(u32::MAX)
 }
@@ -54,8 +63,8 @@ impl KeyOrder {
     }
 
     #[inline(always)]
-    pub(crate) fn admit(&mut self, prints: &mut Prints, key: &[u8]) -> Option<()> {
-        if let Some(index) = index(key) {
+    pub(crate) fn admit(&mut self, prints: &mut Prints, key: Span<'_>) -> Option<()> {
+        if let Some(index) = index(key.bytes()) {
             let ascends = index >= self.lowest_index;
             self.lowest_index = index + 1;
             return ascends.then_some(());
@@ -89,25 +98,24 @@ fn all_distinct(prints: &mut [u64]) -> bool {
 }
 
 #[inline(always)]
-fn fingerprint(key: &[u8]) -> u64 {
-    let mix = |state: u64, word: u64| {
-        let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
-        product as u64 ^ (product >> 64) as u64
-    };
-    let seed = (key.len() as u64).wrapping_mul(0xd6e8_feb8_6659_fd93);
-    if let Some(last) = key.last_chunk() {
-        let words = key.as_chunks().0.iter().chain([last]);
-        words.fold(seed, |state, word| mix(state, u64::from_le_bytes(*word)))
-    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
-        mix(
-            seed,
-            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)),
-        )
-    } else {
-        mix(
-            seed,
-            key.iter()
-                .fold(0, |word, &byte| word << 8 | u64::from(byte)),
-        )
+fn fingerprint(key: Span<'_>) -> u64 {
+    match key.as_word() {
+        Some(word) => mix(key.len() as u64, word),
+        None => long_fingerprint(key.bytes()),
     }
+}
+
+fn long_fingerprint(key: &[u8]) -> u64 {
+    let words = key.as_chunks().0.iter().chain(key.last_chunk());
+    words.fold(key.len() as u64, |state, word| {
+        mix(state, u128::from_le_bytes(*word))
+    })
+}
+
+#[inline(always)]
+fn mix(state: u64, word: u128) -> u64 {
+    let low = word as u64 ^ 0x9e37_79b9_7f4a_7c15;
+    let high = (word >> 64) as u64 ^ state.rotate_left(56) ^ 0xd6e8_feb8_6659_fd93;
+    let product = u128::from(low) * u128::from(high);
+    product as u64 ^ (product >> 64) as u64
 }

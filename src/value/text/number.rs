@@ -2,14 +2,21 @@
 
 use crate::value::MAX_SAFE_INTEGER;
 
-/// The powers of ten that a double holds exactly, as far as the fast path needs them.
-const POWERS_OF_TEN: [f64; 19] = [
-    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
-    1e17, 1e18,
-];
-
 /// More digits than this may overflow the accumulator.
 const EXACT_DIGITS: usize = 19;
+
+/// A double holds each of these exactly too.
+const POWERS_OF_TEN: [i64; EXACT_DIGITS] = {
+    let mut powers = [1; EXACT_DIGITS];
+    let mut index = 1;
+    while index < EXACT_DIGITS {
+        powers[index] = powers[index - 1] * 10;
+        index += 1;
+    }
+    powers
+};
+
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 pub(super) struct Literal {
     /// Infinite if the literal is too large.
@@ -28,7 +35,7 @@ pub(super) fn literal(text: &str, start: usize) -> Option<Literal> {
     let whole_start = start + usize::from(negative);
     let (mut mantissa, mut end) = digits(bytes, whole_start, 0)?;
     let whole_digits = end - whole_start;
-    if whole_digits > 1 && bytes[whole_start] == b'0' {
+    if (whole_digits > 1) & (bytes[whole_start] == b'0') {
         return None;
     }
     let mut decimals = 0;
@@ -43,7 +50,7 @@ pub(super) fn literal(text: &str, start: usize) -> Option<Literal> {
         && mantissa <= MAX_SAFE_INTEGER as u64
     {
         // Both operands are exact, so the one rounding of the division is the right one.
-        let size = mantissa as i64 as f64 / POWERS_OF_TEN[decimals];
+        let size = mantissa as i64 as f64 / POWERS_OF_TEN[decimals] as f64;
         let value = if negative { -size } else { size };
         return Some(Literal {
             value,
@@ -63,13 +70,82 @@ pub(super) fn literal(text: &str, start: usize) -> Option<Literal> {
     })
 }
 
+/// Reads a number of at most 15 digits that has no sign, fraction or exponent, and gives its end.
+#[inline(always)]
+pub(super) fn small_integer(bytes: &[u8], start: usize) -> Option<(i64, usize)> {
+    let (value, end) = digits(bytes, start, 0)?;
+    let is_whole = !matches!(bytes.get(end), Some(b'.' | b'e' | b'E'));
+    (is_whole && end - start <= 15 && bytes[start] != b'0').then_some((value.cast_signed(), end))
+}
+
 /// Appends one or more digits to `sum`, which wraps.
 #[inline(always)]
 fn digits(bytes: &[u8], start: usize, mut sum: u64) -> Option<(u64, usize)> {
     let mut end = start;
-    while let Some(digit @ b'0'..=b'9') = bytes.get(end) {
-        sum = sum.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-        end += 1;
+    loop {
+        let rest = bytes.get(end..)?;
+        let word = rest
+            .first_chunk()
+            .map_or_else(|| last_word(rest), |word| u64::from_le_bytes(*word));
+        let (value, count) = leading_digits(word);
+        sum = sum
+            .wrapping_mul(POWERS_OF_TEN[count].cast_unsigned())
+            .wrapping_add(value);
+        end += count;
+        if count < 8 {
+            return (end > start).then_some((sum, end));
+        }
     }
-    (end > start).then_some((sum, end))
+}
+
+#[inline(never)]
+fn last_word(rest: &[u8]) -> u64 {
+    crate::value::span::padded(rest) as u64
+}
+
+/// The value and the number of the digits that eight bytes start with.
+#[inline(always)]
+fn leading_digits(word: u64) -> (u64, usize) {
+    let values = word ^ ZEROS;
+    // Adding 0x76 carries into the top bit of each byte above 9.
+    let others = (values.wrapping_add(0x7676_7676_7676_7676) | values) & 0x8080_8080_8080_8080;
+    let count = others.trailing_zeros() / 8;
+    // With zeros in front, neighbours are joined into pairs, then fours, then the whole.
+    let mut value = values.unbounded_shl(64 - 8 * count);
+    value = (value.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    value = (value.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (value.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
+}
+
+/// The eight digits of a number below 10^8, and how many zeros are in front (at most seven).
+#[inline(always)]
+pub(super) fn eight_digits(number: u64) -> (u64, u32) {
+    // Each step halves every group: a multiplication and a shift divide them all at once.
+    let fours = (number / 10_000) | (number % 10_000) << 32;
+    let high = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = high | (fours - high * 100) << 16;
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    let values = tens | (pairs - tens * 10) << 8;
+    (values | ZEROS, (values | 1 << 56).trailing_zeros() / 8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_agree_with_the_standard_library() {
+        let numbers = (0..10_000).flat_map(|low| [low, low * 10_000, low * 10_001]);
+        for number in numbers {
+            let text = number.to_string();
+            let (word, zeros) = eight_digits(number);
+            assert_eq!(&word.to_le_bytes()[zeros as usize..], text.as_bytes());
+            for after in ["", ",", "/12345678", ":12345678", "é1234567"] {
+                assert_eq!(
+                    digits((text.clone() + after).as_bytes(), 0, 0),
+                    Some((number, text.len()))
+                );
+            }
+        }
+    }
 }

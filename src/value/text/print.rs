@@ -3,9 +3,11 @@
 use std::fmt;
 use std::io::Write;
 
-use super::plain_len;
+use super::number::eight_digits;
+use super::string::{plain_len, special};
 use crate::value::binary::{Items, Members, Node};
 use crate::value::convert::as_integer;
+use crate::value::span::{self, Span};
 use crate::value::{Json, Number};
 
 /// Below this, JavaScript writes a whole number in full, and so do we.
@@ -37,31 +39,45 @@ pub(crate) fn tree(out: &mut Vec<u8>, json: &Json) {
 }
 
 pub(crate) fn value(out: &mut Vec<u8>, value: Node<'_>) {
-    node(out, value);
+    let whole = match value {
+        Node::String(bytes) | Node::Array(bytes) | Node::Object(bytes) => bytes,
+        _ => &[],
+    };
+    node(out, value, whole);
 }
 
-#[inline(always)]
-fn node(out: &mut Vec<u8>, node: Node<'_>) {
+/// `whole` is the outermost value, of which `node` is a part.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn node(out: &mut Vec<u8>, node: Node<'_>, whole: &[u8]) {
     match node {
         Node::Null => out.extend_from_slice(b"null"),
         Node::Bool(value) => boolean(out, value),
         Node::Number(value) => double(out, value),
-        Node::String(bytes) => string(out, bytes),
-        Node::Array(bytes) => array(out, bytes),
-        Node::Object(bytes) => object(out, bytes),
+        Node::String(bytes) => {
+            out.push(b'"');
+            inside_quotes::<{ span::TEXT }>(out, Span::within(whole, bytes));
+            out.push(b'"');
+        }
+        Node::Array(bytes) => array(out, bytes, whole),
+        Node::Object(bytes) => object(out, bytes, whole),
     }
 }
 
-fn array(out: &mut Vec<u8>, bytes: &[u8]) {
-    separated(out, *b"[]", Items(bytes), node);
+fn array(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
+    separated(out, *b"[]", Items(bytes), |out, item| {
+        node(out, item, whole)
+    });
 }
 
-fn object(out: &mut Vec<u8>, bytes: &[u8]) {
-    separated(out, *b"{}", Members(bytes), |out, (key, value)| {
-        string(out, key);
-        out.push(b':');
-        node(out, value);
-    });
+fn object(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
+    let start = out.len();
+    for (key, value) in Members(bytes) {
+        out.extend_from_slice(b",\"");
+        inside_quotes::<{ span::KEY }>(out, Span::within(whole, key));
+        out.extend_from_slice(b"\":");
+        node(out, value, whole);
+    }
+    enclose(out, start, *b"{}");
 }
 
 /// Writes `items` between `brackets`, with commas.
@@ -92,10 +108,8 @@ pub(crate) fn enclose(out: &mut Vec<u8>, start: usize, [open, close]: [u8; 2]) {
 
 #[inline]
 pub(crate) fn boolean(out: &mut Vec<u8>, value: bool) {
-    match value {
-        true => out.extend_from_slice(b"true"),
-        false => out.extend_from_slice(b"false"),
-    }
+    let word = [b"false", b"true "][usize::from(value)];
+    span::append(out, word, 5 - usize::from(value));
 }
 
 pub(crate) fn number(out: &mut Vec<u8>, number: &Number) {
@@ -105,9 +119,23 @@ pub(crate) fn number(out: &mut Vec<u8>, number: &Number) {
     }
 }
 
+/// `value` must have at most 16 digits, as every safe integer has.
 #[inline]
 pub(crate) fn integer(out: &mut Vec<u8>, value: i64) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    const SPLIT: u64 = 100_000_000;
+    if value < 0 {
+        out.push(b'-');
+    }
+    let size = value.unsigned_abs();
+    let (digits, zeros) = eight_digits(if size < SPLIT { size } else { size / SPLIT });
+    span::append(
+        out,
+        &(digits >> (8 * zeros)).to_le_bytes(),
+        8 - zeros as usize,
+    );
+    if size >= SPLIT {
+        out.extend_from_slice(&eight_digits(size % SPLIT).0.to_le_bytes());
+    }
 }
 
 /// The shortest text that reads back as the same double. Unlike JavaScript, it keeps the sign of zero.
@@ -123,34 +151,74 @@ fn double(out: &mut Vec<u8>, value: f64) {
 }
 
 /// Writes UTF-8 `text` in quotes.
-#[inline(always)]
+#[inline]
 pub(crate) fn string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
-    let (plain, rest) = text.split_at(plain_len(text));
-    out.extend_from_slice(plain);
-    if !rest.is_empty() {
-        escaped(out, rest);
+    match (text.len(), text.last_chunk::<16>()) {
+        (len, None) => inside_quotes::<16>(out, Span::new(&span::padded(text).to_le_bytes(), len)),
+        // Nothing follows the text, so its last chunk overlaps the one before.
+        (..=span::TEXT, Some(last)) => {
+            let (start, mut found) = (out.len(), span::marks(last, special));
+            for chunk in text.as_chunks::<16>().0 {
+                found |= span::marks(chunk, special);
+                out.extend_from_slice(chunk);
+            }
+            out.truncate(start + text.len() - 16);
+            out.extend_from_slice(last);
+            if found != 0 {
+                out.truncate(start);
+                escaped(out, text);
+            }
+        }
+        _ => escaped(out, text),
     }
     out.push(b'"');
 }
 
-/// `text` starts with a byte that needs an escape.
+#[inline(always)]
+fn inside_quotes<const WINDOW: usize>(out: &mut Vec<u8>, text: Span<'_>) {
+    match text.unmarked::<WINDOW>(special) {
+        Some(window) => span::append(out, window, text.len()),
+        None => escaped(out, text.bytes()),
+    }
+}
+
+#[inline(never)]
 fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
-    while let [special, rest @ ..] = text {
-        match special {
-            b'"' | b'\\' => out.extend_from_slice(&[b'\\', *special]),
-            b'\n' => out.extend_from_slice(b"\\n"),
-            b'\t' => out.extend_from_slice(b"\\t"),
-            b'\r' => out.extend_from_slice(b"\\r"),
-            0x08 => out.extend_from_slice(b"\\b"),
-            0x0c => out.extend_from_slice(b"\\f"),
-            _ => {
-                let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 0xf)];
-                out.extend_from_slice(&[b'\\', b'u', b'0', b'0', hex(special >> 4), hex(*special)]);
-            }
+    const STEP: usize = 32;
+    // JSON inside a string has an escape every few bytes, so one search serves several.
+    while let (Some(step), Some(ahead)) = (text.first_chunk::<STEP>(), text.first_chunk::<{ 2 * STEP }>()) {
+        let (mut found, mut done) = (span::marks(step, special), 0);
+        if found == 0 {
+            done = plain_len(text);
+            out.extend_from_slice(&text[..done]);
         }
-        let plain;
-        (plain, text) = rest.split_at(plain_len(rest));
-        out.extend_from_slice(plain);
+        while found != 0 {
+            let at = found.trailing_zeros() as usize;
+            Span::new(&ahead[done..], at - done).append_to::<STEP>(out);
+            escape(out, step[at]);
+            (found, done) = (found & (found - 1), at + 1);
+        }
+        text = &text[done..];
+    }
+    let (plain, rest) = text.split_at(plain_len(text));
+    out.extend_from_slice(plain);
+    for &byte in rest {
+        match byte {
+            ..b' ' | b'"' | b'\\' => escape(out, byte),
+            plain => out.push(plain),
+        }
+    }
+}
+
+#[inline(always)]
+fn escape(out: &mut Vec<u8>, byte: u8) {
+    /// The letter of each control character's escape.
+    const LETTERS: &[u8; 32] = b"uuuuuuuubtnufruuuuuuuuuuuuuuuuuu";
+    let letter = LETTERS.get(usize::from(byte)).unwrap_or(&byte);
+    out.extend_from_slice(&[b'\\', *letter]);
+    if *letter == b'u' {
+        let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 0xf)];
+        out.extend_from_slice(&[b'0', b'0', hex(byte >> 4), hex(byte)]);
     }
 }

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 
 use bumpalo::Bump;
 
-use super::string::{Escape, escape};
+use super::string::{Escape, escape, plain_len_by};
 use super::{number, plain_len};
 use crate::limits::{Budget, Limits};
 use crate::value::MAX_SAFE_INTEGER;
 use crate::value::binary::{Builder, Prints};
+use crate::value::span::{self, Span};
 
 pub(crate) struct Scanner<'a, 's> {
     pub(super) text: &'a str,
@@ -46,13 +47,6 @@ pub(crate) enum Progress {
     Members,
 }
 
-impl Progress {
-    #[inline(always)]
-    pub(crate) fn tag(self) -> Option<()> {
-        (self == Self::Tag).then_some(())
-    }
-}
-
 impl<'a, 's> Scanner<'a, 's> {
     #[inline(always)]
     pub(crate) fn new(
@@ -83,6 +77,10 @@ impl<'a, 's> Scanner<'a, 's> {
     #[inline(always)]
     pub(crate) fn offset(&self) -> usize {
         self.at
+    }
+
+    pub(crate) fn scratch(&mut self) -> &mut Scratch {
+        self.scratch
     }
 
     pub(crate) fn end(&mut self) -> Option<()> {
@@ -124,7 +122,7 @@ impl<'a, 's> Scanner<'a, 's> {
 
     #[inline(always)]
     pub(super) fn eat_exactly(&mut self, bytes: &[u8]) -> bool {
-        let found = self.rest().starts_with(bytes);
+        let found = self.text.as_bytes().get(self.at..self.at + bytes.len()) == Some(bytes);
         if found {
             self.at += bytes.len();
         }
@@ -238,48 +236,68 @@ impl<'a, 's> Scanner<'a, 's> {
     #[inline(always)]
     fn rest_of_plain_string(&mut self) -> Option<&'a str> {
         let start = self.at;
-        let end = self.plain_end()?;
-        self.text.get(start..end)
+        let len = self.plain_span::<{ span::TEXT }>()?.len();
+        self.text.get(start..start + len)
     }
 
-    /// Passes the rest of a string if it has no escape, and gives the offset of its closing quote.
+    /// Passes the rest of a string, if it has no escape.
     #[inline(always)]
-    pub(super) fn plain_end(&mut self) -> Option<usize> {
-        let end = self.at + plain_len(self.rest());
-        if self.text.as_bytes().get(end) != Some(&b'"') {
+    pub(super) fn plain_span<const WINDOW: usize>(&mut self) -> Option<Span<'a>> {
+        let rest = self.rest();
+        let len = plain_len_by::<WINDOW>(rest);
+        if rest.get(len) != Some(&b'"') {
             return None;
         }
-        self.at = end + 1;
-        Some(end)
+        self.at += len + 1;
+        Some(Span::new(rest, len))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn string(&mut self) -> Option<Cow<'a, str>> {
-        self.expect(b'"')?;
-        match self.rest_of_plain_string() {
-            Some(plain) => Some(Cow::Borrowed(plain)),
-            None => self.escaped_string(),
+        match self.borrowed_string() {
+            Some(text) => Some(Cow::Borrowed(text)),
+            None => self.take_unescaped().map(Cow::Owned),
+        }
+    }
+
+    /// A string from the text or the arena. Unlike a `Cow`, it is returned in registers.
+    #[inline(never)]
+    fn borrowed_string(&mut self) -> Option<&'a str> {
+        if self.eat(b'"') {
+            self.rest_of_plain_string()
+                .or_else(|| self.escaped_string())
+        } else {
+            self.scratch.unescaped.clear();
+            None
         }
     }
 
     #[inline(never)]
-    fn escaped_string(&mut self) -> Option<Cow<'a, str>> {
-        self.unescape()?;
-        let text = &self.scratch.unescaped;
-        Some(match self.arena {
-            Some(arena) => Cow::Borrowed(arena.alloc_str(text)),
-            None => Cow::Owned(text.clone()),
-        })
+    fn escaped_string(&mut self) -> Option<&'a str> {
+        if self.unescape().is_none() {
+            self.scratch.unescaped.clear();
+            return None;
+        }
+        Some(self.arena?.alloc_str(&self.scratch.unescaped))
+    }
+
+    /// The string that `borrowed_string` left in the scratch space, for want of an arena. As it
+    /// had an escape, it is not empty.
+    #[inline(always)]
+    fn take_unescaped(&mut self) -> Option<String> {
+        Some(std::mem::take(&mut self.scratch.unescaped)).filter(|text| !text.is_empty())
     }
 
     /// Reads the rest of a string into the scratch space.
+    #[inline(never)]
     pub(super) fn unescape(&mut self) -> Option<()> {
         let mut rest = self.text.get(self.at..)?;
         let out = &mut self.scratch.unescaped;
         out.clear();
         loop {
             let plain;
-            (plain, rest) = rest.split_at_checked(plain_len(rest.as_bytes()))?;
+            (plain, rest) =
+                rest.split_at_checked(plain_len_by::<{ span::TEXT }>(rest.as_bytes()))?;
             out.push_str(plain);
             match rest.as_bytes().first()? {
                 b'"' => break,
@@ -307,6 +325,15 @@ impl<'a, 's> Scanner<'a, 's> {
 
     #[inline]
     pub(crate) fn integer(&mut self) -> Option<i64> {
+        let Some((value, end)) = number::small_integer(self.text.as_bytes(), self.at) else {
+            return self.any_integer();
+        };
+        self.at = end;
+        Some(value)
+    }
+
+    #[inline(never)]
+    fn any_integer(&mut self) -> Option<i64> {
         self.peek()?;
         let value = self.number()?;
         let whole = value as i64;
@@ -316,7 +343,13 @@ impl<'a, 's> Scanner<'a, 's> {
     #[inline]
     pub(crate) fn boolean(&mut self) -> Option<bool> {
         let value = self.peek()? == b't';
-        (self.eat_exactly(b"true") || self.eat_exactly(b"false")).then_some(value)
+        // The last four letters, so that neither word needs a branch of its own.
+        let start = self.at + usize::from(!value);
+        let found = self.text.as_bytes().get(start..start + 4)?;
+        let is_word =
+            (found == [b"alse", b"true"][usize::from(value)]) & (value | (self.rest()[0] == b'f'));
+        self.at = start + 4;
+        is_word.then_some(value)
     }
 
     #[inline(always)]

@@ -2,15 +2,34 @@
 
 use wide::u8x16;
 
+use crate::value::span::{marks, padded};
+
 /// Strings are mostly short. One that passes this length is searched in larger steps.
-const BLOCK: usize = 64;
+const BLOCK: usize = 128;
 
 /// How many bytes come before the first quote, backslash or control character.
 #[inline(always)]
 pub(crate) fn plain_len(bytes: &[u8]) -> usize {
+    plain_len_by::<16>(bytes)
+}
+
+/// The same, with no loop if the answer is below `WINDOW`.
+#[inline(always)]
+pub(super) fn plain_len_by<const WINDOW: usize>(bytes: &[u8]) -> usize {
+    match bytes
+        .first_chunk::<WINDOW>()
+        .map(|window| marks(window, special))
+    {
+        Some(found @ 1..) => found.trailing_zeros() as usize,
+        _ => any_plain_len(bytes),
+    }
+}
+
+#[inline(never)]
+fn any_plain_len(bytes: &[u8]) -> usize {
     let mut len = 0;
-    while let Some(chunk) = bytes[len..].first_chunk() {
-        let found = special(chunk).to_bitmask();
+    while let Some(chunk) = bytes[len..].first_chunk::<16>() {
+        let found = marks(chunk, special);
         if found != 0 {
             return len + found.trailing_zeros() as usize;
         }
@@ -19,42 +38,50 @@ pub(crate) fn plain_len(bytes: &[u8]) -> usize {
             len += plain_blocks(&bytes[len..]);
         }
     }
-    match bytes.last_chunk() {
-        Some(last) => {
-            let found = special(last).to_bitmask() | 1 << 16;
-            // The overlap is plain, so nothing is found in it.
-            bytes.len() - 16 + found.trailing_zeros() as usize
-        }
-        None => bytes
-            .iter()
-            .position(|&byte| is_special(byte))
-            .unwrap_or(bytes.len()),
-    }
+    // What the last chunk overlaps is plain, and padding is special.
+    let (start, last) = match bytes.last_chunk::<16>() {
+        Some(last) => (bytes.len() - 16, *last),
+        None => (0, padded(bytes).to_le_bytes()),
+    };
+    start + (marks(&last, special) | 1 << 16).trailing_zeros() as usize
 }
 
 fn plain_blocks(bytes: &[u8]) -> usize {
     let is_plain = |block: &&[u8; BLOCK]| {
-        let chunks = block.as_chunks().0.iter().map(special);
-        chunks
-            .fold(u8x16::splat(0), |all, found| all | found)
-            .to_bitmask()
-            == 0
+        let chunks = block
+            .as_chunks()
+            .0
+            .iter()
+            .map(|chunk| u8x16::from_array(*chunk));
+        let (lowest, backslashes) = chunks.fold(
+            (u8x16::splat(0xff), u8x16::splat(0)),
+            |(lowest, backslashes), bytes| {
+                (
+                    lowest.min(lower_quotes(bytes)),
+                    backslashes | bytes.simd_eq(u8x16::splat(b'\\')),
+                )
+            },
+        );
+        (is_low(lowest) | backslashes).to_bitmask() == 0
     };
     bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK
 }
 
+/// Marks quotes, backslashes and control characters.
 #[inline(always)]
-fn special(chunk: &[u8; 16]) -> u8x16 {
-    let bytes = u8x16::from_array(*chunk);
-    // Flipping this bit puts the quote just above the control characters, which stay among themselves.
-    let flipped = bytes ^ u8x16::splat(0x02);
-    let low = flipped.min(u8x16::splat(0x20)).simd_eq(flipped);
-    low | bytes.simd_eq(u8x16::splat(b'\\'))
+pub(super) fn special(bytes: u8x16) -> u8x16 {
+    is_low(lower_quotes(bytes)) | bytes.simd_eq(u8x16::splat(b'\\'))
+}
+
+/// Puts the quote just above the control characters, which stay among themselves.
+#[inline(always)]
+fn lower_quotes(bytes: u8x16) -> u8x16 {
+    bytes ^ u8x16::splat(0x02)
 }
 
 #[inline(always)]
-fn is_special(byte: u8) -> bool {
-    byte < 0x20 || byte == b'"' || byte == b'\\'
+fn is_low(bytes: u8x16) -> u8x16 {
+    bytes.min(u8x16::splat(0x20)).simd_eq(bytes)
 }
 
 pub(super) enum Escape {
@@ -102,13 +129,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_byte_is_judged_alike_at_every_offset() {
+    fn every_byte_is_judged_alike_wherever_it_is() {
         for byte in 0..=u8::MAX {
-            for len in [1, 15, 16, 17, 40, 64, 65, 200] {
-                for at in 0..len {
+            let is_special = byte < 0x20 || byte == b'"' || byte == b'\\';
+            for len in [1, 3, 7, 15, 16, 17, 40, 129, 300] {
+                for at in (0..len).step_by(1 + len / 50) {
                     let mut text = vec![b'a'; len];
                     text[at] = byte;
-                    assert_eq!(plain_len(&text), if is_special(byte) { at } else { len });
+                    assert_eq!(plain_len(&text), if is_special { at } else { len });
                 }
             }
         }

@@ -1,8 +1,11 @@
 //! Turns JSON text straight into a value's canonical bytes, with no tree in between.
 
+use std::borrow::Cow;
+
 use super::{Scanner, Scratch};
 use crate::Limits;
 use crate::value::binary::{ARRAY, KeyOrder, Node, OBJECT, Place};
+use crate::value::span::{self, Span};
 use crate::value::{Map, Value};
 
 impl Scanner<'_, '_> {
@@ -17,6 +20,7 @@ impl Scanner<'_, '_> {
 
 impl<'a> Scanner<'a, '_> {
     /// Declines an object whose keys are repeated or not in the canonical order.
+    #[inline(never)]
     pub(crate) fn value(&mut self) -> Option<Value<'a>> {
         self.scratch.builder.clear();
         self.scratch.prints.clear();
@@ -26,46 +30,71 @@ impl<'a> Scanner<'a, '_> {
         ))
     }
 
+    #[inline(never)]
     pub(crate) fn non_null(&mut self) -> Option<Value<'a>> {
         self.value().filter(|value| !value.is_null())
     }
 
+    #[inline(never)]
     pub(crate) fn map(&mut self) -> Option<Map<'a>> {
         (self.peek()? == b'{').then(|| self.value()?.try_into().ok())?
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn transcode(&mut self, place: Place<'_>, levels: usize) -> Option<()> {
         self.budget.value()?;
         match self.peek()? {
+            b'{' => self.object(place, levels.checked_sub(1)?),
+            b'[' => self.array(place, levels.checked_sub(1)?),
+            first => self.scalar(first, place),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn scalar(&mut self, first: u8, place: Place<'_>) -> Option<()> {
+        match first {
             b'"' => {
                 self.at += 1;
-                let start = self.at;
-                let text = match self.plain_end() {
-                    Some(end) => &self.text.as_bytes()[start..end],
+                let text = match self.plain_span::<{ span::TEXT }>() {
+                    Some(plain) => plain,
                     None => {
                         self.unescape()?;
-                        self.scratch.unescaped.as_bytes()
+                        Span::exact(self.scratch.unescaped.as_bytes())
                     }
                 };
-                self.scratch.builder.add(place, Node::String(text));
+                self.scratch.builder.add_string(place, text);
             }
-            b'{' => self.object(place, levels.checked_sub(1)?)?,
-            b'[' => self.array(place, levels.checked_sub(1)?)?,
-            b'n' | b't' | b'f' => {
-                let node = if self.eat_exactly(b"null") {
-                    Node::Null
-                } else {
-                    Node::Bool(self.boolean()?)
-                };
-                self.scratch.builder.add(place, node);
-            }
-            _ => {
+            ..=b'9' => {
                 let number = self.number()?;
                 self.scratch.builder.add(place, Node::Number(number));
             }
+            _ if self.eat_exactly(b"null") => self.scratch.builder.add(place, Node::Null),
+            _ => {
+                let value = self.boolean()?;
+                self.scratch.builder.add(place, Node::Bool(value));
+            }
         }
         Some(())
+    }
+
+    /// Passes a key and its colon. One with an escape is put in `unescaped`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn open_key<'k>(
+        &mut self,
+        order: &mut KeyOrder,
+        unescaped: &'k mut Cow<'a, str>,
+    ) -> Option<Span<'k>> {
+        self.expect(b'"')?;
+        let key = match self.plain_span::<{ span::KEY }>() {
+            Some(plain) => plain,
+            None => {
+                self.at -= 1;
+                *unescaped = self.string()?;
+                Span::exact(unescaped.as_bytes())
+            }
+        };
+        order.admit(&mut self.scratch.prints, key)?;
+        self.expect(b':').map(|()| key)
     }
 
     fn array(&mut self, place: Place<'_>, levels: usize) -> Option<()> {
@@ -84,12 +113,11 @@ impl<'a> Scanner<'a, '_> {
         self.at += 1;
         let object = self.scratch.builder.open(place, OBJECT);
         let mut order = KeyOrder::open(&self.scratch.prints);
+        let mut unescaped = Cow::default();
         let mut more = !self.eat(b'}');
         while more {
-            let key = self.string()?;
-            order.admit(&mut self.scratch.prints, key.as_bytes())?;
-            self.expect(b':')?;
-            self.transcode(Place::Member(key.as_bytes()), levels)?;
+            let key = self.open_key(&mut order, &mut unescaped)?;
+            self.transcode(Place::Member(key), levels)?;
             more = self.separator(b'}')?;
         }
         order.close(&mut self.scratch.prints)?;
