@@ -21,7 +21,7 @@ pub struct Limits {
 
 impl Limits {
     /// The highest depth that can be set. Values are walked recursively, and this much fits the
-    /// 2 MiB stack of a spawned thread.
+    /// 2 MiB stack of a spawned thread. An unoptimised build needs 8 MiB for it.
     pub const DEPTH_CEILING: usize = 1024;
 
     /// 32 MiB for an event, 128 levels, 4,000,000 elements, 250,000 open items and 256 MiB retained.

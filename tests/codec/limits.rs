@@ -227,7 +227,17 @@ fn depth_is_counted_from_each_open_value() {
 }
 
 #[test]
-fn the_highest_depth_fits_the_stack_of_a_thread() {
+fn the_highest_depth_fits_the_stack_that_is_documented() {
+    let mebibytes = if cfg!(debug_assertions) { 8 } else { 2 };
+    let thread = std::thread::Builder::new().stack_size(mebibytes << 20);
+    thread
+        .spawn(convert_the_deepest_values)
+        .unwrap()
+        .join()
+        .unwrap();
+}
+
+fn convert_the_deepest_values() {
     let limits = Limits::default().with_max_depth(usize::MAX);
     assert_eq!(limits.max_depth(), Limits::DEPTH_CEILING);
     for value in [lists(limits.max_depth()), objects(limits.max_depth())] {

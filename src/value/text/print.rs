@@ -187,7 +187,10 @@ fn inside_quotes<const WINDOW: usize>(out: &mut Vec<u8>, text: Span<'_>) {
 fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
     const STEP: usize = 32;
     // JSON inside a string has an escape every few bytes, so one search serves several.
-    while let (Some(step), Some(ahead)) = (text.first_chunk::<STEP>(), text.first_chunk::<{ 2 * STEP }>()) {
+    while let (Some(step), Some(ahead)) = (
+        text.first_chunk::<STEP>(),
+        text.first_chunk::<{ 2 * STEP }>(),
+    ) {
         let (mut found, mut done) = (span::marks(step, special), 0);
         if found == 0 {
             done = plain_len(text);
