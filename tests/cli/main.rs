@@ -7,7 +7,9 @@ mod curl;
 mod inspect;
 mod output;
 mod parity;
+mod run;
 mod saved;
+mod serve;
 mod streaming;
 mod support;
 #[cfg(target_os = "linux")]

@@ -9,16 +9,20 @@ mod bench;
 mod check;
 mod decode;
 mod describe;
+mod duration;
 mod encode;
 mod failure;
 mod input;
 mod inspect;
 mod limits;
+mod listen;
 mod output;
 mod parity;
 mod progress;
 mod report;
+mod run;
 mod screen;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -47,6 +51,8 @@ enum Command {
     Encode(encode::Args),
     Decode(decode::Args),
     Check(check::Args),
+    Serve(serve::Args),
+    Run(run::Args),
     Inspect(inspect::Args),
     Parity(parity::Args),
     Bench(bench::Args),
@@ -59,6 +65,8 @@ fn main() -> ExitCode {
         Command::Encode(args) => encode::run(&args, limits),
         Command::Decode(args) => decode::run(&args, limits),
         Command::Check(args) => check::run(&args, limits),
+        Command::Serve(args) => serve::run(&args, limits),
+        Command::Run(args) => run::run(&args, limits),
         Command::Inspect(args) => inspect::run(&args, limits),
         Command::Parity(args) => parity::run(&args, limits),
         Command::Bench(args) => bench::run(&args, limits),

@@ -16,10 +16,13 @@ use super::pending::Pending;
 use crate::codec::Format;
 use crate::http::silence::Silence;
 
-/// The body of a response. Dropping it before its end cancels the agent.
+/// The body of a response. Dropping it before its end cancels the agent. The default is empty.
+#[derive(Default)]
 pub struct Body(Content);
 
+#[derive(Default)]
 enum Content {
+    #[default]
     Ended,
     Whole(Bytes),
     Events(Box<EventStream>),

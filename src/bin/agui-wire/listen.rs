@@ -1,0 +1,137 @@
+//! What every command that is a server has: its options, its socket, its log and its signals.
+
+use std::convert::Infallible;
+use std::io::{self, IsTerminal, Write};
+use std::net::ToSocketAddrs;
+use std::time::Duration;
+
+use agui_wire::Limits;
+use agui_wire::server::{BoxError, Options, Server};
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::oneshot;
+use tower_service::Service;
+
+use crate::failure::{Failure, Result};
+use crate::{duration, report};
+
+/// Connections that may wait to be accepted, as when every client returns after a restart.
+const BACKLOG: u32 = 4096;
+
+#[derive(clap::Args)]
+pub struct ListenArgs {
+    /// HOST:PORT, or a port on loopback; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8000")]
+    listen: String,
+
+    /// Send a keep-alive after this much silence; 0 turns them off
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration::parse)]
+    keep_alive: Duration,
+
+    /// Compress responses for clients that accept gzip
+    #[arg(long)]
+    gzip: bool,
+
+    /// How long runs may go on after SIGTERM or Ctrl-C, before they end with RUN_ERROR
+    #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration::parse)]
+    drain_timeout: Duration,
+}
+
+impl ListenArgs {
+    pub fn options(&self, limits: Limits) -> Options {
+        (Options::default().with_limits(limits))
+            .with_keep_alive(self.keep_alive)
+            .with_gzip(self.gzip)
+    }
+
+    /// Serves until a signal, and then drains. A second signal stops at once.
+    pub async fn serve<S, B>(&self, service: S) -> Result
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
+        S: Clone + Send + 'static,
+        S::Future: Send,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let mut signals = Signals::new().map_err(|error| Failure::io("catch signals", &error))?;
+        let cannot_listen = |error| Failure::io(format_args!("listen on {}", self.listen), &error);
+        let listener = self.bind().map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let _ = io::stderr().write_all(format!("listening on http://{address}\n").as_bytes());
+
+        let (drain, draining) = oneshot::channel::<()>();
+        let server = Server::new(service).with_drain_timeout(self.drain_timeout);
+        let impatience = async {
+            signals.next().await;
+            if io::stderr().is_terminal() {
+                report::note("letting runs finish; press Ctrl-C again to stop at once");
+            }
+            drop(drain);
+            signals.next().await;
+        };
+        tokio::select! {
+            () = server.serve_until(listener, draining) => {}
+            () = impatience => {}
+        }
+        Ok(())
+    }
+
+    fn bind(&self) -> io::Result<TcpListener> {
+        let mut addresses = match self.listen.trim_start_matches(':').parse::<u16>() {
+            Ok(port) => ("127.0.0.1", port).to_socket_addrs()?,
+            Err(_) => self.listen.to_socket_addrs()?,
+        };
+        let address = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let socket = match address.is_ipv4() {
+            true => TcpSocket::new_v4()?,
+            false => TcpSocket::new_v6()?,
+        };
+        // On Windows this would let another program take the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    }
+}
+
+/// Runs a server's work on every core, with the library's log on standard error.
+pub fn block_on(work: impl Future<Output = Result>) -> Result {
+    // If standard error is closed, there is nobody left to tell.
+    let log = tracing_subscriber::fmt().with_writer(io::stderr);
+    log.with_target(false).log_internal_errors(false).init();
+    let runtime = tokio::runtime::Runtime::new();
+    (runtime.map_err(|error| Failure::io("start threads", &error))?).block_on(work)
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let interrupt = signal(SignalKind::interrupt())?;
+        Ok(Self([interrupt, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

@@ -1,0 +1,220 @@
+//! `agui-wire run`
+
+mod live;
+mod request;
+
+use std::error::Error as _;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use agui_wire::client::{self, Client, ErrorKind, Events};
+use agui_wire::codec::Format;
+use agui_wire::event::RunAgentInput;
+use agui_wire::pipeline::Pipeline;
+use agui_wire::{Diagnostics, Event, Limits};
+use futures_util::FutureExt;
+
+use self::live::LiveView;
+use crate::failure::{Failure, Result};
+use crate::output::{EventOutput, Output, OutputArgs};
+use crate::{duration, report};
+
+/// Run an agent and print its events
+///
+/// A terminal shows the text as it streams; anything else gets JSON Lines. The events have been
+/// through the strict consumer pipeline. The exit status is 1 if the run failed, was cut off or
+/// was rejected.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent's address, as in http://127.0.0.1:8000/
+    url: String,
+
+    /// The run's input, or `-` for standard input
+    #[arg(long, value_name = "REQUEST.json", conflicts_with = "message")]
+    input: Option<PathBuf>,
+
+    /// Start a new thread with this message from the user
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+
+    /// Ask for SSE alone, and not for protobuf
+    #[arg(long)]
+    sse: bool,
+
+    /// The format to write [default: text on a terminal, otherwise jsonl]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    to: Option<Target>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    /// Send this header too; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
+    headers: Vec<String>,
+
+    /// Mend snake_case keys, null optionals and [DONE], each with a warning
+    #[arg(long)]
+    repair: bool,
+
+    /// Give up if no connection is made in this time
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
+    connect_timeout: Duration,
+
+    /// Give up after this much silence; 0 waits for ever
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration::parse)]
+    idle_timeout: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Target {
+    Jsonl,
+    Frames,
+    Sse,
+}
+
+pub fn run(args: &Args, limits: Limits) -> Result {
+    let client = client(args, limits)?;
+    let input = input(args, limits)?;
+    // Opened first, so that an unwritable file does not waste a run.
+    let mut view = View::open(args, limits)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let runtime = runtime.map_err(|error| Failure::io("start the client", &error))?;
+    let shown = runtime.block_on(async {
+        let mut events = client.run(&input).await?;
+        if args.repair {
+            events = events.with_pipeline(Pipeline::new(limits).with_repairs());
+        }
+        let mut losses = Diagnostics::new();
+        let shown = show(&mut events, &mut view, &mut losses).await;
+        let ended = view.end();
+        if !matches!(shown, Err(Failure::ClosedPipe)) {
+            print_warnings(events.diagnostics());
+            print_warnings(&losses);
+        }
+        shown.and(ended)
+    });
+    // A name lookup that has timed out still holds a thread.
+    runtime.shutdown_background();
+    shown.and_then(|()| view.commit())
+}
+
+fn client(args: &Args, limits: Limits) -> Result<Client> {
+    let client = Client::new(&args.url)?
+        .with_limits(limits)
+        .with_protobuf(!args.sse)
+        .with_connect_timeout(args.connect_timeout)
+        .with_idle_timeout(Some(args.idle_timeout).filter(|time| !time.is_zero()));
+    // Split here and not by clap, which would repeat a credential in its complaint.
+    args.headers.iter().try_fold(client, |client, header| {
+        let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
+        let (name, value) = header.split_once(':').ok_or_else(unsplit)?;
+        Ok(client.with_header(name.trim(), value.trim())?)
+    })
+}
+
+fn input(args: &Args, limits: Limits) -> Result<RunAgentInput<'_>> {
+    if let Some(path) = &args.input {
+        return request::read(path, limits);
+    }
+    let mut input = client::input(args.message.as_deref().unwrap_or_default());
+    input.messages.retain(|_| args.message.is_some());
+    Ok(input)
+}
+
+/// `losses` gathers what the output's format cannot carry.
+async fn show(events: &mut Events, view: &mut View, losses: &mut Diagnostics) -> Result {
+    loop {
+        let mut next = pin!(events.next());
+        let event = match next.as_mut().now_or_never() {
+            Some(event) => event,
+            None => {
+                view.flush()?;
+                next.await
+            }
+        };
+        match event {
+            Some(event) => view.add(event?, losses)?,
+            None => return Ok(()),
+        }
+    }
+}
+
+fn print_warnings(diagnostics: &Diagnostics) {
+    for warning in diagnostics.warnings() {
+        let times = (warning.count() > 1).then(|| format!(" ({} times)", warning.count()));
+        report::warning(format_args!("{warning}{}", times.unwrap_or_default()));
+    }
+    if diagnostics.unlisted() > 0 {
+        report::note(format_args!("{} more warnings", diagnostics.unlisted()));
+    }
+}
+
+enum View {
+    Events(EventOutput),
+    Live(LiveView),
+}
+
+impl View {
+    fn open(args: &Args, limits: Limits) -> Result<Self> {
+        let format = match args.to {
+            Some(Target::Jsonl) => Format::Json,
+            Some(Target::Frames) => Format::Frames,
+            Some(Target::Sse) => Format::Sse,
+            None => Format::Json,
+        };
+        let events = EventOutput::open(&args.output, format, limits)?;
+        match args.to.is_none() && crate::input::Consumer::uses_terminal(&events) {
+            true => Ok(Self::Live(LiveView::new(Output::open(&args.output)?))),
+            false => Ok(Self::Events(events)),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, event: &Event<'_>, losses: &mut Diagnostics) -> Result {
+        match self {
+            Self::Events(output) => output.write(event, losses)?,
+            Self::Live(view) => view.add(event),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result {
+        match self {
+            Self::Events(output) => output.flush(),
+            Self::Live(view) => view.flush(),
+        }
+    }
+
+    fn end(&mut self) -> Result {
+        if let Self::Live(view) = self {
+            view.end_line();
+        }
+        self.flush()
+    }
+
+    fn commit(self) -> Result {
+        match self {
+            Self::Events(output) => output.commit().map(drop),
+            Self::Live(_) => Ok(()),
+        }
+    }
+}
+
+impl From<client::Error> for Failure {
+    fn from(error: client::Error) -> Self {
+        if let Some(cause) = error.protocol_error() {
+            return cause.clone().into();
+        }
+        // The layers between say nothing that the first and the last do not.
+        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let message = root.map_or(error.to_string(), |root| format!("{error}: {root}"));
+        match error.kind() {
+            ErrorKind::InvalidRequest | ErrorKind::Connect => Self::Trouble(message),
+            ErrorKind::Timeout => Self::Rejected(message + "; `--idle-timeout` changes it"),
+            _ => Self::Rejected(message),
+        }
+    }
+}
