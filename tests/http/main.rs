@@ -6,6 +6,7 @@ mod client;
 mod endings;
 mod flow;
 mod framed;
+mod interop;
 mod keep_alive;
 mod negotiation;
 mod refusals;

@@ -18,7 +18,7 @@ pub fn items(format: Format, bytes: Bytes) -> Items {
 }
 
 /// The retired shapes in some traces are translated on the way.
-async fn relay(mut items: Items, run: Run) -> Outcome {
+pub async fn relay(mut items: Items, run: Run) -> Outcome {
     let mut compatibility = agui_wire::pipeline::Compatibility::new();
     while items.fill().await? {
         while let Some(mut item) = items.read()? {

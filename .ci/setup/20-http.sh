@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+# A real proxy and a real browser, for the keep-alive tests. They start their own, on loopback.
+apt_install nginx-light chromium
+export PATH="$PATH:/usr/sbin"
