@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod bench;
+mod check;
 mod convert;
 mod curl;
 mod inspect;

@@ -85,6 +85,10 @@ impl Items {
             Event::TextMessageEnd(it) => self.end(Message, &it.message_id, tag, stamp),
             Event::ToolCallStart(it) => self.start_call(it, stamp),
             Event::ToolCallEnd(it) => self.end(ToolCall, &it.tool_call_id, tag, stamp),
+            // A result that reuses the id of an open message does not take it from its owner.
+            Event::ToolCallResult(it) if self.of(Message).open.contains_key(&*it.message_id) => {
+                Ok(())
+            }
             Event::ToolCallResult(it) => self.assign(Message, &it.message_id, tag),
             Event::ReasoningStart(it) => self.start(ReasoningSpan, &it.message_id, tag, stamp),
             Event::ReasoningEnd(it) => self.end(ReasoningSpan, &it.message_id, tag, stamp),

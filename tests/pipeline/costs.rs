@@ -1,0 +1,218 @@
+//! Limits, and what a stream may cost below them.
+
+use agui_wire::codec::Item;
+use agui_wire::pipeline::{Pipeline, Thread, Verifier};
+use agui_wire::{Diagnostics, Error, ErrorKind, Event, Json, Limit, Limits};
+use serde_json::json;
+
+use crate::patches::patch;
+use crate::script::{events, new_thread};
+
+#[track_caller]
+fn limit_of<T: std::fmt::Debug>(outcome: Result<T, Error>) -> Limit {
+    match outcome.unwrap_err().kind() {
+        ErrorKind::LimitExceeded { limit, .. } => *limit,
+        other => panic!("{other}"),
+    }
+}
+
+fn small() -> Limits {
+    Limits::default().with_max_retained_bytes(100_000)
+}
+
+#[test]
+fn a_token_event_allocates_nothing() {
+    for (opening, token) in [
+        (
+            "TEXT_MESSAGE_START m",
+            Event::text_message_content("m", "a"),
+        ),
+        (
+            "TOOL_CALL_START c f; TEXT_MESSAGE_CHUNK messageId=m @s",
+            Event::tool_call_args("c", "a"),
+        ),
+        (
+            "TEXT_MESSAGE_CHUNK messageId=m @s",
+            agui_wire::event::TextMessageChunkEvent::new()
+                .with_delta("a")
+                .into(),
+        ),
+    ] {
+        let (mut pipeline, mut diagnostics) =
+            (Pipeline::default().with_repairs(), Diagnostics::new());
+        for event in events(&format!("START; {opening}")) {
+            pipeline
+                .push(event.into(), &mut diagnostics, |_, _| Ok(()))
+                .unwrap();
+        }
+        let mut verifier = pipeline.verifier().clone();
+        let counted = allocation_counter::measure(|| {
+            verifier.verify(&token).unwrap();
+            pipeline
+                .push(Item::Event(token.clone()), &mut diagnostics, |_, _| Ok(()))
+                .unwrap();
+        });
+        assert_eq!(counted.count_total, 0, "{opening}");
+    }
+}
+
+#[test]
+fn a_change_copies_neither_the_state_nor_the_metadata_nor_the_activity() {
+    let wide =
+        serde_json::Value::from_iter((0..5_000).map(|key| (format!("k{key}"), json!([key]))));
+    let mut thread = new_thread();
+    let mut apply = |events: Vec<Event<'_>>| {
+        let apply = || {
+            events
+                .iter()
+                .for_each(|it| thread.apply(it, &mut Diagnostics::new()).unwrap())
+        };
+        allocation_counter::measure(apply).bytes_total
+    };
+    apply(events(&format!(
+        r#"STATE_SNAPSHOT {{"a":{wide},"b":{{}}}}; ACTIVITY_SNAPSHOT a k {wide};
+           TEXT_MESSAGE_START m metadata={wide}; TEXT_MESSAGE_CONTENT m a metadata={{"k0":0}}"#
+    )));
+    let bytes = apply(events(
+        r#"STATE_DELTA [{"op":"move","from":"/a","path":"/b/a"},{"op":"remove","path":"/b/a/k0"}];
+           STATE_DELTA [{"op":"remove","path":"/b"},{"op":"test","path":"","value":0}];
+           ACTIVITY_DELTA a k [{"op":"remove","path":"/k1"}] metadata={"x":1}; TEXT_MESSAGE_END m metadata={"k1":0}"#,
+    ));
+    assert!(bytes < 10_000, "{bytes}");
+}
+
+#[test]
+fn the_defaults_admit_100_000_open_messages() {
+    let (mut verifier, mut thread) = (Verifier::default(), new_thread());
+    verifier.verify(&Event::run_started("t", "r")).unwrap();
+    for id in 0..100_000 {
+        let start = Event::text_message_start(format!("{id:036}"));
+        verifier.verify(&start).unwrap();
+        thread.apply(&start, &mut Diagnostics::new()).unwrap();
+    }
+    assert_eq!(thread.messages().len(), 100_000);
+}
+
+#[test]
+fn open_items_of_every_kind_are_bounded_and_can_still_be_closed() {
+    for opener in [
+        "TEXT_MESSAGE_START i#",
+        "STEP_STARTED i#",
+        "SUBAGENT_STARTED i# n",
+        "TEXT_MESSAGE_CHUNK messageId=i# @s#",
+    ] {
+        for (limits, expected) in [
+            (Limits::default().with_max_open_items(3), Limit::OpenItems),
+            (small(), Limit::RetainedBytes),
+        ] {
+            let mut verifier = Verifier::new(limits);
+            verifier.verify(&Event::run_started("t", "r")).unwrap();
+            let open = |id: u32| verifier.verify(&events(&opener.replace('#', &id.to_string()))[0]);
+            assert_eq!(
+                limit_of((0..1_000).try_for_each(open)),
+                expected,
+                "{opener}"
+            );
+            for event in verifier.closing_events().iter().chain(&events("FINISH")) {
+                verifier.verify(event).unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_thread_refuses_to_grow_without_end() {
+    let filler = "x".repeat(1_000);
+    for growth in [
+        "TEXT_MESSAGE_CONTENT m $",
+        "TOOL_CALL_ARGS c $",
+        "TOOL_CALL_RESULT t# c $",
+        "ACTIVITY_SNAPSHOT a# $ {}",
+        r#"TEXT_MESSAGE_END m metadata={"k#":"$"}"#,
+        r#"STATE_DELTA [{"op":"add","path":"/$#","value":0}]"#,
+        r#"ACTIVITY_DELTA a k [{"op":"add","path":"/k#","value":"$"}]"#,
+    ] {
+        assert_eq!(
+            limit_of(repeat(&growth.replace('$', &filler))),
+            Limit::RetainedBytes,
+            "{growth}"
+        );
+    }
+}
+
+#[test]
+fn what_is_replaced_or_removed_no_longer_counts() {
+    let filler = "x".repeat(1_000);
+    for churn in [
+        "TOOL_CALL_RESULT t c $# @$",
+        "REASONING_ENCRYPTED_VALUE message m $#",
+        r#"ACTIVITY_SNAPSHOT a $# {"k":"$"}"#,
+        r#"TEXT_MESSAGE_END m metadata={"k":"$#"}"#,
+        r#"MESSAGES_SNAPSHOT [{"id":"m#","role":"user","content":"$"}]"#,
+        r#"STATE_DELTA [{"op":"add","path":"/$#","value":["$"]},{"op":"move","from":"/$#","path":"/k"}]"#,
+        r#"STATE_DELTA [{"op":"add","path":"/k#","value":"$"},{"op":"remove","path":"/none"}]"#,
+    ] {
+        assert_eq!(repeat(&churn.replace('$', &filler)), Ok(()), "{churn}");
+    }
+}
+
+/// Applies `script` 300 times to a small thread, with the round's number for `#`.
+fn repeat(script: &str) -> Result<(), Error> {
+    let mut thread = Thread::new("t", small());
+    let rounds = (0..300).flat_map(|round| events(&script.replace('#', &round.to_string())));
+    let opening = events("TEXT_MESSAGE_START m; TOOL_CALL_START c f; ACTIVITY_SNAPSHOT a k {}");
+    opening
+        .into_iter()
+        .chain(rounds)
+        .try_for_each(|event| thread.apply(&event, &mut Diagnostics::new()))
+}
+
+#[test]
+fn a_state_that_doubles_is_refused_and_left_as_it_was() {
+    let mut thread = Thread::new("t", small());
+    let doublings = (0..64).map(|key| json!({"op": "copy", "from": "", "path": format!("/{key}")}));
+    assert_eq!(
+        limit_of(patch(&mut thread, doublings.collect())),
+        Limit::RetainedBytes
+    );
+    assert_eq!(thread.state().to_string(), "{}");
+}
+
+#[test]
+fn a_state_may_nest_to_the_limit_and_no_further() {
+    let wrap = json!([
+        {"op": "add", "path": "/new", "value": {}},
+        {"op": "move", "from": "/a", "path": "/new/a"},
+        {"op": "move", "from": "/new", "path": "/a"},
+    ]);
+    for operations in [wrap, json!([{"op": "copy", "from": "", "path": "/a"}])] {
+        let mut thread = new_thread();
+        thread
+            .set_state(r#"{"a":0}"#.parse::<Json>().unwrap())
+            .unwrap();
+        for _ in 1..Limits::default().max_depth() {
+            patch(&mut thread, operations.clone()).unwrap();
+        }
+        assert_eq!(limit_of(patch(&mut thread, operations)), Limit::Depth);
+        assert!(thread.next_input("r").is_ok());
+    }
+}
+
+#[test]
+fn moving_a_large_value_down_and_up_again_never_reaches_the_depth_limit() {
+    let mut thread = new_thread();
+    patch(
+        &mut thread,
+        json!([{"op": "add", "path": "", "value": {"a": vec![0; 200], "b": {}}}]),
+    )
+    .unwrap();
+    let there_and_back = json!([{"op": "move", "from": "/a", "path": "/b/a"}, {"op": "move", "from": "/b/a", "path": "/a"}]);
+    for _ in 0..300 {
+        assert_eq!(
+            patch(&mut thread, there_and_back.clone())
+                .unwrap()
+                .warnings(),
+            []
+        );
+    }
+}

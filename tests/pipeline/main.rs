@@ -1,0 +1,15 @@
+//! The consumer's rules, each with cases of our own, and the laws that hold for any stream.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod chunks;
+mod costs;
+mod input;
+mod official;
+mod order;
+mod patches;
+mod properties;
+mod script;
+mod stages;
+mod thread;
