@@ -16,11 +16,13 @@
 //! - [`event`] has the protocol's types, and [`value`] the open values inside them.
 //! - [`codec`] reads and writes streams: frames, SSE and JSON.
 //! - [`pipeline`] turns what was read into what an application should see.
+//! - [`contract`] has conventions for long-running tool calls, and for approvals.
 //! - `server` and `client` are the two sides of HTTP, and `framed` is for other sockets and pipes.
 //!   Each has a feature of its name.
 //! - [`pb`] has the prost messages.
 
 pub mod codec;
+pub mod contract;
 pub mod event;
 #[cfg(feature = "framed")]
 pub mod framed;

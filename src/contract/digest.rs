@@ -1,0 +1,129 @@
+//! The digest of a tool call: SHA-256 of an RFC 8785 canonical form.
+
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+use super::object;
+use super::tokens::tokens;
+use crate::Json;
+use crate::value::text::print;
+
+/// The digest of a call's name and arguments, as `sha256:` and 64 hex digits.
+///
+/// It is taken of `{"arguments": …, "name": …}` in the canonical form of RFC 8785, so spacing, key
+/// order and escapes do not change it. Arguments that the canonical form would alter are digested
+/// as text, in `{"argumentsText": "…", "name": …}`: those that are not JSON, repeat a key, hold
+/// half a surrogate pair, or have a number that a double would change.
+///
+/// ```
+/// use agui_wire::contract::call_digest;
+///
+/// let digest = |arguments| call_digest("pay", arguments);
+/// assert_eq!(digest(r#"{"to": "é", "sum": 4.50}"#), digest(r#"{"sum":4.5,"to":"\u00e9"}"#));
+/// assert_ne!(digest("[9007199254740993]"), digest("[9007199254740992]"));
+/// ```
+pub fn call_digest(name: &str, arguments: &str) -> String {
+    let arguments = match parse_exactly(arguments) {
+        Some(json) => ("arguments", json),
+        None => ("argumentsText", arguments.into()),
+    };
+    let mut canonical = Vec::new();
+    write_canonical(&mut canonical, &object([arguments, ("name", name.into())]));
+    let mut digest = String::from("sha256:");
+    for byte in Sha256::digest(canonical) {
+        let _ = write!(digest, "{byte:02x}");
+    }
+    digest
+}
+
+/// The tree, if it holds all that the text says.
+fn parse_exactly(text: &str) -> Option<Json> {
+    let json = text.parse().ok()?;
+    let mut members = 0;
+    for token in tokens(text).map(|range| &text[range]) {
+        match token.as_bytes()[0] {
+            b':' => members += 1,
+            b'-' | b'0'..=b'9' if !survives_a_double(token) => return None,
+            _ => {}
+        }
+    }
+    (members == count_members(&json)).then_some(json)
+}
+
+fn survives_a_double(literal: &str) -> bool {
+    literal.parse().is_ok_and(|double: f64| {
+        // The canonical form drops the sign of zero.
+        let loses_sign = double == 0.0 && double.is_sign_negative();
+        !loses_sign && Decimal::parse(literal) == Decimal::shortest(double)
+    })
+}
+
+fn count_members(json: &Json) -> usize {
+    match json {
+        Json::Array(array) => array.iter().map(count_members).sum(),
+        Json::Object(object) => object.iter().map(|(_, it)| 1 + count_members(it)).sum(),
+        _ => 0,
+    }
+}
+
+fn write_canonical(out: &mut Vec<u8>, json: &Json) {
+    match json {
+        Json::Array(array) => print::separated(out, *b"[]", array, write_canonical),
+        Json::Object(object) => {
+            let mut members = Vec::from_iter(object.iter());
+            members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
+            print::separated(out, *b"{}", members, |out, (key, value)| {
+                print::string(out, key.as_bytes());
+                out.push(b':');
+                write_canonical(out, value);
+            });
+        }
+        Json::Number(number) => {
+            let double = number.as_f64();
+            out.extend((double < 0.0).then_some(b'-'));
+            out.extend(Decimal::shortest(double).to_ecmascript().bytes());
+        }
+        scalar => print::tree(out, scalar),
+    }
+}
+
+/// The magnitude 0.`digits` × 10^`point`, with no zero at either end of the digits.
+#[derive(PartialEq)]
+struct Decimal {
+    digits: String,
+    point: i64,
+}
+
+impl Decimal {
+    fn shortest(finite: f64) -> Self {
+        Self::parse(zmij::Buffer::new().format_finite(finite))
+    }
+
+    fn parse(literal: &str) -> Self {
+        let literal = literal.trim_start_matches('-');
+        let (mantissa, exponent) = literal.split_once(['e', 'E']).unwrap_or((literal, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let all = format!("{whole}{fraction}");
+        let significant = all.trim_start_matches('0');
+        let point = match significant {
+            "" => 1,
+            // An exponent too long to read matches no double.
+            _ => (exponent.parse().unwrap_or(i64::MIN))
+                .saturating_add(significant.len() as i64 - fraction.len() as i64),
+        };
+        let digits = significant.trim_end_matches('0').to_owned();
+        Self { digits, point }
+    }
+
+    fn to_ecmascript(&self) -> String {
+        let (digits, width) = (&self.digits, self.point.unsigned_abs() as usize);
+        match self.point {
+            1..=21 if digits.len() <= width => format!("{digits:0<width$}"),
+            1..=21 => format!("{}.{}", &digits[..width], &digits[width..]),
+            -5..=0 => format!("0.{}{digits}", "0".repeat(width)),
+            point if digits.len() == 1 => format!("{digits}e{:+}", point - 1),
+            point => format!("{}.{}e{:+}", &digits[..1], &digits[1..], point - 1),
+        }
+    }
+}

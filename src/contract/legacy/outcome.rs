@@ -1,0 +1,146 @@
+use std::collections::HashSet;
+use std::mem;
+
+use super::is_langgraph_id;
+use crate::codec::{Document, Item};
+use crate::contract::object;
+use crate::event::{Interrupt, NonEmpty, RunFinishedOutcome};
+use crate::pipeline::{Middleware, Next};
+use crate::{Diagnostics, Error, Event, Json, Limit, Limits, Map};
+
+const SIGNAL: &str = "on_interrupt";
+
+/// Middleware that gives a run the `interrupt` outcome if it signalled with LangGraph's `CUSTOM`
+/// event `on_interrupt`. That event stays, and a run that states the outcome itself is left alone.
+///
+/// Put it before [`StripRaw`](crate::pipeline::StripRaw), since LangGraph's own id for an interrupt
+/// is in `rawEvent`. Send requests through [`to_legacy_resume`](super::to_legacy_resume).
+#[derive(Debug, Default)]
+pub struct LegacyInterrupts {
+    limits: Limits,
+    interrupts: Vec<Interrupt<'static>>,
+    ids: HashSet<String>,
+    /// Of the signals so far, which must fit in one event.
+    size: usize,
+}
+
+impl LegacyInterrupts {
+    /// Middleware for one stream.
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            ..Self::default()
+        }
+    }
+
+    fn follow_open(&mut self, event: &mut Json) -> Result<(), Error> {
+        match text(event, "type") {
+            Some("CUSTOM") if text(event, "name") == Some(SIGNAL) => self.note(event)?,
+            Some("RUN_STARTED") => self.reset(),
+            Some("RUN_FINISHED") => {
+                let outcome = event.get("outcome").filter(|outcome| !outcome.is_null());
+                let succeeded = outcome.is_none_or(|it| text(it, "type") == Some("success"));
+                if let Some(outcome) = self.outcome(text(event, "runId").unwrap_or_default())
+                    && let (true, Json::Object(event)) = (succeeded, event)
+                {
+                    event.insert("outcome", outcome.to_open());
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, signal: &Json) -> Result<(), Error> {
+        let Some(value) = signal.get("value") else {
+            return Ok(());
+        };
+        let mut interrupt = describe(value);
+        interrupt.subagent_run_id = text(signal, "subagentRunId").map(|id| id.to_owned().into());
+        // A signal has no id of its own. This one only labels it, and decides nothing.
+        if let Some(id) = signal.get("rawEvent").and_then(|raw| text(raw, "id"))
+            && is_langgraph_id(id)
+            && self.ids.insert(id.to_owned())
+        {
+            interrupt.id = id.to_owned().into();
+        }
+        self.size += interrupt.to_json().len();
+        self.interrupts.push(interrupt);
+        self.limits.admit(Limit::OpenItems, self.interrupts.len())?;
+        self.limits.admit(Limit::EventSize, self.size)
+    }
+
+    fn outcome(&mut self, run_id: &str) -> Option<RunFinishedOutcome<'static>> {
+        let mut interrupts = mem::take(&mut self.interrupts);
+        self.reset();
+        for (number, interrupt) in (1..).zip(&mut interrupts) {
+            if interrupt.id.is_empty() {
+                // The cut keeps a huge run id from being multiplied.
+                interrupt.id = format!("{run_id:.64}-interrupt-{number}").into();
+            }
+        }
+        NonEmpty::new(interrupts).map(RunFinishedOutcome::interrupt)
+    }
+
+    fn reset(&mut self) {
+        *self = Self::new(self.limits);
+    }
+}
+
+impl Middleware for LegacyInterrupts {
+    fn process(
+        &mut self,
+        mut item: Item<'_>,
+        diagnostics: &mut Diagnostics,
+        next: &mut Next<'_>,
+    ) -> Result<(), Error> {
+        match &mut item {
+            Item::Event(Event::RunStarted(_)) => self.reset(),
+            Item::Event(Event::RunFinished(run)) => {
+                if let Some(outcome) = self.outcome(&run.run_id)
+                    && matches!(run.outcome, None | Some(RunFinishedOutcome::Success(_)))
+                {
+                    run.outcome = Some(outcome);
+                }
+            }
+            Item::Event(Event::Custom(custom)) if custom.name == SIGNAL => {
+                self.note(&custom.to_open())?;
+            }
+            Item::Open(event) => self.follow_open(event)?,
+            _ => {}
+        }
+        next(item, diagnostics)
+    }
+}
+
+/// The interrupt, still without an id, that `ag-ui-langgraph` would have made of this value.
+fn describe(sent: &Json) -> Interrupt<'static> {
+    // Text is sent as it is, and anything else as a JSON text in a string.
+    let decoded = sent.as_str().and_then(|text| text.parse().ok());
+    let decoded = decoded.filter(|json| matches!(json, Json::Object(_) | Json::Array(_)));
+    let value = decoded.as_ref().unwrap_or(sent);
+    let member = |names: &[&str]| {
+        let mut members = names.iter().filter_map(|name| value.get(name));
+        members.find(|member| !member.is_null())
+    };
+    let string = |names| Some(member(names)?.as_str()?.to_owned().into());
+    let metadata =
+        |raw: &Json| Map::try_from(object([("langgraph", object([("raw", raw.clone())]))])).ok();
+
+    let reason = string(&["reason"]).unwrap_or("langgraph:interrupt".into());
+    let mut interrupt = Interrupt::new("", reason);
+    interrupt.message = match value {
+        Json::String(text) => Some(text.clone().into()),
+        _ => string(&["message"]),
+    };
+    interrupt.tool_call_id = string(&["toolCallId", "tool_call_id"]);
+    interrupt.expires_at = string(&["expiresAt", "expires_at"]);
+    interrupt.response_schema =
+        member(&["responseSchema", "response_schema"]).and_then(|it| it.try_into().ok());
+    interrupt.metadata = metadata(value).or_else(|| metadata(&value.to_string().into()));
+    interrupt
+}
+
+fn text<'j>(json: &'j Json, name: &str) -> Option<&'j str> {
+    json.get(name)?.as_str()
+}

@@ -1,0 +1,3 @@
+//! Long-running tool calls, and interrupts.
+
+mod legacy;
