@@ -1,15 +1,45 @@
-//! Conventions for long-running tool calls and for interrupts, inside the protocol's open channels.
+//! Conventions for long-running tool calls and for approvals, inside the protocol's open channels.
 //! Nothing here does I/O or reads a clock.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Report on a call | `Run::long_call` on the server, or a [`Reporter`] |
+//! | Follow a call | [`Thread::call_report`], [`Thread::delayed_calls`] |
+//! | Go on from where a call stopped | [`checkpoints`] |
+//! | Ask for approval, and answer | [`Proposal`], [`Decision`] |
+//! | Learn what an answer means | [`judge`] |
+//! | Act on it at most once | `resume::Approvals` |
+//! | Talk to LangGraph on its defaults | [`LegacyInterrupts`], [`to_legacy_resume`] |
+//!
+//! The pages `long-running-tools.md` and `interrupts.md` of the manual give the JSON.
+//!
+//! [`Thread::call_report`]: crate::pipeline::Thread::call_report
+//! [`Thread::delayed_calls`]: crate::pipeline::Thread::delayed_calls
 
+mod calls;
+mod decision;
 mod digest;
 mod legacy;
+mod progress;
+mod proposal;
 mod tokens;
+mod verdict;
 
+pub use calls::{CallReport, checkpoints};
+pub use decision::Decision;
 pub use digest::call_digest;
 pub use legacy::{LegacyInterrupts, to_legacy_resume};
+pub use progress::{CallStatus, PROGRESS_ACTIVITY, Progress, Reporter};
+pub use proposal::{Governance, Proposal};
+pub use verdict::{Ruling, Verdict, judge};
 
 use crate::Json;
 
-fn object<'k>(members: impl IntoIterator<Item = (&'k str, Json)>) -> Json {
+pub(crate) fn object<'k>(members: impl IntoIterator<Item = (&'k str, Json)>) -> Json {
     Json::Object(members.into_iter().collect())
+}
+
+/// An object of the members that have a value.
+pub(crate) fn present<'k>(members: impl IntoIterator<Item = (&'k str, Option<Json>)>) -> Json {
+    object(members.into_iter().filter_map(|(key, it)| Some((key, it?))))
 }

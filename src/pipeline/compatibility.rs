@@ -1,5 +1,5 @@
 use super::thinking::Thinking;
-use super::{binary_parts, nulls};
+use super::{binary_parts, long_running, nulls};
 use crate::codec::Item;
 use crate::schema::{Shape, shapes};
 use crate::{Diagnostics, Event, Json};
@@ -33,5 +33,8 @@ impl Compatibility {
         self.thinking.translate(json, diagnostics);
         binary_parts::translate(json, shape, diagnostics);
         nulls::remove_retired(json, shape, diagnostics);
+        if json.get("input").is_some() {
+            long_running::move_marks(json, shape, diagnostics);
+        }
     }
 }

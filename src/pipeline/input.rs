@@ -1,6 +1,6 @@
 //! A run's input, on its way in and on its way out.
 
-use super::{Downgrade, PROTOCOL_VERSION, binary_parts, nulls, version};
+use super::{Downgrade, PROTOCOL_VERSION, binary_parts, long_running, nulls, version};
 use crate::codec::Document;
 use crate::event::{Message, RunAgentInput};
 use crate::schema::{Shape, shapes};
@@ -74,6 +74,7 @@ fn read_open(
     let shape = Shape::Record(&shapes::RUN_AGENT_INPUT);
     binary_parts::translate(&mut json, shape, diagnostics);
     nulls::remove_retired(&mut json, shape, diagnostics);
+    long_running::move_marks(&mut json, shape, diagnostics);
     if let Json::Object(input) = &mut json
         && input.get("state").is_some_and(Json::is_null)
     {

@@ -88,6 +88,9 @@ pub enum WarningKind {
     /// A retired `binary` part was dropped, because a media part beside it says the same.
     #[error("dropped a retired `binary` part that repeats a media part")]
     MirroredBinaryPart,
+    /// A tool's top-level `longRunning` was moved into its metadata.
+    #[error("moved into the tool's `metadata`, where it belongs")]
+    MovedToMetadata,
     /// A `[DONE]` line was dropped.
     #[error("dropped `[DONE]`, which is not an AG-UI event")]
     Done,

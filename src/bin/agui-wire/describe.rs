@@ -4,6 +4,7 @@ use agui_wire::codec::Item;
 use agui_wire::{Diagnostics, Json, Limits};
 use anstyle::{AnsiColor, Style};
 
+use crate::call_progress;
 use crate::report::disturbs_terminal;
 use crate::screen::count;
 
@@ -61,7 +62,9 @@ impl Description {
             kind: shorten(text("type").unwrap_or("(no type)"), SUBJECT_CHARACTERS),
             subject: shorten(subject, SUBJECT_CHARACTERS),
             detail: match json {
-                Json::Object(_) => details.join("  "),
+                Json::Object(_) => {
+                    call_progress::describe(json, room).unwrap_or_else(|| details.join("  "))
+                }
                 other => shorten(&other.to_string(), room),
             },
         }

@@ -6,6 +6,7 @@
 mod adapter;
 mod anatomy;
 mod bench;
+mod call_progress;
 mod check;
 mod decode;
 mod describe;

@@ -8,7 +8,7 @@ pub struct Options {
     pub(super) limits: Limits,
     pub(super) keep_alive: Option<Duration>,
     pub(super) request_timeout: Duration,
-    pub(super) cancel_grace: Duration,
+    pub(super) cancel_grace: Option<Duration>,
     pub(super) gzip: bool,
 }
 
@@ -19,7 +19,7 @@ impl Default for Options {
             // Well under the 30 or 60 seconds after which proxies usually give up.
             keep_alive: Some(Duration::from_secs(15)),
             request_timeout: Duration::from_secs(30),
-            cancel_grace: Duration::ZERO,
+            cancel_grace: None,
             gzip: false,
         }
     }
@@ -49,10 +49,11 @@ impl Options {
     }
 
     /// Sets how long an agent goes on after [`Run::cancelled`](super::Run::cancelled) before its
-    /// future is dropped: no time by default.
+    /// future is dropped. By default it has no time, or 3 seconds once it has begun a
+    /// [long call](super::Run::long_call).
     #[must_use]
     pub fn with_cancel_grace(mut self, grace: Duration) -> Self {
-        self.cancel_grace = grace;
+        self.cancel_grace = Some(grace);
         self
     }
 

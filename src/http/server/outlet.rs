@@ -3,6 +3,7 @@
 //! The agent's task encodes into it, and the connection's task takes whatever has gathered. The
 //! agent goes on until it waits for something, so events that are ready together leave together.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
@@ -17,6 +18,7 @@ pub(super) struct Outlet {
     pub(super) thread_id: String,
     pub(super) run_id: String,
     pub(super) cancellation: CancellationToken,
+    pub(super) has_long_call: AtomicBool,
     state: Mutex<State>,
     emptied: Notify,
 }
@@ -51,6 +53,7 @@ impl Outlet {
             thread_id,
             run_id,
             cancellation: shutdown.token.child_token(),
+            has_long_call: AtomicBool::new(false),
             state: Mutex::new(State {
                 pending,
                 reader: None,

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,10 +14,13 @@ use super::{BoxError, Run, SendError, Shutdown};
 
 type Agent = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 
+/// With the default drain and the farewell, inside the 30 seconds that orchestrators allow.
+const LONG_CALL_GRACE: Duration = Duration::from_secs(3);
+
 pub(super) fn supervise(
     agent: Agent,
     run: Run,
-    grace: Duration,
+    grace: Option<Duration>,
     shutdown: Shutdown,
 ) -> impl Future<Output = ()> {
     let hold = shutdown.hold();
@@ -25,18 +29,20 @@ pub(super) fn supervise(
     async move {
         let (_hold, run) = (hold, &guard.0);
         let mut agent = AssertUnwindSafe(agent).catch_unwind();
-        let mut sliced = poll_fn(|cx| {
+        let mut sliced = poll_fn(move |cx| {
             run.outlet.quietly(Pending::start_time_slice);
             agent.poll_unpin(cx)
         });
         let cause = tokio::select! {
             biased;
             result = &mut sliced => cause_of(result),
-            () = run.cancelled() => match grace.is_zero() {
-                true => Cause::Returned,
-                false => timeout(grace, sliced).await.map_or(Cause::Returned, cause_of),
+            () = run.cancelled() => match grace.or_else(|| default_grace(run)) {
+                None | Some(Duration::ZERO) => Cause::Returned,
+                Some(grace) => timeout(grace, &mut sliced).await.map_or(Cause::Returned, cause_of),
             },
         };
+        // Before the run ends, so that the agent's long calls can say that they were cancelled.
+        drop(sliced);
         if shutdown.token.is_cancelled() {
             conclude(run, Cause::Shutdown);
         } else if cause == Cause::Returned && run.is_cancelled() {
@@ -47,6 +53,10 @@ pub(super) fn supervise(
             tracing::error!("the agent returned before its run ended; it must call `Run::finish`");
         }
     }
+}
+
+fn default_grace(run: &Run) -> Option<Duration> {
+    (run.outlet.has_long_call.load(Ordering::Relaxed)).then_some(LONG_CALL_GRACE)
 }
 
 fn cause_of(result: std::thread::Result<Result<(), BoxError>>) -> Cause {

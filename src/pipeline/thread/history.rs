@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use super::stored::{Stored, calls};
+use super::stored::Stored;
 use crate::event::{Message, Role, ToolCall};
+use crate::pipeline::long_running::calls_of;
 
 /// Sorts the messages, and stays the same while a message is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -171,7 +172,7 @@ impl History {
 
     /// Stores a message, and enters it in every index but `by_id`.
     fn put(&mut self, place: Place, message: Message<'static>) {
-        for (index, call) in calls(&message).iter().enumerate() {
+        for (index, call) in calls_of(&message).iter().enumerate() {
             self.calls
                 .entry((*call.id).into())
                 .or_insert((place, index));
@@ -192,7 +193,7 @@ impl History {
     fn take(&mut self, place: Place) -> Option<Box<Stored>> {
         let stored = self.messages.remove(&place)?;
         let message = stored.bare();
-        for call in calls(message) {
+        for call in calls_of(message) {
             if self
                 .find_call(&call.id)
                 .is_some_and(|(holder, _)| holder == place)

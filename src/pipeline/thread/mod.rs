@@ -1,9 +1,9 @@
 //! The messages and state that a stream builds.
 
 mod apply;
-mod expiry;
 mod history;
 mod patch;
+mod progress;
 mod stored;
 mod tree;
 mod waiting;
@@ -13,6 +13,7 @@ use std::time::SystemTime;
 use self::history::History;
 use self::tree::Tree;
 use self::waiting::Waiting;
+use super::long_running::calls_of;
 use super::prepare_input;
 use crate::event::{Interrupt, Message, ResumeEntry, RunAgentInput, ToolCall};
 use crate::value::Object;
@@ -128,7 +129,7 @@ impl Thread {
     /// The tool call with this id. Its arguments are incomplete until `TOOL_CALL_END`.
     pub fn tool_call(&self, id: &str) -> Option<&ToolCall<'static>> {
         let (place, index) = self.history.find_call(id)?;
-        stored::calls(self.history.get(place)?.view()).get(index)
+        calls_of(self.history.get(place)?.view()).get(index)
     }
 
     /// The content of the activity message with this id. Unlike [`message`](Self::message), it
@@ -156,6 +157,7 @@ impl Thread {
     /// The input of the next run, to which to add tools and context.
     ///
     /// It is refused while an interrupt is open, or a successful run's call has no tool message.
+    /// An unfinished long-running call takes its [checkpoint](crate::contract::checkpoints) along.
     pub fn next_input(&self, run_id: impl Into<String>) -> Result<RunAgentInput<'static>, Error> {
         self.resume_input(run_id, [], SystemTime::UNIX_EPOCH)
     }
@@ -178,6 +180,7 @@ impl Thread {
                 .with_state(self.state().to_value(&self.limits)?);
         input.resume = Some(entries).filter(|entries| !entries.is_empty());
         prepare_input(&mut input, None, &mut Diagnostics::new());
+        self.carry_checkpoints(&mut input.messages);
         Ok(input)
     }
 

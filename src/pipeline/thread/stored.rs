@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 use super::tree::{KEY_WEIGHT, Tree, measure};
 use crate::codec::Document;
 use crate::event::{Content, ContentPart, Message, ToolCall};
+use crate::pipeline::long_running::{calls_of, encode};
 use crate::value::Object;
-use crate::{Json, Limits, Map};
+use crate::{Json, Map};
 
 /// A message, its allocations and its entries in the indexes.
 const MESSAGE_WEIGHT: usize = 640;
@@ -226,13 +227,6 @@ impl Stored {
     }
 }
 
-pub(super) fn calls<'m, 'a>(message: &'m Message<'a>) -> &'m [ToolCall<'a>] {
-    match message {
-        Message::Assistant(it) => it.tool_calls.as_deref().unwrap_or_default(),
-        _ => &[],
-    }
-}
-
 fn call_mut<'m, 'a>(message: &'m mut Message<'a>, index: usize) -> Option<&'m mut ToolCall<'a>> {
     match message {
         Message::Assistant(it) => it.tool_calls.as_mut()?.get_mut(index),
@@ -265,18 +259,13 @@ fn last_text<'c, 'a>(content: &'c mut Content<'a>) -> Option<&'c mut Cow<'a, str
     }
 }
 
-fn encode(object: &Json) -> Map<'static> {
-    let encoded = object.to_value(&Limits::UNBOUNDED).and_then(Map::try_from);
-    encoded.expect("these trees are objects, and no deeper than a value can be")
-}
-
 fn weigh(message: &Message<'_>) -> usize {
     let parts = match message {
         Message::User(it) => it.content.as_parts(),
         Message::Tool(it) => it.content.as_parts(),
         _ => None,
     };
-    let entries = calls(message).len() + parts.map_or(0, <[_]>::len);
+    let entries = calls_of(message).len() + parts.map_or(0, <[_]>::len);
     MESSAGE_WEIGHT + entries * ENTRY_WEIGHT + message.id().len() + json_size(message)
 }
 

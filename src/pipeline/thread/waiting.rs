@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
-use super::expiry::has_expired;
 use super::stored::json_size;
 use crate::event::{
     Interrupt, Message, ResumeEntry, ResumeEntryStatus, RunFinishedOutcome, ToolCall,
 };
+use crate::pipeline::expiry::has_expired;
 use crate::{Error, Event, Excerpt, Violation};
 
 /// An entry and its share of a map that is half empty.
@@ -61,6 +61,10 @@ impl Waiting {
             .collect();
         calls.sort_by_key(|(_, call)| call.order);
         calls.into_iter().map(|(id, _)| &**id).collect()
+    }
+
+    pub fn is_streaming(&self, call_id: &str) -> bool {
+        self.calls.get(call_id).is_some_and(|call| !call.complete)
     }
 
     pub fn interrupts(&self) -> &[Interrupt<'static>] {

@@ -9,6 +9,7 @@ use agui_wire::event::{Content, RunFinishedOutcome};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
+use crate::call_progress::Gauges;
 use crate::failure::Result;
 use crate::output::Output;
 use crate::report;
@@ -30,6 +31,7 @@ pub struct LiveView {
     message: String,
     /// Calls wait for their end, so that parallel ones do not mix.
     calls: HashMap<String, Call>,
+    gauges: Gauges,
 }
 
 struct Call {
@@ -46,10 +48,12 @@ impl LiveView {
             is_mid_line: false,
             message: String::new(),
             calls: HashMap::new(),
+            gauges: Gauges::default(),
         }
     }
 
     pub fn add(&mut self, event: &Event<'_>) {
+        self.gauges.follow(event);
         match event {
             Event::TextMessageContent(it) => self.stream(PLAIN, &it.message_id, &it.delta),
             Event::ReasoningMessageContent(it) => self.stream(DIM, &it.message_id, &it.delta),
@@ -93,7 +97,8 @@ impl LiveView {
     }
 
     pub fn flush(&mut self) -> Result {
-        self.output.write(mem::take(&mut self.screen).as_bytes())
+        let text = (self.gauges).around(mem::take(&mut self.screen), self.is_mid_line);
+        self.output.write(text.as_bytes())
     }
 
     fn outcome(&mut self, outcome: &RunFinishedOutcome<'_>) {

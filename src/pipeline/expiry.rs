@@ -1,13 +1,29 @@
-//! Reads an interrupt's `expiresAt`.
+//! Reads and writes an interrupt's `expiresAt`.
 
 use std::time::{Duration, SystemTime};
 
 /// A time that is not ISO 8601 never expires. One with no offset is taken as UTC.
-pub(super) fn has_expired(expires_at: &str, now: SystemTime) -> bool {
+pub(crate) fn has_expired(expires_at: &str, now: SystemTime) -> bool {
     let now = now
         .duration_since(SystemTime::UNIX_EPOCH)
         .unwrap_or(Duration::ZERO);
     parse(expires_at).is_some_and(|time| time <= (now.as_secs() as i64, now.subsec_nanos()))
+}
+
+/// In UTC, to the millisecond. A time outside the years 1970 to 9999 becomes the nearest inside.
+pub(crate) fn format(time: SystemTime) -> String {
+    const LAST: Duration = Duration::from_secs(253_402_300_799);
+    let time = time.duration_since(SystemTime::UNIX_EPOCH);
+    let time = time.unwrap_or(Duration::ZERO).min(LAST);
+    let (day, second) = ((time.as_secs() / 86_400) as i64, time.as_secs() % 86_400);
+    let has_begun = |year, month| days_to(year, month, 1) <= day;
+    let year = (1970..=1970 + day / 365).rfind(|&year| has_begun(year, 1));
+    let year = year.unwrap_or(1970);
+    let month = (1..=12).rfind(|&month| has_begun(year, month)).unwrap_or(1);
+    let day = day - days_to(year, month, 1) + 1;
+    let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
+    let millisecond = time.subsec_millis();
+    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{millisecond:03}Z")
 }
 
 /// Seconds since 1970, and nanoseconds.
@@ -42,6 +58,10 @@ fn days(date: &str) -> Option<i64> {
     let year = number(fields.next()?, 4, 9999)?;
     let month = number(fields.next()?, 2, 12).filter(|&month| month > 0)?;
     let day = number(fields.next()?, 2, 31).filter(|&day| day > 0)?;
+    Some(days_to(year, month, day))
+}
+
+fn days_to(year: i64, month: i64, day: i64) -> i64 {
     // With years that start in March, the leap day comes last.
     let (year, month) = if month > 2 {
         (year, month - 3)
@@ -49,7 +69,7 @@ fn days(date: &str) -> Option<i64> {
         (year - 1, month + 9)
     };
     let leap_days = year / 4 - year / 100 + year / 400;
-    Some(year * 365 + leap_days + (153 * month + 2) / 5 + day - 719_469)
+    year * 365 + leap_days + (153 * month + 2) / 5 + day - 719_469
 }
 
 fn number(digits: &str, width: usize, max: i64) -> Option<i64> {

@@ -1,0 +1,295 @@
+//! What a resuming run's input means for each stored interrupt.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use super::decision::DECISION;
+use super::proposal::governance;
+use super::{Proposal, call_digest, object, present};
+use crate::event::{
+    Content, FunctionCall, Message, ResumeEntry, ResumeEntryStatus, RunAgentInput,
+    ToolCallResultEvent, ToolMessage,
+};
+use crate::pipeline::expiry::has_expired;
+use crate::pipeline::long_running::{calls_of, encode};
+use crate::value::{MAX_SAFE_INTEGER, View};
+use crate::{Json, Map, Value};
+
+const AUDIT: &str = "agui-wire.audit";
+
+/// Ours is the first. An edit under one of the other usual names must not pass for a plain yes.
+const EDITS: [&str; 4] = ["editedArgs", "edited_args", "arguments", "args"];
+
+/// Rules on each of the interrupts that the server `stored`, in their order.
+///
+/// From `input` it takes only the answers. The call, its digest, the expiry and the scope come
+/// from `stored`, and `scopes` must come from your own authentication. It is pure, so the same
+/// answer is approved any number of times: claim a ruling before acting on it.
+///
+/// ```
+/// use agui_wire::contract::{Decision, Proposal, Verdict, judge};
+/// use agui_wire::event::{FunctionCall, RunAgentInput, ToolCall};
+/// use std::time::SystemTime;
+///
+/// let call = ToolCall::new("c1", FunctionCall::new("pay", r#"{"sum": 5}"#));
+/// let stored = [Proposal::from_random("t", &call, [7; 16]).with_approver_scope("finance")];
+/// let yes = Decision::approve(stored[0].interrupt());
+/// let input = RunAgentInput::new("t", "r2", []).with_resume([yes.into()]);
+///
+/// let now = SystemTime::now();
+/// assert_eq!(judge(&stored, &input, &["finance"], now)[0].verdict(), Verdict::Approved);
+/// assert_eq!(judge(&stored, &input, &["sales"], now)[0].verdict(), Verdict::OutOfScope);
+/// ```
+pub fn judge<'s>(
+    stored: &'s [Proposal],
+    input: &RunAgentInput<'_>,
+    scopes: &[&str],
+    now: SystemTime,
+) -> Vec<Ruling<'s>> {
+    let said = Said::new(input);
+    let rule = |proposal: &'s Proposal| {
+        let answer = (proposal.thread_id() == input.thread_id).then(|| said.answer(proposal));
+        let mut ruling = Ruling {
+            proposal,
+            verdict: Verdict::Unanswered,
+            answer: answer.flatten(),
+            edit: None,
+        };
+        if let Some(answer) = &ruling.answer {
+            (ruling.verdict, ruling.edit) = decide(proposal, answer, &said, scopes, now);
+        }
+        ruling
+    };
+    stored.iter().map(rule).collect()
+}
+
+/// What an answer amounts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Yes, to the [call as it was stored](Proposal::call).
+    Approved,
+    /// No. For a governed interrupt, so is any answer that is not an explicit yes.
+    Rejected,
+    /// The client gave the question up.
+    Cancelled,
+    /// The answer came too late.
+    Expired,
+    /// Whoever answered lacks the approver's scope. The interrupt stays open.
+    OutOfScope,
+    /// The answer is about [other arguments](Ruling::edited_call), which need a new proposal.
+    Edited,
+    /// There is no answer, or more than one. The interrupt stays open.
+    Unanswered,
+}
+
+impl Verdict {
+    /// Its name in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Approved => "approved",
+            Self::Rejected => "rejected",
+            Self::Cancelled => "cancelled",
+            Self::Expired => "expired",
+            Self::OutOfScope => "outOfScope",
+            Self::Edited => "edited",
+            Self::Unanswered => "unanswered",
+        }
+    }
+
+    /// Whether the interrupt still needs an answer, so that the run must not finish as a success.
+    pub fn leaves_open(self) -> bool {
+        matches!(self, Self::OutOfScope | Self::Unanswered)
+    }
+}
+
+/// The verdict on one stored interrupt. Only [`judge`] makes one.
+#[derive(Clone, Debug)]
+pub struct Ruling<'s> {
+    proposal: &'s Proposal,
+    verdict: Verdict,
+    answer: Option<ResumeEntry<'static>>,
+    edit: Option<FunctionCall<'static>>,
+}
+
+impl<'s> Ruling<'s> {
+    /// What was asked.
+    pub fn proposal(&self) -> &'s Proposal {
+        self.proposal
+    }
+
+    /// What the answer amounts to.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// The answer's payload, as the client sent it.
+    pub fn payload(&self) -> Option<&Value<'static>> {
+        self.answer.as_ref()?.payload.as_ref()
+    }
+
+    /// For [`Verdict::Edited`], what the client would have instead. Nobody has approved it.
+    pub fn edited_call(&self) -> Option<&FunctionCall<'static>> {
+        self.edit.as_ref()
+    }
+
+    /// The id that the decision and the result share. It is the interrupt's, so the server chose it.
+    pub fn audit_id(&self) -> &'s str {
+        &self.proposal.interrupt().id
+    }
+
+    /// The client's name for its decision.
+    pub fn decision_id(&self) -> Option<&str> {
+        self.client_id("decisionId")
+    }
+
+    /// The client's name for this attempt to deliver it.
+    pub fn operation_id(&self) -> Option<&str> {
+        self.client_id("operationId")
+    }
+
+    /// The audit id, the verdict and the client's two ids, as metadata for the tool's result.
+    pub fn audit(&self) -> Map<'static> {
+        let record = present([
+            ("auditId", Some(self.audit_id().into())),
+            ("verdict", Some(self.verdict.as_str().into())),
+            ("decisionId", self.decision_id().map(Json::from)),
+            ("operationId", self.operation_id().map(Json::from)),
+        ]);
+        encode(&object([(AUDIT, record)]))
+    }
+
+    /// The call's result, with the [`audit`](Self::audit). `None` if the interrupt names no call.
+    pub fn result<'e>(&self, content: impl Into<Content<'e>>) -> Option<ToolCallResultEvent<'e>> {
+        let call_id = self.proposal.interrupt().tool_call_id.clone()?;
+        // With a fixed id, a result that is sent again replaces the first in a thread.
+        let message_id = format!("{}:result", self.audit_id());
+        Some(ToolCallResultEvent::new(message_id, call_id, content).with_metadata(self.audit()))
+    }
+
+    fn client_id(&self, name: &str) -> Option<&str> {
+        let metadata = self.answer.as_ref()?.metadata.as_ref()?;
+        metadata.get(DECISION)?.get(name)?.as_str()
+    }
+}
+
+/// The client's input, by id. Where the history repeats a call's id, the latest call counts.
+#[derive(Default)]
+struct Said<'i, 'a> {
+    /// `None` for an interrupt that has several.
+    entries: HashMap<&'i str, Option<&'i ResumeEntry<'a>>>,
+    calls: HashMap<&'i str, &'i FunctionCall<'a>>,
+    results: HashMap<&'i str, &'i ToolMessage<'a>>,
+}
+
+impl<'i, 'a> Said<'i, 'a> {
+    fn new(input: &'i RunAgentInput<'a>) -> Self {
+        let mut said = Self::default();
+        for entry in input.resume.iter().flatten() {
+            let slot = said.entries.entry(&entry.interrupt_id);
+            slot.and_modify(|it| *it = None).or_insert(Some(entry));
+        }
+        for message in &input.messages {
+            for call in calls_of(message) {
+                said.calls.insert(&call.id, &call.function);
+                said.results.remove(&*call.id);
+            }
+            if let Message::Tool(result) = message {
+                said.results.insert(&result.tool_call_id, result);
+            }
+        }
+        said
+    }
+
+    fn answer(&self, proposal: &Proposal) -> Option<ResumeEntry<'static>> {
+        let interrupt = proposal.interrupt();
+        if let Some(entry) = self.entries.get(&*interrupt.id) {
+            return entry.cloned().map(ResumeEntry::into_owned);
+        }
+        // Before 1.0, clients answered with a tool message. That never settles a governed question.
+        let call_id = interrupt.tool_call_id.as_deref()?;
+        let result = (self.results.get(call_id)).filter(|_| governance(interrupt).is_none())?;
+        let mut entry = ResumeEntry::new(interrupt.id.clone(), ResumeEntryStatus::Resolved);
+        entry.payload = match (&result.error, &result.content) {
+            (Some(_), _) => Some(false.into()),
+            (None, Content::Text(text)) => Some(text.parse().unwrap_or_else(|_| (&**text).into())),
+            (None, Content::Parts(parts)) => Value::serialize(parts).ok(),
+        };
+        Some(entry)
+    }
+}
+
+fn decide(
+    proposal: &Proposal,
+    answer: &ResumeEntry<'_>,
+    said: &Said<'_, '_>,
+    scopes: &[&str],
+    now: SystemTime,
+) -> (Verdict, Option<FunctionCall<'static>>) {
+    let interrupt = proposal.interrupt();
+    let governance = governance(interrupt);
+    let demand = |name| governance.as_ref()?.get(name);
+    let payload = answer.payload.as_ref().map_or(View::Null, Value::view);
+    let is_yes = match payload.get("approved") {
+        Some(approved) => Some(approved.as_bool() == Some(true)),
+        None => payload.as_bool(),
+    };
+    let is_held = |scope: View<'_>| scope.as_str().is_some_and(|it| scopes.contains(&it));
+    let echo = (interrupt.tool_call_id.as_deref()).and_then(|id| said.calls.get(id).copied());
+
+    let verdict = if answer.status == ResumeEntryStatus::Cancelled {
+        Verdict::Cancelled
+    } else if (interrupt.expires_at.as_deref()).is_some_and(|time| has_expired(time, now)) {
+        Verdict::Expired
+    } else if !demand("approverScope").is_none_or(is_held) {
+        Verdict::OutOfScope
+    } else if is_yes == Some(false) {
+        Verdict::Rejected
+    } else if let Some(edit) = find_edit(proposal, demand("digest"), &payload, echo) {
+        return (Verdict::Edited, Some(edit));
+    } else if is_yes.is_none() && governance.is_some() {
+        Verdict::Rejected
+    } else {
+        Verdict::Approved
+    };
+    (verdict, None)
+}
+
+/// A call other than the stored one, in the answer or in the history that the approver was shown.
+fn find_edit(
+    proposal: &Proposal,
+    digest: Option<View<'_>>,
+    payload: &View<'_>,
+    echo: Option<&FunctionCall<'_>>,
+) -> Option<FunctionCall<'static>> {
+    let differs = |call: &FunctionCall<'_>| {
+        let stored = digest.as_ref().and_then(View::as_str);
+        stored != Some(&call_digest(&call.name, &call.arguments))
+    };
+    let name = proposal.call().or(echo).map_or("", |call| &call.name);
+    let edits = EDITS.iter().filter_map(|member| payload.get(member));
+    let is_about_a_call = proposal.interrupt().tool_call_id.is_some();
+    for edit in edits.filter(|edit| is_about_a_call && !matches!(edit, View::Null)) {
+        let arguments: Cow<'_, str> = match edit {
+            View::String(text) => text.into(),
+            _ => Json::from(edit.clone()).to_string().into(),
+        };
+        let call = FunctionCall::new(name, arguments);
+        if may_be_rounded(edit) || differs(&call) {
+            return Some(call.into_owned());
+        }
+    }
+    let echo = echo.filter(|echo| digest.is_some() && differs(echo))?;
+    Some(echo.clone().into_owned())
+}
+
+/// A payload holds doubles, so a large integer in it may have been another before it was read.
+fn may_be_rounded(value: View<'_>) -> bool {
+    match value {
+        View::Number(number) => number.abs() > MAX_SAFE_INTEGER as f64,
+        View::Array(mut elements) => elements.any(may_be_rounded),
+        View::Object(mut entries) => entries.any(|(_, value)| may_be_rounded(value)),
+        _ => false,
+    }
+}
