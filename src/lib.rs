@@ -32,6 +32,8 @@ mod limits;
 pub mod pb;
 pub mod pipeline;
 mod report;
+#[cfg(feature = "resume")]
+pub mod resume;
 #[doc(hidden)]
 pub mod schema;
 pub mod value;

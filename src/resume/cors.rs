@@ -1,0 +1,70 @@
+//! Lets a page on another origin rejoin and cancel the runs that the agent let it start.
+
+use http::header::{
+    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, ORIGIN,
+    VARY,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
+
+use super::Body;
+use crate::server::Problem;
+
+/// The agent's CORS headers, and no others, as the lines that are stored with a run.
+pub(super) fn remember(response: &HeaderMap) -> String {
+    let cors = (response.iter()).filter(|(name, _)| name.as_str().starts_with("access-control-"));
+    cors.filter_map(|(name, value)| Some(format!("{name}:{}\n", value.to_str().ok()?)))
+        .collect()
+}
+
+pub(super) fn repeat(remembered: &str, response: &mut HeaderMap) {
+    for (name, value) in remembered.lines().filter_map(|line| line.split_once(':')) {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
+            response.append(name, value);
+        }
+    }
+    if response.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) {
+        response.append(VARY, HeaderValue::from_static("Origin"));
+    }
+}
+
+pub(super) fn expose_location(response: &mut HeaderMap) {
+    let exposed = response.get_all(ACCESS_CONTROL_EXPOSE_HEADERS).iter();
+    let mut names: Vec<_> = exposed.map(HeaderValue::as_bytes).collect();
+    names.push(b"Agui-Run-Location");
+    if let Ok(names) = HeaderValue::from_bytes(&names.join(&b", "[..])) {
+        response.insert(ACCESS_CONTROL_EXPOSE_HEADERS, names);
+    }
+}
+
+/// A preflight has no credentials, so it is answered for whoever has the handle. For a run that
+/// is unknown it lets the page go on to read the refusal.
+pub(super) fn preflight(request: &HeaderMap, remembered: Option<&str>, response: &mut HeaderMap) {
+    let value = HeaderValue::from_static;
+    match remembered {
+        Some(remembered) => repeat(remembered, response),
+        None => allow_anyone(request, response),
+    }
+    response.insert(ACCESS_CONTROL_ALLOW_METHODS, value("GET, POST"));
+    response.remove(ACCESS_CONTROL_ALLOW_HEADERS);
+    for names in request.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {
+        response.append(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    let seconds = if remembered.is_some() { "600" } else { "0" };
+    response.insert(ACCESS_CONTROL_MAX_AGE, value(seconds));
+    response.append(VARY, value("Access-Control-Request-Headers"));
+}
+
+/// A refusal for which the agent's CORS headers are not known. It tells nothing of any run, so any
+/// page may read it.
+pub(super) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
+    let mut response = problem.into_response().map(Body::new);
+    allow_anyone(request, response.headers_mut());
+    response
+}
+
+fn allow_anyone(request: &HeaderMap, response: &mut HeaderMap) {
+    if request.contains_key(ORIGIN) {
+        response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+    }
+}

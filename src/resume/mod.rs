@@ -1,0 +1,23 @@
+#![doc = include_str!("../../docs/resumable-runs.md")]
+
+mod body;
+mod caller;
+mod cors;
+mod follow;
+mod options;
+mod record;
+mod rejoin;
+mod route;
+mod service;
+mod start;
+mod store;
+mod submission;
+mod transcript;
+
+pub use body::Body;
+pub use options::Options;
+pub use service::Resumable;
+pub use store::{Store, StoreError};
+
+/// The response header that says where a run can be rejoined.
+pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");

@@ -1,0 +1,160 @@
+use std::time::Duration;
+
+use http::HeaderName;
+
+use crate::{Limits, server};
+
+/// Longer times are cut to this, so that no deadline overflows.
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// Who a run belongs to, and how much is kept. Processes that share a store should agree on it.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) server: server::Options,
+    pub(super) limits: Limits,
+    pub(super) identity_header: Option<HeaderName>,
+    pub(super) identity_cookie: Option<String>,
+    pub(super) anonymous_replay: bool,
+    pub(super) path_prefix: String,
+    pub(super) retention: Duration,
+    pub(super) max_unattended: Duration,
+    pub(super) lease: Duration,
+    pub(super) max_run_bytes: u64,
+    pub(super) max_total_bytes: u64,
+    pub(super) max_runs: u64,
+    pub(super) max_runs_per_caller: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            server: server::Options::default(),
+            limits: Limits::DEFAULT,
+            identity_header: None,
+            identity_cookie: None,
+            anonymous_replay: false,
+            path_prefix: String::new(),
+            retention: Duration::from_secs(15 * 60),
+            max_unattended: Duration::from_secs(10 * 60),
+            lease: Duration::from_secs(10),
+            // Twice the largest event.
+            max_run_bytes: 64 << 20,
+            max_total_bytes: 512 << 20,
+            // A hundred new runs a second, for the whole retention.
+            max_runs: 100_000,
+            max_runs_per_caller: 1_000,
+        }
+    }
+}
+
+impl Options {
+    /// Sets how requests are read and readers are answered: keep-alives, gzip and the request
+    /// timeout. Its limits give way to [`with_limits`](Self::with_limits).
+    #[must_use]
+    pub fn with_server(mut self, options: server::Options) -> Self {
+        self.server = options.with_limits(self.limits);
+        self
+    }
+
+    /// Sets the limits on a request and on each event.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        (self.server, self.limits) = (self.server.with_limits(limits), limits);
+        self
+    }
+
+    /// Identifies callers by this header alone, and answers 401 where it is missing.
+    #[must_use]
+    pub fn with_identity_header(mut self, name: impl Into<Option<HeaderName>>) -> Self {
+        self.identity_header = name.into();
+        self
+    }
+
+    /// Counts the cookie of this name as a credential, beside `Authorization`.
+    #[must_use]
+    pub fn with_identity_cookie(mut self, name: impl Into<String>) -> Self {
+        self.identity_cookie = Some(name.into());
+        self
+    }
+
+    /// Replays a run to a caller with no credential who repeats its POST. Off by default, as
+    /// anyone who can repeat the request can then read and cancel the run.
+    #[must_use]
+    pub fn with_anonymous_replay(mut self, allowed: bool) -> Self {
+        self.anonymous_replay = allowed;
+        self
+    }
+
+    /// Sets what a proxy or router in front removes from the start of each path, so that a run's
+    /// location can put it back.
+    #[must_use]
+    pub fn with_path_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.path_prefix = prefix.into();
+        self
+    }
+
+    /// Sets how long a run is kept after it has ended: 15 minutes by default, and a second at
+    /// least, in which its readers take the last events.
+    #[must_use]
+    pub fn with_retention(mut self, retention: Duration) -> Self {
+        self.retention = retention.clamp(Duration::from_secs(1), LONGEST);
+        self
+    }
+
+    /// Sets how long a run goes on with no reader before it ends with `RUN_ERROR`: 10 minutes by
+    /// default.
+    #[must_use]
+    pub fn with_max_unattended(mut self, time: Duration) -> Self {
+        self.max_unattended = time.clamp(Duration::from_millis(100), LONGEST);
+        self
+    }
+
+    /// Sets how long a run survives while its process cannot reach a shared store, and so how soon
+    /// readers learn that the process has died: 10 seconds by default.
+    #[must_use]
+    pub fn with_lease(mut self, lease: Duration) -> Self {
+        self.lease = lease.clamp(Duration::from_millis(100), LONGEST);
+        self
+    }
+
+    /// Sets the size of a run's events, as JSON, past which it ends with `RUN_ERROR`: 64 MiB by
+    /// default.
+    #[must_use]
+    pub fn with_max_run_bytes(mut self, bytes: u64) -> Self {
+        self.max_run_bytes = bytes;
+        self
+    }
+
+    /// Sets the size of all stored events, past which growing runs end with `RUN_ERROR`: 512 MiB by
+    /// default. New runs get 503 from nine tenths of it.
+    #[must_use]
+    pub fn with_max_total_bytes(mut self, bytes: u64) -> Self {
+        self.max_total_bytes = bytes;
+        self
+    }
+
+    /// Sets the number of runs, live or retained, past which new ones get 503: 100,000 by default.
+    #[must_use]
+    pub fn with_max_runs(mut self, runs: u64) -> Self {
+        self.max_runs = runs;
+        self
+    }
+
+    /// Sets the number of one identified caller's runs, live or retained, past which new ones get
+    /// 429: 1,000 by default.
+    #[must_use]
+    pub fn with_max_runs_per_caller(mut self, runs: u64) -> Self {
+        self.max_runs_per_caller = runs;
+        self
+    }
+
+    /// The last tenth is left to the runs that have started.
+    pub(super) fn total_bytes_for_new_runs(&self) -> u64 {
+        self.max_total_bytes - self.max_total_bytes / 10
+    }
+
+    /// How often an owner renews its lease, and a reader elsewhere shows that it is still there.
+    pub(super) fn heartbeat(&self) -> Duration {
+        (self.lease / 3).min(self.max_unattended / 4)
+    }
+}

@@ -1,0 +1,107 @@
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::Full;
+use tower_service::Service;
+
+use super::route::Route;
+use super::submission::Submission;
+use super::{Body, Options, Store, cors, rejoin, start};
+use crate::http::BoxError;
+use crate::server::read_body;
+
+/// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
+///
+/// It must be given the paths under the agent's own as well, where runs are rejoined. Whatever is
+/// not a run passes through.
+#[derive(Clone)]
+pub struct Resumable<S> {
+    inner: S,
+    runs: Arc<Runs>,
+}
+
+/// What every request of one wrapper shares.
+pub(super) struct Runs {
+    pub(super) store: Store,
+    pub(super) options: Options,
+}
+
+impl<S> Resumable<S> {
+    /// Keeps the runs of `inner` in `store`.
+    pub fn new(inner: S, store: Store, options: Options) -> Self {
+        let runs = Arc::new(Runs { store, options });
+        Self { inner, runs }
+    }
+}
+
+impl<S, In, Out> Service<Request<In>> for Resumable<S>
+where
+    S: Service<Request<Body>, Response = Response<Out>> + Clone + Send + 'static,
+    S::Future: Send,
+    S::Error: Send,
+    In: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    Out: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = Answer<S::Error>;
+
+    /// Always ready: a rejoin does not wait for the wrapped service.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let Self { mut inner, runs } = self.clone();
+        let agent: Agent<S::Error> = Box::new(|request| {
+            Box::pin(async move {
+                poll_fn(|cx| inner.poll_ready(cx)).await?;
+                Ok(inner.call(request).await?.map(Body::new))
+            })
+        });
+        Box::pin(answer(runs, agent, request.map(Body::new)))
+    }
+}
+
+impl<S> fmt::Debug for Resumable<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Resumable"))
+            .field("store", &self.runs.store)
+            .field("options", &self.runs.options)
+            .finish_non_exhaustive()
+    }
+}
+
+type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
+
+/// One call of the wrapped service.
+pub(super) type Agent<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
+
+async fn answer<E: Send + 'static>(
+    runs: Arc<Runs>,
+    agent: Agent<E>,
+    request: Request<Body>,
+) -> Result<Response<Body>, E> {
+    if let Some(route) = Route::of(request.uri().path()) {
+        return Ok(rejoin::answer(runs, route, request.map(drop)).await);
+    }
+    if !Submission::may_be(&request) {
+        return agent(request).await;
+    }
+    let headers = request.headers().clone();
+    let request = match read_body(request, &runs.options.server).await {
+        Ok(request) => request,
+        Err(problem) => return Ok(cors::refuse(problem, &headers)),
+    };
+    let submission = Submission::read(request.body().clone()).await;
+    let request = request.map(|body| Body::new(Full::new(body)));
+    match submission {
+        Some(submission) => start::answer(runs, agent, request, submission).await,
+        None => agent(request).await,
+    }
+}

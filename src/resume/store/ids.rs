@@ -1,0 +1,66 @@
+//! The names under which things are stored. Neither has `Debug` or `Display`, so neither is logged.
+
+use sha2::{Digest as _, Sha256};
+
+/// The secret name of a run: 122 random bits from the operating system.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::resume) struct Handle([u8; 32]);
+
+impl Handle {
+    pub(in crate::resume) fn random() -> Self {
+        Self(hex(uuid::Uuid::new_v4().as_bytes()))
+    }
+
+    pub(in crate::resume) fn parse(text: &str) -> Option<Self> {
+        parse_hex(text).map(Self)
+    }
+
+    pub(in crate::resume) fn reveal(&self) -> &str {
+        str::from_utf8(&self.0).expect("it is hexadecimal")
+    }
+}
+
+/// A SHA-256 hash.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::resume) struct Digest([u8; 64]);
+
+impl Digest {
+    /// Each part follows its length, so that no two lists give the same input.
+    pub(in crate::resume) fn of<'p>(
+        purpose: &'p str,
+        parts: impl IntoIterator<Item = &'p [u8]>,
+    ) -> Self {
+        let mut hash = Sha256::new();
+        for part in [b"agui-wire", purpose.as_bytes()].into_iter().chain(parts) {
+            hash.update((part.len() as u64).to_be_bytes());
+            hash.update(part);
+        }
+        Self(hex(&hash.finalize()))
+    }
+
+    #[cfg(feature = "redis")]
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        parse_hex(text).map(Self)
+    }
+
+    pub(in crate::resume) fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("it is hexadecimal")
+    }
+}
+
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+fn hex<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    std::array::from_fn(|index| {
+        let shift = if index % 2 == 0 { 4 } else { 0 };
+        DIGITS[usize::from((bytes[index / 2] >> shift) & 15)]
+    })
+}
+
+fn parse_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
+    let digits: [u8; N] = text.as_bytes().try_into().ok()?;
+    digits
+        .iter()
+        .all(|digit| DIGITS.contains(digit))
+        .then_some(digits)
+}

@@ -1,0 +1,206 @@
+//! Runs in this process's memory.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, Stage, skip_lines,
+};
+use crate::resume::Options;
+
+/// Small batches are joined up to this size, so that a token costs its bytes and nothing more.
+const SEGMENT_BYTES: usize = 8 << 10;
+
+#[derive(Default)]
+pub(super) struct Memory(Mutex<Runs>);
+
+#[derive(Default)]
+struct Runs {
+    runs: HashMap<Handle, Box<Run>>,
+    by_replay_key: HashMap<Digest, Handle>,
+    per_caller: HashMap<Digest, u64>,
+    bytes: u64,
+}
+
+struct Run {
+    caller: Option<Digest>,
+    replay: Option<Replay>,
+    cors: String,
+    stage: Stage,
+    last_read: Instant,
+    log: Log,
+}
+
+impl Memory {
+    pub(super) fn claim(&self, new: &NewRun, options: &Options) -> Claim {
+        let mut all = self.lock();
+        if let Some(replay) = new.replay
+            && let Some(&handle) = all.by_replay_key.get(&replay.key)
+        {
+            let first = all.runs.get(&handle).and_then(|run| run.replay);
+            let is_same = first.is_some_and(|first| first.body == replay.body);
+            return Claim::Taken { handle, is_same };
+        }
+        let held = |caller| all.per_caller.get(&caller).copied().unwrap_or(0);
+        if (new.caller).is_some_and(|caller| held(caller) >= options.max_runs_per_caller) {
+            return Claim::Refused(Limit::RunsPerCaller);
+        }
+        if all.runs.len() as u64 >= options.max_runs {
+            return Claim::Refused(Limit::Runs);
+        }
+        if all.bytes >= options.total_bytes_for_new_runs() {
+            return Claim::Refused(Limit::TotalBytes);
+        }
+        if let Some(caller) = new.caller {
+            *all.per_caller.entry(caller).or_default() += 1;
+        }
+        (all.by_replay_key).extend(new.replay.map(|replay| (replay.key, new.handle)));
+        let run = Run {
+            caller: new.caller,
+            replay: new.replay,
+            cors: String::new(),
+            stage: Stage::Starting,
+            last_read: Instant::now(),
+            log: Log::default(),
+        };
+        all.runs.insert(new.handle, Box::new(run));
+        Claim::Granted
+    }
+
+    pub(super) fn open(&self, handle: Handle, cors: &str) {
+        if let Some(run) = self.lock().runs.get_mut(&handle) {
+            (run.stage, run.cors) = (Stage::Running, cors.to_owned());
+        }
+    }
+
+    pub(super) fn append(&self, handle: Handle, batch: &Batch, max_total_bytes: u64) -> Appended {
+        let all = &mut *self.lock();
+        let bytes = all.bytes + batch.lines.len() as u64;
+        match all.runs.get_mut(&handle) {
+            Some(run) if bytes <= max_total_bytes => run.log.push(batch),
+            _ => return Appended::Full,
+        }
+        all.bytes = bytes;
+        Appended::Stored
+    }
+
+    /// With no last batch, the run is lost.
+    pub(super) fn close(
+        self: &Arc<Self>,
+        handle: Handle,
+        last: Option<&Batch>,
+        retention: Duration,
+    ) {
+        if let Some(batch) = last {
+            self.append(handle, batch, u64::MAX);
+        }
+        if let Some(run) = self.lock().runs.get_mut(&handle) {
+            run.stage = last.map_or(Stage::Lost, |_| Stage::Ended);
+            run.log.seal();
+        }
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else {
+            return self.remove(handle);
+        };
+        let (memory, expiry) = (Arc::downgrade(self), sleep(retention));
+        runtime.spawn(async move {
+            expiry.await;
+            memory.upgrade().inspect(|memory| memory.remove(handle));
+        });
+    }
+
+    pub(super) fn remove(&self, handle: Handle) {
+        let mut all = self.lock();
+        let Some(run) = all.runs.remove(&handle) else {
+            return;
+        };
+        all.bytes -= run.log.bytes;
+        if let Some(replay) = run.replay {
+            all.by_replay_key.remove(&replay.key);
+        }
+        if let Some(Entry::Occupied(mut held)) = run.caller.map(|it| all.per_caller.entry(it)) {
+            *held.get_mut() -= 1;
+            if *held.get() == 0 {
+                held.remove();
+            }
+        }
+    }
+
+    pub(super) fn describe(&self, handle: Handle) -> Option<Record> {
+        self.lock().runs.get(&handle).map(|run| Record {
+            caller: run.caller,
+            cors: run.cors.clone(),
+            stage: run.stage,
+        })
+    }
+
+    pub(super) fn read(&self, handle: Handle, after: u64) -> Option<Page> {
+        let mut all = self.lock();
+        let run = all.runs.get_mut(&handle)?;
+        run.last_read = Instant::now();
+        let (segment, count, stage) = (run.log.segment_after(after), run.log.count, run.stage);
+        drop(all);
+        let batch = segment.map_or_else(Batch::default, |Batch { events, lines }| Batch {
+            lines: lines.slice_ref(skip_lines(&lines, after - events.start)),
+            events: after..events.end,
+        });
+        Some(Page {
+            batch,
+            count,
+            stage,
+        })
+    }
+
+    pub(super) fn unread_for(&self, handle: Handle) -> Duration {
+        (self.lock().runs.get(&handle)).map_or(Duration::MAX, |run| run.last_read.elapsed())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Runs> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Sealed segments are shared with readers, and hold no spare room.
+#[derive(Default)]
+struct Log {
+    sealed: Vec<Batch>,
+    tail: Vec<u8>,
+    count: u64,
+    bytes: u64,
+}
+
+impl Log {
+    fn push(&mut self, batch: &Batch) {
+        self.tail.extend_from_slice(&batch.lines);
+        self.count = batch.events.end;
+        self.bytes += batch.lines.len() as u64;
+        if self.tail.len() >= SEGMENT_BYTES {
+            self.seal();
+        }
+    }
+
+    fn seal(&mut self) {
+        if !self.tail.is_empty() {
+            let events = self.tail_start()..self.count;
+            let lines = std::mem::take(&mut self.tail).into_boxed_slice().into();
+            self.sealed.push(Batch { events, lines });
+        }
+    }
+
+    fn segment_after(&self, after: u64) -> Option<Batch> {
+        let index = self.sealed.partition_point(|it| it.events.end <= after);
+        let tail = || Batch {
+            events: self.tail_start()..self.count,
+            lines: Bytes::copy_from_slice(&self.tail),
+        };
+        (after < self.count).then(|| self.sealed.get(index).cloned().unwrap_or_else(tail))
+    }
+
+    fn tail_start(&self) -> u64 {
+        self.sealed.last().map_or(0, |segment| segment.events.end)
+    }
+}

@@ -1,0 +1,198 @@
+//! Where runs are kept. A store knows lines and counts, and nothing of events or HTTP.
+
+mod error;
+mod hub;
+mod ids;
+mod memory;
+mod owner;
+#[cfg(feature = "redis")]
+mod redis;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use error::StoreError;
+pub(super) use error::persist;
+pub(super) use hub::Watch;
+pub(super) use ids::{Digest, Handle};
+pub(super) use owner::Owner;
+
+use self::hub::Hub;
+use self::memory::Memory;
+use super::Options;
+
+/// Holds runs, in memory or in Redis. Clones share it.
+#[derive(Clone)]
+pub struct Store {
+    backend: Backend,
+    hub: Arc<Hub>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Memory(Arc<Memory>),
+    #[cfg(feature = "redis")]
+    Redis(Arc<redis::Redis>),
+}
+
+impl Store {
+    /// A store that needs no set-up, and whose runs end with the process.
+    pub fn memory() -> Self {
+        Self {
+            backend: Backend::Memory(Arc::default()),
+            hub: Arc::default(),
+        }
+    }
+
+    /// A store in Redis or Valkey, which any number of processes can share.
+    ///
+    /// The URL is `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or with the `tls` feature
+    /// `rediss://…`. It connects at its first use, and again whenever the connection has broken.
+    #[cfg(feature = "redis")]
+    pub fn redis(url: &str) -> Result<Self, StoreError> {
+        let hub = Arc::<Hub>::default();
+        let backend = Backend::Redis(Arc::new(redis::Redis::new(url, hub.clone())?));
+        Ok(Self { backend, hub })
+    }
+
+    /// Whether the store answers, for a health check.
+    pub async fn check(&self) -> Result<(), StoreError> {
+        self.describe(Handle::random()).await.map(drop)
+    }
+
+    /// Prepares to be the one writer of a run, which must be claimed next.
+    pub(super) fn own(&self, handle: Handle, options: &Options) -> Owner {
+        Owner::new(self.clone(), handle, options)
+    }
+
+    /// While this lives, the run has a reader.
+    pub(super) fn watch(&self, handle: Handle) -> Watch {
+        self.hub.watch(handle)
+    }
+
+    pub(super) async fn describe(&self, handle: Handle) -> Result<Option<Record>, StoreError> {
+        match &self.backend {
+            Backend::Memory(memory) => Ok(memory.describe(handle)),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.describe(handle).await,
+        }
+    }
+
+    /// Some of the events after the first `after`. If they are the last so far, watches in this
+    /// process hear of the next change.
+    pub(super) async fn read(
+        &self,
+        handle: Handle,
+        after: u64,
+    ) -> Result<Option<Page>, StoreError> {
+        match &self.backend {
+            Backend::Memory(memory) => Ok(memory.read(handle, after)),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.read(handle, after).await,
+        }
+    }
+
+    /// Asks the run's owner to cancel it.
+    pub(super) async fn cancel(&self, handle: Handle) -> Result<(), StoreError> {
+        match &self.backend {
+            _ if self.hub.cancel(handle) => Ok(()),
+            Backend::Memory(_) => Ok(()),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.cancel(handle).await,
+        }
+    }
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self::memory()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.backend {
+            Backend::Memory(_) => "Store(memory)",
+            #[cfg(feature = "redis")]
+            Backend::Redis(_) => "Store(redis)",
+        })
+    }
+}
+
+pub(super) struct NewRun {
+    pub(super) handle: Handle,
+    pub(super) caller: Option<Digest>,
+    /// Absent if a repeated request starts another run.
+    pub(super) replay: Option<Replay>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Replay {
+    pub(super) key: Digest,
+    pub(super) body: Digest,
+}
+
+pub(super) enum Claim {
+    Granted,
+    /// A run has the same key, and maybe the same body.
+    Taken {
+        handle: Handle,
+        is_same: bool,
+    },
+    Refused(Limit),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Limit {
+    Runs,
+    RunsPerCaller,
+    TotalBytes,
+}
+
+pub(super) enum Appended {
+    Stored,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stage {
+    /// The agent has not answered, and may yet refuse.
+    Starting,
+    Running,
+    Ended,
+    /// The owner went away without ending it.
+    Lost,
+}
+
+pub(super) struct Record {
+    pub(super) caller: Option<Digest>,
+    pub(super) cors: String,
+    pub(super) stage: Stage,
+}
+
+pub(super) struct Page {
+    pub(super) batch: Batch,
+    /// The events in the whole run so far.
+    pub(super) count: u64,
+    pub(super) stage: Stage,
+}
+
+/// Consecutive events, one on each line.
+#[derive(Clone, Default)]
+pub(super) struct Batch {
+    /// Their places in the run, from 0.
+    pub(super) events: Range<u64>,
+    pub(super) lines: Bytes,
+}
+
+/// What follows the first `count` lines.
+fn skip_lines(lines: &[u8], count: u64) -> &[u8] {
+    let Some(last) = (count as usize).checked_sub(1) else {
+        return lines;
+    };
+    let newline = memchr::memchr_iter(b'\n', lines).nth(last);
+    newline.map_or(&[], |newline| &lines[newline + 1..])
+}

@@ -1,0 +1,153 @@
+//! The one writer of a run. Every write can be repeated, so a lost reply does no harm.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::hub::{Channel, Local, Ownership};
+use super::{Appended, Backend, Batch, Claim, Handle, NewRun, Store, StoreError};
+use crate::resume::Options;
+
+/// A larger batch is not worth keeping beside the store for as long as the run is silent.
+const SHARED_BYTES: usize = 8 << 10;
+
+/// Call [`claim`](Self::claim); then [`abandon`](Self::abandon), or [`open`](Self::open),
+/// [`append`](Self::append) and [`close`](Self::close). Dropped before that, it loses the run.
+pub(in crate::resume) struct Owner {
+    store: Store,
+    channel: Arc<Channel>,
+    #[cfg(feature = "redis")]
+    lease: Duration,
+    retention: Duration,
+    holds_run: bool,
+}
+
+impl Owner {
+    pub(super) fn new(store: Store, handle: Handle, options: &Options) -> Self {
+        let channel = store.hub.channel(handle);
+        channel
+            .ownership
+            .send_replace(Ownership::Here(Local::default()));
+        Self {
+            store,
+            channel,
+            #[cfg(feature = "redis")]
+            lease: options.lease,
+            retention: options.retention,
+            holds_run: false,
+        }
+    }
+
+    pub(in crate::resume) fn handle(&self) -> Handle {
+        self.channel.handle
+    }
+
+    /// Whether any are in this process.
+    pub(in crate::resume) fn has_readers(&self) -> bool {
+        self.channel.ownership.receiver_count() > 0
+    }
+
+    pub(in crate::resume) async fn cancelled(&self) {
+        self.channel.cancellation.cancelled().await;
+    }
+
+    pub(in crate::resume) async fn claim(
+        &mut self,
+        new: &NewRun,
+        options: &Options,
+    ) -> Result<Claim, StoreError> {
+        let claim = match &self.store.backend {
+            Backend::Memory(memory) => memory.claim(new, options),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.claim(new, options).await?,
+        };
+        self.holds_run = matches!(claim, Claim::Granted);
+        Ok(claim)
+    }
+
+    /// Leaves no trace of the run.
+    pub(in crate::resume) async fn abandon(&mut self) {
+        self.holds_run = false;
+        match &self.store.backend {
+            Backend::Memory(memory) => memory.remove(self.handle()),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.abandon(self.handle(), self.lease).await,
+        }
+    }
+
+    /// The agent has answered with a stream.
+    pub(in crate::resume) async fn open(&self, cors: &str) -> Result<(), StoreError> {
+        match &self.store.backend {
+            Backend::Memory(memory) => memory.open(self.handle(), cors),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.open(self.handle(), cors, self.lease).await?,
+        }
+        self.channel.ownership.send_modify(|_| {});
+        Ok(())
+    }
+
+    pub(in crate::resume) async fn append(
+        &self,
+        batch: Batch,
+        max_total_bytes: u64,
+    ) -> Result<Appended, StoreError> {
+        let handle = self.handle();
+        let appended = match &self.store.backend {
+            Backend::Memory(memory) => memory.append(handle, &batch, max_total_bytes),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => {
+                Box::pin(redis.append(handle, &batch, max_total_bytes, self.lease)).await?
+            }
+        };
+        if let Appended::Stored = appended {
+            self.channel.ownership.send_replace(Ownership::Here(Local {
+                count: batch.events.end,
+                latest: (batch.lines.len() <= SHARED_BYTES).then_some(batch),
+            }));
+        }
+        Ok(appended)
+    }
+
+    /// Keeps the run alive, and says how long ago a reader last asked the store for it.
+    pub(in crate::resume) async fn renew(&self) -> Result<Duration, StoreError> {
+        match &self.store.backend {
+            Backend::Memory(memory) => Ok(memory.unread_for(self.handle())),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => {
+                let renewal = redis.renew(self.handle(), self.lease, self.retention);
+                let (unread, is_cancelled) = renewal.await?;
+                if is_cancelled {
+                    self.channel.cancellation.cancel();
+                }
+                Ok(unread)
+            }
+        }
+    }
+
+    /// Adds the last events whatever the limits, and starts the retention.
+    pub(in crate::resume) async fn close(&mut self, batch: Batch) -> Result<(), StoreError> {
+        let (handle, retention) = (self.handle(), self.retention);
+        match &self.store.backend {
+            Backend::Memory(memory) => memory.close(handle, Some(&batch), retention),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.close(handle, &batch, self.lease, retention).await?,
+        }
+        self.holds_run = false;
+        Ok(())
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        match &self.store.backend {
+            Backend::Memory(memory) if self.holds_run => {
+                memory.close(self.handle(), None, self.retention);
+            }
+            // In Redis, the lease lapses.
+            _ => {}
+        }
+        self.channel.ownership.send_replace(match self.holds_run {
+            true => Ownership::GivenUp,
+            false => Ownership::Elsewhere,
+        });
+    }
+}

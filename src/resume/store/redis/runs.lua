@@ -1,0 +1,276 @@
+-- Every operation on runs. ARGV is the operation, the run's handle, the calling process, and then
+-- the operation's own arguments. Each is safe to repeat. Times are milliseconds on Redis's clock.
+-- docs/resumable-runs.md lists the keys.
+
+local VERSION = '1'
+local PAGE_BYTES = 65536
+
+local operation, handle, process = ARGV[1], ARGV[2], ARGV[3]
+local prefix = 'agui-wire:'
+local record_key = prefix .. 'run:' .. handle
+local events_key = record_key .. ':events'
+local waiting_key = record_key .. ':waiting'
+local runs_key, sizes_key = prefix .. 'runs', prefix .. 'sizes'
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- Lua would write a large number with an exponent.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+local function load(key)
+  local fields, record = redis.call('HGETALL', key), {}
+  for index = 1, #fields, 2 do
+    record[fields[index]] = fields[index + 1]
+  end
+  return #fields > 0 and record or nil
+end
+
+local function wrong_version(record)
+  if record and record.version ~= VERSION then
+    return redis.error_reply('AGUIVERSION ' .. (record.version or 'none'))
+  end
+end
+
+local run = load(record_key)
+
+local function is_live()
+  return run.stage == 'starting' or run.stage == 'running'
+end
+
+local function tell(listener, verb)
+  redis.call('PUBLISH', prefix .. 'process:' .. listener, verb .. ' ' .. handle)
+end
+
+-- A process asks again each time that it catches up, so a slow one gets few messages.
+local function wake()
+  local waiting = redis.call('SMEMBERS', waiting_key)
+  for _, listener in ipairs(waiting) do
+    tell(listener, 'wake')
+  end
+  if #waiting > 0 then
+    redis.call('DEL', waiting_key)
+  end
+end
+
+local function keep_until(key, expiry)
+  if redis.call('PTTL', key) < expiry - now then
+    redis.call('PEXPIREAT', key, whole(expiry))
+  end
+end
+
+local function caller_key()
+  return prefix .. 'caller:' .. run.caller
+end
+
+local function request_key()
+  return prefix .. 'request:' .. run.request
+end
+
+local function expire_at(expiry)
+  local time = whole(expiry)
+  redis.call('HSET', record_key, 'expiry', time)
+  redis.call('PEXPIREAT', record_key, time)
+  redis.call('PEXPIREAT', events_key, time)
+  if run.request ~= '' then
+    redis.call('PEXPIREAT', request_key(), time)
+  end
+  if run.caller ~= '' then
+    redis.call('ZADD', caller_key(), time, handle)
+    keep_until(caller_key(), expiry)
+  end
+  redis.call('ZADD', runs_key, time, handle)
+  keep_until(runs_key, expiry)
+  redis.call('HINCRBY', sizes_key, 'total', 0)
+  -- The sizes must go exactly when the list of runs does, or some would never be swept.
+  redis.call('PEXPIREAT', sizes_key, whole(now + redis.call('PTTL', runs_key)))
+end
+
+local function total_bytes()
+  return tonumber(redis.call('HGET', sizes_key, 'total') or 0)
+end
+
+-- Redis has dropped the keys of expired runs. This takes some of them out of the totals.
+local function sweep()
+  local expired = redis.call('ZRANGEBYSCORE', runs_key, '-inf', whole(now), 'LIMIT', 0, 200)
+  for _, other in ipairs(expired) do
+    local size = redis.call('HGET', sizes_key, other)
+    if size then
+      redis.call('HINCRBY', sizes_key, 'total', '-' .. size)
+      redis.call('HDEL', sizes_key, other)
+    end
+    redis.call('ZREM', runs_key, other)
+  end
+  return #expired > 0
+end
+
+local function has_room(bytes, limit)
+  while total_bytes() + bytes > tonumber(limit) do
+    if not sweep() then
+      return false
+    end
+  end
+  return true
+end
+
+-- An entry's id is the number of events up to its end.
+local function add(first, last, lines)
+  redis.call('XADD', events_key, last .. '-0', 'first', first, 'lines', lines)
+  if first == '0' then
+    redis.call('PEXPIREAT', events_key, run.expiry)
+  end
+  redis.call('HSET', record_key, 'count', last)
+  redis.call('HINCRBY', sizes_key, handle, #lines)
+  redis.call('HINCRBY', sizes_key, 'total', #lines)
+end
+
+-- Once a reader has seen the lease lapse, the owner can write no more.
+local function notice_lapse()
+  if is_live() and tonumber(run.lease) < now then
+    run.stage = 'lost'
+    redis.call('HSET', record_key, 'stage', 'lost')
+    wake()
+  end
+end
+
+local anyone, owner = {}, {}
+
+local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes)
+  if run then
+    return { 'granted', '' }
+  end
+  run = { caller = caller, request = request }
+  local other = request ~= '' and redis.call('GET', request_key())
+  local first = other and load(prefix .. 'run:' .. other)
+  if first then
+    return wrong_version(first) or { first.body == body and 'same' or 'different', other }
+  end
+
+  sweep()
+  if caller ~= '' then
+    redis.call('ZREMRANGEBYSCORE', caller_key(), '-inf', whole(now))
+    if redis.call('ZCARD', caller_key()) >= tonumber(per_caller) then
+      return { 'caller', '' }
+    end
+  end
+  if redis.call('ZCOUNT', runs_key, '(' .. whole(now), '+inf') >= tonumber(max_runs) then
+    return { 'runs', '' }
+  end
+  if not has_room(1, max_bytes) then
+    return { 'bytes', '' }
+  end
+
+  redis.call('HSET', record_key, 'version', VERSION, 'stage', 'starting', 'owner', process,
+    'caller', caller, 'request', request, 'body', body, 'cors', '', 'count', 0,
+    'lease', whole(now + lease), 'read', whole(now))
+  if request ~= '' then
+    redis.call('SET', request_key(), handle)
+  end
+  expire_at(now + lease + retention)
+  return { 'granted', '' }
+end
+
+function anyone.abandon()
+  wake()
+  redis.call('DEL', record_key)
+  redis.call('ZREM', runs_key, handle)
+  if run.request ~= '' then
+    redis.call('DEL', request_key())
+  end
+  if run.caller ~= '' then
+    redis.call('ZREM', caller_key(), handle)
+  end
+end
+
+function anyone.describe()
+  notice_lapse()
+  return { run.stage, run.caller, run.cors }
+end
+
+function anyone.read(after)
+  notice_lapse()
+  local count, reached = tonumber(run.count), tonumber(after)
+  local first, parts, bytes = 0, {}, 0
+  while reached < count and bytes < PAGE_BYTES do
+    -- Entries are tokens or megabytes, so ask for many only after a small one.
+    local wanted = #parts > 0 and #parts[#parts] < 1024 and 32 or 1
+    local entries = redis.call('XRANGE', events_key, whole(reached + 1), '+', 'COUNT', wanted)
+    if #entries == 0 then
+      return redis.error_reply('AGUIDAMAGED events are missing')
+    end
+    for _, entry in ipairs(entries) do
+      if bytes < PAGE_BYTES then
+        first = #parts == 0 and tonumber(entry[2][2]) or first
+        parts[#parts + 1] = entry[2][4]
+        bytes = bytes + #entry[2][4]
+        reached = tonumber(string.match(entry[1], '%d+'))
+      end
+    end
+  end
+  if is_live() then
+    -- A full Redis refuses these, and its runs can still be read.
+    redis.pcall('HSET', record_key, 'read', whole(now))
+    if reached >= count and run.owner ~= process then
+      redis.pcall('SADD', waiting_key, process)
+      redis.pcall('PEXPIREAT', waiting_key, run.expiry)
+    end
+  end
+  return { run.stage, count, first, #parts > 0 and reached or 0, table.concat(parts) }
+end
+
+function anyone.cancel()
+  if is_live() then
+    redis.call('HSET', record_key, 'cancelled', 1)
+    tell(run.owner, 'cancel')
+  end
+end
+
+function owner.open(cors)
+  redis.call('HSET', record_key, 'stage', 'running', 'cors', cors)
+  wake()
+end
+
+function owner.append(first, last, lines, max_bytes)
+  if run.count == last then
+    return 1
+  elseif run.count ~= first then
+    return redis.error_reply('AGUILAPSED events are missing')
+  elseif not has_room(#lines, max_bytes) then
+    return 0
+  end
+  add(first, last, lines)
+  wake()
+  return 1
+end
+
+function owner.close(first, last, lines, retention)
+  if run.count ~= first then
+    return redis.error_reply('AGUILAPSED events are missing')
+  elseif first ~= last then
+    add(first, last, lines)
+  end
+  redis.call('HSET', record_key, 'stage', 'ended')
+  expire_at(now + retention)
+  wake()
+end
+
+function owner.renew(lease, retention)
+  redis.call('HSET', record_key, 'lease', whole(now + lease))
+  expire_at(now + lease + retention)
+  return { math.max(0, now - run.read), run.cancelled and 1 or 0 }
+end
+
+local refusal = wrong_version(run)
+if refusal then
+  return refusal
+elseif operation == 'claim' then
+  return claim(unpack(ARGV, 4))
+elseif anyone[operation] then
+  return run and anyone[operation](unpack(ARGV, 4))
+elseif run and is_live() then
+  return owner[operation](unpack(ARGV, 4))
+elseif not (run and run.stage == 'ended' and operation == 'close') then
+  return redis.error_reply('AGUILAPSED the run is not live')
+end
