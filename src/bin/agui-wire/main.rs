@@ -13,6 +13,7 @@ mod describe;
 mod duration;
 mod encode;
 mod failure;
+mod gateway;
 mod input;
 mod inspect;
 mod limits;
@@ -53,6 +54,7 @@ enum Command {
     Decode(decode::Args),
     Check(check::Args),
     Serve(serve::Args),
+    Gateway(gateway::Args),
     Run(run::Args),
     Inspect(inspect::Args),
     Parity(parity::Args),
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
         Command::Decode(args) => decode::run(&args, limits),
         Command::Check(args) => check::run(&args, limits),
         Command::Serve(args) => serve::run(&args, limits),
+        Command::Gateway(args) => gateway::run(&args, limits),
         Command::Run(args) => run::run(&args, limits),
         Command::Inspect(args) => inspect::run(&args, limits),
         Command::Parity(args) => parity::run(&args, limits),

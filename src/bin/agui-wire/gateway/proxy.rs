@@ -1,0 +1,105 @@
+//! Passes each request to the upstream, and its answer back.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use agui_wire::server::{BoxError, Options, Problem, Responder, read_body};
+use agui_wire::{Excerpt, Limits};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::Full;
+use tower_service::Service;
+
+use super::metrics::Metrics;
+use super::relay::{self, Conversion};
+use super::route::{self, Requested};
+use super::upstream::Upstream;
+use super::{Body, boxed, headers};
+
+/// A larger body takes milliseconds to scan, which other streams should not wait for.
+const SCANNED_IN_PLACE: usize = 256 << 10;
+
+pub struct Proxy {
+    pub upstream: Upstream,
+    pub conversion: Conversion,
+    pub options: Options,
+    pub limits: Limits,
+    pub log_requests: bool,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Proxy {
+    pub fn service(self: Arc<Self>) -> ProxyService {
+        ProxyService(self)
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
+        // Never the query, which may hold a credential.
+        let line = (self.log_requests)
+            .then(|| (request.method().clone(), Excerpt::new(request.uri().path())));
+        let response = match route::may_start_a_run(&request) {
+            true => self.post(request).await,
+            false => self.pass(request).await,
+        };
+        let response = response.unwrap_or_else(|problem| problem.into_response().map(boxed));
+        if let Some((method, path)) = line {
+            tracing::info!(%method, %path, status = response.status().as_u16(), "answered");
+        }
+        response
+    }
+
+    async fn pass(&self, request: Request<Body>) -> Result<Response<Body>, Problem> {
+        Ok(self.upstream.send(request).await?.map(boxed))
+    }
+
+    async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Problem> {
+        let whole = |body: Bytes| boxed(Full::new(body));
+        let mut request = read_body(request, &self.options).await?;
+        let scan = || Requested::read(request.body());
+        let requested = match request.body().len() <= SCANNED_IN_PLACE {
+            true => scan(),
+            false => tokio::task::block_in_place(scan),
+        };
+        let Some(requested) = requested else {
+            return self.pass(request.map(whole)).await;
+        };
+
+        let responder = Responder::negotiate(&request, &self.options);
+        headers::ask_for_readable_events(request.headers_mut());
+        let response = self.upstream.send(request.map(whole)).await?;
+        if route::is_event_stream(&response) {
+            return relay::respond(self, responder, response, requested.run_id).await;
+        }
+        if response.status().is_success() && requested.run_id.is_some() {
+            let status = response.status().as_u16();
+            tracing::warn!(
+                status,
+                "passed on an answer to a run that is not an event stream"
+            );
+        }
+        Ok(response.map(boxed))
+    }
+}
+
+#[derive(Clone)]
+pub struct ProxyService(Arc<Proxy>);
+
+impl<B> Service<Request<B>> for ProxyService
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (proxy, request) = (self.0.clone(), request.map(boxed));
+        Box::pin(async move { Ok(proxy.answer(request).await) })
+    }
+}

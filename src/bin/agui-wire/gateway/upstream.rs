@@ -1,0 +1,151 @@
+//! The one server that the gateway calls, and where on it each request goes.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use agui_wire::client::{self, Client, ErrorKind};
+use agui_wire::server::Problem;
+use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
+use http_body::Body as _;
+
+use super::{Body, headers};
+use crate::duration;
+use crate::failure::{self, Failure};
+
+#[derive(clap::Args)]
+pub struct UpstreamArgs {
+    /// The agent's server. Each request's path is added to the path of this URL
+    #[arg(long, value_name = "URL")]
+    upstream: String,
+
+    /// Send the client's Host header, and not the upstream's own name
+    #[arg(long)]
+    preserve_host: bool,
+
+    /// Give up on making a connection to the upstream after this long
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
+    connect_timeout: Duration,
+
+    /// Give up on an upstream that has been silent for this long; 0 waits for ever
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration::parse)]
+    upstream_timeout: Duration,
+}
+
+pub struct Upstream {
+    client: Client,
+    base: Uri,
+    preserve_host: bool,
+}
+
+impl Upstream {
+    pub fn new(args: &UpstreamArgs) -> failure::Result<Self> {
+        let unusable =
+            |cause: &dyn std::error::Error| Failure::usage(format!("--upstream: {cause}"));
+        let client = Client::new(&args.upstream).map_err(|error| unusable(&error))?;
+        let idle_timeout = Some(args.upstream_timeout).filter(|time| !time.is_zero());
+        Ok(Self {
+            client: (client.with_connect_timeout(args.connect_timeout))
+                .with_idle_timeout(idle_timeout),
+            base: args.upstream.parse().map_err(|error| unusable(&error))?,
+            preserve_host: args.preserve_host,
+        })
+    }
+
+    /// Passes a request on, and gives the upstream's answer without its hop-by-hop headers.
+    pub async fn send(
+        &self,
+        mut request: Request<Body>,
+    ) -> Result<Response<client::Body>, Problem> {
+        if request.method() == Method::CONNECT {
+            let detail = "the gateway opens no tunnels";
+            return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail));
+        }
+        self.adapt_headers(&mut request);
+        *request.uri_mut() = self.target(request.uri())?;
+        let mut response = self.client.send(request).await.map_err(unanswered)?;
+        headers::remove_hop_by_hop(response.headers_mut());
+        // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.
+        *response.version_mut() = Version::HTTP_11;
+        Ok(response)
+    }
+
+    fn adapt_headers(&self, request: &mut Request<Body>) {
+        let authority = request.uri().authority();
+        let host = authority.and_then(|it| HeaderValue::from_str(it.as_str()).ok());
+        let is_http2 = request.version() == Version::HTTP_2;
+        let has_unknown_length = request.body().size_hint().exact().is_none();
+        let headers = request.headers_mut();
+        if !self.preserve_host {
+            headers.remove(HOST);
+        } else if let Some(host) = host {
+            headers.insert(HOST, host);
+        }
+        if is_http2 {
+            headers::join_cookies(headers);
+        }
+        // Our server has answered it.
+        headers.remove(EXPECT);
+        // Unless it is told, hyper leaves out such a body of a GET.
+        if has_unknown_length && !headers.contains_key(CONTENT_LENGTH) {
+            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+    }
+
+    /// The base's path and query, each followed by the request's, byte for byte.
+    fn target(&self, uri: &Uri) -> Result<Uri, Problem> {
+        let refuse = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
+        let prefix = self.base.path().trim_end_matches('/');
+        let mut target = match uri.path() {
+            "*" => return Ok(uri.clone()),
+            // So a URL that names the agent's own route works as it is written.
+            "/" => self.base.path().to_owned(),
+            path if !prefix.is_empty() && climbs_out(path) => {
+                return Err(refuse("the path leads out of the upstream's base path"));
+            }
+            path => format!("{prefix}{path}"),
+        };
+        let queries = [self.base.query(), uri.query()].into_iter().flatten();
+        for (separator, query) in ['?', '&'].into_iter().zip(queries) {
+            target.push(separator);
+            target.push_str(query);
+        }
+        let target = Uri::builder().path_and_query(target).build();
+        target.map_err(|_| refuse("the path is too long"))
+    }
+}
+
+/// Whether a server that resolves `..`, before or after decoding, could end above the root.
+fn climbs_out(path: &str) -> bool {
+    let mut depth = 0_usize;
+    for segment in path.to_ascii_lowercase().replace("%2e", ".").split('/') {
+        let decoded = segment.replace("%2f", "\\").replace("%5c", "\\");
+        let names = || (decoded.split('\\')).map(|part| part.split(';').next().unwrap_or(part));
+        let climbs = names().filter(|name| *name == "..").count();
+        let descends = climbs == 0 && names().any(|name| !matches!(name, "" | "."));
+        match depth.checked_sub(climbs) {
+            Some(rest) => depth = rest + usize::from(descends),
+            None => return true,
+        }
+    }
+    false
+}
+
+/// The client learns what went wrong, and only the log says where.
+fn unanswered(error: client::Error) -> Problem {
+    tracing::warn!("the upstream did not answer: {}", with_causes(&error));
+    let (status, detail) = match error.kind() {
+        ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "did not answer in time"),
+        ErrorKind::NoResponse => (
+            StatusCode::BAD_GATEWAY,
+            "gave no answer, and may have started the run",
+        ),
+        _ => (StatusCode::BAD_GATEWAY, "cannot be reached"),
+    };
+    Problem::new(status, format!("the upstream {detail}"))
+}
+
+pub fn with_causes(error: &client::Error) -> String {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}

@@ -1,0 +1,150 @@
+//! Events through the gateway, from either encoding to either.
+
+use std::io::Write;
+
+use http_body_util::{BodyExt, Full};
+
+use crate::support::*;
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[tokio::test]
+async fn every_form_converts_to_both() {
+    let pair = Pair::start(&[]).await;
+    let (text, binary) = (sse(&RUN).into_bytes(), frames(&RUN).to_vec());
+    let crlf = format!("\u{feff}: hello\n\nid: 1\n{}", sse(&RUN)).replace('\n', "\r\n");
+    let forms = [
+        (SSE, "identity", text.clone()),
+        (SSE, "identity", crlf.into_bytes()),
+        (SSE, "gzip", gzip(&text)),
+        (PROTOBUF, "identity", binary.clone()),
+        (PROTOBUF, "gzip", gzip(&binary)),
+    ];
+    for (media_type, coding, body) in forms {
+        let headers = [("content-type", media_type), ("content-encoding", coding)];
+        for (accept, expected) in [(SSE, &text), (PROTOBUF, &binary)] {
+            let asked = [("accept", accept)];
+            let response = pair.exchange(&asked, (200, &headers), &body).await;
+            assert_eq!(lines(&response, "content-type"), [accept]);
+            assert!(lines(&response, "content-encoding").is_empty());
+            assert_eq!(response.body(), expected, "{headers:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn real_traces_become_the_official_encoders_bytes() {
+    let pair = Pair::start(&[]).await;
+    for name in ["langgraph-raw", "langgraph-tools", "pydanticai-tools"] {
+        let path = format!("{}/corpus/traces/{name}", env!("CARGO_MANIFEST_DIR"));
+        let trace = std::fs::read(format!("{path}.sse")).unwrap();
+        let (accept, head) = ([("accept", PROTOBUF)], [("content-type", SSE)]);
+        let response = pair.exchange(&accept, (200, &head), trace).await;
+        assert!(response.body() == &std::fs::read(format!("{path}.bin")).unwrap());
+    }
+}
+
+const NEWER: [&str; 8] = [
+    r#"{"type":"RUN_STARTED","threadId":"t","runId":"r","protocolVersion":"1.7"}"#,
+    r#"{"type":"HOLOGRAM","depth":[1,null,{"z":1,"a":2}]}"#,
+    r#"{"type":"TEXT_MESSAGE_CHUNK","messageId":"m","delta":"a","mood":"glad"}"#,
+    r#"{"type":"TEXT_MESSAGE_CHUNK","delta":""}"#,
+    r#"{"type":"STATE_SNAPSHOT","snapshot":[9007199254740993,-123456789012345678901234567890]}"#,
+    r#"{"type":"STATE_DELTA","delta":[{"op":"add","path":"/0","value":null,"note":1},{"op":"swap"}]}"#,
+    r#"{"type":"MESSAGES_SNAPSHOT","messages":[{"id":"a","role":"oracle"}],"metadata":{}}"#,
+    r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r","outcome":{"type":"deferred"}}"#,
+];
+
+#[tokio::test]
+async fn sse_to_sse_loses_nothing_and_warns_of_nothing() {
+    let mut pair = Pair::start(&[]).await;
+    let head = [("content-type", SSE)];
+    let response = pair.exchange(&[], (200, &head), sse(&NEWER)).await;
+    assert_eq!(response.body(), &sse(&NEWER));
+    pair.gateway.process.terminate().await;
+    pair.gateway.process.exit().await;
+    assert_eq!(pair.gateway.process.log().lines().count(), 1);
+}
+
+#[tokio::test]
+async fn what_protobuf_cannot_carry_is_logged() {
+    let pair = Pair::start(&[]).await;
+    let seen = pair.relay(PROTOBUF, sse(&NEWER)).await;
+    assert_eq!(seen.len(), NEWER.len() - 1);
+    assert_eq!(seen[0]["protocolVersion"], "1.7");
+    assert_eq!(seen[1]["type"], "TEXT_MESSAGE_CHUNK");
+    for lost in ["`HOLOGRAM`", "`mood`", "rounded an integer"] {
+        pair.gateway.process.says(lost).await;
+    }
+}
+
+#[tokio::test]
+async fn retired_shapes_are_translated() {
+    let thinking = [
+        STARTED,
+        r#"{"type":"THINKING_START"}"#,
+        r#"{"type":"THINKING_END"}"#,
+        r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r","result":null}"#,
+    ];
+    let seen = Pair::start(&[]).await.relay(SSE, sse(&thinking)).await;
+    assert_eq!(seen[1]["type"], "REASONING_START");
+    assert_eq!(seen[2]["type"], "REASONING_END");
+    assert_eq!(seen[3..], values(&[FINISHED]));
+}
+
+#[tokio::test]
+async fn repairs_are_opt_in() {
+    let snake_case = r#"{"type":"RUN_STARTED","thread_id":"t","run_id":"r","timestamp":null}"#;
+    let stream = sse(&[snake_case, FINISHED, "[DONE]"]);
+    let seen = Pair::start(&[]).await.relay(SSE, &stream).await;
+    fails_after(&seen, &[], "upstream_malformed");
+    let seen = Pair::start(&["--repair"]).await.relay(SSE, &stream).await;
+    assert_eq!(seen, values(&[STARTED, FINISHED]));
+}
+
+#[tokio::test]
+async fn raw_is_stripped_on_request() {
+    let copied = r#"{"type":"RUN_STARTED","threadId":"t","runId":"r","rawEvent":{"a":1}}"#;
+    let stream = [copied, r#"{"type":"RAW","event":1}"#, FINISHED];
+    let seen = Pair::start(&[]).await.relay(SSE, sse(&stream)).await;
+    assert_eq!(seen, values(&stream));
+    let pair = Pair::start(&["--strip-raw"]).await;
+    let seen = pair.relay(SSE, sse(&stream)).await;
+    assert_eq!(seen, values(&[STARTED, FINISHED]));
+}
+
+#[tokio::test]
+async fn each_event_is_passed_on_at_once_even_in_gzip() {
+    let pair = Pair::start(&["--gzip"]).await;
+    let (response, mut call) = pair.open(&[("accept-encoding", "gzip")], &[]).await;
+    assert_eq!(lines(&response, "content-encoding"), ["gzip"]);
+    let mut stream = Stream::of(response).await;
+    for event in RUN {
+        call.send(sse(&[event])).await;
+        stream.expect(&[event]).await;
+    }
+    call.end().await;
+    assert_eq!(stream.next().await, None);
+}
+
+#[tokio::test]
+async fn a_silent_upstream_is_covered_by_keep_alives() {
+    let pair = Pair::start(&["--keep-alive", "20ms"]).await;
+    for accept in [SSE, PROTOBUF] {
+        let (response, mut call) = pair.open(&[("accept", accept)], &[STARTED]).await;
+        let ((head, mut body), mut seen) = (response.into_parts(), Vec::new());
+        while String::from_utf8_lossy(&seen).matches("keep-alive").count() < 3 {
+            let frame = soon(body.frame()).await.unwrap().unwrap();
+            seen.extend(frame.into_data().unwrap());
+        }
+        call.send(sse(&[FINISHED])).await;
+        call.end().await;
+        seen.extend(soon(body.collect()).await.unwrap().to_bytes());
+        let response = http::Response::from_parts(head, Full::new(bytes::Bytes::from(seen)));
+        assert_eq!(events(response).await, values(&[STARTED, FINISHED]));
+    }
+}

@@ -1,0 +1,108 @@
+//! Start-up, logs, health, metrics and shutdown.
+
+use agui_wire::client::Client;
+use http::Request;
+use http_body_util::Empty;
+
+use crate::process::program;
+use crate::support::*;
+
+async fn admin(pair: &Pair, path: &str) -> (u16, String) {
+    let url = pair.gateway.process.says("health and metrics on").await;
+    let request = Request::get(path).body(Empty::new()).unwrap();
+    let response = whole(Client::new(&url).unwrap().send(request).await.unwrap()).await;
+    let text = String::from_utf8(response.body().to_vec()).unwrap();
+    (response.status().as_u16(), text)
+}
+
+#[tokio::test]
+async fn wrong_usage_is_refused_without_showing_credentials() {
+    for flags in [
+        &[][..],
+        &["--upstream", "localhost:1"],
+        &["--upstream", "http://me:hunter2@127.0.0.1:1"],
+        &["--upstream", "http://127.0.0.1:1", "--admin-listen", "x"],
+    ] {
+        let output = soon(program().arg("gateway").args(flags).output()).await;
+        let output = output.unwrap();
+        assert_eq!(output.status.code(), Some(2), "{flags:?}");
+        assert!(!String::from_utf8_lossy(&output.stderr).contains("hunter2"));
+    }
+}
+
+#[tokio::test]
+async fn the_log_has_no_content_and_no_credentials() {
+    let pair = Pair::start(&["--log-requests"]).await;
+    let headers = [("authorization", "Bearer SECRET"), ("cookie", "a=SECRET")];
+    let input = r#"{"runId":"r","state":"SECRET"}"#;
+    let faults = [
+        r#"{"type":"CUSTOM","name":"a","value":"SECRET","timestamp":"SECRET"}"#,
+        r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"SECRET"}"#,
+        r#"{"type":"RUN_ERROR","message":"SECRET"}"#,
+        "SECRET",
+    ];
+    for fault in faults {
+        let upstream = async {
+            let head = [("content-type", SSE), ("set-cookie", "a=SECRET")];
+            let call = pair.upstream.call().await;
+            call.answer(200, &head, sse(&[STARTED, fault])).await;
+        };
+        let client = (pair.gateway).send("POST", "/agent?key=SECRET", &headers, input);
+        whole(tokio::join!(client, upstream).0).await;
+    }
+    let log = || pair.gateway.process.log();
+    eventually(async || log().matches("ended outcome=").count() == faults.len()).await;
+    assert!(log().contains("path=`/agent` status=200"));
+    assert!(!log().contains("SECRET"), "{}", log());
+}
+
+#[tokio::test]
+async fn metrics_count_responses_runs_and_events() {
+    let pair = Pair::start(&["--admin-listen", "0"]).await;
+    pair.relay(SSE, sse(&RUN)).await;
+    pair.relay(SSE, sse(&[STARTED])).await;
+    pair.exchange(&[], (401, &[]), "").await;
+    let _open = pair.open(&[], &[]).await;
+    let expected = [
+        "responses_total{status=\"200\"} 3",
+        "responses_total{status=\"401\"} 1",
+        "runs_active 1",
+        "runs_total{outcome=\"success\"} 1",
+        "runs_total{outcome=\"upstream_truncated\"} 1",
+        "runs_total{outcome=\"abandoned\"} 0",
+        "events_total 6",
+        "run_duration_seconds_bucket{le=\"+Inf\"} 2",
+        "run_duration_seconds_count 2",
+    ];
+    eventually(async || {
+        let (_, text) = admin(&pair, "/metrics").await;
+        (expected.iter()).all(|line| text.contains(&format!("\nagui_gateway_{line}\n")))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn sigterm_lets_runs_finish() {
+    let mut pair = Pair::start(&["--admin-listen", "0"]).await;
+    assert_eq!(admin(&pair, "/health").await.0, 200);
+    let (response, mut call) = pair.open(&[], &RUN[..2]).await;
+    pair.gateway.process.terminate().await;
+    eventually(async || admin(&pair, "/health").await.0 == 503).await;
+
+    call.send(sse(&RUN[2..])).await;
+    call.end().await;
+    assert_eq!(events(response).await, values(&RUN));
+    assert!(pair.gateway.process.exit().await.success());
+}
+
+#[tokio::test]
+async fn a_run_that_outlasts_the_drain_ends_with_an_error() {
+    let mut pair = Pair::start(&["--drain-timeout", "50ms"]).await;
+    let (response, call) = pair.open(&[], &RUN[..2]).await;
+    let mut stream = Stream::of(response).await;
+    stream.expect(&RUN[..2]).await;
+    pair.gateway.process.terminate().await;
+    fails_after(&stream.rest().await, &[], "shutdown");
+    call.expect_hang_up().await;
+    assert!(pair.gateway.process.exit().await.success());
+}

@@ -1,0 +1,78 @@
+//! The servers that tests start. Each is killed when it is dropped.
+
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+
+use agui_wire::client::Client;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::support::{eventually, soon};
+
+pub struct Process {
+    child: Child,
+    log: Arc<Mutex<String>>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        command.stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.kill_on_drop(true).spawn().expect("it is installed");
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let log = Arc::<Mutex<String>>::default();
+        let written = log.clone();
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_line().await {
+                eprintln!("{line}");
+                *written.lock().unwrap() += &format!("{line}\n");
+            }
+        });
+        Self { child, log }
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// Waits for `words` on standard error, and gives the word after them.
+    pub async fn says(&self, words: &str) -> String {
+        eventually(async || self.log().contains(words)).await;
+        let log = self.log();
+        let (_, rest) = log.split_once(words).unwrap();
+        rest.split_whitespace().next().unwrap_or_default().into()
+    }
+
+    pub async fn terminate(&self) {
+        let kill = format!("kill -TERM {}", self.child.id().unwrap());
+        let status = Command::new("sh").args(["-c", &kill]).status().await;
+        assert!(status.unwrap().success());
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        soon(self.child.wait()).await.unwrap()
+    }
+}
+
+pub fn program() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_agui-wire"))
+}
+
+pub struct Gateway {
+    pub process: Process,
+    pub url: String,
+    pub client: Client,
+}
+
+impl Gateway {
+    pub async fn start(upstream: &str, flags: &[&str]) -> Self {
+        let arguments = ["gateway", "--listen", "0", "--upstream", upstream];
+        let process = Process::start(program().args(arguments).args(flags));
+        let url = process.says("listening on").await;
+        let client = Client::new(&url).unwrap();
+        Self {
+            process,
+            url,
+            client,
+        }
+    }
+}
