@@ -8,6 +8,7 @@ use agui_wire::pipeline::Normalizer;
 use agui_wire::wire::Payload;
 use agui_wire::{Diagnostics, Error, Limits};
 use bytes::{Buf, BytesMut};
+use console::{measure_text_width, truncate_str};
 
 use super::View;
 use crate::anatomy::{Part, Parts, Type};
@@ -18,6 +19,7 @@ use crate::screen::{BAD, BOLD, DIM, GOOD, NAME, PLAIN, Screen, WARN, count};
 
 const HEADER: usize = size_of::<u32>();
 const BYTES_PER_ROW: usize = 10;
+const NOTE_COLUMN: usize = 11 + 3 * BYTES_PER_ROW;
 const ROWS_PER_FIELD: usize = 4;
 const TEXT_SHOWN: usize = 60;
 /// Deeper fields are not indented further, so the output stays linear in the input.
@@ -61,17 +63,23 @@ impl Hex {
         screen.line(format_args!("{number}  {title}"))
     }
 
-    fn dump(&mut self, frame: &[u8], blamed: Option<u64>, screen: &mut Screen) -> Result {
+    fn dump(&mut self, frame: &[u8], error: Option<&Error>, screen: &mut Screen) -> Result {
         let offset = self.offset;
         self.offset += frame.len() as u64;
+        let blamed = error.and_then(|error| error.position().byte());
         let mut dump = Dump {
             frame,
             offset,
             blamed,
+            is_marked: false,
             full: self.full,
             screen,
         };
-        dump.frame(&self.limits)
+        dump.frame(&self.limits)?;
+        match error.filter(|_| !dump.is_marked) {
+            Some(error) => mark(error, screen),
+            None => Ok(()),
+        }
     }
 }
 
@@ -125,9 +133,7 @@ impl View for Hex {
         let broken = error.filter(|error| !error.is_truncated());
         let title = screen.paint(BAD, if broken.is_some() { "broken" } else { "cut" });
         self.title(self.shown + 1, &title, screen)?;
-        let blamed = broken.and_then(|error| error.position().byte());
-        let blamed = blamed.filter(|byte| *byte > self.offset);
-        self.dump(&frame, blamed, screen)
+        self.dump(&frame, broken, screen)
     }
 }
 
@@ -146,6 +152,7 @@ struct Dump<'d> {
     offset: u64,
     /// The byte that the decoder's error names.
     blamed: Option<u64>,
+    is_marked: bool,
     full: bool,
     screen: &'d mut Screen,
 }
@@ -156,7 +163,7 @@ impl Dump<'_> {
             return self.fault(0..self.frame.len(), 0, "the input ends inside the length");
         };
         let length = format!("length {}", self.screen.paint(DIM, count(declared, "byte")));
-        self.rows(0..HEADER, HEADER, 0, length)?;
+        self.rows(0..HEADER, HEADER, 0, vec![length])?;
         let message = &self.frame[HEADER..];
         if declared > limits.max_event_size() {
             // How much more has arrived is a matter of chance, so one row will do.
@@ -200,22 +207,33 @@ impl Dump<'_> {
 
     fn part(&mut self, part: &Part<'_>, depth: usize, opens: bool, overrun: usize) -> Result {
         let (field, meaning, screen) = (part.field, part.meaning, &*self.screen);
-        let end = HEADER
-            + if opens {
-                field.payload_start
-            } else {
-                field.end
-            };
-        let bytes = HEADER + field.start..end;
-        let value = part.value(if self.full { usize::MAX } else { TEXT_SHOWN });
-        let (name, value) = match meaning.holds {
-            Type::Unknown => (WARN, screen.paint(DIM, value)),
-            _ if part.children().is_some() => (NAME, screen.paint(DIM, value)),
-            Type::Text => (NAME, format!("= {}", screen.paint(GOOD, value))),
-            _ => (NAME, format!("= {value}")),
+        let end = match opens {
+            true => field.payload_start,
+            false => field.end,
         };
-        let name = screen.paint(name, meaning.name);
-        let mut note = format!("{} {name} {value}", field.number);
+        let bytes = HEADER + field.start..HEADER + end;
+        let (name, sign, style) = match meaning.holds {
+            Type::Unknown => (WARN, "", DIM),
+            _ if part.children().is_some() => (NAME, "", DIM),
+            Type::Text => (NAME, "= ", GOOD),
+            _ => (NAME, "= ", PLAIN),
+        };
+        let mut notes = vec![format!(
+            "{} {}",
+            field.number,
+            screen.paint(name, meaning.name)
+        )];
+
+        // A value that would wrap on the terminal moves to the field's second row, if it has one.
+        let value = part.value(if self.full { usize::MAX } else { TEXT_SHOWN });
+        let width = screen.width().filter(|_| !self.full).unwrap_or(usize::MAX);
+        let room = width.saturating_sub(NOTE_COLUMN + indent(depth).len() + 5);
+        if bytes.len() > BYTES_PER_ROW && meaning.name.len() + measure_text_width(&value) > room {
+            let value = truncate_str(&value, room.max(BYTES_PER_ROW), "…");
+            notes.push(format!("  {sign}{}", screen.paint(style, value)));
+        } else {
+            notes[0] += &format!(" {sign}{}", screen.paint(style, value));
+        }
 
         let place = self.offset + bytes.start as u64..self.offset + bytes.end as u64;
         let problem = match overrun {
@@ -224,20 +242,28 @@ impl Dump<'_> {
         };
         let blamed = self.blamed.filter(|byte| place.contains(byte));
         if let Some(problem) = problem.or(blamed.map(|_| "the fault is here".into())) {
-            note += &screen.paint(BAD, format_args!("  ✗ {problem}"));
+            notes[0] += &screen.paint(BAD, format_args!("  ✗ {problem}"));
+            self.is_marked = true;
         }
-        self.rows(bytes, field.payload_start - field.start, depth, note)
+        self.rows(bytes, field.payload_start - field.start, depth, notes)
     }
 
     fn fault(&mut self, bytes: Range<usize>, depth: usize, problem: impl Display) -> Result {
         let note = self.screen.paint(BAD, format_args!("✗ {problem}"));
-        self.rows(bytes, 0, depth, note)
+        self.is_marked = true;
+        self.rows(bytes, 0, depth, vec![note])
     }
 
     /// The first `head` bytes are a key or a length, and are coloured as such.
-    fn rows(&mut self, bytes: Range<usize>, head: usize, depth: usize, note: String) -> Result {
-        let indent = "  ".repeat(depth.min(MAX_INDENT));
-        let (mut start, mut note) = (bytes.start, Some(note));
+    fn rows(
+        &mut self,
+        bytes: Range<usize>,
+        head: usize,
+        depth: usize,
+        notes: Vec<String>,
+    ) -> Result {
+        let indent = indent(depth);
+        let (mut start, mut notes) = (bytes.start, notes.into_iter());
         for row in 1.. {
             let end = bytes.end.min(start + BYTES_PER_ROW);
             let split = (bytes.start + head).clamp(start, end);
@@ -250,7 +276,7 @@ impl Dump<'_> {
             let offset = self.offset + start as u64;
             let offset = self.screen.paint(DIM, format_args!("{offset:>8}"));
             let is_last = end == bytes.end || (row == ROWS_PER_FIELD && !self.full);
-            let note = note.take().unwrap_or_else(|| match bytes.end - end {
+            let note = notes.next().unwrap_or_else(|| match bytes.end - end {
                 left @ 1.. if is_last => {
                     let left = format!("… and {} more", count(left, "byte"));
                     self.screen.paint(DIM, left)
@@ -266,6 +292,10 @@ impl Dump<'_> {
         }
         Ok(())
     }
+}
+
+fn indent(depth: usize) -> String {
+    "  ".repeat(depth.min(MAX_INDENT))
 }
 
 /// What is wrong with a field on its own.

@@ -104,7 +104,8 @@ impl View for Stats {
         screen.table(1, &rows)?;
 
         screen.line("")?;
-        let note = "Sizes are bytes, with framing. Each row is gzipped alone; a live stream pays the last.";
+        let note =
+            "Bytes, with framing. Each row is gzipped alone; a live stream flushes per event.";
         screen.line(screen.paint(DIM, note))?;
         if self.uncarried > 0 {
             let events = count(self.uncarried, "event");
