@@ -135,6 +135,24 @@ async fn a_disconnect_cancels_a_silent_agent() {
 }
 
 #[tokio::test]
+async fn a_disconnect_drops_a_stream_that_stays_open_after_its_run() {
+    use futures_util::{StreamExt, stream};
+
+    let (witness, mut dropped) = mpsc::unbounded_channel();
+    let witness = Witness(witness);
+    let events = stream::iter(short_run()).chain(stream::pending());
+    let events = events.map(move |event| {
+        let _witness = &witness;
+        Ok::<_, SendError>(event)
+    });
+    let responder = agui_wire::server::Responder::negotiate(&post(&[], ""), &Options::default());
+    let mut body = responder.stream(events).into_body();
+    while !String::from_utf8_lossy(&next_write(&mut body).await.unwrap()).contains("_FINISHED") {}
+    drop(body);
+    soon(dropped.recv()).await;
+}
+
+#[tokio::test]
 async fn an_agent_that_ignores_errors_is_stopped_all_the_same() {
     let (witness, mut dropped) = mpsc::unbounded_channel();
     let response = respond(Options::default(), &[], move |_, run: Run| {

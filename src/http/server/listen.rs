@@ -106,7 +106,8 @@ where
             shutdown.end_runs();
             drop(agents);
             agents_gone.recv().await;
-            let _ = timeout(FAREWELL, connections.join_all()).await;
+            let closed = async { while connections.join_next().await.is_some() {} };
+            let _ = timeout(FAREWELL, closed).await;
         }
     }
 }

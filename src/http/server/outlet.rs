@@ -112,7 +112,7 @@ impl Outlet {
         Poll::Ready(Batch { bytes, is_last })
     }
 
-    /// The body is gone. An agent whose run has ended is left to tidy up.
+    /// The body is gone. An agent that has ended its response is left to tidy up.
     pub(super) fn disconnect(&self) {
         let was_running = self.quietly(Pending::disconnect);
         self.emptied.notify_waiters();

@@ -162,11 +162,10 @@ impl Pending {
         self.closure.is_some()
     }
 
-    /// Says whether a run was still to be ended.
+    /// Says whether the agent had yet to end the response.
     pub(super) fn disconnect(&mut self) -> bool {
         self.writer.take();
-        self.closure.get_or_insert(Closure::Disconnected);
-        self.closure != Some(Closure::Ended) && matches!(self.stage, Stage::Before | Stage::Inside)
+        *self.closure.get_or_insert(Closure::Disconnected) == Closure::Disconnected
     }
 
     pub(super) fn take(&mut self) -> Bytes {
