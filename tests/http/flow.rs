@@ -208,10 +208,12 @@ fn an_idle_stream_keeps_no_large_buffer() {
             let response = respond(Options::default(), &[], |_, run: Run| async move {
                 run.start().await?;
                 run.say(&"a".repeat(1 << 20)).await?;
+                // By this event, the agent has let go of its own copy.
+                run.send(&Event::custom("idle", true)).await?;
                 pending().await
             });
             let mut body = response.await.into_body();
-            while !String::from_utf8_lossy(&next_write(&mut body).await.unwrap()).contains("_END") {
+            while !String::from_utf8_lossy(&next_write(&mut body).await.unwrap()).contains("idle") {
             }
             body
         }));
