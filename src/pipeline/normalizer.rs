@@ -21,6 +21,26 @@ impl Normalizer {
         }
     }
 
+    /// Like [`normalize`](Self::normalize), but faster, as an item that needs nothing is not moved.
+    #[inline]
+    pub fn normalize_in_place<'i, 'a>(
+        &mut self,
+        item: &'i mut Item<'a>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<&'i Event<'a>>, Error> {
+        if matches!(item, Item::Event(_)) {
+            self.compatibility.translate(item, diagnostics);
+        } else if let Some(event) =
+            self.normalize(std::mem::replace(item, Item::Done), diagnostics)?
+        {
+            *item = Item::Event(event);
+        }
+        Ok(match item {
+            Item::Event(event) => Some(event),
+            _ => None,
+        })
+    }
+
     /// Gives `None` for an item that is dropped.
     #[inline]
     pub fn normalize<'a>(

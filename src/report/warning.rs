@@ -97,6 +97,9 @@ pub enum WarningKind {
     /// SSE lines end in CR or CRLF.
     #[error("SSE lines end in CR or CRLF, which the official client cannot read; use LF")]
     CarriageReturn,
+    /// An SSE line that looks like an event has no `data` field, so it was ignored, as SSE demands.
+    #[error("ignored a line that looks like an event; in SSE it must start with `data: `")]
+    IgnoredLine,
     /// Half of a UTF-16 surrogate pair became U+FFFD.
     #[error("replaced half of a surrogate pair with U+FFFD")]
     LoneSurrogate,

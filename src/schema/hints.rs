@@ -19,6 +19,11 @@ pub(super) fn missing_member(
             Excerpt::new(key)
         ));
     }
+    if record.is_none()
+        && let Some(hint) = not_an_event(object)
+    {
+        return Some(hint);
+    }
     let mut strangers = object
         .iter()
         .filter(|(key, _)| record.is_none_or(|record| record.member(key).is_none()));
@@ -31,6 +36,30 @@ pub(super) fn missing_member(
     Some(format!(
         "it is wrapped in {}, but an event's members belong at its top level, beside `type`",
         Excerpt::new(wrapper)
+    ))
+}
+
+/// What an object with no `type` may be instead.
+fn not_an_event(object: &Object) -> Option<String> {
+    let is_event = |json: &Json| shapes::EVENT.variant_of(json).is_some();
+    let holds_events = |value: &Json| {
+        value
+            .as_array()
+            .and_then(|array| array.front())
+            .is_some_and(is_event)
+    };
+    if let Some((key, _)) = object.iter().find(|(_, value)| holds_events(value)) {
+        return Some(format!(
+            "the events are wrapped in {}; pass that array alone",
+            Excerpt::new(key)
+        ));
+    }
+    let complaint = ["detail", "error"]
+        .into_iter()
+        .find_map(|key| object.get(key))?;
+    Some(format!(
+        "this looks like a server's error response: {}",
+        Excerpt::new(&complaint.to_string())
     ))
 }
 

@@ -179,3 +179,28 @@ fn wrong_usage_and_io_failures_exit_with_2() {
     run(&["encode", "no-such-file"], "").says(2, &["cannot read no-such-file"]);
     run(&["encode", TRACES], "").says(2, &["cannot read"]);
 }
+
+#[test]
+fn a_line_that_sse_ignores_is_not_lost_in_silence() {
+    let event = r#"{"type":"STEP_STARTED","stepName":"s"}"#;
+    for start in ["", "  data: ", "Data: "] {
+        let stream = format!("data: {event}\n\n{start}{event}\n\n");
+        run(&["encode"], stream).says(0, &["line 3", "ignored a line"]);
+    }
+    let file = format!("\u{feff}data: {event}\n\n");
+    let once = run(&["encode"], &file).clean();
+    assert_eq!(run(&["encode"], file.repeat(2)).clean(), once.repeat(2));
+}
+
+#[test]
+fn what_is_not_a_stream_of_events_is_named() {
+    let event = r#"{"type":"STEP_STARTED","stepName":"s"}"#;
+    let cases = [
+        (format!("data: {event}\ndata: {event}\n\n"), "blank line"),
+        (format!(r#"{{"events":[{event}]}}"#), "wrapped in `events`"),
+        (r#"{"detail":"Not Found"}"#.to_owned(), "Not Found"),
+    ];
+    for (input, cause) in cases {
+        run(&["encode"], input).says(1, &[cause]);
+    }
+}

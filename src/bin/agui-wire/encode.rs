@@ -1,10 +1,8 @@
 //! `agui-wire encode`
 
-use std::mem;
-
 use agui_wire::codec::{Format, Item};
 use agui_wire::pipeline::Normalizer;
-use agui_wire::{Diagnostics, Event, Limits};
+use agui_wire::{Diagnostics, Limits};
 
 use crate::failure::Result;
 use crate::input::{Consumer, Input, InputArgs};
@@ -44,16 +42,8 @@ struct Encoder {
 impl Consumer for Encoder {
     #[inline]
     fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result {
-        // The normalizer hands back a typed event as it is, at the price of several copies. It
-        // only has to see runs start, to make ids for retired events.
-        if let Item::Event(event) = item
-            && !matches!(event, Event::RunStarted(_))
-        {
-            return self.output.write(event, diagnostics);
-        }
-        let item = mem::replace(item, Item::Done);
-        match self.normalizer.normalize(item, diagnostics)? {
-            Some(event) => self.output.write(&event, diagnostics),
+        match self.normalizer.normalize_in_place(item, diagnostics)? {
+            Some(event) => self.output.write(event, diagnostics),
             None => Ok(()),
         }
     }

@@ -16,6 +16,8 @@ pub enum Failure {
     Event(Error),
     /// The input was rejected for another reason, or a check failed.
     Rejected(String),
+    /// The wrapping of the input, such as gzip, was cut off.
+    Truncated(String),
     /// Wrong usage or an I/O failure: the input was never judged.
     Trouble(String),
     /// Whoever reads our output has seen enough.
@@ -39,11 +41,21 @@ impl Failure {
         }
     }
 
+    /// Says where in the input, or in which, the fault is.
+    pub fn within(self, place: impl Display) -> Self {
+        match self {
+            Self::Event(error) => Self::Rejected(format!("{place}: {error}")),
+            Self::Rejected(message) => Self::Rejected(format!("{place}: {message}")),
+            Self::Truncated(message) => Self::Truncated(format!("{place}: {message}")),
+            other => other,
+        }
+    }
+
     /// Prints the failure and returns its exit status.
     pub fn exit(self) -> ExitCode {
         let (message, status) = match self {
             Self::Event(error) => (error.to_string(), 1),
-            Self::Rejected(message) => (message, 1),
+            Self::Rejected(message) | Self::Truncated(message) => (message, 1),
             Self::Trouble(message) => (message, 2),
             Self::ClosedPipe => return ExitCode::SUCCESS,
         };

@@ -17,6 +17,14 @@ pub struct LimitArgs {
     /// Refuse events with more values in them [default: 4000000]
     #[arg(long, global = true, value_name = "N", value_parser = count_up_to(usize::MAX))]
     max_elements: Option<usize>,
+
+    /// Refuse a run with more items open at once [default: 250000]
+    #[arg(long, global = true, value_name = "N", value_parser = count_up_to(usize::MAX))]
+    max_open_items: Option<usize>,
+
+    /// Refuse messages and state that take more memory [default: 256MiB]
+    #[arg(long, global = true, value_name = "BYTES", value_parser = parse_size)]
+    max_retained_bytes: Option<usize>,
 }
 
 impl LimitArgs {
@@ -31,6 +39,12 @@ impl LimitArgs {
         if let Some(elements) = self.max_elements {
             limits = limits.with_max_elements(elements);
         }
+        if let Some(items) = self.max_open_items {
+            limits = limits.with_max_open_items(items);
+        }
+        if let Some(size) = self.max_retained_bytes {
+            limits = limits.with_max_retained_bytes(size);
+        }
         limits
     }
 }
@@ -41,6 +55,8 @@ pub fn cure(limit: Limit) -> Option<&'static str> {
         Limit::EventSize => Some("`--max-event-size` changes it"),
         Limit::Depth => Some("`--max-depth` changes it"),
         Limit::Elements => Some("`--max-elements` changes it"),
+        Limit::OpenItems => Some("`--max-open-items` changes it"),
+        Limit::RetainedBytes => Some("`--max-retained-bytes` changes it"),
         _ => None,
     }
 }

@@ -61,12 +61,9 @@ impl SseSplitter {
             self.searched = 0;
             self.after_cr = rest.as_bytes()[line.len()] == b'\r';
             if self.after_cr && !std::mem::replace(&mut self.has_warned, true) {
-                input
-                    .diagnostics
-                    .set_position(input.cursor.position(input.cursor.line + so_far.lines));
-                input.diagnostics.warn(WarningKind::CarriageReturn, "");
+                self.warn(&mut input, WarningKind::CarriageReturn);
             }
-            self.note_data(line);
+            self.note(&mut input, line);
             self.pass(&mut input, line.len() + 1, 1);
             if line.is_empty()
                 && let Some(event) = self.event.take()
@@ -86,7 +83,7 @@ impl SseSplitter {
         }
         let is_cut_data = !line.is_empty() && line.len() < "data".len() && "data".starts_with(line);
         self.searched = 0;
-        self.note_data(line);
+        self.note(&mut input, line);
         self.pass(&mut input, line.len(), 0);
         match self.event.take() {
             Some(event) if input.end == End::File && !is_cut_data => {
@@ -98,14 +95,26 @@ impl SseSplitter {
         }
     }
 
-    fn note_data(&mut self, line: &str) {
+    fn note(&mut self, input: &mut Input<'_, '_>, line: &str) {
         if data(line).is_some() {
             let first = Begun {
                 first_line_len: line.len(),
                 ..Begun::default()
             };
             self.event.get_or_insert(first).data_lines += 1;
+        } else if ["{", "data:", "Data:", "DATA:"]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start))
+        {
+            self.warn(input, WarningKind::IgnoredLine);
         }
+    }
+
+    /// Warns about the current line.
+    fn warn(&self, input: &mut Input<'_, '_>, kind: WarningKind) {
+        let line = input.cursor.line + self.event.map_or(0, |event| event.lines);
+        input.diagnostics.set_position(input.cursor.position(line));
+        input.diagnostics.warn(kind, "");
     }
 
     /// Text before an event's data is done with at once, so that comments never pile up.
@@ -147,9 +156,9 @@ fn join_data(lines: &str) -> String {
     joined
 }
 
-/// The line's value, if its field is `data`.
+/// The line's value, if its field is `data`. Files that were joined keep their byte-order marks.
 fn data(line: &str) -> Option<&str> {
-    match line.strip_prefix("data")? {
+    match line.trim_start_matches('\u{feff}').strip_prefix("data")? {
         "" => Some(""),
         rest => rest.strip_prefix(": ").or_else(|| rest.strip_prefix(':')),
     }

@@ -262,6 +262,10 @@ impl Parser<'_> {
                 "this looks like Python's repr: serialize with json.dumps or model_dump_json"
             }
             "}" | "]" if after_comma => "JSON allows no comma after the last item",
+            "{" if matches!(path, Path::Root) && self.text[..self.at].trim_end().ends_with('}') => {
+                "another event starts here; in SSE, put a blank line after each"
+            }
+            "\0" => "NUL bytes suggest UTF-16 appended to UTF-8, as PowerShell's `>>` does",
             "\u{feff}" => "a byte-order mark belongs only at the start of a file",
             _ => "",
         };

@@ -9,7 +9,6 @@ use agui_wire::{Diagnostics, Event, Json, Position, Warning};
 
 use crate::failure::{Failure, Result};
 use crate::output::Output;
-use crate::report;
 
 /// How much of the messages and state is gathered for one write.
 const BATCH: usize = 64 << 10;
@@ -17,8 +16,7 @@ const BATCH: usize = 64 << 10;
 pub struct JsonReport {
     pending: Vec<u8>,
     has_events: bool,
-    /// Each with its latest count.
-    warnings: Vec<(Warning, u64)>,
+    warnings: Vec<Warning>,
     unlisted: u64,
 }
 
@@ -39,20 +37,12 @@ impl JsonReport {
     }
 
     pub fn note_warnings(&mut self, diagnostics: &Diagnostics) {
-        let (known, new) = diagnostics.warnings().split_at(self.warnings.len());
-        for ((_, count), warning) in self.warnings.iter_mut().zip(known) {
-            *count = warning.count();
-        }
-        self.warnings
-            .extend(new.iter().map(|warning| (warning.clone(), warning.count())));
+        self.warnings = diagnostics.warnings().to_vec();
         self.unlisted = diagnostics.unlisted();
     }
 
     pub fn flush(&mut self, output: &mut Output) -> Result {
-        let result = match output.is_terminal() {
-            true => output.write(escape(&self.pending).as_bytes()),
-            false => output.write(&self.pending),
-        };
+        let result = output.write_json(&self.pending);
         self.pending.clear();
         result
     }
@@ -72,9 +62,9 @@ impl JsonReport {
         self.put(r#"],"state":"#);
         self.put_tree(thread.state(), output)?;
 
-        let warnings = self.warnings.iter().map(|(warning, count)| {
+        let warnings = self.warnings.iter().map(|warning| {
             let mut finding = finding(warning.to_string(), warning.position(), warning.path());
-            finding.insert("count", *count);
+            finding.insert("count", warning.count());
             Json::from(finding)
         });
         self.put_member("warnings", Vec::from_iter(warnings));
@@ -137,16 +127,15 @@ impl JsonReport {
 }
 
 fn judge(failure: Option<&Failure>) -> (&'static str, Option<Object>) {
+    let unplaced = |message: &String| finding(message.clone(), Position::default(), "");
     let (is_truncated, error) = match failure {
         Some(Failure::Event(error)) => (
             error.is_truncated(),
             finding(error.to_string(), error.position(), error.path()),
         ),
         // A fault in the file's wrapping, which belongs to no event.
-        Some(Failure::Rejected(message)) => (
-            message.contains("gzip data is truncated"),
-            finding(message.clone(), Position::default(), ""),
-        ),
+        Some(Failure::Rejected(message)) => (false, unplaced(message)),
+        Some(Failure::Truncated(message)) => (true, unplaced(message)),
         _ => return ("accepted", None),
     };
     (
@@ -173,16 +162,4 @@ fn finding(message: String, position: Position, path: &str) -> Object {
     );
     finding.insert("path", path);
     finding
-}
-
-/// JSON lets a string hold some characters that a terminal acts on.
-fn escape(json: &[u8]) -> String {
-    let text = String::from_utf8_lossy(json);
-    let pieces = text.chars().map(|character| {
-        match character != '\n' && report::disturbs_terminal(character) {
-            true => format!("\\u{:04x}", u32::from(character)),
-            false => character.into(),
-        }
-    });
-    pieces.collect()
 }

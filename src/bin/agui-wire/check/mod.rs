@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw, Thread};
-use agui_wire::{Diagnostics, Error, ErrorKind, Event, Limit, Limits, Position};
+use agui_wire::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
 
 use self::json::JsonReport;
 use self::summary::Summary;
@@ -45,23 +45,9 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
-
-    /// Refuse a run with more items open at once [default: 250000]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_open_items: Option<usize>,
-
-    /// Refuse messages and state that take more memory [default: 268435456]
-    #[arg(long, value_name = "BYTES", help_heading = "Limits")]
-    max_retained_bytes: Option<usize>,
 }
 
 pub fn run(args: &Args, limits: Limits) -> Result {
-    let limits = limits
-        .with_max_open_items(args.max_open_items.unwrap_or(limits.max_open_items()))
-        .with_max_retained_bytes(
-            args.max_retained_bytes
-                .unwrap_or(limits.max_retained_bytes()),
-        );
     let thread = match &args.input {
         Some(path) => request::thread(path, limits)?,
         None => Thread::new("", limits),
@@ -137,10 +123,6 @@ impl Consumer for Checker {
                 }
                 Ok(())
             });
-        self.summary.note_warnings(diagnostics);
-        if let Some(json) = &mut self.json {
-            json.note_warnings(diagnostics);
-        }
         result.map_err(|error| name_option(error, self.repairing).into())
     }
 
@@ -148,6 +130,13 @@ impl Consumer for Checker {
         match &mut self.json {
             Some(json) => json.flush(&mut self.output),
             None => Ok(()),
+        }
+    }
+
+    fn end(&mut self, diagnostics: &Diagnostics) {
+        self.summary.note_warnings(diagnostics);
+        if let Some(json) = &mut self.json {
+            json.note_warnings(diagnostics);
         }
     }
 
@@ -166,18 +155,10 @@ fn name_option(error: Error, repairing: bool) -> Error {
             .is_some_and(|hint| hint.contains("camelCase") && hint.contains('_')),
         _ => false,
     };
-    let option = match error.kind() {
-        ErrorKind::LimitExceeded {
-            limit: Limit::OpenItems,
-            ..
-        } => "`--max-open-items` changes it",
-        ErrorKind::LimitExceeded {
-            limit: Limit::RetainedBytes,
-            ..
-        } => "`--max-retained-bytes` changes it",
-        _ if is_mendable && !repairing => "`--repair` reads past this",
-        _ => return error,
-    };
+    if !is_mendable || repairing {
+        return error;
+    }
+    let option = "`--repair` reads past this";
     let hint = error
         .hint()
         .map_or(option.to_owned(), |hint| format!("{hint}; {option}"));

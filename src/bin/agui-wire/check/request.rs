@@ -5,34 +5,21 @@ use std::path::Path;
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Thread, accept_input};
 use agui_wire::{Diagnostics, Json, Limits};
-use clap::Parser;
 
 use crate::failure::{Failure, Result};
 use crate::input::{Consumer, Input, InputArgs};
 use crate::report;
 
 /// A request is saved in the same ways as a stream, so it is read as a stream of one document.
-#[derive(Parser)]
-struct RequestFile {
-    #[command(flatten)]
-    input: InputArgs,
-}
-
 struct OnlyDocument(Option<Json>);
 
 pub fn thread(path: &Path, limits: Limits) -> Result<Thread> {
-    let name = path.display();
-    read(path, limits).map_err(|failure| match failure {
-        Failure::Event(error) => Failure::rejected(format_args!("{name}: {error}")),
-        Failure::Rejected(message) => Failure::rejected(format_args!("{name}: {message}")),
-        other => other,
-    })
+    read(path, limits).map_err(|failure| failure.within(path.display()))
 }
 
 fn read(path: &Path, limits: Limits) -> Result<Thread> {
-    let file = RequestFile::parse_from([Path::new("--input"), Path::new("--"), path]);
     let mut document = OnlyDocument(None);
-    Input::open(&file.input, limits)?.feed(&mut document)?;
+    Input::open(&InputArgs::from(path.to_owned()), limits)?.feed(&mut document)?;
     let text = document.0.ok_or_else(not_a_request)?.to_string();
 
     let mut diagnostics = Diagnostics::new();

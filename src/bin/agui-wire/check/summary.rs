@@ -37,7 +37,6 @@ impl Summary {
         }
     }
 
-    #[inline]
     pub fn note_warnings(&mut self, diagnostics: &Diagnostics) {
         self.warnings = diagnostics.warnings().len();
     }

@@ -78,7 +78,7 @@ impl Source for Gunzip {
             match status {
                 Ok(Status::StreamEnd) => self.state = State::BetweenMembers,
                 Ok(_) if written == 0 && self.compressed.fill()?.is_empty() => {
-                    return Err(Failure::rejected(format_args!(
+                    return Err(Failure::Truncated(format!(
                         "the gzip data is truncated after {} bytes; \
                          the recording or its download was cut off",
                         self.consumed

@@ -40,6 +40,15 @@ pub struct InputArgs {
     from: Option<InputFormat>,
 }
 
+impl From<PathBuf> for InputArgs {
+    fn from(file: PathBuf) -> Self {
+        Self {
+            file: Some(file),
+            from: None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum InputFormat {
     #[value(alias = "ndjson")]
@@ -58,6 +67,9 @@ pub trait Consumer {
 
     /// The time to flush: the input may stall next, or has ended, or has failed.
     fn pause(&mut self) -> Result;
+
+    /// Shows every warning, once the input has ended or failed.
+    fn end(&mut self, _: &Diagnostics) {}
 
     /// Whether results are appearing on the terminal, where a progress bar would be in their way.
     fn uses_terminal(&self) -> bool {
@@ -104,6 +116,7 @@ impl Input {
 
         let result = feed.run(&mut content, consumer);
         feed.progress.finish();
+        consumer.end(&feed.diagnostics);
         if !matches!(result, Err(Failure::ClosedPipe)) {
             feed.warnings.print_rest(&feed.diagnostics);
         }
@@ -155,17 +168,11 @@ impl Feed {
     }
 
     fn drain(&mut self, consumer: &mut impl Consumer) -> Result {
-        loop {
-            // Matching in place spares each event a copy.
-            match &mut self.reader.read(&mut self.diagnostics) {
-                Ok(Some(item)) => {
-                    self.items += u64::from(!matches!(item, Item::Done));
-                    consumer.item(item, &mut self.diagnostics)?;
-                }
-                Ok(None) => return Ok(()),
-                Err(error) => return Err(error.clone().into()),
-            }
-        }
+        self.reader
+            .for_each(&mut self.diagnostics, |item, diagnostics| {
+                self.items += u64::from(!matches!(item, Item::Done));
+                consumer.item(item, diagnostics)
+            })
     }
 
     /// Stands in blank lines for those that detection consumed, so line numbers are the file's.
@@ -181,11 +188,9 @@ impl Feed {
 
     /// A wrapper knows nothing of events, so say how far they got.
     fn locate(&self, failure: Failure) -> Failure {
-        match (failure, self.items) {
-            (Failure::Rejected(message), items @ 1..) => {
-                Failure::rejected(format_args!("after event {items}: {message}"))
-            }
-            (failure, _) => failure,
+        match self.items {
+            0 => failure,
+            items => failure.within(format_args!("after event {items}")),
         }
     }
 
@@ -201,7 +206,8 @@ impl Feed {
         // Corrupt gzip yields nonsense long before its checksum says so.
         if content.wrappers.gzip
             && !self.live
-            && let Err(Failure::Rejected(cause)) = content.bytes.discard(GZIP_SEARCHED)
+            && let Err(Failure::Rejected(cause) | Failure::Truncated(cause)) =
+                content.bytes.discard(GZIP_SEARCHED)
         {
             return Failure::Event(error.with_hint(format!("also, {cause}")));
         }

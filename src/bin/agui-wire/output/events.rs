@@ -1,14 +1,12 @@
 //! Events on their way to an [`Output`].
 
-use std::fmt::Write;
-
 use agui_wire::codec::{Format, Item, Writer};
 use agui_wire::{Diagnostics, Event, Limits};
 
 use super::{Output, OutputArgs};
 use crate::failure::{Failure, Result};
 use crate::input::Consumer;
-use crate::report::{self, Totals};
+use crate::report::Totals;
 
 /// Collects events in one format, and writes them on [`flush`](Self::flush).
 pub struct EventOutput {
@@ -40,12 +38,8 @@ impl EventOutput {
     }
 
     pub fn flush(&mut self) -> Result {
-        let bytes = self.writer.as_bytes();
-        let result = if self.output.is_terminal() {
-            self.output.write(escape_for_terminal(bytes).as_bytes())
-        } else {
-            self.output.write(bytes)
-        };
+        // Frames never go to a terminal, so only text is ever changed.
+        let result = self.output.write_json(self.writer.as_bytes());
         self.writer.clear();
         result
     }
@@ -76,17 +70,4 @@ impl Consumer for EventOutput {
     fn uses_terminal(&self) -> bool {
         self.output.is_terminal()
     }
-}
-
-/// JSON lets some control characters stand in a string. Escaped, they mean the same.
-fn escape_for_terminal(json: &[u8]) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in String::from_utf8_lossy(json).chars() {
-        if character != '\n' && report::disturbs_terminal(character) {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }

@@ -51,6 +51,13 @@ impl Output {
         self.terminal
     }
 
+    pub fn write_json(&mut self, json: &[u8]) -> Result {
+        match self.is_terminal() {
+            true => self.write(escape_for_terminal(json).as_bytes()),
+            false => self.write(json),
+        }
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result {
         self.written += bytes.len() as u64;
         match &mut self.file {
@@ -74,4 +81,17 @@ impl Output {
 
 fn write_failure(name: &str, error: &io::Error) -> Failure {
     Failure::io(format_args!("write {name}"), error)
+}
+
+/// JSON lets some control characters stand in a string. Escaped, they mean the same.
+fn escape_for_terminal(json: &[u8]) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in String::from_utf8_lossy(json).chars() {
+        if character != '\n' && crate::report::disturbs_terminal(character) {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
