@@ -114,6 +114,59 @@ fn hex_reaches_into_open_values() {
 }
 
 #[test]
+fn hex_shows_frames_as_they_were_sent() {
+    let padded_with_unknown_field = b"\0\0\0\x0a\x0a\x87\x00\x0a\x00\x12\x01m\x78\x07";
+    let input = join("HTTP/1.1 200 OK\r\n\r\n", gzip(padded_with_unknown_field));
+    let shown = lines(run(&["inspect", "--hex"], input).clean());
+    assert_eq!(shown[2], "4 0a 87 00 1 text_message_start 7 bytes");
+    assert_eq!(shown[5], "12 78 07 15 (unknown) varint 7");
+}
+
+#[test]
+fn hex_reads_a_broken_frame_up_to_its_fault() {
+    for (frame, last) in [
+        (
+            "000000070a050a0012096d",
+            "15 12 09 6d 2 message_id = \"m\" ✗ runs 8 bytes past its message",
+        ),
+        (
+            "000000070a050a001201ff",
+            "15 12 01 ff 2 message_id = \"\u{fffd}\" ✗ invalid UTF-8 after 0 bytes",
+        ),
+        (
+            "000000070a050a0017016d",
+            "15 17 01 6d ✗ a field has an invalid wire type",
+        ),
+        (
+            "000000060a040a001001",
+            "15 10 01 2 message_id = varint 1 ✗ wrong wire type",
+        ),
+        (
+            "000000070a050a0012",
+            "15 12 ✗ the input ends here, 2 bytes early",
+        ),
+        ("0000", "7 00 00 ✗ the input ends inside the length"),
+        ("7fffffff0a", "11 0a ✗ the length is over the limit"),
+    ] {
+        let input = join(b"\0\0\0\x03\x82\x02\0", hex::decode(frame).unwrap());
+        let shown = lines(run(&["inspect", "--hex"], input).says(1, &["event 2"]));
+        assert_eq!(shown.last().unwrap(), last);
+    }
+}
+
+#[test]
+fn hex_marks_a_cut_at_any_byte() {
+    let event = r#"{"type":"CUSTOM","name":"潮","value":{"a":[1.5,null]},"timestamp":300}"#;
+    let frame = run(&["encode"], event).clean();
+    for length in 1..frame.len() {
+        let output = run(&["inspect", "--hex"], &frame[..length]).says(1, &["truncated"]);
+        let shown = lines(output).join("\n");
+        assert_eq!(shown.matches('✗').count(), 1, "{shown}");
+        assert!(shown.contains("✗ the input ends"), "{shown}");
+    }
+}
+
+#[test]
 fn stats_add_up_to_the_real_sizes() {
     for input in [jsonl().into(), frames()] {
         let shown = lines(run(&["inspect", "--stats"], input).clean());

@@ -65,6 +65,9 @@ pub trait Consumer {
     /// collects warnings.
     fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result;
 
+    /// Sees the unwrapped input as it arrives, before the items in it.
+    fn bytes(&mut self, _format: Format, _bytes: &[u8]) {}
+
     /// The time to flush: the input may stall next, or has ended, or has failed.
     fn pause(&mut self) -> Result;
 
@@ -146,6 +149,7 @@ impl Feed {
                 .fill()
                 .map_err(|failure| self.locate(failure))?;
             let length = chunk.len();
+            consumer.bytes(content.format, chunk);
             match length {
                 0 => self.reader.finish_file(),
                 _ => self.reader.push(chunk),

@@ -100,10 +100,8 @@ impl View for Hex {
         let position = diagnostics.position();
         let description = Description::of(&as_json(item), 0);
         let mut title = screen.paint(description.style(), &description.kind);
-        if self.received.is_none() {
-            let origin = position.line().map(|line| format!("from line {line}"));
-            let origin = origin.as_deref().unwrap_or("anew");
-            title += &screen.paint(DIM, format_args!("  encoded {origin}"));
+        if let Some(line) = position.line() {
+            title += &screen.paint(DIM, format_args!("  encoded from line {line}"));
         }
         self.title(position.event().unwrap_or(self.shown), &title, screen)?;
 

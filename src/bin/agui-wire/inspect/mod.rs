@@ -69,7 +69,6 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 /// One way to show a stream.
 trait View {
     /// Takes the input's bytes, before the items in them.
-    #[expect(dead_code, reason = "the input layer does not offer its bytes")]
     fn bytes(&mut self, _format: Format, _bytes: &[u8]) {}
 
     fn item(
@@ -92,6 +91,12 @@ struct Views {
 }
 
 impl Consumer for Views {
+    fn bytes(&mut self, format: Format, bytes: &[u8]) {
+        for view in &mut self.views {
+            view.bytes(format, bytes);
+        }
+    }
+
     fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result {
         let mut views = self.views.iter_mut();
         views.try_for_each(|view| view.item(item, diagnostics, &mut self.screen))
