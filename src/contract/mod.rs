@@ -16,6 +16,7 @@
 //! [`Thread::call_report`]: crate::pipeline::Thread::call_report
 //! [`Thread::delayed_calls`]: crate::pipeline::Thread::delayed_calls
 
+mod audit;
 mod calls;
 mod decision;
 mod digest;
@@ -25,6 +26,7 @@ mod proposal;
 mod tokens;
 mod verdict;
 
+pub use audit::Audit;
 pub use calls::{CallReport, checkpoints};
 pub use decision::Decision;
 pub use digest::call_digest;
@@ -35,11 +37,17 @@ pub use verdict::{Ruling, Verdict, judge};
 
 use crate::Json;
 
-pub(crate) fn object<'k>(members: impl IntoIterator<Item = (&'k str, Json)>) -> Json {
+/// Compiles the manual's examples.
+#[cfg(all(doctest, feature = "resume"))]
+#[doc = include_str!("../../docs/long-running-tools.md")]
+#[doc = include_str!("../../docs/interrupts.md")]
+struct Manual;
+
+fn object<'k>(members: impl IntoIterator<Item = (&'k str, Json)>) -> Json {
     Json::Object(members.into_iter().collect())
 }
 
 /// An object of the members that have a value.
-pub(crate) fn present<'k>(members: impl IntoIterator<Item = (&'k str, Option<Json>)>) -> Json {
+fn present<'k>(members: impl IntoIterator<Item = (&'k str, Option<Json>)>) -> Json {
     object(members.into_iter().filter_map(|(key, it)| Some((key, it?))))
 }

@@ -6,17 +6,15 @@ use std::time::SystemTime;
 
 use super::decision::DECISION;
 use super::proposal::governance;
-use super::{Proposal, call_digest, object, present};
+use super::{Audit, Proposal, call_digest};
 use crate::event::{
     Content, FunctionCall, Message, ResumeEntry, ResumeEntryStatus, RunAgentInput,
     ToolCallResultEvent, ToolMessage,
 };
 use crate::pipeline::expiry::has_expired;
-use crate::pipeline::long_running::{calls_of, encode};
+use crate::pipeline::long_running::calls_of;
 use crate::value::{MAX_SAFE_INTEGER, View};
-use crate::{Json, Map, Value};
-
-const AUDIT: &str = "agui-wire.audit";
+use crate::{Json, Value};
 
 /// Ours is the first. An edit under one of the other usual names must not pass for a plain yes.
 const EDITS: [&str; 4] = ["editedArgs", "edited_args", "arguments", "args"];
@@ -102,6 +100,14 @@ impl Verdict {
     pub fn leaves_open(self) -> bool {
         matches!(self, Self::OutOfScope | Self::Unanswered)
     }
+
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        use Verdict::*;
+        let all = [
+            Approved, Rejected, Cancelled, Expired, OutOfScope, Edited, Unanswered,
+        ];
+        all.into_iter().find(|verdict| verdict.as_str() == name)
+    }
 }
 
 /// The verdict on one stored interrupt. Only [`judge`] makes one.
@@ -134,43 +140,21 @@ impl<'s> Ruling<'s> {
         self.edit.as_ref()
     }
 
-    /// The id that the decision and the result share. It is the interrupt's, so the server chose it.
-    pub fn audit_id(&self) -> &'s str {
-        &self.proposal.interrupt().id
-    }
-
-    /// The client's name for its decision.
-    pub fn decision_id(&self) -> Option<&str> {
-        self.client_id("decisionId")
-    }
-
-    /// The client's name for this attempt to deliver it.
-    pub fn operation_id(&self) -> Option<&str> {
-        self.client_id("operationId")
-    }
-
-    /// The audit id, the verdict and the client's two ids, as metadata for the tool's result.
-    pub fn audit(&self) -> Map<'static> {
-        let record = present([
-            ("auditId", Some(self.audit_id().into())),
-            ("verdict", Some(self.verdict.as_str().into())),
-            ("decisionId", self.decision_id().map(Json::from)),
-            ("operationId", self.operation_id().map(Json::from)),
-        ]);
-        encode(&object([(AUDIT, record)]))
+    /// The record of this decision.
+    pub fn audit(&self) -> Audit {
+        let ids = (self.answer.as_ref()).and_then(|it| it.metadata.as_ref()?.get(DECISION));
+        let id = |name| Some(ids.as_ref()?.get(name)?.as_str()?.to_owned());
+        Audit {
+            id: self.proposal.interrupt().id.to_string(),
+            verdict: self.verdict,
+            decision_id: id("decisionId"),
+            operation_id: id("operationId"),
+        }
     }
 
     /// The call's result, with the [`audit`](Self::audit). `None` if the interrupt names no call.
     pub fn result<'e>(&self, content: impl Into<Content<'e>>) -> Option<ToolCallResultEvent<'e>> {
-        let call_id = self.proposal.interrupt().tool_call_id.clone()?;
-        // With a fixed id, a result that is sent again replaces the first in a thread.
-        let message_id = format!("{}:result", self.audit_id());
-        Some(ToolCallResultEvent::new(message_id, call_id, content).with_metadata(self.audit()))
-    }
-
-    fn client_id(&self, name: &str) -> Option<&str> {
-        let metadata = self.answer.as_ref()?.metadata.as_ref()?;
-        metadata.get(DECISION)?.get(name)?.as_str()
+        self.audit().result(self.proposal, content.into())
     }
 }
 

@@ -1,5 +1,6 @@
 #![doc = include_str!("../../docs/resumable-runs.md")]
 
+mod approvals;
 mod body;
 mod caller;
 mod cors;
@@ -14,6 +15,7 @@ mod store;
 mod submission;
 mod transcript;
 
+pub use approvals::{ApprovalError, Approvals, Claim, Permit, Receipt};
 pub use body::Body;
 pub use options::Options;
 pub use service::Resumable;

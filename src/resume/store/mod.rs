@@ -3,6 +3,7 @@
 mod error;
 mod hub;
 mod ids;
+pub(super) mod ledger;
 mod memory;
 mod owner;
 #[cfg(feature = "redis")]

@@ -1,5 +1,6 @@
 //! Runs in Redis. Each operation is one atomic script: `runs.lua` has them, and the keys' layout.
 
+mod ledger;
 mod link;
 
 use std::sync::{Arc, LazyLock};
