@@ -1,17 +1,6 @@
 // Calls an agent with the official client, and prints what it saw as one JSON object.
 // Usage: node client.mjs URL sse|protobuf
-import { HttpAgent } from "@ag-ui/client";
-
-/** The opt-in that docs/server.md describes. */
-class ProtobufAgent extends HttpAgent {
-  /** @param {import("@ag-ui/core").RunAgentInput} input */
-  requestInit(input) {
-    const init = super.requestInit(input);
-    const headers = new Headers(init.headers);
-    headers.set("Accept", "application/vnd.ag-ui.event+proto, text/event-stream");
-    return { ...init, headers };
-  }
-}
+import { agentFor } from "./agent.mjs";
 
 const [url, binding] = process.argv.slice(2);
 /** @type {{ headers: object, events: unknown[], times: number[], warnings: string[], error?: string }} */
@@ -19,7 +8,7 @@ const seen = { headers: {}, events: [], times: [], warnings: [] };
 console.warn = (...words) => seen.warnings.push(words.join(" "));
 console.error = console.warn;
 
-const agent = new (binding === "protobuf" ? ProtobufAgent : HttpAgent)({
+const agent = new (agentFor(binding))({
   url,
   initialMessages: [{ id: "question", role: "user", content: "Hello" }],
   fetch: async (target, init) => {

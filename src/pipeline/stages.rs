@@ -70,6 +70,33 @@ impl Pipeline {
         result.map_err(|error| locate(error, diagnostics))
     }
 
+    /// Like [`push`](Self::push), but lends each event, and uses `item` up where it stands. With
+    /// [`Reader::for_each`](crate::codec::Reader::for_each) no event is moved, which is fastest.
+    #[inline]
+    pub fn push_in_place(
+        &mut self,
+        item: &mut Item<'_>,
+        diagnostics: &mut Diagnostics,
+        mut deliver: impl FnMut(&Event<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if !self.middleware.is_empty() || !matches!(item, Item::Event(_)) {
+            let item = std::mem::replace(item, Item::Done);
+            return self.push(item, diagnostics, |event, diagnostics| {
+                deliver(&event, diagnostics)
+            });
+        }
+        self.compatibility.translate(item, diagnostics);
+        let Item::Event(event) = item else {
+            return Ok(());
+        };
+        self.judge.meet(event, diagnostics);
+        let result = self
+            .judge
+            .verifier
+            .expand_in_place(event, |event| deliver(event, diagnostics));
+        result.map_err(|error| locate(error, diagnostics))
+    }
+
     /// Ends the stream: delivers what middleware held back, and says how the last run ended. If a
     /// run is open, or none began, the error [is truncation](Error::is_truncated).
     pub fn finish(

@@ -42,7 +42,12 @@ impl Thinking {
             "THINKING_END" => ("THINKING_END", EventType::ReasoningEnd, self.span.take()),
             "THINKING_TEXT_MESSAGE_START" => {
                 self.message = Some(self.new_id());
-                event.insert("role", "reasoning");
+                if event
+                    .insert("role", "reasoning")
+                    .is_some_and(|role| role.as_str() != Some("reasoning"))
+                {
+                    diagnostics.warn(WarningKind::RetiredMember, "/role");
+                }
                 (
                     "THINKING_TEXT_MESSAGE_START",
                     EventType::ReasoningMessageStart,
@@ -64,10 +69,12 @@ impl Thinking {
         let to = to.as_str();
         event.insert("type", to);
         // A follower with no opener gets an id that nothing opened, and verification refuses it.
-        event.insert("messageId", id.unwrap_or_else(|| self.new_id()));
+        let replaced = event.insert("messageId", id.unwrap_or_else(|| self.new_id()));
         diagnostics.warn(WarningKind::RetiredEvent { from, to }, "");
-        if event.remove("title").is_some_and(|title| !title.is_null()) {
-            diagnostics.warn(WarningKind::RetiredMember, "/title");
+        for (path, lost) in [("/messageId", replaced), ("/title", event.remove("title"))] {
+            if lost.is_some_and(|lost| !lost.is_null()) {
+                diagnostics.warn(WarningKind::RetiredMember, path);
+            }
         }
     }
 

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::mem::{Discriminant, discriminant};
 
@@ -50,7 +51,7 @@ impl Diagnostics {
         &self.warnings[start..]
     }
 
-    /// How many more warnings there were after their kind had 200 distinct entries.
+    /// How many warnings are not listed, because their kind had 200 distinct entries already.
     pub fn unlisted(&self) -> u64 {
         self.unlisted
     }
@@ -68,22 +69,33 @@ impl Diagnostics {
         hint: &dyn Fn() -> Option<String>,
     ) {
         let listed = self.listed.entry(discriminant(&kind)).or_default();
-        if listed.len() == MAX_LISTED_PER_KIND {
+        let is_full = listed.len() == MAX_LISTED_PER_KIND;
+        // These paths lead into open data, so millions of long ones can come in one event.
+        if is_full && kind == WarningKind::RoundedInteger {
             self.unlisted += 1;
             return;
         }
-        let entry = listed.entry((kind, path.to_string()));
-        let index = *entry.or_insert_with_key(|(kind, path)| {
-            self.warnings.push(Warning {
-                kind: kind.clone(),
-                position: self.position,
-                path: path.clone(),
-                hint: hint(),
-                count: 0,
-            });
-            self.warnings.len() - 1
-        });
-        self.warnings[index].count += 1;
+        let path = path.to_string();
+        // A serialiser writes the same null in every element of a list, and that is one fault.
+        let place = match kind {
+            WarningKind::NullOptional => path.replace(|c: char| c.is_ascii_digit(), ""),
+            _ => path.clone(),
+        };
+        match listed.entry((kind, place)) {
+            Entry::Occupied(known) => self.warnings[*known.get()].count += 1,
+            Entry::Vacant(_) if is_full => self.unlisted += 1,
+            Entry::Vacant(new) => {
+                let (kind, position) = (new.key().0.clone(), self.position);
+                new.insert(self.warnings.len());
+                self.warnings.push(Warning {
+                    kind,
+                    position,
+                    path,
+                    hint: hint(),
+                    count: 1,
+                });
+            }
+        }
     }
 
     /// Runs a conversion that has nowhere to send warnings, and so fails on the first.

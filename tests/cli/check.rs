@@ -179,3 +179,96 @@ fn events_are_reported_before_the_input_ends() {
     drop(stdin);
     assert_eq!(child.wait_with_output().unwrap().status.code(), Some(1));
 }
+
+#[test]
+fn a_split_character_is_rejoined_only_within_its_item() {
+    let texts = |chunks: &[(&str, &str, &str)]| {
+        let lines = chunks.iter().map(|(id, owner, delta)| {
+            let named = |key, value: &str| match value {
+                "" => String::new(),
+                _ => format!(r#","{key}":"{value}""#),
+            };
+            let (id, owner) = (named("messageId", id), named("subagentRunId", owner));
+            format!(r#"{{"type":"TEXT_MESSAGE_CHUNK"{id}{owner},"delta":"{delta}"}}"#)
+        });
+        let report = report(&[], whole_run(Vec::from_iter(lines).join("\n")), 0);
+        let messages = report["messages"].as_array().unwrap().iter();
+        Vec::from_iter(messages.map(|message| message["content"].as_str().unwrap().to_owned()))
+    };
+    let (wave, face) = ([r"\ud83c", r"\udf0a"], [r"\ud83d", r"\ude00"]);
+    let past_the_parent = [
+        ("a", "", "x"),
+        ("b", "s", wave[0]),
+        ("", "", "y"),
+        ("", "s", wave[1]),
+    ];
+    assert_eq!(texts(&past_the_parent), ["xy", "🌊"]);
+    let both_split = [
+        ("a", "", ""),
+        ("", "", wave[0]),
+        ("b", "s", face[0]),
+        ("", "", wave[1]),
+        ("", "s", face[1]),
+    ];
+    assert_eq!(texts(&both_split), ["🌊", "😀"]);
+    let only_a_subagent = [("b", "s", wave[0]), ("", "", wave[1])];
+    assert_eq!(texts(&only_a_subagent), ["🌊"]);
+    let across_items = [("a", "", "x"), ("", "", wave[0]), ("b", "", wave[1])];
+    assert_eq!(texts(&across_items), ["x\u{fffd}", "\u{fffd}"]);
+}
+
+#[test]
+fn a_long_path_that_leads_nowhere_is_only_a_patch_that_does_not_apply() {
+    let add = json!({"op": "add", "path": "/a".repeat(200), "value": {}});
+    let report = report(
+        &[],
+        whole_run(json!({"type": "STATE_DELTA", "delta": [add]})),
+        0,
+    );
+    assert_eq!(
+        (&report["state"], &report["warnings"][0]["count"]),
+        (&json!({}), &json!(1))
+    );
+}
+
+#[test]
+fn the_report_covers_the_request_too() {
+    let request = tempfile::NamedTempFile::new().unwrap();
+    let options = ["--input", request.path().to_str().unwrap()];
+    let with = |key: &str, status| {
+        let input = json!({"threadId": "t", "runId": "r", "messages": [], key: 1});
+        std::fs::write(&request, input.to_string()).unwrap();
+        report(&options, whole_run(""), status)
+    };
+    assert_eq!(with("novelty", 0)["warnings"][0]["path"], "/novelty");
+    assert_eq!(with("tools", 1)["verdict"], "rejected");
+}
+
+#[test]
+fn repeats_are_counted_in_every_element_and_past_a_full_list() {
+    let message = |id| json!({"id": format!("m{id}"), "role": "user", "content": "", "name": null});
+    let snapshot =
+        json!({"type": "MESSAGES_SNAPSHOT", "messages": Vec::from_iter((0..50).map(message))});
+    let warnings = report(&["--repair"], whole_run(snapshot), 0)["warnings"].take();
+    assert_eq!(
+        (&warnings[0]["count"], &warnings[1]),
+        (&json!(50), &Value::Null)
+    );
+
+    let raw = |key| json!({"type": "RAW", "event": 0, format!("k{key}"): 0}).to_string();
+    let lines = Vec::from_iter((0..201).chain([0; 5]).map(raw));
+    let report = report(&[], whole_run(lines.join("\n")), 0);
+    assert_eq!(
+        (&report["warnings"][0]["count"], &report["unlistedWarnings"]),
+        (&json!(6), &json!(1))
+    );
+}
+
+#[test]
+fn only_the_data_of_an_sse_event_counts_as_its_size() {
+    let event = r#"{"type":"RUN_ERROR","message":"no"}"#;
+    let stream = format!(": {}\n\ndata:{event}\nid: 1\n\n", "x".repeat(200));
+    for (limit, status) in [(event.len(), 0), (event.len() - 1, 1)] {
+        report(&["--max-event-size", &limit.to_string()], &stream, status);
+    }
+}

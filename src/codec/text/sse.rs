@@ -6,7 +6,8 @@ use super::{Input, Piece};
 use crate::codec::End;
 use crate::{Error, Limit, WarningKind};
 
-const DATA_PREFIX: &str = "data: ";
+/// Room, beyond the limit on an event's data, for field names, comments and other fields.
+const OTHER_TEXT: usize = 64 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct SseSplitter {
@@ -25,6 +26,8 @@ struct Begun {
     len: usize,
     lines: u64,
     data_lines: u64,
+    /// The data, with a line break after each line of it.
+    data_len: usize,
     first_line_len: usize,
 }
 
@@ -47,9 +50,10 @@ impl SseSplitter {
             }
             let found = memchr::memchr2(b'\n', b'\r', &rest.as_bytes()[self.searched..]);
             let line = &rest[..found.map_or(rest.len(), |len| self.searched + len)];
-            if !line.is_empty()
-                && (so_far.len + line.len()).saturating_sub(DATA_PREFIX.len())
-                    > input.limits.max_event_size()
+            let max = input.limits.max_event_size();
+            let data_len = so_far.data_len + data(line).map_or(0, str::len);
+            if data(line).is_some() && data_len > max
+                || (so_far.len + line.len()).saturating_sub(OTHER_TEXT) > max
             {
                 return Err(Error::limit(Limit::EventSize, input.limits)
                     .at(input.cursor.position(input.cursor.line)));
@@ -96,12 +100,14 @@ impl SseSplitter {
     }
 
     fn note(&mut self, input: &mut Input<'_, '_>, line: &str) {
-        if data(line).is_some() {
+        if let Some(value) = data(line) {
             let first = Begun {
                 first_line_len: line.len(),
                 ..Begun::default()
             };
-            self.event.get_or_insert(first).data_lines += 1;
+            let event = self.event.get_or_insert(first);
+            event.data_lines += 1;
+            event.data_len += value.len() + 1;
         } else if ["{", "data:", "Data:", "DATA:"]
             .iter()
             .any(|start| line.trim_start().starts_with(start))

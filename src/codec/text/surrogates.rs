@@ -125,24 +125,31 @@ impl Joiner {
     }
 
     /// Settles each wait that the event `next` decides.
-    fn meet(&mut self, next: &mut Json, mut delta: Option<&mut BrokenString>) {
+    fn meet(&mut self, next: &mut Json, delta: Option<&mut BrokenString>) {
         let Some(stream) = Stream::of(next).filter(|stream| !stream.event_type.starts_with("RUN_"))
         else {
             return self.give_up();
         };
         let is_empty = next.get(DELTA).is_none_or(|text| text.as_str() == Some(""));
-        for held in self.held.iter_mut().rev() {
-            let Some((earlier, high)) = &held.waiting else {
-                continue;
-            };
-            if earlier.is_continued_by(&stream) && !is_empty {
-                if let Some(delta) = delta.as_deref_mut() {
-                    join(held, *high, next, delta);
-                }
-                held.waiting = None;
-            } else if earlier.is_ended_by(&stream) {
-                held.waiting = None;
+        let waits_for = |held: &Held, test: fn(&Stream, &Stream) -> bool| {
+            held.waiting
+                .as_ref()
+                .is_some_and(|(earlier, _)| test(earlier, &stream))
+        };
+        let find = |test| self.held.iter().rposition(|held| waits_for(held, test));
+        if is_empty {
+            if let Some(ended) = find(Stream::is_ended_by) {
+                self.held[ended].waiting = None;
             }
+            return;
+        }
+        let starts_with_half = delta.as_ref().is_some_and(|delta| delta.first.is_some());
+        let continued = find(Stream::is_continued_by)
+            .or_else(|| find(Stream::may_be_continued_by).filter(|_| starts_with_half));
+        if let Some(held) = continued.map(|index| &mut self.held[index])
+            && let (Some((_, high)), Some(delta)) = (held.waiting.take(), delta)
+        {
+            join(held, high, next, delta);
         }
     }
 }
@@ -189,17 +196,20 @@ impl Stream {
         })
     }
 
-    /// A chunk may leave its id out, and then its owner too.
+    /// A chunk with no id continues its owner's open item. One that names an item is never taken
+    /// to continue a chunk that did not, since it may as well start another.
     fn is_continued_by(&self, next: &Self) -> bool {
-        let same_item = match (&self.id, &next.id) {
-            (Some(id), Some(next_id)) => id == next_id,
-            _ => {
-                self.owner == next.owner
-                    || self.owner.is_none() && next.id.is_some()
-                    || next.owner.is_none()
-            }
+        let same_item = if next.id.is_some() {
+            self.id == next.id
+        } else {
+            self.owner == next.owner
         };
         same_item && self.event_type == next.event_type
+    }
+
+    /// A chunk with neither id nor owner goes to a subagent's item if the parent has none open.
+    fn may_be_continued_by(&self, next: &Self) -> bool {
+        next.id.is_none() && next.owner.is_none() && self.event_type == next.event_type
     }
 
     fn is_ended_by(&self, next: &Self) -> bool {

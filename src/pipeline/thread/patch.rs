@@ -133,7 +133,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
     }
 
     /// An upper bound, which is exact if it matters. A large value is taken to be as high as it
-    /// could be, so the document is measured again only when such guesses add up to the limit.
+    /// could be, so it is measured only when such guesses add up to the limit.
     fn height_in_hand(&mut self, old_depth: usize, new_depth: usize) -> usize {
         if let Some(size) = measure_within(&self.in_hand, &mut { SMALL_VALUE }) {
             return size.height;
@@ -142,19 +142,27 @@ impl<'t, 'p> Transaction<'t, 'p> {
         if new_depth + guess <= self.room.limits.max_depth() {
             return guess;
         }
-        self.height = measure(self.root).height;
-        measure(&self.in_hand).height
+        let size = measure(&self.in_hand);
+        // Correcting the guesses is worth it only when the rest costs no more than the value did.
+        if size.weight >= self.size.weight / 2 {
+            self.height = measure(self.root).height;
+        }
+        size.height
     }
 
-    fn admit(&mut self, size: Size, at: &Pointer<'_>) -> Result<(), Error> {
+    fn admit(&mut self, size: Size, at: &Pointer<'_>) -> Result<(), Fault> {
+        let holder = parent(self.root, at).map(|(holder, _)| holder);
+        if depth(at) > 0 && !matches!(holder, Some(Json::Object(_) | Json::Array(_))) {
+            return Err(unfit(PatchFault::NoPlace, at));
+        }
         let (limits, height) = (&self.room.limits, depth(at) + size.height);
-        // A scalar adds no level, and a path that is too deep for it leads nowhere.
+        // A scalar adds no level.
         if size.height > 0 {
             limits.admit(Limit::Depth, height)?;
             self.height = self.height.max(height);
         }
         self.added += size.weight;
-        limits.admit(Limit::RetainedBytes, self.room.retained + self.added)
+        Ok(limits.admit(Limit::RetainedBytes, self.room.retained + self.added)?)
     }
 
     fn find(&mut self, pointer: &Pointer<'_>) -> Result<&mut Json, Fault> {

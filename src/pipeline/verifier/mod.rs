@@ -95,6 +95,24 @@ impl Verifier {
         }
     }
 
+    /// Like [`expand`](Self::expand), but an event that expands to itself is not moved.
+    #[inline]
+    pub(super) fn expand_in_place(
+        &mut self,
+        event: &mut Event<'_>,
+        mut deliver: impl FnMut(&Event<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let take = |event| std::mem::replace(event, Event::step_started(""));
+        match self.order.accept(event, &self.lanes)? {
+            Route::Pass => deliver(event),
+            Route::Continue(lane) => lane.continue_with(take(event), |event| deliver(&event)),
+            Route::Change(change) => {
+                self.lanes.commit(&change);
+                change.deliver(take(event), |event| deliver(&event))
+            }
+        }
+    }
+
     /// Whether a run has started and not ended.
     #[inline]
     pub fn is_run_open(&self) -> bool {

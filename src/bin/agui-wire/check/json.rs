@@ -37,8 +37,8 @@ impl JsonReport {
     }
 
     pub fn note_warnings(&mut self, diagnostics: &Diagnostics) {
-        self.warnings = diagnostics.warnings().to_vec();
-        self.unlisted = diagnostics.unlisted();
+        self.warnings.extend_from_slice(diagnostics.warnings());
+        self.unlisted += diagnostics.unlisted();
     }
 
     pub fn flush(&mut self, output: &mut Output) -> Result {

@@ -4,12 +4,11 @@ mod json;
 mod request;
 mod summary;
 
-use std::mem;
 use std::path::PathBuf;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw, Thread};
-use agui_wire::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
+use agui_wire::{Diagnostics, Error, ErrorKind, Limits, Position};
 
 use self::json::JsonReport;
 use self::summary::Summary;
@@ -48,14 +47,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, limits: Limits) -> Result {
-    let thread = match &args.input {
-        Some(path) => request::thread(path, limits)?,
-        None => Thread::new("", limits),
-    };
     let input = Input::open(&args.stream, limits)?;
     let mut checker = Checker {
         pipeline: pipeline(args, limits),
-        thread,
+        thread: Thread::new("", limits),
         summary: Summary::default(),
         json: args.json.then(JsonReport::new),
         output: Output::open(&args.output)?,
@@ -63,6 +58,15 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         last: Position::default(),
     };
 
+    if let Some(path) = &args.input {
+        let mut diagnostics = Diagnostics::new();
+        let thread = request::thread(path, limits, &mut diagnostics);
+        checker.end(&diagnostics);
+        match thread {
+            Ok(thread) => checker.thread = thread,
+            Err(failure) => return checker.conclude(Err(failure)),
+        }
+    }
     let verdict = input.feed(&mut checker).and_then(|read| {
         // None of our middleware holds anything back.
         let ending = checker.pipeline.verifier().finish();
@@ -112,14 +116,13 @@ impl Consumer for Checker {
     #[inline]
     fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result {
         self.last = diagnostics.position();
-        let item = mem::replace(item, Item::Done);
         let result = self
             .pipeline
-            .push(item, diagnostics, |event: Event<'_>, diagnostics| {
-                self.thread.apply(&event, diagnostics)?;
-                self.summary.note(&event);
+            .push_in_place(item, diagnostics, |event, diagnostics| {
+                self.thread.apply(event, diagnostics)?;
+                self.summary.note(event);
                 if let Some(json) = &mut self.json {
-                    json.add_event(&event);
+                    json.add_event(event);
                 }
                 Ok(())
             });

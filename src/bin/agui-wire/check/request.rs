@@ -13,17 +13,17 @@ use crate::report;
 /// A request is saved in the same ways as a stream, so it is read as a stream of one document.
 struct OnlyDocument(Option<Json>);
 
-pub fn thread(path: &Path, limits: Limits) -> Result<Thread> {
-    read(path, limits).map_err(|failure| failure.within(path.display()))
+/// The warnings are printed, and left in `diagnostics`.
+pub fn thread(path: &Path, limits: Limits, diagnostics: &mut Diagnostics) -> Result<Thread> {
+    read(path, limits, diagnostics).map_err(|failure| failure.within(path.display()))
 }
 
-fn read(path: &Path, limits: Limits) -> Result<Thread> {
+fn read(path: &Path, limits: Limits, diagnostics: &mut Diagnostics) -> Result<Thread> {
     let mut document = OnlyDocument(None);
     Input::open(&InputArgs::from(path.to_owned()), limits)?.feed(&mut document)?;
     let text = document.0.ok_or_else(not_a_request)?.to_string();
 
-    let mut diagnostics = Diagnostics::new();
-    let input = accept_input(text.as_bytes(), &limits, &mut diagnostics)?;
+    let input = accept_input(text.as_bytes(), &limits, diagnostics)?;
     for warning in diagnostics.warnings() {
         report::warning(format_args!("{}: {warning}", path.display()));
     }

@@ -38,7 +38,7 @@ impl Summary {
     }
 
     pub fn note_warnings(&mut self, diagnostics: &Diagnostics) {
-        self.warnings = diagnostics.warnings().len();
+        self.warnings += diagnostics.warnings().len();
     }
 
     pub fn write(

@@ -71,7 +71,7 @@ pub trait Consumer {
     /// The time to flush: the input may stall next, or has ended, or has failed.
     fn pause(&mut self) -> Result;
 
-    /// Shows every warning, once the input has ended or failed.
+    /// Shows every warning, once an input has ended or failed.
     fn end(&mut self, _: &Diagnostics) {}
 
     /// Whether results are appearing on the terminal, where a progress bar would be in their way.

@@ -48,11 +48,11 @@ impl Utf16 {
         written
     }
 
-    fn invalid(&self, fault: &str) -> Failure {
-        Failure::rejected(format_args!(
+    fn describe(&self, fault: &str) -> String {
+        format!(
             "line {}, byte {}: the UTF-16 text {fault}",
             self.line, self.consumed
-        ))
+        )
     }
 }
 
@@ -65,14 +65,16 @@ impl Source for Utf16 {
             }
             let held = self.encoded.available().len();
             if held >= 4 {
-                return Err(self.invalid("has a lone surrogate, which is half of a character"));
+                return Err(Failure::Rejected(
+                    self.describe("has a lone surrogate, which is half of a character"),
+                ));
             }
             if self.encoded.peek(held)?.is_none() {
                 return match held {
                     0 => Ok(0),
-                    _ => Err(self.invalid(
+                    _ => Err(Failure::Truncated(self.describe(
                         "ends inside a character; it was cut off, or UTF-8 was appended to it",
-                    )),
+                    ))),
                 };
             }
         }
