@@ -148,3 +148,25 @@ async fn a_silent_upstream_is_covered_by_keep_alives() {
         assert_eq!(events(response).await, values(&[STARTED, FINISHED]));
     }
 }
+
+#[tokio::test]
+async fn legacy_interrupts_are_translated_both_ways_on_request() {
+    let signal = r#"{"type":"CUSTOM","name":"on_interrupt","value":"Sure?"}"#;
+    let input = r#"{"runId":"r","resume":[{"interruptId":"i","status":"resolved","payload":1.0}]}"#;
+    let legacy = r#"{"runId":"r","forwardedProps":{"command":{"resume":1.0}}}"#;
+    for (flags, body, outcome) in [
+        (&[][..], input, None),
+        (&["--legacy-interrupts"], legacy, Some("interrupt")),
+    ] {
+        let pair = Pair::start(flags).await;
+        let upstream = async {
+            let call = pair.upstream.call().await;
+            assert_eq!(call.body, body.as_bytes());
+            let stream = sse(&[STARTED, signal, FINISHED]);
+            call.answer(200, &[("content-type", SSE)], stream).await;
+        };
+        let seen = events(tokio::join!(pair.gateway.post(&[], input), upstream).0).await;
+        assert_eq!(seen[..2], values(&[STARTED, signal]));
+        assert_eq!(seen[2]["outcome"]["type"].as_str(), outcome);
+    }
+}

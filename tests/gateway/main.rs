@@ -2,9 +2,12 @@
 
 #![cfg(all(feature = "cli", unix))]
 
+mod agents;
 mod conversion;
 mod failures;
 mod operation;
 mod process;
 mod proxying;
+mod redis;
+mod resumable;
 mod support;

@@ -1,25 +1,19 @@
 //! Start-up, logs, health, metrics and shutdown.
 
-use agui_wire::client::Client;
-use http::Request;
-use http_body_util::Empty;
-
 use crate::process::program;
 use crate::support::*;
-
-async fn admin(pair: &Pair, path: &str) -> (u16, String) {
-    let url = pair.gateway.process.says("health and metrics on").await;
-    let request = Request::get(path).body(Empty::new()).unwrap();
-    let response = whole(Client::new(&url).unwrap().send(request).await.unwrap()).await;
-    let text = String::from_utf8(response.body().to_vec()).unwrap();
-    (response.status().as_u16(), text)
-}
 
 #[tokio::test]
 async fn wrong_usage_is_refused_without_showing_credentials() {
     for flags in [
         &[][..],
         &["--upstream", "localhost:1"],
+        &["--upstream", "http://127.0.0.1:1", "--identity-header=a"],
+        &[
+            "--upstream",
+            "http://127.0.0.1:1",
+            "--store=sql://:hunter2@a",
+        ],
         &["--upstream", "http://me:hunter2@127.0.0.1:1"],
         &["--upstream", "http://127.0.0.1:1", "--admin-listen", "x"],
     ] {
@@ -75,7 +69,7 @@ async fn metrics_count_responses_runs_and_events() {
         "run_duration_seconds_count 2",
     ];
     eventually(async || {
-        let (_, text) = admin(&pair, "/metrics").await;
+        let (_, text) = pair.gateway.admin("/metrics").await;
         (expected.iter()).all(|line| text.contains(&format!("\nagui_gateway_{line}\n")))
     })
     .await;
@@ -84,10 +78,10 @@ async fn metrics_count_responses_runs_and_events() {
 #[tokio::test]
 async fn sigterm_lets_runs_finish() {
     let mut pair = Pair::start(&["--admin-listen", "0"]).await;
-    assert_eq!(admin(&pair, "/health").await.0, 200);
+    assert_eq!(pair.gateway.admin("/health").await.0, 200);
     let (response, mut call) = pair.open(&[], &RUN[..2]).await;
     pair.gateway.process.terminate().await;
-    eventually(async || admin(&pair, "/health").await.0 == 503).await;
+    eventually(async || pair.gateway.admin("/health").await.0 == 503).await;
 
     call.send(sse(&RUN[2..])).await;
     call.end().await;

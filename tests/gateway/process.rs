@@ -48,6 +48,10 @@ impl Process {
         assert!(status.unwrap().success());
     }
 
+    pub async fn kill(&mut self) {
+        self.child.kill().await.unwrap();
+    }
+
     pub async fn exit(&mut self) -> ExitStatus {
         soon(self.child.wait()).await.unwrap()
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agui_wire::client::{self, Items};
+use agui_wire::client::{self, Client, Items};
 use agui_wire::codec::{Format, Reader, Writer};
 use agui_wire::{Diagnostics, Limits};
 use bytes::Bytes;
@@ -180,6 +180,26 @@ impl Gateway {
         soon(self.client.send(request.unwrap())).await.unwrap()
     }
 
+    /// The status and text of a page on the admin address.
+    pub async fn admin(&self, path: &str) -> (u16, String) {
+        let url = self.process.says("health and metrics on").await;
+        let request = Request::get(path).body(Full::default()).unwrap();
+        let response = whole(Client::new(&url).unwrap().send(request).await.unwrap()).await;
+        let text = String::from_utf8(response.body().to_vec()).unwrap();
+        (response.status().as_u16(), text)
+    }
+
+    /// Reads the run at `location`, but for its first events.
+    pub async fn rejoin(&self, location: &str, after: usize, headers: Headers<'_>) -> Answer {
+        let path = format!("{location}?after={after}");
+        self.send("GET", &path, headers, "").await
+    }
+
+    pub async fn cancel(&self, location: &str, headers: Headers<'_>) -> u16 {
+        let path = format!("{location}/cancel");
+        self.send("POST", &path, headers, "").await.status().into()
+    }
+
     pub async fn connect(&self) -> TcpStream {
         let address = self.url.trim_start_matches("http://");
         TcpStream::connect(address).await.unwrap()
@@ -270,6 +290,10 @@ pub fn frames(events: &[&str]) -> Bytes {
 pub fn lines<'r, B>(response: &'r Response<B>, name: &str) -> Vec<&'r str> {
     let values = response.headers().get_all(name).into_iter();
     values.map(|value| value.to_str().unwrap()).collect()
+}
+
+pub fn location<B>(response: &Response<B>) -> String {
+    lines(response, "agui-run-location")[0].to_owned()
 }
 
 /// Turns a hang into a failure.

@@ -21,7 +21,7 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 
-/// These describe the upstream's bytes, which the client does not get.
+/// These describe the exact bytes of a body.
 const OF_THE_BYTES: [&str; 8] = [
     "accept-ranges",
     "content-digest",
@@ -38,6 +38,13 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
         .filter_map(|name| HeaderName::from_bytes(name).ok())
         .collect();
     for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+}
+
+/// For a body that the gateway has changed.
+pub fn forget_the_bytes(headers: &mut HeaderMap) {
+    for name in OF_THE_BYTES {
         headers.remove(name);
     }
 }
@@ -71,9 +78,7 @@ pub fn ask_for_readable_events(headers: &mut HeaderMap) {
 
 /// The headers of a relayed stream: the upstream's, with ours in place of those about its bytes.
 pub fn of_stream(mut upstream: HeaderMap, ours: &HeaderMap) -> HeaderMap {
-    for name in OF_THE_BYTES {
-        upstream.remove(name);
-    }
+    forget_the_bytes(&mut upstream);
     for (name, value) in ours {
         let is_list = [VARY, CACHE_CONTROL].contains(name);
         let union = is_list.then(|| {

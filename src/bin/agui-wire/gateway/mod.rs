@@ -10,12 +10,14 @@ mod headers;
 mod metrics;
 mod proxy;
 mod relay;
+mod resumable;
 mod route;
 mod upstream;
 
 use std::sync::Arc;
 
 use agui_wire::Limits;
+use agui_wire::resume::Resumable;
 use agui_wire::server::BoxError;
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -26,6 +28,7 @@ use self::front::Front;
 use self::metrics::Metrics;
 use self::proxy::Proxy;
 use self::relay::Conversion;
+use self::resumable::ResumableArgs;
 use self::upstream::{Upstream, UpstreamArgs};
 use crate::failure::Result;
 use crate::listen::{self, ListenArgs};
@@ -47,40 +50,53 @@ pub struct Args {
     #[command(flatten)]
     conversion: Conversion,
 
-    /// Answer /health and /metrics on this HOST:PORT, or port on loopback
+    /// Answer /health, /ready and /metrics on this HOST:PORT, or port on loopback
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<String>,
 
     /// Log each request to the upstream and the end of each run, and not only faults
     #[arg(long)]
     log_requests: bool,
+
+    #[command(flatten)]
+    resumable: ResumableArgs,
 }
 
 pub fn run(args: &Args, limits: Limits) -> Result {
-    let metrics = Arc::new(Metrics::default());
+    let (metrics, store) = (Arc::new(Metrics::default()), args.resumable.store()?);
+    let for_clients = args.listen.options(limits);
     let proxy = Arc::new(Proxy {
         upstream: Upstream::new(&args.upstream)?,
         conversion: args.conversion,
-        options: args.listen.options(limits),
+        options: match store {
+            // The wrapper is then the proxy's only reader.
+            Some(_) => for_clients.clone().with_keep_alive(None).with_gzip(false),
+            None => for_clients.clone(),
+        },
         limits,
         log_requests: args.log_requests,
         metrics: metrics.clone(),
     });
     allow_many_connections();
-    listen::block_on(async {
-        let admin = match &args.admin_listen {
-            Some(address) => Some(Admin::bind(address, metrics.clone()).await?),
-            None => None,
+
+    let serving = async {
+        let (proxy, metrics) = (proxy.service(), metrics.clone());
+        let Some(store) = store.clone() else {
+            return args.listen.serve(Front::new(proxy, metrics)).await;
         };
-        let serving = args.listen.serve(Front::new(proxy.service(), metrics));
-        let Some(admin) = admin else {
+        let resumable = Resumable::new(proxy, store, args.resumable.options(for_clients, limits));
+        args.listen.serve(Front::new(resumable, metrics)).await
+    };
+    listen::block_on(async {
+        let Some(address) = &args.admin_listen else {
             return serving.await;
         };
+        let admin = Admin::bind(address).await?;
         tokio::select! {
             // Scripts read the gateway's own address from the first line.
             biased;
             result = serving => result,
-            () = admin.serve() => Ok(()),
+            () = admin.serve(metrics.clone(), store.clone()) => Ok(()),
         }
     })
 }

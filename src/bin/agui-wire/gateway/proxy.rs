@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use agui_wire::contract::to_legacy_resume;
 use agui_wire::server::{BoxError, Options, Problem, Responder, read_body};
 use agui_wire::{Excerpt, Limits};
 use bytes::Bytes;
@@ -57,10 +58,9 @@ impl Proxy {
     async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Problem> {
         let whole = |body: Bytes| boxed(Full::new(body));
         let mut request = read_body(request, &self.options).await?;
-        let scan = || Requested::read(request.body());
         let requested = match request.body().len() <= SCANNED_IN_PLACE {
-            true => scan(),
-            false => tokio::task::block_in_place(scan),
+            true => self.prepare(&mut request),
+            false => tokio::task::block_in_place(|| self.prepare(&mut request)),
         };
         let Some(requested) = requested else {
             return self.pass(request.map(whole)).await;
@@ -80,6 +80,18 @@ impl Proxy {
             );
         }
         Ok(response.map(boxed))
+    }
+
+    /// Finds the run in a request. This is the one place that may change a body.
+    fn prepare(&self, request: &mut Request<Bytes>) -> Option<Requested> {
+        let requested = Requested::read(request.body())?;
+        if self.conversion.legacy_interrupts
+            && let Some(body) = to_legacy_resume(request.body(), &self.limits)
+        {
+            headers::forget_the_bytes(request.headers_mut());
+            *request.body_mut() = body.into();
+        }
+        Some(requested)
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use agui_wire::client::{self, Items};
 use agui_wire::codec::Item;
+use agui_wire::contract::LegacyInterrupts;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw};
 use agui_wire::server::{Problem, Responder, Run, SendError};
 use agui_wire::{Diagnostics, Event, Limits, WarningKind};
 use futures_util::StreamExt;
 use http::{Response, StatusCode};
-use http_body_util::{BodyExt, BodyStream, StreamBody};
-use tokio::sync::oneshot;
+use http_body_util::{BodyStream, StreamBody};
 
 use super::fault::Fault;
 use super::metrics::{Outcome, Tally};
@@ -30,6 +30,10 @@ pub struct Conversion {
     /// Drop RAW events and the rawEvent member
     #[arg(long)]
     strip_raw: bool,
+
+    /// Give LangGraph's on_interrupt the typed outcome, and turn resume entries back for it
+    #[arg(long)]
+    pub legacy_interrupts: bool,
 }
 
 impl Conversion {
@@ -37,6 +41,10 @@ impl Conversion {
         let mut pipeline = Pipeline::new(limits);
         if self.repair {
             pipeline = pipeline.with_repairs();
+        }
+        // This reads `rawEvent`, and so comes before it is stripped.
+        if self.legacy_interrupts {
+            pipeline = pipeline.with_middleware(LegacyInterrupts::new(limits));
         }
         if self.strip_raw {
             pipeline = pipeline.with_middleware(StripRaw::new());
@@ -73,23 +81,12 @@ pub async fn respond(
         warnings_logged: 0,
         tally: Tally::start(proxy.metrics.clone(), proxy.log_requests),
     });
-    // The server lets an agent go on once a run has ended, but the upstream must not.
-    let (reader, reader_gone) = oneshot::channel::<()>();
     let response = responder.run("", run_id.unwrap_or_default(), |run| async move {
-        tokio::select! {
-            biased;
-            () = relay.carry(&run) => {}
-            _ = reader_gone => {}
-        }
+        relay.carry(&run).await;
         Ok::<_, SendError>(())
     });
-
     let (ours, body) = response.into_parts();
     head.headers = headers::of_stream(head.headers, &ours.headers);
-    let body = body.map_frame(move |frame| {
-        let _dropped_with_the_body = &reader;
-        frame
-    });
     Ok(Response::from_parts(head, boxed(body)))
 }
 

@@ -1,0 +1,126 @@
+//! The options of resumable runs. The library has the defaults, and does the work.
+
+use std::time::Duration;
+
+use agui_wire::resume::{Options, Store};
+use agui_wire::{Limits, server};
+use clap::builder::ValueParser;
+use clap::{ArgGroup, Args, Command, value_parser};
+use http::HeaderName;
+
+use crate::duration;
+use crate::failure::{Failure, Result};
+use crate::limits::LimitArgs;
+
+/// Keeps a password out of the list of processes.
+const STORE_VARIABLE: &str = "AGUI_WIRE_STORE";
+
+#[derive(Args)]
+#[command(next_help_heading = "Resumable runs")]
+#[command(group(ArgGroup::new("on").args(["resumable", "store"]).multiple(true)))]
+pub struct ResumableArgs {
+    /// Let runs go on without their reader, to be rejoined, replayed or cancelled
+    #[arg(long)]
+    resumable: bool,
+
+    /// Keep runs in `memory`, or share them at a redis:// or rediss:// URL; implies --resumable
+    /// [default: $AGUI_WIRE_STORE, or else memory]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+
+    /// Identify callers by this header and not by Authorization; 401 where it is missing
+    #[arg(long, value_name = "NAME", requires = "on")]
+    identity_header: Option<HeaderName>,
+
+    /// Identify callers by this cookie as well as by Authorization
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "on",
+        conflicts_with = "identity_header"
+    )]
+    identity_cookie: Option<String>,
+
+    /// Replay a run to anyone who repeats its POST with no credential
+    #[arg(long, requires = "on", conflicts_with = "identity_header")]
+    anonymous_replay: bool,
+
+    /// What a proxy in front removes from each path, to be put back in a run's location
+    #[arg(long, value_name = "PATH", requires = "on")]
+    path_prefix: Option<String>,
+
+    /// Keep a run for this long after its end [default: 15m]
+    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse)]
+    retention: Option<Duration>,
+
+    /// End a run that has had no reader for this long [default: 10m]
+    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse)]
+    max_unattended: Option<Duration>,
+
+    /// Take a run for lost when its gateway has not reached Redis for this long [default: 10s]
+    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse)]
+    lease: Option<Duration>,
+
+    /// End a run whose events are larger [default: 64MiB]
+    #[arg(long, value_name = "BYTES", requires = "on", value_parser = size())]
+    max_run_bytes: Option<usize>,
+
+    /// End growing runs when the store holds this much, and refuse new ones from 90% [default: 512MiB]
+    #[arg(long, value_name = "BYTES", requires = "on", value_parser = size())]
+    max_total_bytes: Option<usize>,
+
+    /// Refuse new runs with 503 when this many are live or retained [default: 100000]
+    #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
+    max_runs: Option<u64>,
+
+    /// Refuse a caller's new runs with 429 when it has this many [default: 1000]
+    #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
+    max_runs_per_caller: Option<u64>,
+}
+
+impl ResumableArgs {
+    /// `None` if runs are not to be resumable.
+    pub fn store(&self) -> Result<Option<Store>> {
+        let url = match (&self.store, self.resumable) {
+            (Some(url), _) => url.clone(),
+            (None, true) => std::env::var(STORE_VARIABLE).unwrap_or("memory".into()),
+            (None, false) => return Ok(None),
+        };
+        match &*url {
+            "memory" => Ok(Some(Store::memory())),
+            url => Store::redis(url).map(Some).map_err(Failure::usage),
+        }
+    }
+
+    pub fn options(&self, server: server::Options, limits: Limits) -> Options {
+        let bytes = |size: Option<usize>| size.map(|size| size as u64);
+        (Options::default().with_server(server).with_limits(limits))
+            .with_identity_header(self.identity_header.clone())
+            .with_anonymous_replay(self.anonymous_replay)
+            .given(self.identity_cookie.as_ref(), Options::with_identity_cookie)
+            .given(self.path_prefix.as_ref(), Options::with_path_prefix)
+            .given(self.retention, Options::with_retention)
+            .given(self.max_unattended, Options::with_max_unattended)
+            .given(self.lease, Options::with_lease)
+            .given(bytes(self.max_run_bytes), Options::with_max_run_bytes)
+            .given(bytes(self.max_total_bytes), Options::with_max_total_bytes)
+            .given(self.max_runs, Options::with_max_runs)
+            .given(self.max_runs_per_caller, Options::with_max_runs_per_caller)
+    }
+}
+
+trait Given: Sized {
+    /// Calls the setter only for an option that was given.
+    fn given<T>(self, value: Option<T>, set: fn(Self, T) -> Self) -> Self {
+        value.into_iter().fold(self, set)
+    }
+}
+
+impl Given for Options {}
+
+/// Reads a size as `--max-event-size` does.
+fn size() -> ValueParser {
+    let limits = LimitArgs::augment_args(Command::new("limits"));
+    let option = (limits.get_arguments()).find(|it| it.get_id() == "max_event_size");
+    option.expect("it is a limit").get_value_parser().clone()
+}

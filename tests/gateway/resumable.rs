@@ -1,0 +1,142 @@
+//! `--resumable` and its options. The wrapper itself is tested with the library.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub const ADA: Headers<'_> = &[("authorization", "Bearer ada")];
+const BOB: Headers<'_> = &[("authorization", "Bearer bob")];
+
+/// A gateway with `--resumable` and these flags, and the location of a run that it has finished.
+async fn after_a_run(flags: &[&str], caller: Headers<'_>) -> (Pair, String) {
+    let pair = Pair::start(&[&["--resumable"], flags].concat()).await;
+    let head = (200, &[("content-type", SSE)][..]);
+    let response = pair.exchange(caller, head, sse(&RUN)).await;
+    assert_eq!(response.body(), &sse(&RUN));
+    (pair, location(&response))
+}
+
+#[track_caller]
+pub fn assert_cancelled(seen: &[Value]) {
+    let mut expected = values(&[CLOSED, FINISHED]);
+    expected[1]["outcome"] = json!({"type": "cancelled"});
+    assert_eq!(seen, expected);
+}
+
+#[tokio::test]
+async fn a_run_goes_on_without_its_reader() {
+    let pair = Pair::start(&["--resumable"]).await;
+    let (response, mut call) = pair.open(ADA, &RUN[..2]).await;
+    assert_eq!(call.header("authorization"), ["Bearer ada"]);
+    let run = location(&response);
+    Stream::of(response).await.expect(&RUN[..2]).await;
+    call.send(sse(&RUN[2..])).await;
+    call.end().await;
+
+    let binary = [ADA[0], ("accept", PROTOBUF)];
+    let rest = whole(pair.gateway.rejoin(&run, 2, &binary).await).await;
+    assert_eq!(rest.body(), &frames(&RUN[2..]));
+    let replay = pair.gateway.post(ADA, INPUT).await;
+    assert_eq!(events(replay).await, values(&RUN));
+    assert_eq!(pair.gateway.rejoin(&run, 0, BOB).await.status(), 404);
+    assert!(pair.upstream.is_left_alone().await);
+}
+
+#[tokio::test]
+async fn cancelling_stops_the_upstream() {
+    let pair = Pair::start(&["--resumable"]).await;
+    let (response, call) = pair.open(ADA, &RUN[..2]).await;
+    let (run, mut stream) = (location(&response), Stream::of(response).await);
+    stream.expect(&RUN[..2]).await;
+    assert_eq!(pair.gateway.cancel(&run, ADA).await, 202);
+    assert_cancelled(&stream.rest().await);
+    call.expect_hang_up().await;
+}
+
+#[tokio::test]
+async fn a_refusal_passes_through_and_is_not_stored() {
+    let pair = Pair::start(&["--resumable"]).await;
+    for status in [401, 200] {
+        let head = (status, &[("content-type", SSE)][..]);
+        let response = pair.exchange(ADA, head, sse(&RUN)).await;
+        assert_eq!(response.status(), status);
+    }
+}
+
+#[tokio::test]
+async fn a_header_can_identify_callers() {
+    let ada = [("x-user", "ada")];
+    let (pair, run) = after_a_run(&["--identity-header", "X-User"], &ada).await;
+    for (headers, status) in [
+        (&ada[..], 200),
+        (&[("x-user", "bob")], 404),
+        (ADA, 401),
+        (&[ada[0], ("connection", "x-user")], 401),
+    ] {
+        assert_eq!(pair.gateway.rejoin(&run, 0, headers).await.status(), status);
+    }
+    assert_eq!(pair.gateway.post(ADA, INPUT).await.status(), 401);
+}
+
+#[tokio::test]
+async fn a_cookie_can_identify_callers() {
+    let (pair, run) = after_a_run(&["--identity-cookie", "id"], &[("cookie", "id=ada")]).await;
+    for (cookie, status) in [("theme=dark; id=ada", 200), ("id=bob", 404)] {
+        let response = pair.gateway.rejoin(&run, 0, &[("cookie", cookie)]).await;
+        assert_eq!(response.status(), status);
+    }
+}
+
+#[tokio::test]
+async fn anonymous_replay_is_opt_in() {
+    let (pair, run) = after_a_run(&[], &[]).await;
+    assert_ne!(location(&pair.open(&[], &[]).await.0), run);
+    let (pair, run) = after_a_run(&["--anonymous-replay"], &[]).await;
+    assert_eq!(location(&pair.gateway.post(&[], INPUT).await), run);
+}
+
+#[tokio::test]
+async fn a_location_starts_with_the_path_prefix() {
+    let (_, run) = after_a_run(&["--path-prefix", "/api"], ADA).await;
+    assert!(run.starts_with("/api/"), "{run}");
+}
+
+#[tokio::test]
+async fn counts_of_runs_are_limited_until_they_expire() {
+    let other = INPUT.replace("\"r\"", "\"other\"");
+    for (flag, status) in [("--max-runs=1", 503), ("--max-runs-per-caller=1", 429)] {
+        let (pair, _) = after_a_run(&[flag], ADA).await;
+        assert_eq!(pair.gateway.post(ADA, &other).await.status(), status);
+    }
+    let (pair, run) = after_a_run(&["--max-runs=1", "--retention=1s"], ADA).await;
+    eventually(async || pair.gateway.rejoin(&run, 0, ADA).await.status() != 200).await;
+    assert_eq!(pair.open(BOB, &[]).await.0.status(), 200);
+}
+
+#[tokio::test]
+async fn bytes_are_limited() {
+    let large = json!({"type": "CUSTOM", "name": "a", "value": "x".repeat(20_000)}).to_string();
+    for (flag, code) in [
+        ("--max-run-bytes=10kB", "run_too_large"),
+        ("--max-total-bytes=10kB", "store_full"),
+    ] {
+        let pair = Pair::start(&["--resumable", flag]).await;
+        let (response, mut call) = pair.open(ADA, &[STARTED]).await;
+        let mut stream = Stream::of(response).await;
+        stream.expect(&[STARTED]).await;
+        call.send(sse(&[&large])).await;
+        fails_after(&stream.rest().await, &[], code);
+        call.expect_hang_up().await;
+    }
+}
+
+#[tokio::test]
+async fn an_unattended_run_is_stopped() {
+    let pair = Pair::start(&["--resumable", "--max-unattended=100ms"]).await;
+    let (response, call) = pair.open(ADA, &[STARTED]).await;
+    let run = location(&response);
+    Stream::of(response).await.expect(&[STARTED]).await;
+    call.expect_hang_up().await;
+    let rejoined = pair.gateway.rejoin(&run, 0, ADA).await;
+    fails_after(&events(rejoined).await, &[STARTED], "unattended");
+}
