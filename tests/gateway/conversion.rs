@@ -37,6 +37,28 @@ async fn every_form_converts_to_both() {
 }
 
 #[tokio::test]
+async fn sse_under_another_name_is_converted() {
+    let pair = Pair::start(&[]).await;
+    for headers in [&[][..], &[("content-type", "text/plain")]] {
+        let upstream = async {
+            let mut call = pair.upstream.call().await;
+            call.begin(201, headers).await;
+            for piece in sse(&RUN).as_bytes().chunks(2) {
+                call.send(piece).await;
+            }
+            call.end().await;
+        };
+        let client = pair.gateway.post(&[("accept", PROTOBUF)], INPUT);
+        let response = whole(tokio::join!(client, upstream).0).await;
+        assert_eq!(response.status(), 200);
+        assert_eq!(response.body(), &frames(&RUN));
+    }
+    for text in ["", "dat", "database is down"] {
+        assert_eq!(pair.exchange(&[], (200, &[]), text).await.body(), text);
+    }
+}
+
+#[tokio::test]
 async fn real_traces_become_the_official_encoders_bytes() {
     let pair = Pair::start(&[]).await;
     for name in ["langgraph-raw", "langgraph-tools", "pydanticai-tools"] {

@@ -1,5 +1,6 @@
 //! Words for an upstream that failed in mid-stream: some for its client, and fewer for the log.
 
+use agui_wire::server::BoxError;
 use agui_wire::{Error, ErrorKind, client};
 
 use super::metrics::Outcome;
@@ -15,6 +16,18 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// The failure of a body, which our client has put into words.
+    pub fn in_transport(error: &BoxError) -> Self {
+        match error.downcast_ref() {
+            Some(error) => Self::in_response(error),
+            None => Self {
+                outcome: Outcome::UpstreamTruncated,
+                message: "The upstream agent broke off.".into(),
+                summary: format!("the upstream broke off: {error}"),
+            },
+        }
+    }
+
     pub fn in_response(error: &client::Error) -> Self {
         if let Some(error) = error.protocol_error() {
             return Self::in_stream(error);

@@ -6,7 +6,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-const SSE: &str = "text/event-stream";
+pub const SSE: &str = "text/event-stream";
 
 /// These describe one connection (RFC 9110, section 7.6.1).
 const HOP_BY_HOP: [&str; 9] = [

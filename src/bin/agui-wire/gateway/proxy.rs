@@ -42,17 +42,13 @@ impl Proxy {
             .then(|| (request.method().clone(), Excerpt::new(request.uri().path())));
         let response = match route::may_start_a_run(&request) {
             true => self.post(request).await,
-            false => self.pass(request).await,
+            false => self.upstream.send(request).await,
         };
         let response = response.unwrap_or_else(|problem| problem.into_response().map(boxed));
         if let Some((method, path)) = line {
             tracing::info!(%method, %path, status = response.status().as_u16(), "answered");
         }
         response
-    }
-
-    async fn pass(&self, request: Request<Body>) -> Result<Response<Body>, Problem> {
-        Ok(self.upstream.send(request).await?.map(boxed))
     }
 
     async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Problem> {
@@ -63,23 +59,27 @@ impl Proxy {
             false => tokio::task::block_in_place(|| self.prepare(&mut request)),
         };
         let Some(requested) = requested else {
-            return self.pass(request.map(whole)).await;
+            return self.upstream.send(request.map(whole)).await;
         };
 
         let responder = Responder::negotiate(&request, &self.options);
         headers::ask_for_readable_events(request.headers_mut());
-        let response = self.upstream.send(request.map(whole)).await?;
+        let mut response = self.upstream.send(request.map(whole)).await?;
+        let expects_events = response.status().is_success() && requested.run_id.is_some();
+        if expects_events && !route::is_event_stream(&response) {
+            response = route::label_sse(response).await;
+        }
         if route::is_event_stream(&response) {
             return relay::respond(self, responder, response, requested.run_id).await;
         }
-        if response.status().is_success() && requested.run_id.is_some() {
+        if expects_events {
             let status = response.status().as_u16();
             tracing::warn!(
                 status,
                 "passed on an answer to a run that is not an event stream"
             );
         }
-        Ok(response.map(boxed))
+        Ok(response)
     }
 
     /// Finds the run in a request. This is the one place that may change a body.

@@ -3,11 +3,11 @@
 use std::future::ready;
 use std::sync::{Arc, OnceLock};
 
-use agui_wire::client::{self, Items};
+use agui_wire::client::Items;
 use agui_wire::codec::Item;
 use agui_wire::contract::LegacyInterrupts;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw};
-use agui_wire::server::{Problem, Responder, Run, SendError};
+use agui_wire::server::{BoxError, Problem, Responder, Run, SendError};
 use agui_wire::{Diagnostics, Event, Limits, WarningKind};
 use futures_util::StreamExt;
 use http::{Response, StatusCode};
@@ -57,11 +57,11 @@ impl Conversion {
 pub async fn respond(
     proxy: Arc<Proxy>,
     responder: Responder,
-    upstream: Response<client::Body>,
+    upstream: Response<Body>,
     run_id: Option<String>,
 ) -> Result<Response<Body>, Problem> {
     let (mut head, body) = upstream.into_parts();
-    let breakage = Arc::<OnceLock<client::Error>>::default();
+    let breakage = Arc::<OnceLock<BoxError>>::default();
     let mut source = Response::new(until_broken(body, breakage.clone()));
     *source.headers_mut() = headers::of_encoding(&head.headers);
     let items = (Items::from_response(source, proxy.limits).await).map_err(|error| {
@@ -86,22 +86,23 @@ pub async fn respond(
         Ok::<_, SendError>(())
     });
     let (ours, body) = response.into_parts();
+    head.status = ours.status;
     head.headers = headers::of_stream(head.headers, &ours.headers);
     Ok(Response::from_parts(head, boxed(body)))
 }
 
 /// Makes a break look like an end, so that the reader says whether it fell inside an event.
-fn until_broken(body: client::Body, breakage: Arc<OnceLock<client::Error>>) -> Body {
+fn until_broken(body: Body, breakage: Arc<OnceLock<BoxError>>) -> Body {
     let frames = BodyStream::new(body).scan(breakage, |breakage, frame| {
         let frame = frame.map_err(|error| breakage.set(error)).ok();
-        ready(frame.map(Ok::<_, client::Error>))
+        ready(frame.map(Ok::<_, BoxError>))
     });
     boxed(StreamBody::new(frames))
 }
 
 struct Relay {
     items: Items,
-    breakage: Arc<OnceLock<client::Error>>,
+    breakage: Arc<OnceLock<BoxError>>,
     pipeline: Pipeline,
     diagnostics: Diagnostics,
     /// What the pipeline has passed for one item, which is not yet written.
@@ -178,7 +179,7 @@ impl Relay {
         let has_failed = matches!(ending, Ending::Failed { .. });
         match self.breakage.get() {
             Some(error) if !self.has_reached_requested && !has_failed => {
-                Err(Stop::Upstream(Fault::in_response(error)))
+                Err(Stop::Upstream(Fault::in_transport(error)))
             }
             _ => Ok(ending),
         }
@@ -205,7 +206,9 @@ impl Relay {
     /// Where a broken connection cut the stream short, that is the cause.
     fn stop(&self, fault: Fault) -> Stop {
         Stop::Upstream(match self.breakage.get() {
-            Some(error) if fault.outcome == Outcome::UpstreamTruncated => Fault::in_response(error),
+            Some(error) if fault.outcome == Outcome::UpstreamTruncated => {
+                Fault::in_transport(error)
+            }
             _ => fault,
         })
     }

@@ -9,7 +9,7 @@ use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 
-use super::{Body, headers};
+use super::{Body, boxed, headers};
 use crate::duration;
 use crate::failure::{self, Failure};
 
@@ -53,10 +53,7 @@ impl Upstream {
     }
 
     /// Passes a request on, and gives the upstream's answer without its hop-by-hop headers.
-    pub async fn send(
-        &self,
-        mut request: Request<Body>,
-    ) -> Result<Response<client::Body>, Problem> {
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Problem> {
         if request.method() == Method::CONNECT {
             let detail = "the gateway opens no tunnels";
             return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail));
@@ -67,7 +64,7 @@ impl Upstream {
         headers::remove_hop_by_hop(response.headers_mut());
         // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.
         *response.version_mut() = Version::HTTP_11;
-        Ok(response)
+        Ok(response.map(boxed))
     }
 
     fn adapt_headers(&self, request: &mut Request<Body>) {
