@@ -13,6 +13,6 @@ pub(super) fn event() -> Event<'static> {
 
 #[cfg(feature = "client")]
 #[inline]
-pub(super) fn is_keep_alive(event: &Event<'_>) -> bool {
+pub(crate) fn is_keep_alive(event: &Event<'_>) -> bool {
     matches!(event, Event::Raw(raw) if raw.source.as_deref() == Some(SOURCE))
 }

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "client")]
 pub mod client;
-mod keep_alive;
+pub(crate) mod keep_alive;
 mod media;
 #[cfg(feature = "server")]
 pub mod server;
@@ -10,6 +10,10 @@ mod silence;
 
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The response header that says where a resumable run can be rejoined.
+#[cfg(feature = "client")]
+pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()

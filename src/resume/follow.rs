@@ -46,9 +46,8 @@ impl Follower {
     /// The run's record, after which [`changed`](Self::changed) misses nothing.
     pub(super) async fn describe(&mut self) -> Result<Option<Record>, StoreError> {
         self.watch.look();
-        if self.runs.store.read(self.handle(), 0).await?.is_none() {
-            return Ok(None);
-        }
+        // Only a read asks for news, and shows the owner that someone is waiting.
+        self.runs.store.read(self.handle(), u64::MAX).await?;
         self.runs.store.describe(self.handle()).await
     }
 
@@ -140,9 +139,14 @@ impl Follower {
     /// Waits for a store that is down as long as the run's owner would.
     async fn read(&self) -> Result<Option<Page>, StoreError> {
         let read = || self.runs.store.read(self.handle(), self.position);
-        match self.watch.was_given_up() {
-            true => read().await,
-            false => persist(self.runs.options.lease, read).await,
+        let page = match self.watch.was_given_up() {
+            true => read().await?,
+            false => persist(self.runs.options.lease, read).await?,
+        };
+        match page {
+            // It has been restored from an older copy.
+            Some(page) if page.count < self.known => Err(StoreError::corrupt()),
+            page => Ok(page),
         }
     }
 

@@ -5,6 +5,7 @@ mod body;
 mod caller;
 mod cors;
 mod follow;
+mod lifeline;
 mod options;
 mod record;
 mod rejoin;
@@ -21,5 +22,4 @@ pub use options::Options;
 pub use service::Resumable;
 pub use store::{Store, StoreError};
 
-/// The response header that says where a run can be rejoined.
-pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
+pub use crate::http::RUN_LOCATION;

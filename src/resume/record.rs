@@ -7,13 +7,14 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
+use super::lifeline::Lifeline;
 use super::service::{Agent, Runs};
 use super::store::{Appended, Batch, Handle, Owner, StoreError};
 use super::submission::Submission;
 use super::transcript::Transcript;
 use super::{Body, cors};
 use crate::client::{self, Items, format_of};
-use crate::server::Problem;
+use crate::server::{Problem, Run};
 
 /// Events that are ready together are stored together, up to about this size.
 const BATCH_BYTES: usize = 64 << 10;
@@ -44,6 +45,9 @@ pub(super) struct Recorder {
     heartbeat: Interval,
     /// Since when this process has had no reader.
     alone_since: Option<Instant>,
+    /// The agent's own handle, if the extensions of its response hold one. Such an agent is
+    /// cancelled through it, and closes the run itself within its grace. Any other is cut off.
+    agent: Option<Run>,
 }
 
 impl Recorder {
@@ -57,6 +61,7 @@ impl Recorder {
             owner,
             heartbeat,
             alone_since: None,
+            agent: None,
         }
     }
 
@@ -70,6 +75,7 @@ impl Recorder {
         request: Request<Body>,
         answered: oneshot::Sender<Answered<E>>,
     ) {
+        let _lifeline = Lifeline::of(&request);
         // Boxed, so that a long run does not keep the room that its start took.
         let Some(items) = Box::pin(self.start(agent, request, answered)).await else {
             return;
@@ -115,6 +121,7 @@ impl Recorder {
                 return Some(Err(stop));
             }
         };
+        self.agent = response.extensions().get().cloned();
         let headers = response.headers().clone();
         if let Err(error) = self.owner.open(&cors::remember(&headers)).await {
             let _ = answered.send(Answered::Failed(error.into()));
@@ -126,15 +133,21 @@ impl Recorder {
     }
 
     async fn record(&mut self, items: &mut Items) -> Stop {
+        let mut is_cancelling = false;
         loop {
             let step = tokio::select! {
                 biased;
-                () = self.owner.cancelled() => Err(Stop::Cancelled),
+                () = self.owner.cancelled(), if !is_cancelling => {
+                    is_cancelling = true;
+                    self.agent.as_ref().map(Run::cancel).ok_or(Stop::Cancelled)
+                }
                 _ = self.heartbeat.tick() => Box::pin(self.beat()).await,
                 filled = items.fill() => self.gather(items, filled).await,
             };
-            if let Err(stop) = step {
-                return stop;
+            match step {
+                Ok(()) => {}
+                Err(Stop::Ended | Stop::Unreadable(_)) if is_cancelling => return Stop::Cancelled,
+                Err(stop) => return stop,
             }
         }
     }

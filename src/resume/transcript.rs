@@ -6,11 +6,11 @@ use crate::codec::{Format, Item, Writer};
 use crate::event::{
     RawEvent, RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent,
 };
+use crate::http::keep_alive::is_keep_alive;
 use crate::pipeline::{PROTOCOL_VERSION, Pipeline, Repair};
 use crate::{Diagnostics, Error, Event, Json, Limits, Value};
 
 const PLACEHOLDER: &str = "agui-wire.placeholder";
-const KEEP_ALIVE: &str = "agui-wire.keep-alive";
 
 /// Where a stream stands after an event.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -190,9 +190,7 @@ impl Lines {
         let is_inside = self.written.standing == Standing::Inside;
         let before = self.writer.as_bytes().len();
         match (known, item) {
-            (Some(Event::Raw(raw)), _) if raw.source.as_deref() == Some(KEEP_ALIVE) => {
-                return Ok(());
-            }
+            (Some(event), _) if is_keep_alive(event) => return Ok(()),
             (Some(_), _) => self.writer.write_item(item, diagnostics)?,
             // Its placeholder would be fatal here, and without one the counts would differ.
             (None, _) if !is_inside => {

@@ -13,7 +13,8 @@ use futures_util::stream::FusedStream;
 use http::Response;
 use http::response::Parts;
 
-use super::{Error, Items};
+use super::rejoin::Rejoin;
+use super::{Client, Error, Items};
 use crate::codec::Format;
 use crate::event::RunErrorEvent;
 use crate::http::BoxError;
@@ -26,7 +27,8 @@ use crate::{Diagnostics, Event, Limits};
 /// without an error only after `RUN_FINISHED`. `RUN_ERROR` is delivered as an event, and if no other
 /// run follows, the error [`RunFailed`](super::ErrorKind::RunFailed) comes last.
 ///
-/// Dropping it closes the response, which is how a caller abandons a run.
+/// Dropping it closes the response, which is how a caller abandons a run. A resumable run goes on
+/// until it is [cancelled](Client::cancel).
 pub struct Events {
     items: Items,
     pipeline: Pipeline,
@@ -35,6 +37,7 @@ pub struct Events {
     failure: Option<Error>,
     is_over: bool,
     ending: Option<Ending>,
+    rejoin: Option<Box<Rejoin>>,
 }
 
 impl Events {
@@ -89,6 +92,22 @@ impl Events {
         self.ending.as_ref()
     }
 
+    /// The path at which a [`Client`] can rejoin or cancel the run, if it is resumable. Keep it as
+    /// secret as the run.
+    pub fn location(&self) -> Option<&str> {
+        self.rejoin.as_ref().map(|rejoin| &*rejoin.location)
+    }
+
+    /// How many times the run has been rejoined after a break.
+    pub fn rejoins(&self) -> u64 {
+        self.rejoin.as_ref().map_or(0, |rejoin| rejoin.successes)
+    }
+
+    pub(super) fn rejoining(mut self, client: &Client, location: Option<String>) -> Self {
+        self.rejoin = location.map(|location| Box::new(Rejoin::new(client.clone(), location)));
+        self
+    }
+
     /// Makes the next event the current one.
     #[inline]
     fn poll_advance(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<(), Error>>> {
@@ -99,11 +118,24 @@ impl Events {
             if self.is_over {
                 return Poll::Ready(self.failure.take().map(Err));
             }
-            if let Err(error) = ready!(self.poll_step(cx)) {
-                self.items.close();
+            if let Some(rejoin) = &mut self.rejoin
+                && let Err(error) = ready!(rejoin.poll(&mut self.items, cx))
+            {
                 (self.failure, self.is_over) = (Some(error), true);
+            } else if let Err(error) = ready!(self.poll_step(cx)) {
+                self.recover(error);
             }
         }
+    }
+
+    #[cold]
+    fn recover(&mut self, error: Error) {
+        self.items.close();
+        self.failure = match &mut self.rejoin {
+            Some(rejoin) if !self.is_over => rejoin.begin(error, &self.items).err(),
+            _ => Some(error),
+        };
+        self.is_over = self.failure.is_some();
     }
 
     /// Passes one item through the pipeline, or fetches more.
@@ -121,10 +153,16 @@ impl Events {
     }
 
     fn finish(&mut self) -> Result<(), Error> {
-        self.is_over = true;
         if self.items.count() == 0 {
             return Err(self.items.emptiness());
         }
+        // A proxy may end a response cleanly. Middleware must not be told of an end that is none.
+        let verifier = self.pipeline.verifier();
+        if self.rejoin.is_some() && verifier.is_run_open() {
+            let position = self.items.diagnostics.position();
+            verifier.finish().map_err(|error| error.at(position))?;
+        }
+        self.is_over = true;
         let (delivery, diagnostics) = (&mut self.delivery, &mut self.items.diagnostics);
         let ending = (self.pipeline).finish(diagnostics, |event, _| delivery.accept(event))?;
         match self.ending.insert(ending) {
@@ -151,6 +189,7 @@ impl From<Items> for Events {
             failure: None,
             is_over: false,
             ending: None,
+            rejoin: None,
         }
     }
 }

@@ -49,7 +49,7 @@ pub struct Items {
     gunzip: Option<Gunzip>,
     /// A failure of the source, which waits for the items before it.
     fault: Option<Error>,
-    has_bytes: bool,
+    pub(super) has_bytes: bool,
     pub(super) reader: ItemReader,
     pub(super) diagnostics: Diagnostics,
     pub(super) limits: Limits,
@@ -111,6 +111,7 @@ impl Items {
                 may_have_more: false,
                 count: 0,
                 hidden: 0,
+                earlier: 0,
             },
             diagnostics: Diagnostics::new(),
             limits,
@@ -159,6 +160,14 @@ impl Items {
         }
         turn.made_progress();
         Poll::Ready(Ok(true))
+    }
+
+    /// Goes on with a response that starts after the items read so far. Part of an item is forgotten.
+    pub(super) fn continue_with(&mut self, mut rest: Self) {
+        (rest.reader.count, rest.reader.earlier) = (self.count(), self.count());
+        std::mem::swap(&mut rest.head, &mut self.head);
+        std::mem::swap(&mut rest.diagnostics, &mut self.diagnostics);
+        *self = rest;
     }
 
     /// Lets go of the connection.
@@ -227,6 +236,8 @@ pub(super) struct ItemReader {
     may_have_more: bool,
     count: u64,
     hidden: u64,
+    /// The items of earlier responses, if the run was rejoined.
+    earlier: u64,
 }
 
 impl ItemReader {
@@ -242,8 +253,12 @@ impl ItemReader {
             }
             Ok(Some(item)) => {
                 self.count += 1;
-                if self.hidden > 0 {
-                    diagnostics.set_position(renumbered(diagnostics.position(), self.hidden));
+                if self.hidden > 0 || self.earlier > 0 {
+                    diagnostics.set_position(renumbered(
+                        diagnostics.position(),
+                        self.hidden,
+                        self.earlier,
+                    ));
                 }
                 Ok(Some(item))
             }
@@ -252,16 +267,18 @@ impl ItemReader {
                 Ok(None)
             }
             Err(error) => {
-                let position = renumbered(error.position(), self.hidden);
+                let position = renumbered(error.position(), self.hidden, self.earlier);
                 Err(error.at(position).into())
             }
         }
     }
 }
 
-fn renumbered(position: Position, hidden: u64) -> Position {
-    let event = Position::of_event(position.event().unwrap_or(0).saturating_sub(hidden));
+fn renumbered(position: Position, hidden: u64, earlier: u64) -> Position {
+    let event = Position::of_event(position.event().unwrap_or(0).saturating_sub(hidden) + earlier);
     match (position.byte(), position.line()) {
+        // An offset in one of several responses would mislead.
+        _ if earlier > 0 => event,
         (Some(byte), _) => event.at_byte(byte),
         (_, Some(line)) => event.at_line(line),
         _ => event,

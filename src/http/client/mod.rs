@@ -7,7 +7,9 @@ mod events;
 #[cfg(feature = "gzip")]
 mod gzip;
 mod items;
+mod location;
 mod refusal;
+mod rejoin;
 mod request;
 
 pub use body::Body;

@@ -32,11 +32,12 @@ pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
 /// Calls the agent at one URL. Clones share their connections.
 #[derive(Clone)]
 pub struct Client {
-    url: Uri,
+    pub(super) url: Uri,
     headers: HeaderMap,
     protobuf: bool,
     idle_timeout: Option<Duration>,
-    limits: Limits,
+    pub(super) rejoin_timeout: Option<Duration>,
+    pub(super) limits: Limits,
     settings: Settings,
     /// Made at the first call, when the settings are known.
     pool: Arc<OnceLock<Pool>>,
@@ -69,6 +70,7 @@ impl Client {
                     protobuf: true,
                     // Most agents send no keep-alives, and are silent for a whole tool call.
                     idle_timeout: Some(Duration::from_secs(300)),
+                    rejoin_timeout: Some(Duration::from_secs(30)),
                     limits: Limits::DEFAULT,
                     settings: Settings::default(),
                     pool: Arc::default(),
@@ -109,6 +111,14 @@ impl Client {
         self
     }
 
+    /// Sets how long to keep trying to rejoin a resumable run after each break: 30 seconds by
+    /// default. `None` or zero never rejoins.
+    #[must_use]
+    pub fn with_rejoin_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.rejoin_timeout = timeout.into().filter(|timeout| !timeout.is_zero());
+        self
+    }
+
     /// Sets the limits on the input and on each event.
     #[must_use]
     pub fn with_limits(mut self, limits: Limits) -> Self {
@@ -135,14 +145,17 @@ impl Client {
         self.reconnected(|settings| settings.tls = Some(config))
     }
 
-    /// Starts a run. It is never retried once any of the request has been sent.
+    /// Starts a run. Its request is never repeated once any of it has been sent, but a resumable
+    /// run is rejoined if its connection breaks.
     pub async fn run(&self, input: &RunAgentInput<'_>) -> Result<Events, Error> {
         let request = self.request(input)?;
         let response = self.send(request.map(Full::new)).await?;
         if !response.status().is_success() {
             return Err(refusal::explain(response, &self.headers).await);
         }
-        Ok(Items::from_response(response, self.limits).await?.into())
+        let location = self.location_in(response.headers());
+        let items = Items::from_response(response, self.limits).await?;
+        Ok(Events::from(items).rejoining(self, location))
     }
 
     /// The request that [`run`](Self::run) would send, to change it or to give it to another HTTP
@@ -158,17 +171,9 @@ impl Client {
 
         let mut request = Request::new(body.into());
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.url.clone());
-        let (headers, value) = (request.headers_mut(), HeaderValue::from_static);
-        let accept = match self.protobuf {
-            true => PROTOBUF_OR_SSE,
-            false => media::SSE,
-        };
-        headers.insert(CONTENT_TYPE, value(media::JSON));
-        headers.insert(ACCEPT, value(accept));
-        #[cfg(feature = "gzip")]
-        headers.insert(http::header::ACCEPT_ENCODING, value("gzip"));
-        let product = concat!("agui-wire/", env!("CARGO_PKG_VERSION"));
-        headers.insert(USER_AGENT, value(product));
+        let headers = request.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
+        headers.extend(self.usual_headers());
         headers.extend(self.headers.clone());
         Ok(request)
     }
@@ -196,6 +201,20 @@ impl Client {
             Ok(response) => Ok(response.map(|body| Body::new(body, self.idle_timeout))),
             Err(cause) => Err(self.unanswered(cause)),
         }
+    }
+
+    pub(super) fn usual_headers(&self) -> HeaderMap {
+        let (mut headers, value) = (HeaderMap::new(), HeaderValue::from_static);
+        let accept = match self.protobuf {
+            true => PROTOBUF_OR_SSE,
+            false => media::SSE,
+        };
+        headers.insert(ACCEPT, value(accept));
+        #[cfg(feature = "gzip")]
+        headers.insert(http::header::ACCEPT_ENCODING, value("gzip"));
+        let product = concat!("agui-wire/", env!("CARGO_PKG_VERSION"));
+        headers.insert(USER_AGENT, value(product));
+        headers
     }
 
     fn pool(&self) -> Result<&Pool, Error> {
@@ -231,6 +250,6 @@ impl fmt::Debug for Client {
     }
 }
 
-fn invalid(message: impl Into<String>) -> Error {
+pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidRequest, message)
 }

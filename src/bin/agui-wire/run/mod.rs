@@ -3,7 +3,9 @@
 mod live;
 mod request;
 
+use std::cell::Cell;
 use std::error::Error as _;
+use std::future::pending;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
@@ -24,7 +26,7 @@ use crate::{duration, report};
 ///
 /// A terminal shows the text as it streams; anything else gets JSON Lines. The events have been
 /// through the strict consumer pipeline. The exit status is 1 if the run failed, was cut off or
-/// was rejected.
+/// was rejected. A resumable run is rejoined if its connection breaks, and cancelled by Ctrl-C.
 #[derive(clap::Args)]
 pub struct Args {
     /// The agent's address, as in http://127.0.0.1:8000/
@@ -64,6 +66,10 @@ pub struct Args {
     /// Give up after this much silence; 0 waits for ever
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration::parse)]
     idle_timeout: Duration,
+
+    /// Try this long to rejoin a resumable run after a break; 0 never rejoins
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration::parse)]
+    rejoin_timeout: Duration,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -88,11 +94,23 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             events = events.with_pipeline(Pipeline::new(limits).with_repairs());
         }
         let mut losses = Diagnostics::new();
-        let shown = show(&mut events, &mut view, &mut losses).await;
+        let (location, is_interrupted) = (events.location().map(str::to_owned), Cell::new(false));
+        let interruption = cancel_on_interrupt(&client, location, &is_interrupted);
+        let shown = tokio::select! {
+            biased;
+            failure = interruption => Err(failure),
+            shown = show(&mut events, &mut view, &mut losses) => match is_interrupted.get() {
+                true => shown.and(Err(Failure::Rejected("interrupted".into()))),
+                false => shown,
+            },
+        };
         let ended = view.end();
         if !matches!(shown, Err(Failure::ClosedPipe)) {
             print_warnings(events.diagnostics());
             print_warnings(&losses);
+            if events.rejoins() > 0 {
+                report::note(format_args!("breaks rejoined: {}", events.rejoins()));
+            }
         }
         shown.and(ended)
     });
@@ -106,6 +124,7 @@ fn client(args: &Args, limits: Limits) -> Result<Client> {
         .with_limits(limits)
         .with_protobuf(!args.sse)
         .with_connect_timeout(args.connect_timeout)
+        .with_rejoin_timeout(args.rejoin_timeout)
         .with_idle_timeout(Some(args.idle_timeout).filter(|time| !time.is_zero()));
     // Split here and not by clap, which would repeat a credential in its complaint.
     args.headers.iter().try_fold(client, |client, header| {
@@ -122,6 +141,27 @@ fn input(args: &Args, limits: Limits) -> Result<RunAgentInput<'_>> {
     let mut input = client::input(args.message.as_deref().unwrap_or_default());
     input.messages.retain(|_| args.message.is_some());
     Ok(input)
+}
+
+/// Leaving would not stop a resumable run, as it does any other. This returns only if the run's end
+/// is not to be waited for.
+async fn cancel_on_interrupt(
+    client: &Client,
+    location: Option<String>,
+    is_interrupted: &Cell<bool>,
+) -> Failure {
+    let interrupt = tokio::signal::ctrl_c;
+    let location = match location {
+        Some(location) if interrupt().await.is_ok() => location,
+        _ => return pending().await,
+    };
+    is_interrupted.set(true);
+    Failure::Rejected(tokio::select! {
+        Err(error) = client.cancel(&location) => {
+            format!("interrupted, and the run could not be cancelled: {error}")
+        }
+        _ = interrupt() => "interrupted before the run had ended".into(),
+    })
 }
 
 /// `losses` gathers what the output's format cannot carry.

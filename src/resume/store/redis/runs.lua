@@ -84,8 +84,7 @@ local function expire_at(expiry)
   redis.call('ZADD', runs_key, time, handle)
   keep_until(runs_key, expiry)
   redis.call('HINCRBY', sizes_key, 'total', 0)
-  -- The sizes must go exactly when the list of runs does, or some would never be swept.
-  redis.call('PEXPIREAT', sizes_key, whole(now + redis.call('PTTL', runs_key)))
+  keep_until(sizes_key, expiry)
 end
 
 local function total_bytes()
@@ -148,6 +147,10 @@ local function claim(caller, request, body, lease, retention, per_caller, max_ru
     return wrong_version(first) or { first.body == body and 'same' or 'different', other }
   end
 
+  if redis.call('EXISTS', runs_key) == 0 then
+    -- Nothing else would sweep sizes that have outlived the list of runs.
+    redis.call('DEL', sizes_key)
+  end
   sweep()
   if caller ~= '' then
     redis.call('ZREMRANGEBYSCORE', caller_key(), '-inf', whole(now))

@@ -1,0 +1,33 @@
+//! Resumable runs. Most tests run on both stores; those that need Redis are ignored by default.
+
+#![cfg(feature = "cli")]
+
+/// Runs each `async fn(Stores)` on the memory store and on Redis.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {
+        mod memory {$(
+            #[tokio::test]
+            async fn $test() {
+                crate::support::soon(super::$test(crate::stores::Stores::memory())).await;
+            }
+        )*}
+        mod redis {$(
+            #[tokio::test]
+            #[ignore = "needs redis-server"]
+            async fn $test() {
+                crate::support::soon(super::$test(crate::stores::Stores::redis().await)).await;
+            }
+        )*}
+    };
+}
+
+mod access;
+mod client;
+mod cuts;
+mod endings;
+mod limits;
+mod outages;
+mod reading;
+mod replay;
+mod stores;
+mod support;

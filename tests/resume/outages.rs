@@ -1,0 +1,251 @@
+//! A process or Redis that dies, and what Redis and the log are left holding.
+
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agui_wire::resume::{Options, Store};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use crate::stores::{PASSWORD, Redis, Stores};
+use crate::support::*;
+
+const LEASE: Duration = Duration::from_secs(1);
+
+async fn with_redis(options: Options) -> (Arc<Redis>, Node, Node) {
+    let redis = Redis::start().await;
+    let (owner, other) = Node::pair(&Stores::Redis(redis.clone()), options);
+    (redis, owner, other)
+}
+
+fn record_key(location: &str) -> String {
+    format!("agui-wire:run:{}", location.rsplit('/').next().unwrap())
+}
+
+/// Starts a run on a runtime that then ends with no warning, as a killed process does.
+async fn orphan(redis: &Arc<Redis>, run_id: &'static str, events: Vec<Value>) -> String {
+    let stores = Stores::Redis(redis.clone());
+    let process = tokio::task::spawn_blocking(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        let (_feed, location) = runtime.unwrap().block_on(async {
+            let node = Node::new(&stores, Options::default().with_lease(LEASE));
+            let (feed, mut reading, location) = node.start(ALICE, run_id).await;
+            reading.relays(&feed, &events).await;
+            (feed, location)
+        });
+        location
+    });
+    process.await.unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn readers_of_a_killed_owner_get_an_error_when_its_lease_lapses() {
+    let (redis, _, other) = with_redis(Options::default().with_lease(LEASE)).await;
+    let location = orphan(&redis, "r", vec![started(), chunk("a")]).await;
+    let events = soon(other.read(&location, ALICE)).await;
+    assert_eq!(events[..2], [started(), chunk("a")]);
+    assert_eq!(events[2]["code"], "run_lost");
+    for after in 0..=3 {
+        let uri = format!("{location}?after={after}");
+        assert_eq!(other.read(&uri, ALICE).await, events[after..]);
+    }
+    let retry = soon(other.post(ALICE, "r")).await.unwrap();
+    assert_eq!(Reading::of(retry).await.rest().await, events);
+
+    let location = orphan(&redis, "finished", short_run().into()).await;
+    assert_eq!(soon(other.read(&location, ALICE)).await, short_run());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more() {
+    let (redis, owner, other) = with_redis(Options::default().with_lease(2 * LEASE)).await;
+    let (feed, mut first, location) = owner.start(&[], "r").await;
+    let mut second = Reading::of(other.get(&location, &[]).await).await;
+    sleep(3 * LEASE).await;
+    first.relays(&feed, &[started()]).await;
+    assert_eq!(second.next().await, Some(started()));
+
+    let key = record_key(&location);
+    soon(eventually(async || {
+        redis.query::<()>(&["HSET", &key, "lease", "0"]);
+        other.get(&location, &[]).await;
+        redis.query::<String>(&["HGET", &key, "stage"]) == "lost"
+    }))
+    .await;
+    let _ = feed
+        .0
+        .send(Ok(format!("data: {}\n\n", finished()).into()))
+        .await;
+    soon(feed.stopped()).await;
+    assert_eq!(soon(first.error()).await, "run_lost");
+    assert_eq!(soon(second.error()).await, "run_lost");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn without_redis_new_runs_get_503_and_live_ones_an_error() {
+    let (redis, owner, other) = with_redis(Options::default().with_lease(LEASE)).await;
+    let (feed, mut first, location) = owner.start(ALICE, "r").await;
+    let mut second = Reading::of(other.get(&location, ALICE).await).await;
+    first.relays(&feed, &[started()]).await;
+    assert_eq!(second.next().await, Some(started()));
+
+    redis.kill();
+    assert_eq!(owner.post(ALICE, "new").await.unwrap().status(), 503);
+    assert_eq!(other.get(&location, ALICE).await.status(), 503);
+    assert!(!owner.was_called());
+    soon(feed.stopped()).await;
+    assert_eq!(soon(first.error()).await, "store_unavailable");
+    assert_eq!(soon(second.error()).await, "store_unavailable");
+
+    assert!(redis.launch().await);
+    let location = soon(owner.play(ALICE, "new", &short_run())).await;
+    assert_eq!(soon(other.read(&location, ALICE)).await, short_run());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_run_survives_a_restart_of_redis_that_keeps_its_data() {
+    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+    let (feed, mut first, location) = owner.start(&[], "r").await;
+    let second = Reading::of(other.get(&location, &[]).await).await;
+    first.relays(&feed, &short_run()[..1]).await;
+    redis.query::<()>(&["SAVE"]);
+    redis.kill();
+    feed.end(&short_run()[1..]).await;
+    sleep(Duration::from_millis(100)).await;
+    assert!(redis.launch().await);
+    assert_eq!(soon(first.rest()).await, short_run()[1..]);
+    assert_eq!(soon(second.rest()).await, short_run());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_restart_of_redis_from_an_older_copy_is_an_error() {
+    let (redis, owner, _) = with_redis(without_heartbeat()).await;
+    let (feed, mut reading, location) = owner.start(&[], "r").await;
+    redis.query::<()>(&["SAVE"]);
+    reading.relays(&feed, &[started()]).await;
+    reading.relays(&feed, &[chunk("a")]).await;
+    redis.kill();
+    assert!(redis.launch().await);
+    let late = Reading::of(owner.get(&location, &[]).await).await;
+    assert_eq!(soon(late.error()).await, "store_unavailable");
+    feed.send(&[chunk("b")]).await;
+    assert_eq!(soon(reading.error()).await, "store_unavailable");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn events_that_redis_has_lost_are_never_skipped() {
+    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+    let (feed, mut reading, location) = owner.start(&[], "r").await;
+    reading.relays(&feed, &[started()]).await;
+    redis.query::<()>(&["DEL", &format!("{}:events", record_key(&location))]);
+    reading.relays(&feed, &[chunk("a")]).await;
+    let late = Reading::of(other.get(&location, &[]).await).await;
+    assert_eq!(soon(late.error()).await, "store_unavailable");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_unknown_format_version_is_a_clear_error() {
+    let (redis, owner, other) = with_redis(Options::default()).await;
+    let location = owner.play(ALICE, "r", &short_run()).await;
+    assert_eq!(
+        redis.query::<u32>(&["HINCRBY", &record_key(&location), "version", "1"]),
+        2
+    );
+    for answer in [
+        other.get(&location, ALICE).await,
+        other.post(ALICE, "r").await.unwrap(),
+    ] {
+        assert_eq!(answer.status(), 500);
+        let text = text(answer).await;
+        assert!(
+            text.contains("format version") && text.contains("reads only 1"),
+            "{text}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn redis_holds_no_credential_and_in_the_end_nothing() {
+    let options = Options::default()
+        .with_lease(LEASE)
+        .with_retention(2 * LEASE);
+    let (redis, owner, _) = with_redis(options.with_identity_cookie("session")).await;
+    let answer = owner.send(
+        "POST",
+        "/?key=query-secret",
+        &[ALICE[0], ("cookie", "session=cookie-secret")],
+        &input("r"),
+    );
+    let feed = owner
+        .call()
+        .await
+        .stream(&[("set-cookie", "session=new-secret")]);
+    feed.end(&short_run()).await;
+    text(answer.await.unwrap()).await;
+    let dump = redis.dump();
+    assert!(
+        dump.contains("RUN_FINISHED") && !dump.contains("secret"),
+        "{dump}"
+    );
+    soon(eventually(async || {
+        redis.query::<Vec<String>>(&["KEYS", "*"]).is_empty()
+    }))
+    .await;
+}
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn no_secret_reaches_the_log() {
+    // A subscriber for one thread would miss what other tests had first found to be disabled.
+    let (log, level) = (Log::default(), tracing::Level::TRACE);
+    let writer = log.clone();
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(move || writer.clone())
+        .init();
+
+    let (redis, owner, other) = with_redis(Options::default().with_lease(LEASE)).await;
+    let (feed, reading, location) = owner.start(ALICE, "r").await;
+    let wrong = Store::redis(&redis.url().replace(PASSWORD, "wrong-secret")).unwrap();
+    let refusal = wrong.check().await.unwrap_err();
+    assert!(refusal.is_unavailable());
+    let invalid = Store::redis("redis://:bad-secret@host:port").unwrap_err();
+    tracing::info!(
+        "{refusal} {refusal:?} {invalid} {invalid:?} {wrong:?} {:?}",
+        owner.service
+    );
+    redis.kill();
+    other.get(&location, ALICE).await;
+    soon(feed.stopped()).await;
+    soon(reading.error()).await;
+
+    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    assert!(log.contains("the store is unavailable"), "{log}");
+    for secret in [PASSWORD, "-secret", location.rsplit('/').next().unwrap()] {
+        assert!(!log.contains(secret), "{log}");
+    }
+}
