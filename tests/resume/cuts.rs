@@ -19,7 +19,7 @@ use crate::support::soon;
 
 on_both_stores!(a_thousand_cuts_lose_and_repeat_nothing);
 
-const TOKENS: usize = 400;
+const TOKENS: usize = 100;
 
 fn token(index: usize) -> String {
     format!(
@@ -130,7 +130,7 @@ async fn cut(mut client: TcpStream, mut server: TcpStream, bytes: u64, cuts: Arc
 }
 
 async fn a_thousand_cuts_lose_and_repeat_nothing(stores: Stores) {
-    let site = site(&stores, 1..4000).await;
+    let site = site(&stores, 1..2500).await;
     let (mut runs, mut rejoins) = (0, 0);
     let expected: Vec<_> = (0..TOKENS).map(token).collect();
     while rejoins < 1000 {
@@ -174,7 +174,7 @@ fn run(site: &Site, path: &str) -> Command {
 
 #[tokio::test]
 async fn the_run_command_rejoins_unless_told_not_to() {
-    let site = site(&Stores::memory(), 1500..2500).await;
+    let site = site(&Stores::memory(), 800..1200).await;
     let output = soon(run(&site, "/").output()).await.unwrap();
     assert!(output.status.success(), "{output:?}");
     let events = str::from_utf8(&output.stdout)

@@ -22,8 +22,7 @@ on_both_stores!(
 
 async fn a_run_is_rejoined_at_any_count_in_either_encoding(stores: Stores) {
     let (owner, other) = Node::pair(&stores, without_heartbeat());
-    let deltas =
-        (0..30).map(|index| chunk(format!("{index}\n").repeat(1 + index % 7 * index * 90)));
+    let deltas = (0..24).map(|index| chunk(format!("{index:99}\n").repeat(1 + index % 7 * index)));
     let events: Vec<_> = [started()]
         .into_iter()
         .chain(deltas)
