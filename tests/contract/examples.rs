@@ -10,12 +10,26 @@ use crate::support::node;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_agui-wire");
 
-/// `cargo test` builds the examples, unless it is told to build one test alone.
+/// `cargo test` builds the examples, unless it is told which targets to test.
 fn example(name: &str) -> Command {
     let file = format!("examples/{name}{}", std::env::consts::EXE_SUFFIX);
     let path = Path::new(PROGRAM).with_file_name(file);
-    assert!(path.exists(), "run `cargo build --example {name}` first");
-    Command::new(path)
+    if path.exists() {
+        return Command::new(path);
+    }
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["build", "--message-format=json", "--example", name]);
+    // Build scripts watch what Cargo has set for this test, and would all run again.
+    let ours = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+    for (key, _) in std::env::vars_os() {
+        if ours.iter().any(|it| key.to_string_lossy().starts_with(it)) {
+            build.env_remove(key);
+        }
+    }
+    let log = String::from_utf8(build.output().unwrap().stdout).unwrap();
+    let mut messages = log.lines().rev().map(|line| line.parse::<Value>().unwrap());
+    let built = messages.find(|message| message["executable"].is_string());
+    Command::new(built.expect("it builds")["executable"].as_str().unwrap())
 }
 
 fn printed(mut command: Command) -> String {

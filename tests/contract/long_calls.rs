@@ -1,12 +1,13 @@
 use std::future::pending;
 use std::time::Duration;
 
-use agui_wire::client::Events;
+use agui_wire::client::{self, Client, Events};
 use agui_wire::codec::{Document, Item};
 use agui_wire::contract::{CallStatus, Progress, Reporter, checkpoints};
 use agui_wire::event::{RunAgentInput, Tool};
 use agui_wire::pipeline::{Compatibility, Ending, Thread, accept_input};
-use agui_wire::server::{BoxError, LongCall, Options, Responder, Run};
+use agui_wire::resume::{Resumable, Store};
+use agui_wire::server::{AgentService, BoxError, LongCall, Options, Responder, Run, Server};
 use agui_wire::{Diagnostics, Event, Json, Limits, WarningKind};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -129,6 +130,38 @@ async fn a_call_that_outlasts_the_grace_is_cut_off_and_keeps_its_checkpoint() {
             (1, vec![r#"c {"next":1}"#.into()])
         );
     }
+}
+
+#[tokio::test]
+async fn a_client_that_cancels_a_resumable_run_gets_the_partial_result() {
+    let agent = AgentService::new(|_, run: Run| async move {
+        run.start().await?;
+        let id = run.tool_call("index").await?.end().await?;
+        let mut call = run.long_call(&id).await?;
+        run.cancelled().await;
+        sleep(Duration::from_millis(20)).await;
+        call.checkpoint(&7).await?;
+        call.cancel("half").await
+    });
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = Client::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
+    let service = Resumable::new(agent, Store::memory(), Default::default());
+    tokio::spawn(Server::new(service).serve(listener));
+
+    let mut events = client.run(&client::input("Go")).await.unwrap();
+    let (location, mut seen) = (events.location().unwrap().to_owned(), Vec::new());
+    while let Some(event) = events.next().await {
+        seen.push(event.unwrap().clone());
+        if let Some(Event::ActivitySnapshot(_)) = seen.last() {
+            client.cancel(&location).await.unwrap();
+        }
+    }
+    assert_eq!(events.ending(), Some(&Ending::Cancelled));
+    let input = thread_of(&seen).next_input("r2").unwrap();
+    assert_eq!(
+        (input.messages.len(), checkpoints(&input)[0].1.as_f64()),
+        (2, Some(7.0))
+    );
 }
 
 #[test]

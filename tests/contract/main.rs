@@ -1,8 +1,12 @@
 //! Long-running tool calls, and interrupts.
 
+#[path = "../resume/stores.rs"]
+#[allow(dead_code, reason = "the tests of resumable runs use the rest")]
+mod stores;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod claims;
 mod digest;
 mod examples;
 mod legacy;

@@ -65,7 +65,8 @@ impl Responder {
         self
     }
 
-    /// Runs `agent` as a new task, and answers with what it writes.
+    /// Runs `agent` as a new task, and answers with what it writes. The response's extensions hold
+    /// the [`Run`], through which an outer service can [cancel](Run::cancel) it in order.
     ///
     /// # Panics
     ///
@@ -83,9 +84,10 @@ impl Responder {
         let pending = Pending::new(self.format, self.options.limits, self.continued);
         let outlet = Outlet::new(thread_id.into(), run_id.into(), pending, &self.shutdown);
         let outlet = Arc::new(outlet);
-        let response = self.response(outlet.clone());
+        let mut response = self.response(outlet.clone());
         let span = tracing::info_span!("run", id = %crate::Excerpt::new(&outlet.run_id));
         let run = Run::new(outlet);
+        response.extensions_mut().insert(run.clone());
         let handle = run.clone();
         let agent = Box::pin(async move { agent(handle).await.map_err(Into::into) });
         let supervised = supervise(agent, run, self.options.cancel_grace, self.shutdown);
