@@ -4,13 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use agui_wire::client::{self, Client};
-use agui_wire::codec::Format;
 use agui_wire::resume::{Options, Resumable};
-use agui_wire::server::{self, AgentService, BoxError, Responder, Run, RunRequest, Server};
-use http_body_util::BodyExt;
+use agui_wire::server::{self, AgentService, BoxError, Run, RunRequest, Server};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
+use tower_service::Service;
 
 use crate::stores::Stores;
 use crate::support::*;
@@ -79,21 +78,22 @@ async fn cancelling_before_the_first_event_or_after_the_last_is_sound(stores: St
 }
 
 async fn an_agent_has_its_grace_before_the_run_is_closed(stores: Stores) {
-    let owner = Node::new(&stores, without_heartbeat());
-    let answer = owner.post(&[], "r");
-    let grace = server::Options::default().with_cancel_grace(Duration::from_secs(60));
-    let (lend, lent) = oneshot::channel();
-    let mut response = Responder::new(Format::Sse, &grace).run("t", "r", |run| async move {
-        lend.send(run.clone()).unwrap();
+    let agent = AgentService::new(|_: RunRequest, run: Run| async move {
         run.start().await?;
         run.cancelled().await;
         tokio::time::sleep(Duration::from_millis(50)).await;
         run.state(&json!({"checkpoint": 7})).await
     });
-    response.extensions_mut().insert(lent.await.unwrap());
-    let response = response.map(BodyExt::boxed_unsync);
-    assert!(owner.call().await.reply.send(response).is_ok());
-    let answer = answer.await.unwrap();
+    let grace = server::Options::default().with_cancel_grace(Duration::from_secs(60));
+    let mut owner = Resumable::new(
+        agent.with_options(grace),
+        stores.connect(),
+        without_heartbeat(),
+    );
+    let answer = owner
+        .call(request("POST", "/", &[], &input("r")))
+        .await
+        .unwrap();
     let location = location(&answer);
     let mut reading = Reading::of(answer).await;
     assert_eq!(reading.next().await.unwrap()["type"], "RUN_STARTED");
