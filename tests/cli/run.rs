@@ -177,3 +177,27 @@ fn a_terminal_shows_text_and_calls_and_nothing_that_could_steer_it() {
     let expected = "→ look {\"a\":1}\r\n← look found\r\nOne\r\n\ttwo\\u{1b}[2J潮\r\n";
     assert_eq!(String::from_utf8(shown).unwrap(), expected);
 }
+
+#[test]
+fn a_break_after_run_error_does_not_hide_it() {
+    let response = streaming(&[STARTED, r#"{"type":"RUN_ERROR","message":"quota"}"#]);
+    let (url, _) = answering(response.replacen("\r\n", "\r\ncontent-length: 9999\r\n", 1));
+    run(&["run", &url], "").says(1, &["failed", "quota"]);
+}
+
+#[test]
+fn a_page_is_named_under_any_content_type() {
+    for media_type in ["text/event-stream", "application/vnd.ag-ui.event+proto"] {
+        let (url, _) = answering(format!(
+            "HTTP/1.1 200 OK\r\ncontent-type: {media_type}\r\n\r\n\n<html>"
+        ));
+        run(&["run", &url], "").says(1, &["HTML page"]);
+    }
+}
+
+#[test]
+fn a_redirect_is_shown_without_its_credentials() {
+    let (url, _) =
+        answering("HTTP/1.1 307 Moved\r\nlocation: http://u:p@localhost/@me/\r\n\r\n".into());
+    run(&["run", &url], "").says(1, &["http://localhost/@me/"]);
+}

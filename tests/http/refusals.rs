@@ -87,6 +87,7 @@ async fn the_body_must_be_plain_utf8_json() {
     for (name, value, status) in [
         ("content-type", "Application/JSON; charset=\"UTF-8\"", 200),
         ("content-encoding", "identity", 200),
+        ("content-type", "text/plain;a=b, application/json", 415),
         ("content-type", "", 415),
         ("content-type", "text/plain", 415),
         ("content-type", PROTOBUF, 415),

@@ -22,6 +22,7 @@ mod output;
 mod parity;
 mod progress;
 mod report;
+mod request;
 mod run;
 mod screen;
 mod serve;

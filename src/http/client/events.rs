@@ -14,7 +14,7 @@ use http::Response;
 use http::response::Parts;
 
 use super::rejoin::Rejoin;
-use super::{Client, Error, Items};
+use super::{Client, Error, ErrorKind, Items};
 use crate::codec::Format;
 use crate::event::RunErrorEvent;
 use crate::http::BoxError;
@@ -87,7 +87,7 @@ impl Events {
         self.items.diagnostics()
     }
 
-    /// How the last run ended, once a sound stream is over.
+    /// How the last run ended, once the stream is over, even if the connection broke after that.
     pub fn ending(&self) -> Option<&Ending> {
         self.ending.as_ref()
     }
@@ -136,14 +136,26 @@ impl Events {
             _ => Some(error),
         };
         self.is_over = self.failure.is_some();
+        // A server often breaks off just after RUN_ERROR, and that event says more than the break.
+        let is_break =
+            |error: &Error| matches!(error.kind(), ErrorKind::Truncated | ErrorKind::Timeout);
+        if self.failure.as_ref().is_some_and(is_break) {
+            self.ending = self.pipeline.verifier().finish().ok();
+            self.failure = self
+                .ending
+                .as_ref()
+                .and_then(failure_of)
+                .or(self.failure.take());
+        }
     }
 
     /// Passes one item through the pipeline, or fetches more.
     #[inline]
     fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let (delivery, diagnostics) = (&mut self.delivery, &mut self.items.diagnostics);
-        if let Some(item) = self.items.reader.read(diagnostics)? {
-            (self.pipeline).push(item, diagnostics, |event, _| delivery.accept(event))?;
+        let (pipeline, delivery) = (&mut self.pipeline, &mut self.delivery);
+        if self.items.lend(|item, diagnostics| {
+            pipeline.push_in_place(item, diagnostics, |event, _| delivery.accept(event))
+        })? {
             return Poll::Ready(Ok(()));
         }
         if !ready!(self.items.poll_fill(cx))? {
@@ -164,16 +176,18 @@ impl Events {
         }
         self.is_over = true;
         let (delivery, diagnostics) = (&mut self.delivery, &mut self.items.diagnostics);
-        let ending = (self.pipeline).finish(diagnostics, |event, _| delivery.accept(event))?;
-        match self.ending.insert(ending) {
-            Ending::Failed { message, code } => {
-                let mut event = RunErrorEvent::new(message.clone());
-                event.code = code.clone().map(Into::into);
-                Err(Error::run_failed(event))
-            }
-            _ => Ok(()),
-        }
+        let ending = (self.pipeline).finish(diagnostics, |event, _| delivery.accept(&event))?;
+        failure_of(self.ending.insert(ending)).map_or(Ok(()), Err)
     }
+}
+
+fn failure_of(ending: &Ending) -> Option<Error> {
+    let Ending::Failed { message, code } = ending else {
+        return None;
+    };
+    let mut event = RunErrorEvent::new(message.clone());
+    event.code = code.clone().map(Into::into);
+    Some(Error::run_failed(event))
 }
 
 impl From<Items> for Events {
@@ -223,10 +237,10 @@ struct Delivery {
 
 impl Delivery {
     #[inline]
-    fn accept(&mut self, event: Event<'_>) -> Result<(), crate::Error> {
+    fn accept(&mut self, event: &Event<'_>) -> Result<(), crate::Error> {
         match mem::replace(&mut self.is_fresh, true) {
             false => overwrite(&mut self.current, event),
-            true => self.queue.push_back(event.into_owned()),
+            true => self.queue.push_back(event.clone().into_owned()),
         }
         Ok(())
     }
@@ -247,16 +261,16 @@ fn blank() -> Event<'static> {
 
 /// A delta that follows one of its kind is copied into that one's strings.
 #[inline]
-fn overwrite(old: &mut Event<'static>, new: Event<'_>) {
+fn overwrite(old: &mut Event<'static>, new: &Event<'_>) {
     macro_rules! refill {
         ($old:ident, $new:ident, $id:ident) => {{
             copy(&mut $old.$id, &$new.$id);
             copy(&mut $old.delta, &$new.delta);
-            match (&mut $old.subagent_run_id, $new.subagent_run_id) {
-                (Some(old), Some(new)) => copy(old, &new),
-                (old, new) => *old = new.map(|tag| tag.into_owned().into()),
+            match (&mut $old.subagent_run_id, &$new.subagent_run_id) {
+                (Some(old), Some(new)) => copy(old, new),
+                (old, new) => *old = new.as_deref().map(|tag| tag.to_owned().into()),
             }
-            $old.base = $new.base.into_owned();
+            $old.base = $new.base.clone().into_owned();
         }};
     }
     match (old, new) {
@@ -267,7 +281,7 @@ fn overwrite(old: &mut Event<'static>, new: Event<'_>) {
             refill!(old, new, message_id);
         }
         (Event::ToolCallArgs(old), Event::ToolCallArgs(new)) => refill!(old, new, tool_call_id),
-        (old, new) => *old = new.into_owned(),
+        (old, new) => *old = new.clone().into_owned(),
     }
 }
 

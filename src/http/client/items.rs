@@ -50,7 +50,9 @@ pub struct Items {
     /// A failure of the source, which waits for the items before it.
     fault: Option<Error>,
     pub(super) has_bytes: bool,
-    pub(super) reader: ItemReader,
+    has_content: bool,
+    reader: Reader,
+    tally: Tally,
     pub(super) diagnostics: Diagnostics,
     pub(super) limits: Limits,
 }
@@ -68,8 +70,7 @@ impl Items {
         }
         let (head, body) = response.into_parts();
         if media::content_type(&head.headers).is_some_and(|it| it.name() == "text/html") {
-            let message = "the response is an HTML page, not an event stream; check the URL";
-            return Err(Error::new(ErrorKind::NotAnEventStream, message));
+            return Err(html_page());
         }
         let format = format_of(&head.headers).unwrap_or(Format::Sse);
         let mut items = Self::from_stream(format, BodyDataStream::new(body), limits);
@@ -106,13 +107,9 @@ impl Items {
             gunzip: None,
             fault: None,
             has_bytes: false,
-            reader: ItemReader {
-                reader: Reader::new(format, limits),
-                may_have_more: false,
-                count: 0,
-                hidden: 0,
-                earlier: 0,
-            },
+            has_content: false,
+            reader: Reader::new(format, limits),
+            tally: Tally::default(),
             diagnostics: Diagnostics::new(),
             limits,
         }
@@ -125,7 +122,7 @@ impl Items {
 
     /// How many items have been read, not counting keep-alives.
     pub fn count(&self) -> u64 {
-        self.reader.count
+        self.tally.count
     }
 
     /// The position of the last item, and the warnings so far.
@@ -142,13 +139,29 @@ impl Items {
     /// The next item, or `None` when it is time to call [`fill`](Self::fill).
     #[inline]
     pub fn read(&mut self) -> Result<Option<Item<'_>>, Error> {
-        self.reader.read(&mut self.diagnostics)
+        let read = self.reader.read(&mut self.diagnostics);
+        let is_wanted = self.tally.note(&read, &mut self.diagnostics)?;
+        Ok(read?.filter(|_| is_wanted))
+    }
+
+    /// Like [`read`](Self::read), but the item is not moved. Says whether there was one.
+    #[inline(always)]
+    pub(super) fn lend(
+        &mut self,
+        handle: impl FnOnce(&mut Item<'_>, &mut Diagnostics) -> Result<(), crate::Error>,
+    ) -> Result<bool, Error> {
+        let read = &mut self.reader.read(&mut self.diagnostics);
+        let is_wanted = self.tally.note(read, &mut self.diagnostics)?;
+        if let (true, Ok(Some(item))) = (is_wanted, read) {
+            handle(item, &mut self.diagnostics)?;
+        }
+        Ok(is_wanted)
     }
 
     pub(super) fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
         // Neither a source that is always ready nor a gzip bomb may keep the runtime to itself.
         let turn = ready!(coop::poll_proceed(cx));
-        if !self.reader.may_have_more {
+        if !self.tally.may_have_more {
             if self.source.is_none() {
                 return Poll::Ready(self.fault.take().map_or(Ok(false), Err));
             }
@@ -156,7 +169,7 @@ impl Items {
             if self.fault.is_some() {
                 self.close();
             }
-            self.reader.may_have_more = true;
+            self.tally.may_have_more = true;
         }
         turn.made_progress();
         Poll::Ready(Ok(true))
@@ -164,7 +177,7 @@ impl Items {
 
     /// Goes on with a response that starts after the items read so far. Part of an item is forgotten.
     pub(super) fn continue_with(&mut self, mut rest: Self) {
-        (rest.reader.count, rest.reader.earlier) = (self.count(), self.count());
+        (rest.tally.count, rest.tally.earlier) = (self.count(), self.count());
         std::mem::swap(&mut rest.head, &mut self.head);
         std::mem::swap(&mut rest.diagnostics, &mut self.diagnostics);
         *self = rest;
@@ -194,8 +207,8 @@ impl Items {
         #[cfg(feature = "gzip")]
         if let Some(gunzip) = self.gunzip.as_mut().filter(|gunzip| gunzip.has_more()) {
             let (piece, fault) = gunzip.inflate();
-            self.reader.reader.push(piece);
-            return Poll::Ready(fault.map_or(Ok(()), Err));
+            let pushed = push(&mut self.reader, &mut self.has_content, piece);
+            return Poll::Ready(pushed.and(fault.map_or(Ok(()), Err)));
         }
         let next = (self.source.as_mut()).map(|source| source.as_mut().poll_next(cx));
         let Some(bytes) = ready!(next.unwrap_or(Poll::Ready(None))) else {
@@ -208,8 +221,7 @@ impl Items {
             gunzip.push(bytes);
             return Poll::Ready(Ok(()));
         }
-        self.reader.reader.push(bytes);
-        Poll::Ready(Ok(()))
+        Poll::Ready(push(&mut self.reader, &mut self.has_content, &bytes))
     }
 
     fn finish(&mut self) -> Result<(), Error> {
@@ -219,7 +231,7 @@ impl Items {
             let message = "truncated: the response ends inside its gzip data";
             return Err(Error::new(ErrorKind::Truncated, message));
         }
-        self.reader.reader.finish();
+        self.reader.finish();
         Ok(())
     }
 }
@@ -230,9 +242,26 @@ impl fmt::Debug for Items {
     }
 }
 
-/// A reader that hides keep-alives, from the numbering of events too.
-pub(super) struct ItemReader {
-    reader: Reader,
+/// An error page may come under any `Content-Type`, and no stream starts as one does.
+fn push(reader: &mut Reader, has_content: &mut bool, bytes: &[u8]) -> Result<(), Error> {
+    if !*has_content && let Some(first) = bytes.trim_ascii_start().first() {
+        *has_content = true;
+        if *first == b'<' {
+            return Err(html_page());
+        }
+    }
+    reader.push(bytes);
+    Ok(())
+}
+
+fn html_page() -> Error {
+    let message = "the response is an HTML page, not an event stream; check the URL";
+    Error::new(ErrorKind::NotAnEventStream, message)
+}
+
+/// Counts items, and hides keep-alives from that count and from the numbering of events.
+#[derive(Default)]
+struct Tally {
     may_have_more: bool,
     count: u64,
     hidden: u64,
@@ -240,18 +269,20 @@ pub(super) struct ItemReader {
     earlier: u64,
 }
 
-impl ItemReader {
+impl Tally {
+    /// Says whether what was read is an item to pass on.
     #[inline(always)]
-    pub(super) fn read(
+    fn note(
         &mut self,
+        read: &Result<Option<Item<'_>>, crate::Error>,
         diagnostics: &mut Diagnostics,
-    ) -> Result<Option<Item<'_>>, Error> {
-        match self.reader.read(diagnostics) {
-            Ok(Some(Item::Event(event))) if is_keep_alive(&event) => {
+    ) -> Result<bool, Error> {
+        match read {
+            Ok(Some(Item::Event(event))) if is_keep_alive(event) => {
                 self.hidden += 1;
-                Ok(None)
+                Ok(false)
             }
-            Ok(Some(item)) => {
+            Ok(Some(_)) => {
                 self.count += 1;
                 if self.hidden > 0 || self.earlier > 0 {
                     diagnostics.set_position(renumbered(
@@ -260,15 +291,15 @@ impl ItemReader {
                         self.earlier,
                     ));
                 }
-                Ok(Some(item))
+                Ok(true)
             }
             Ok(None) => {
                 self.may_have_more = false;
-                Ok(None)
+                Ok(false)
             }
             Err(error) => {
                 let position = renumbered(error.position(), self.hidden, self.earlier);
-                Err(error.at(position).into())
+                Err(error.clone().at(position).into())
             }
         }
     }

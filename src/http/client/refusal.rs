@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
-use http::header::LOCATION;
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 
@@ -57,7 +57,12 @@ fn decompressed(body: Vec<u8>) -> Bytes {
 fn redirect(response: &Response<Bytes>) -> Option<String> {
     let location = response.headers().get(LOCATION)?.to_str().ok()?;
     let before_query = location.split(['?', '#']).next()?;
-    let target = before_query.rsplit('@').next()?;
+    let (scheme, rest) = before_query.split_at(before_query.find("//").map_or(0, |at| at + 2));
+    let authority = rest.split('/').next()?;
+    let target = format!(
+        "{scheme}{}",
+        &rest[authority.rfind('@').map_or(0, |at| at + 1)..]
+    );
     (response.status().is_redirection())
         .then(|| format!("it points to {target}, and redirects are not followed"))
 }
@@ -78,7 +83,10 @@ fn reason(response: &Response<Bytes>) -> Option<String> {
 }
 
 fn without_secrets(text: String, sent: &HeaderMap) -> String {
-    (sent.values().filter_map(|value| value.to_str().ok()))
+    let private = sent
+        .iter()
+        .filter(|(name, _)| ![ACCEPT, CONTENT_TYPE].contains(name));
+    (private.filter_map(|(_, value)| value.to_str().ok()))
         .flat_map(|value| value.split([' ', ';', ',', '=']))
         .filter(|word| word.len() >= SHORTEST_SECRET)
         .fold(text, |text, secret| text.replace(secret, "[hidden]"))

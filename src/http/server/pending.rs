@@ -186,7 +186,7 @@ impl Pending {
         }
         self.closure = Some(Closure::Ended);
         let (message, code) = match (cause, self.stage) {
-            (_, Stage::Failed) | (Cause::Returned | Cause::Shutdown, Stage::Finished) => {
+            (_, Stage::Failed) | (Cause::Returned, Stage::Finished) => {
                 return false;
             }
             (Cause::Returned, _) => ("The agent stopped before the run ended.", "incomplete"),

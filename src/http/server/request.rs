@@ -76,7 +76,12 @@ fn check_head(head: &Parts) -> Result<(), Problem> {
         return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail));
     }
     let is_utf8 = |name: &str| ["utf-8", "utf8"].contains(&&*name.to_ascii_lowercase());
-    let detail = match media::content_type(&head.headers).filter(|it| it.name() == media::JSON) {
+    // A browser takes `text/plain;a=b, application/json` for plain text, and sends no preflight.
+    let mut types = media::elements(&head.headers, http::header::CONTENT_TYPE);
+    let json = types
+        .next()
+        .filter(|it| it.name() == media::JSON && types.all(|it| it.name() == media::JSON));
+    let detail = match json {
         None => "`Content-Type` must be application/json, on both bindings",
         Some(json) if !json.parameter("charset").is_none_or(is_utf8) => {
             "the charset of `Content-Type` must be UTF-8"

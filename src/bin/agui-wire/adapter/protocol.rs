@@ -129,7 +129,9 @@ impl Reply {
     /// Fails if `line` is no answer to `request`, after which the adapter cannot be trusted.
     pub fn read(line: &[u8], request: &Request, id: u64) -> Result<Self, String> {
         let reply = object(line, id)?;
-        let is_set = |key: &str| !matches!(reply[key], Value::Null | Value::Bool(false));
+        // Some serialisers write every member, and the unused ones as null, false or "".
+        let is_set =
+            |key: &str| !matches!(reply[key], Value::Null | Value::Bool(false)) && reply[key] != "";
         let reason = |key: &str| match &reply[key] {
             Value::String(text) => shorten(text, 300),
             other => shorten(&other.to_string(), 300),

@@ -52,13 +52,23 @@ impl Timing {
 
 /// Warms up for half the budget, then gives the median of as many passes as fill it.
 fn median(budget: Duration, mut time: impl FnMut(usize) -> Result<Vec<f64>>) -> Result<f64> {
-    let mut estimate = time(1)?[0];
+    // Batches are sized by our own clock, so that a wrong report cannot make one endless.
+    let mut time = |passes| {
+        let start = Instant::now();
+        let (batch, spent) = (time(passes)?, start.elapsed().as_secs_f64());
+        match batch.iter().sum::<f64>() > 2.0 * spent + 0.1 {
+            true => Err(Failure::rejected(
+                "the passes cannot have taken that long; report seconds",
+            )),
+            false => Ok((batch, spent)),
+        }
+    };
+    let mut estimate = time(1)?.1;
     let mut fill = |seconds: f64, least: usize| {
         let (mut passes, mut left) = (Vec::new(), seconds);
         while passes.len() < least || (left > estimate && passes.len() < MAX_PASSES) {
             let fitting = (left.min(MAX_BATCH_SECONDS) / estimate) as usize;
-            let batch = time(fitting.clamp(least.max(1), MAX_PASSES))?;
-            let spent: f64 = batch.iter().sum();
+            let (batch, spent) = time(fitting.clamp(least.max(1), MAX_PASSES))?;
             (estimate, left) = (spent / batch.len() as f64, left - spent);
             passes.extend(batch);
         }

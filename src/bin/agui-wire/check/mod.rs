@@ -1,7 +1,6 @@
 //! `agui-wire check`
 
 mod json;
-mod request;
 mod summary;
 
 use std::path::PathBuf;
@@ -60,7 +59,8 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 
     if let Some(path) = &args.input {
         let mut diagnostics = Diagnostics::new();
-        let thread = request::thread(path, limits, &mut diagnostics);
+        let thread = crate::request::read(path, limits, &mut diagnostics)
+            .and_then(|input| Ok(Thread::from_input(&input, limits)?));
         checker.end(&diagnostics);
         match thread {
             Ok(thread) => checker.thread = thread,

@@ -163,11 +163,17 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 fn save(records: &[Record], file: &Path) -> std::io::Result<()> {
     let cases = records.iter().filter_map(|record| record.shrunk.as_ref());
     let lines = cases.filter_map(corpus::Case::to_line);
-    let mut text: String = lines.map(|line| ascii(&line) + "\n").collect();
+    let old = fs::read_to_string(file).unwrap_or_default();
+    let is_new = |line: &String| !old.lines().any(|saved| saved == line);
+    let mut text: String = lines
+        .map(|line| ascii(&line))
+        .filter(is_new)
+        .map(|line| line + "\n")
+        .collect();
     if text.is_empty() {
         return Ok(());
     }
-    if fs::read(file).is_ok_and(|old| old.last().is_some_and(|byte| *byte != b'\n')) {
+    if !old.is_empty() && !old.ends_with('\n') {
         text.insert(0, '\n');
     }
     let mut file = OpenOptions::new().create(true).append(true).open(file)?;

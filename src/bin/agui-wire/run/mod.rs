@@ -1,7 +1,6 @@
 //! `agui-wire run`
 
 mod live;
-mod request;
 
 use std::cell::Cell;
 use std::error::Error as _;
@@ -136,7 +135,7 @@ fn client(args: &Args, limits: Limits) -> Result<Client> {
 
 fn input(args: &Args, limits: Limits) -> Result<RunAgentInput<'_>> {
     if let Some(path) = &args.input {
-        return request::read(path, limits);
+        return crate::request::read(path, limits, &mut Diagnostics::new());
     }
     let mut input = client::input(args.message.as_deref().unwrap_or_default());
     input.messages.retain(|_| args.message.is_some());

@@ -32,6 +32,7 @@ impl Report {
                 "known failures match no check: {}",
                 self.stale.join(", ")
             )),
+            _ if self.records.is_empty() => Err("no check matches `--filter`".into()),
             _ if passed + known == 0 => Err("no check was run that it supports".into()),
             _ => Ok(()),
         }

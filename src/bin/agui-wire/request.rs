@@ -1,9 +1,10 @@
-//! The starting messages and state, from `--input`.
+//! A run's input, from `--input`.
 
 use std::path::Path;
 
 use agui_wire::codec::Item;
-use agui_wire::pipeline::{Thread, accept_input};
+use agui_wire::event::RunAgentInput;
+use agui_wire::pipeline::accept_input;
 use agui_wire::{Diagnostics, Json, Limits};
 
 use crate::failure::{Failure, Result};
@@ -14,11 +15,19 @@ use crate::report;
 struct OnlyDocument(Option<Json>);
 
 /// The warnings are printed, and left in `diagnostics`.
-pub fn thread(path: &Path, limits: Limits, diagnostics: &mut Diagnostics) -> Result<Thread> {
-    read(path, limits, diagnostics).map_err(|failure| failure.within(path.display()))
+pub fn read(
+    path: &Path,
+    limits: Limits,
+    diagnostics: &mut Diagnostics,
+) -> Result<RunAgentInput<'static>> {
+    accept(path, limits, diagnostics).map_err(|failure| failure.within(path.display()))
 }
 
-fn read(path: &Path, limits: Limits, diagnostics: &mut Diagnostics) -> Result<Thread> {
+fn accept(
+    path: &Path,
+    limits: Limits,
+    diagnostics: &mut Diagnostics,
+) -> Result<RunAgentInput<'static>> {
     let mut document = OnlyDocument(None);
     Input::open(&InputArgs::from(path.to_owned()), limits)?.feed(&mut document)?;
     let text = document.0.ok_or_else(not_a_request)?.to_string();
@@ -27,7 +36,7 @@ fn read(path: &Path, limits: Limits, diagnostics: &mut Diagnostics) -> Result<Th
     for warning in diagnostics.warnings() {
         report::warning(format_args!("{}: {warning}", path.display()));
     }
-    Ok(Thread::from_input(&input, limits)?)
+    Ok(input)
 }
 
 impl Consumer for OnlyDocument {
