@@ -19,6 +19,7 @@
 //! - [`contract`] has conventions for long-running tool calls, and for approvals.
 //! - `server` and `client` are the two sides of HTTP, and `framed` is for other sockets and pipes.
 //!   Each has a feature of its name.
+//! - `resume` keeps runs and pending interrupts in a store, so that they outlive a connection.
 //! - [`pb`] has the prost messages.
 
 pub mod codec;
@@ -48,6 +49,10 @@ pub mod workloads;
 pub use self::http::client;
 #[cfg(feature = "server")]
 pub use self::http::server;
+#[cfg(all(doctest, feature = "server", feature = "client"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 pub use event::Event;
 pub use limits::{Limit, Limits};
 pub use report::{

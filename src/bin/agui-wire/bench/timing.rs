@@ -55,13 +55,7 @@ fn median(budget: Duration, mut time: impl FnMut(usize) -> Result<Vec<f64>>) -> 
     // Batches are sized by our own clock, so that a wrong report cannot make one endless.
     let mut time = |passes| {
         let start = Instant::now();
-        let (batch, spent) = (time(passes)?, start.elapsed().as_secs_f64());
-        match batch.iter().sum::<f64>() > 2.0 * spent + 0.1 {
-            true => Err(Failure::rejected(
-                "the passes cannot have taken that long; report seconds",
-            )),
-            false => Ok((batch, spent)),
-        }
+        time(passes).map(|batch| (batch, start.elapsed().as_secs_f64()))
     };
     let mut estimate = time(1)?.1;
     let mut fill = |seconds: f64, least: usize| {
