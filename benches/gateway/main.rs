@@ -1,6 +1,6 @@
 //! The gateway converting SSE to protobuf, beside nginx as a plain proxy. Needs Linux and nginx.
 //!
-//! `cargo bench --bench gateway`
+//! `cargo bench --bench gateway`, with `-- paced` or `-- idle` for one half alone.
 
 mod load;
 mod proxy;
@@ -30,6 +30,16 @@ struct Round {
 async fn main() {
     let idle_streams = IDLE_STREAMS.min(streams_allowed());
     let upstream = Upstream::start();
+    let is_named = |half| std::env::args().any(|argument| argument == half);
+    if !is_named("idle") {
+        compare_paced(&upstream).await;
+    }
+    if !is_named("paced") {
+        compare_idle(&upstream, idle_streams).await;
+    }
+}
+
+async fn compare_paced(upstream: &Upstream) {
     let kinds = [Kind::None, Kind::Nginx, Kind::Gateway];
     let proxies = kinds.map(|kind| Proxy::start(kind, upstream.address));
     let mut rounds = kinds.map(|_| Vec::new());
@@ -54,18 +64,23 @@ async fn main() {
         println!("| {} | {cpu:.1} | {p50} | {p99} |", kind.name());
     }
 
-    let nginx_kilobytes = idle(Kind::Nginx, &upstream, idle_streams).await;
-    let kilobytes = idle(Kind::Gateway, &upstream, idle_streams).await;
     let ratio = gateway.cpu_per_event.div_duration_f64(nginx.cpu_per_event);
     let added = |round: &Round| (round.p99.as_secs_f64() - direct.p99.as_secs_f64()) * 1e3;
     let (added, nginx_added) = (added(&gateway), added(&nginx));
     println!("\n| Measure | Gateway | nginx | Goal |");
     println!("|---|--:|--:|--:|");
     println!("| CPU per event, times nginx's | {ratio:.2} | 1 | at most 2 |");
-    println!("| Added at p99, ms | {added:.2} | {nginx_added:.2} | under 1 |");
-    println!(
-        "| Resident for each of {idle_streams} idle streams, KB | {kilobytes:.1} | {nginx_kilobytes:.1} | under 64 |"
-    );
+    println!("| Added at p99, ms | {added:.2} | {nginx_added:.2} | under 1 |\n");
+}
+
+async fn compare_idle(upstream: &Upstream, streams: usize) {
+    println!("{streams} idle streams; the goal is under 64 KB:\n");
+    println!("| Through | Resident for each, KB |");
+    println!("|---|--:|");
+    for kind in [Kind::Nginx, Kind::Gateway] {
+        let kilobytes = idle(kind, upstream, streams).await;
+        println!("| {} | {kilobytes:.1} |", kind.name());
+    }
 }
 
 async fn paced(proxy: &Proxy) -> Round {
