@@ -31,20 +31,27 @@ impl Proposal {
     /// Asks for a governed approval of exactly this call, with an id made of these random bytes.
     pub fn from_random(thread_id: impl Into<String>, call: &ToolCall<'_>, bytes: [u8; 16]) -> Self {
         let id = format!("int_{:032x}", u128::from_be_bytes(bytes));
-        let interrupt = Interrupt::new(id, "tool_call").with_tool_call_id(&*call.id);
-        let mut proposal = Self::from_interrupt(thread_id, interrupt);
-        proposal.call = Some(call.function.clone().into_owned());
-        let digest = call_digest(&call.function.name, &call.function.arguments);
-        proposal.govern("digest", digest)
+        let interrupt = Interrupt::new(id, "tool_call");
+        Self::from_interrupt(thread_id, interrupt).with_call(call)
     }
 
-    /// Keeps an interrupt of your own making. It is governed if it has [`Governance`].
+    /// Keeps an interrupt of your own making. It is governed if it has [`Governance`]. A governed
+    /// one that names a call can be approved only with a digest: see [`with_call`](Self::with_call).
     pub fn from_interrupt(thread_id: impl Into<String>, interrupt: Interrupt<'_>) -> Self {
         Self {
             thread_id: thread_id.into(),
             interrupt: interrupt.into_owned(),
             call: None,
         }
+    }
+
+    /// Makes it a governed approval of exactly this call: sets its id and its digest.
+    #[must_use]
+    pub fn with_call(mut self, call: &ToolCall<'_>) -> Self {
+        self.interrupt.tool_call_id = Some(call.id.to_string().into());
+        self.call = Some(call.function.clone().into_owned());
+        let digest = call_digest(&call.function.name, &call.function.arguments);
+        self.govern("digest", digest)
     }
 
     /// Sets the question, for a person to read.
@@ -123,6 +130,12 @@ impl Proposal {
                 ..Self::from_interrupt(thread_id, interrupt)
             }))
         })
+    }
+
+    /// Before 1.0, clients answered with a tool message. That never settles a governed question.
+    pub(crate) fn call_id_for_tool_message(&self) -> Option<&str> {
+        let call_id = self.interrupt.tool_call_id.as_deref();
+        call_id.filter(|_| governance(&self.interrupt).is_none())
     }
 
     fn govern(mut self, name: &str, value: String) -> Self {

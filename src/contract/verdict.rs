@@ -16,8 +16,11 @@ use crate::pipeline::long_running::calls_of;
 use crate::value::{MAX_SAFE_INTEGER, View};
 use crate::{Json, Value};
 
-/// Ours is the first. An edit under one of the other usual names must not pass for a plain yes.
-const EDITS: [&str; 4] = ["editedArgs", "edited_args", "arguments", "args"];
+/// The members of an answer that ask for other arguments. Ours is the first.
+const EDITS: [&str; 2] = ["editedArgs", "edited_args"];
+
+/// An edit under these must not pass for a plain yes, but a free-form answer may use them too.
+const LIKELY_EDITS: [&str; 2] = ["arguments", "args"];
 
 /// Rules on each of the interrupts that the server `stored`, in their order.
 ///
@@ -68,7 +71,8 @@ pub fn judge<'s>(
 pub enum Verdict {
     /// Yes, to the [call as it was stored](Proposal::call).
     Approved,
-    /// No. For a governed interrupt, so is any answer that is not an explicit yes.
+    /// No. For a governed interrupt, so is any answer that is not an explicit yes, and a yes to a
+    /// call that has no digest.
     Rejected,
     /// The client gave the question up.
     Cancelled,
@@ -191,9 +195,7 @@ impl<'i, 'a> Said<'i, 'a> {
         if let Some(entry) = self.entries.get(&*interrupt.id) {
             return entry.cloned().map(ResumeEntry::into_owned);
         }
-        // Before 1.0, clients answered with a tool message. That never settles a governed question.
-        let call_id = interrupt.tool_call_id.as_deref()?;
-        let result = (self.results.get(call_id)).filter(|_| governance(interrupt).is_none())?;
+        let result = self.results.get(proposal.call_id_for_tool_message()?)?;
         let mut entry = ResumeEntry::new(interrupt.id.clone(), ResumeEntryStatus::Resolved);
         entry.payload = match (&result.error, &result.content) {
             (Some(_), _) => Some(false.into()),
@@ -221,6 +223,8 @@ fn decide(
     };
     let is_held = |scope: View<'_>| scope.as_str().is_some_and(|it| scopes.contains(&it));
     let echo = (interrupt.tool_call_id.as_deref()).and_then(|id| said.calls.get(id).copied());
+    let digest = demand("digest").and_then(|digest| digest.as_str());
+    let is_bound = digest.is_some() || interrupt.tool_call_id.is_none();
 
     let verdict = if answer.status == ResumeEntryStatus::Cancelled {
         Verdict::Cancelled
@@ -230,9 +234,9 @@ fn decide(
         Verdict::OutOfScope
     } else if is_yes == Some(false) {
         Verdict::Rejected
-    } else if let Some(edit) = find_edit(proposal, demand("digest"), &payload, echo) {
+    } else if let Some(edit) = find_edit(proposal, digest, &payload, echo) {
         return (Verdict::Edited, Some(edit));
-    } else if is_yes.is_none() && governance.is_some() {
+    } else if governance.is_some() && (is_yes.is_none() || !is_bound) {
         Verdict::Rejected
     } else {
         Verdict::Approved
@@ -243,18 +247,20 @@ fn decide(
 /// A call other than the stored one, in the answer or in the history that the approver was shown.
 fn find_edit(
     proposal: &Proposal,
-    digest: Option<View<'_>>,
+    digest: Option<&str>,
     payload: &View<'_>,
     echo: Option<&FunctionCall<'_>>,
 ) -> Option<FunctionCall<'static>> {
-    let differs = |call: &FunctionCall<'_>| {
-        let stored = digest.as_ref().and_then(View::as_str);
-        stored != Some(&call_digest(&call.name, &call.arguments))
-    };
+    let differs =
+        |call: &FunctionCall<'_>| digest != Some(&call_digest(&call.name, &call.arguments));
+    let is_governed = governance(proposal.interrupt()).is_some();
     let name = proposal.call().or(echo).map_or("", |call| &call.name);
-    let edits = EDITS.iter().filter_map(|member| payload.get(member));
-    let is_about_a_call = proposal.interrupt().tool_call_id.is_some();
-    for edit in edits.filter(|edit| is_about_a_call && !matches!(edit, View::Null)) {
+    let is_free_form = !is_governed && proposal.interrupt().tool_call_id.is_none();
+    let members = EDITS
+        .iter()
+        .chain(LIKELY_EDITS.iter().filter(|_| !is_free_form));
+    let edits = members.filter_map(|member| payload.get(member));
+    for edit in edits.filter(|edit| !matches!(edit, View::Null)) {
         let arguments: Cow<'_, str> = match edit {
             View::String(text) => text.into(),
             _ => Json::from(edit.clone()).to_string().into(),
@@ -264,7 +270,8 @@ fn find_edit(
             return Some(call.into_owned());
         }
     }
-    let echo = echo.filter(|echo| digest.is_some() && differs(echo))?;
+    // With no digest, nothing shows that the approver saw what was proposed.
+    let echo = echo.filter(|echo| is_governed && differs(echo))?;
     Some(echo.clone().into_owned())
 }
 

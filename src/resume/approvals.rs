@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use super::store::Digest;
 use super::store::ledger::{Claimed, Entry, Key, Ledger, Stake, Stored};
 use super::{Store, StoreError};
-use crate::contract::{Audit, Proposal, Ruling, Verdict};
-use crate::event::{RunAgentInput, ToolCallResultEvent};
+use crate::contract::{Audit, Proposal, Ruling, Verdict, judge};
+use crate::event::{Message, RunAgentInput, ToolCallResultEvent};
 use crate::pipeline::expiry::has_expired;
 
 /// The client chooses how many ids an input names, and each is a look-up.
@@ -94,7 +94,14 @@ impl Approvals {
         let thread = self.thread(&input.thread_id);
         let named = Vec::from_iter(ids.into_iter().map(|id| self.key_in(&thread, id)));
         let texts = self.ledger.list_entries(&thread, &named).await?;
-        texts.iter().map(|text| read_proposal(text)).collect()
+        let stored = texts.iter().map(|text| read_proposal(text));
+        let mut stored = stored.collect::<Result<Vec<_>, _>>()?;
+        if input.messages.iter().any(|it| tool_call_id(it).is_some()) {
+            // These come second, so that one that is claimed meanwhile is not missed.
+            let claims = self.ledger.listed_claims(&thread).await?;
+            stored.extend(answered_again(claims, &stored, input)?);
+        }
+        Ok(stored)
     }
 
     /// Consumes the ruling's interrupt, atomically. Of all claims on one, only the first counts.
@@ -115,6 +122,7 @@ impl Approvals {
             audit,
             may_consume: !(is_approved && is_late),
             awaits_result: is_approved,
+            is_listed: proposal.call_id_for_tool_message().is_some(),
             retention: self.retention,
         };
         let claimed = self.ledger.claim_entry(&self.key(proposal), &stake).await?;
@@ -259,6 +267,44 @@ pub enum ApprovalError {
     /// The record is gone, was never granted, or has another result.
     #[error("no granted claim awaits this result")]
     NoOpenClaim,
+}
+
+/// The claims, beside those `known`, that a tool message of the input answers.
+///
+/// Such a message stays in the history of every later run. So a settled claim counts only where
+/// the input has no other purpose: it ends with the message, and answers nothing else by it or by id.
+fn answered_again(
+    claims: Vec<Entry>,
+    known: &[Proposal],
+    input: &RunAgentInput<'_>,
+) -> Result<Vec<Proposal>, ApprovalError> {
+    let known_ids = BTreeSet::from_iter(known.iter().map(|it| &*it.interrupt().id));
+    let mut repeated = BTreeSet::new();
+    if input.resume.iter().flatten().next().is_none() {
+        repeated.extend(input.messages.iter().rev().map_while(tool_call_id));
+    }
+    for id in known.iter().filter_map(Proposal::call_id_for_tool_message) {
+        repeated.remove(id);
+    }
+    let mut candidates = Vec::new();
+    for claim in claims {
+        let proposal = read_proposal(&claim.proposal)?;
+        let is_repeated =
+            (proposal.call_id_for_tool_message()).is_some_and(|id| repeated.contains(id));
+        if (claim.awaits_result || is_repeated) && !known_ids.contains(&*proposal.interrupt().id) {
+            candidates.push(proposal);
+        }
+    }
+    let rulings = judge(&candidates, input, &[], SystemTime::now());
+    let answered = rulings.iter().filter(|it| !it.verdict().leaves_open());
+    Ok(answered.map(|it| it.proposal().clone()).collect())
+}
+
+fn tool_call_id<'m>(message: &'m Message<'_>) -> Option<&'m str> {
+    match message {
+        Message::Tool(result) => Some(&result.tool_call_id),
+        _ => None,
+    }
 }
 
 fn read_proposal(text: &str) -> Result<Proposal, ApprovalError> {

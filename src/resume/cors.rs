@@ -10,6 +10,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use super::Body;
 use crate::server::Problem;
 
+/// What is stored until the agent answers. A run that ends before that has only our own events,
+/// so any page may read them.
+pub(super) const BEFORE_THE_ANSWER: &str = "access-control-allow-origin:*\n";
+
 /// The agent's CORS headers, and no others, as the lines that are stored with a run.
 pub(super) fn remember(response: &HeaderMap) -> String {
     let cors = (response.iter()).filter(|(name, _)| name.as_str().starts_with("access-control-"));

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::Body;
 use super::service::Runs;
-use super::store::{Batch, Handle, Page, Record, Stage, StoreError, Watch, persist};
+use super::store::{Batch, Handle, Page, Record, RunName, Stage, StoreError, Watch, persist};
 use super::transcript::{Standing, placeholder};
 use crate::Diagnostics;
 use crate::codec::{Format, Item, Reader};
@@ -17,6 +17,7 @@ use crate::server::{Problem, Responder, Run, Shutdown};
 pub(super) struct Follower {
     runs: Arc<Runs>,
     watch: Watch,
+    name: RunName,
     /// How many events the client has.
     position: u64,
     standing: Standing,
@@ -27,9 +28,10 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    pub(super) fn new(runs: Arc<Runs>, handle: Handle) -> Self {
+    pub(super) fn new(runs: Arc<Runs>, handle: Handle, name: RunName) -> Self {
         Self {
             watch: runs.store.watch(handle),
+            name,
             position: 0,
             standing: Standing::Before,
             known: 0,
@@ -73,7 +75,7 @@ impl Follower {
         {
             self.reader.push(line);
             let item = self.reader.read(&mut Diagnostics::new()).ok().flatten();
-            self.standing = Standing::after(&item.ok_or_else(StoreError::corrupt)?);
+            self.standing = Standing::after(&item.ok_or_else(StoreError::corrupt)?, &self.name);
         } else if page.stage == Stage::Lost && last == page.count {
             // The client has had the error that stands for the missing end.
             self.standing = Standing::Failed;
@@ -91,7 +93,8 @@ impl Follower {
         let responder = Responder::negotiate(&request, &self.runs.options.server);
         let format = responder.format();
         let responder = responder.continuing(self.standing == Standing::Inside);
-        (responder.run("", "", move |run| self.follow(run, format))).map(Body::new)
+        let name = self.name.as_str().to_owned();
+        (responder.run("", name, move |run| self.follow(run, format))).map(Body::new)
     }
 
     async fn follow(mut self, run: Run, format: Format) -> Result<(), BoxError> {
@@ -124,6 +127,8 @@ impl Follower {
                 _ if self.position < page.count => {}
                 Stage::Starting | Stage::Running if local.is_some() => {}
                 Stage::Starting | Stage::Running => self.changed().await,
+                // The owner saw the response end here, so the agent chose its own `runId`.
+                Stage::Ended if self.standing == Standing::Between => return Ok(()),
                 Stage::Ended | Stage::Lost => {
                     break ("run_lost", "The server that ran the agent has gone.");
                 }
@@ -168,7 +173,8 @@ impl Follower {
                 }
                 run.forward(&placeholder(&item)?).await?;
             }
-            (self.position, self.standing) = (self.position + 1, Standing::after(&item));
+            self.position += 1;
+            self.standing = Standing::after(&item, &self.name);
         }
         match batch.events.is_empty() || self.position == batch.events.end {
             true => Ok(()),

@@ -19,7 +19,7 @@ mod transcript;
 pub use approvals::{ApprovalError, Approvals, Claim, Permit, Receipt};
 pub use body::Body;
 pub use options::Options;
-pub use service::Resumable;
+pub use service::{Resumable, Unanswered};
 pub use store::{Store, StoreError};
 
 pub use crate::http::RUN_LOCATION;

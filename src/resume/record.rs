@@ -8,11 +8,12 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::lifeline::Lifeline;
-use super::service::{Agent, Runs};
-use super::store::{Appended, Batch, Handle, Owner, StoreError};
+use super::service::{Agent, Runs, Unanswered};
+use super::store::{Appended, Batch, Handle, Owner, RunName, StoreError};
 use super::submission::Submission;
-use super::transcript::Transcript;
+use super::transcript::{Standing, Transcript};
 use super::{Body, cors};
+use crate::Excerpt;
 use crate::client::{self, Items, format_of};
 use crate::server::{Problem, Run};
 
@@ -22,7 +23,7 @@ const BATCH_BYTES: usize = 64 << 10;
 /// What the request that started a run is told.
 pub(super) enum Answered<E> {
     Stream(HeaderMap),
-    /// The agent's own answer, which is no run and is not stored.
+    /// An answer that is no stream, and is not stored.
     Otherwise(Result<Response<Body>, E>),
     Failed(Problem),
 }
@@ -31,6 +32,7 @@ pub(super) enum Answered<E> {
 enum Stop {
     Ended,
     Cancelled,
+    Unanswered,
     Unreadable(client::Error),
     Unattended,
     OverRunBytes,
@@ -69,6 +71,10 @@ impl Recorder {
         self.owner.handle()
     }
 
+    pub(super) fn name(&self) -> &RunName {
+        self.transcript.name()
+    }
+
     pub(super) async fn run<E>(
         mut self: Box<Self>,
         agent: Agent<E>,
@@ -85,7 +91,8 @@ impl Recorder {
             Err(stop) => stop,
         };
         if let Err(error) = Box::pin(self.close(stop)).await {
-            tracing::error!("stopped a run: {error}");
+            let id = Excerpt::new(self.name().as_str());
+            tracing::error!(%id, "stopped a run: {error}");
         }
     }
 
@@ -108,6 +115,10 @@ impl Recorder {
         drop(call);
         let response = match answer {
             Ok(Ok(response)) if is_stream(&response) => response,
+            Ok(Ok(response)) if response.extensions().get::<Unanswered>().is_some() => {
+                let _ = answered.send(Answered::Otherwise(Ok(response)));
+                return Some(Err(Stop::Unanswered));
+            }
             Ok(other) => {
                 self.owner.abandon().await;
                 let _ = answered.send(Answered::Otherwise(other));
@@ -220,15 +231,16 @@ impl Recorder {
             return Err(error);
         }
         if let Some((code, message)) = self.failure(stop) {
+            let id = Excerpt::new(self.name().as_str());
             // The message may quote the stream.
-            tracing::warn!(code, "ended a run with RUN_ERROR");
+            tracing::warn!(%id, code, "ended a run with RUN_ERROR");
             self.transcript.fail(code, &message);
         }
         self.owner.close(self.transcript.take()).await
     }
 
     fn failure(&mut self, stop: Stop) -> Option<(&'static str, String)> {
-        let (options, has_ended) = (&self.runs.options, self.transcript.standing().has_ended());
+        let (options, standing) = (&self.runs.options, self.transcript.standing());
         Some(match stop {
             Stop::Cancelled => {
                 let error = self.transcript.cancel().err()?;
@@ -252,7 +264,13 @@ impl Recorder {
                 "malformed",
                 format!("The agent's stream was rejected: {error}"),
             ),
-            _ if has_ended => return None,
+            _ if standing.has_ended() => return None,
+            // No more is to come, so the agent chose its own `runId`.
+            Stop::Ended if standing == Standing::Between => return None,
+            Stop::Unanswered => (
+                "unanswered",
+                "The agent gave no answer, and may have started the run.".into(),
+            ),
             Stop::Unattended => {
                 let limit = options.max_unattended;
                 (

@@ -9,7 +9,7 @@ use http_body_util::Empty;
 use super::follow::Follower;
 use super::route::{self, Route};
 use super::service::Runs;
-use super::store::{Handle, Record};
+use super::store::{Handle, Record, RunName};
 use super::{Body, RUN_LOCATION, caller, cors};
 use crate::server::Problem;
 
@@ -35,7 +35,7 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
     };
     let response = match route.is_cancel {
         true => cancel(&runs, handle).await,
-        false => rejoin(runs, handle, &request).await,
+        false => rejoin(runs, handle, record.name, &request).await,
     };
     let mut response = response.unwrap_or_else(|problem| problem.into_response().map(Body::new));
     cors::repeat(&record.cors, response.headers_mut());
@@ -59,12 +59,13 @@ async fn authorize(
 async fn rejoin(
     runs: Arc<Runs>,
     handle: Handle,
+    name: RunName,
     request: &Request<()>,
 ) -> Result<Response<Body>, Problem> {
     let after = route::after(request.uri())?;
     let agent_path = request.uri().path().rsplitn(3, '/').last().unwrap_or("");
     let location = route::location(&runs.options.path_prefix, agent_path, handle);
-    let follower = Follower::new(runs, handle).skip(after).await?;
+    let follower = Follower::new(runs, handle, name).skip(after).await?;
     let mut response = follower.ok_or_else(unknown)?.respond(request);
     response.headers_mut().insert(RUN_LOCATION, location);
     Ok(response)

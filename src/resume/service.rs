@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use http_body_util::Full;
 use tower_service::Service;
 
 use super::route::Route;
 use super::submission::Submission;
-use super::{Body, Options, Store, cors, rejoin, start};
+use super::{Body, Options, Store, caller, cors, rejoin, start};
 use crate::http::BoxError;
 use crate::server::read_body;
 
@@ -24,6 +24,13 @@ pub struct Resumable<S> {
     inner: S,
     runs: Arc<Runs>,
 }
+
+/// Marks an error response that stands for an agent that was called and gave no answer, such as a
+/// proxy's 504. Put it in the response's extensions. The agent may have acted, so the run is kept
+/// as failed, and a repeated POST does not call it again.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Unanswered;
 
 /// What every request of one wrapper shares.
 pub(super) struct Runs {
@@ -89,6 +96,12 @@ async fn answer<E: Send + 'static>(
 ) -> Result<Response<Body>, E> {
     if let Some(route) = Route::of(request.uri().path()) {
         return Ok(rejoin::answer(runs, route, request.map(drop)).await);
+    }
+    // An agent may take any POST for a run, whatever its media type.
+    if request.method() == Method::POST
+        && let Err(problem) = caller::identify(request.headers(), &runs.options)
+    {
+        return Ok(cors::refuse(problem, request.headers()));
     }
     if !Submission::may_be(&request) {
         return agent(request).await;

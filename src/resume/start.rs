@@ -47,7 +47,7 @@ pub(super) async fn answer<E: Send + 'static>(
             let headers = for_agent.headers_mut();
             headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
             headers.remove(ACCEPT_ENCODING);
-            let follower = Follower::new(runs.clone(), recorder.handle());
+            let follower = Follower::new(runs.clone(), recorder.handle(), recorder.name().clone());
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
             let headers = match answer.await {
@@ -90,6 +90,8 @@ async fn find(
         let new = NewRun {
             handle,
             caller,
+            name: submission.name.clone(),
+            cors: cors::BEFORE_THE_ANSWER,
             replay,
         };
         let mut owner = runs.store.own(handle, &runs.options);
@@ -102,7 +104,7 @@ async fn find(
             Claim::Taken { handle, is_same } => (handle, is_same),
         };
         drop(owner);
-        let mut follower = Follower::new(runs.clone(), handle);
+        let mut follower = Follower::new(runs.clone(), handle, new.name);
         // With no record, the agent refused the other request, and this one takes its turn.
         match wait_for_agent(&mut follower).await? {
             Some(record) if is_same => return Ok(Found::Started(follower, record)),

@@ -8,7 +8,7 @@ use http::{Method, Request, Uri};
 use serde::Deserializer as _;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 
-use super::store::{Digest, Replay};
+use super::store::{Digest, Replay, RunName};
 
 /// A larger body takes milliseconds to read, which other connections should not wait for.
 const READ_IN_PLACE: usize = 256 << 10;
@@ -17,6 +17,7 @@ const READ_IN_PLACE: usize = 256 << 10;
 pub(super) struct Submission {
     pub(super) thread_id: String,
     pub(super) run_id: String,
+    pub(super) name: RunName,
     body: Digest,
 }
 
@@ -63,6 +64,7 @@ impl Submission {
         let (thread_id, run_id) = ids.ok()??;
         let body = Digest::of("body", [body]);
         Some(Self {
+            name: RunName::of(&run_id),
             thread_id,
             run_id,
             body,

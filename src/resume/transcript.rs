@@ -1,6 +1,6 @@
 //! Turns an agent's items into the lines that are stored. It does no I/O.
 
-use super::store::Batch;
+use super::store::{Batch, RunName};
 use super::submission::Submission;
 use crate::codec::{Format, Item, Writer};
 use crate::event::{
@@ -18,15 +18,18 @@ pub(super) enum Standing {
     #[default]
     Before,
     Inside,
+    /// A run other than the requested one has finished. It may be history, with more to come.
+    Between,
     Finished,
     Failed,
 }
 
 impl Standing {
     /// Only events inside a run are stored beside its first and last, so one item tells.
-    pub(super) fn after(item: &Item<'_>) -> Self {
+    pub(super) fn after(item: &Item<'_>, requested: &RunName) -> Self {
         match type_of(item) {
-            "RUN_FINISHED" => Self::Finished,
+            "RUN_FINISHED" if RunName::of(finished_id(item)) == *requested => Self::Finished,
+            "RUN_FINISHED" => Self::Between,
             "RUN_ERROR" => Self::Failed,
             _ => Self::Inside,
         }
@@ -51,6 +54,14 @@ fn type_of<'i>(item: &'i Item<'_>) -> &'i str {
     }
 }
 
+fn finished_id<'i>(item: &'i Item<'_>) -> &'i str {
+    match item {
+        Item::Event(Event::RunFinished(finished)) => &finished.run_id,
+        Item::Open(json) => json.get("runId").and_then(Json::as_str).unwrap_or(""),
+        _ => "",
+    }
+}
+
 /// Verifies a stream, and gathers it as JSON Lines.
 pub(super) struct Transcript {
     pipeline: Pipeline,
@@ -62,6 +73,7 @@ pub(super) struct Transcript {
 struct Lines {
     writer: Writer,
     limits: Limits,
+    requested: RunName,
     /// With the lines in the writer, and without them.
     written: Progress,
     stored: Progress,
@@ -83,6 +95,7 @@ impl Transcript {
             lines: Lines {
                 writer: Writer::new(Format::Json, limits),
                 limits,
+                requested: submission.name.clone(),
                 written: Progress::default(),
                 stored: Progress::default(),
                 has_warned: false,
@@ -126,6 +139,10 @@ impl Transcript {
         {
             tracing::error!("{error}");
         }
+    }
+
+    pub(super) fn name(&self) -> &RunName {
+        &self.submission.name
     }
 
     pub(super) fn standing(&self) -> Standing {
@@ -206,7 +223,7 @@ impl Lines {
         self.written = Progress {
             events: self.written.events + 1,
             bytes: self.written.bytes + (self.writer.as_bytes().len() - before) as u64,
-            standing: Standing::after(item),
+            standing: Standing::after(item, &self.requested),
         };
         Ok(())
     }

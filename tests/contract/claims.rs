@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use agui_wire::contract::{Decision, Proposal, Verdict, judge};
-use agui_wire::event::{Interrupt, RunAgentInput};
+use agui_wire::event::{Interrupt, RunAgentInput, ToolMessage};
 use agui_wire::resume::{ApprovalError, Approvals, Claim};
 use tokio::sync::Barrier;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::stores::Stores;
-use crate::verdicts::{ARGUMENTS, call, resuming};
+use crate::verdicts::{ARGUMENTS, call, echo, resuming};
 
 macro_rules! on_both_stores {
     ($($test:ident,)*) => {
@@ -34,6 +34,7 @@ on_both_stores! {
     of_racing_resumes_one_counts,
     a_repeat_under_a_new_operation_id_gets_the_first_receipt,
     a_crash_needs_reconciliation_and_never_a_second_execution,
+    a_repeated_tool_message_finds_its_claim,
     an_edit_ends_the_proposal_and_approves_nothing,
     an_answer_that_settles_nothing_leaves_it_open,
     a_missing_forged_or_expired_record_is_a_refusal,
@@ -162,6 +163,35 @@ async fn a_crash_needs_reconciliation_and_never_a_second_execution(stores: Store
     assert!(approvals.unreconciled().await.unwrap().is_empty());
     let again = claim(&approvals, &proposal, yes(&proposal)).await;
     assert!(matches!(again, Claim::Settled(it) if it.result.as_deref() == Some("it was sent")));
+}
+
+async fn a_repeated_tool_message_finds_its_claim(stores: Stores) {
+    let approvals = connect(&stores);
+    let governed = propose(&approvals).await;
+    drop(claim(&approvals, &governed, yes(&governed)).await);
+    let interrupt = Interrupt::new("i", "confirmation").with_tool_call_id("c1");
+    let proposal = Proposal::from_interrupt("t", interrupt);
+    approvals.propose(&proposal).await.unwrap();
+    let result = ToolMessage::new("m2", "true", "c1");
+    let input = RunAgentInput::new("t", "r2", [echo(call(ARGUMENTS)), result.into()]);
+    let mut later = input.clone();
+    later
+        .messages
+        .push(agui_wire::event::AssistantMessage::new("m3").into());
+    let resume = async |input: &RunAgentInput<'_>| {
+        let stored = approvals.stored(input).await.unwrap();
+        assert_eq!(stored, std::slice::from_ref(&proposal));
+        let rulings = judge(&stored, input, &[], SystemTime::now());
+        approvals.claim(&rulings[0]).await.unwrap()
+    };
+
+    assert!(matches!(resume(&input).await, Claim::Granted(_)));
+    for input in [&input, &later] {
+        assert!(matches!(resume(input).await, Claim::NeedsReconciliation(_)));
+    }
+    approvals.reconcile(&proposal, "sent").await.unwrap();
+    assert!(matches!(resume(&input).await, Claim::Settled(_)));
+    assert_eq!(approvals.stored(&later).await.unwrap(), []);
 }
 
 async fn an_edit_ends_the_proposal_and_approves_nothing(stores: Stores) {

@@ -113,6 +113,39 @@ fn a_changed_history_is_an_edit_and_a_reformatted_one_is_not() {
 }
 
 #[test]
+fn an_edit_is_an_edit_where_no_call_is_named() {
+    let plain = Proposal::from_interrupt("t", Interrupt::new("i", "confirmation"));
+    let governed = plain.clone().with_approver_scope("pay");
+    for (member, expected) in [
+        ("editedArgs", Edited),
+        ("edited_args", Edited),
+        ("args", Approved),
+    ] {
+        let input = answer(
+            &plain,
+            &format!(r#"{{"approved":true,"{member}":{{"euros":9}}}}"#),
+        );
+        assert_eq!(verdict(&plain, &input), expected);
+        assert_eq!(verdict(&governed, &input), Edited);
+    }
+    assert_eq!(verdict(&governed, &answer(&governed, "true")), Approved);
+}
+
+#[test]
+fn a_governed_call_with_no_digest_is_never_approved() {
+    let interrupt = Interrupt::new("i", "tool_call").with_tool_call_id("c1");
+    let unbound = Proposal::from_interrupt("t", interrupt).with_approver_scope("pay");
+    let mut input = answer(&unbound, "true");
+    assert_eq!(verdict(&unbound, &input), Rejected);
+    input.messages.push(echo(call(ARGUMENTS)));
+    assert_eq!(verdict(&unbound, &input), Edited);
+    assert_eq!(
+        verdict(&unbound.with_call(&call(ARGUMENTS)), &input),
+        Approved
+    );
+}
+
+#[test]
 fn time_scope_and_thread_are_the_server_s_to_say() {
     let proposal = governed();
     let forged = json!({"agui-wire.governance": {"approverScope": "read"}, "scopes": ["pay"]});

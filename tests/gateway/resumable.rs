@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::process::Gateway;
 use crate::support::*;
 
 pub const ADA: Headers<'_> = &[("authorization", "Bearer ada")];
@@ -139,4 +140,60 @@ async fn an_unattended_run_is_stopped() {
     call.expect_hang_up().await;
     let rejoined = pair.gateway.rejoin(&run, 0, ADA).await;
     fails_after(&events(rejoined).await, &[STARTED], "unattended");
+}
+
+#[tokio::test]
+async fn an_upstream_that_gave_no_answer_is_not_called_again() {
+    let page = [ADA[0], ("origin", "https://app.example.test")];
+    let brotli = format!("HTTP/1.1 200 OK\r\ncontent-type: {SSE}\r\ncontent-encoding: br\r\n\r\n");
+    for (answer, status) in [(Some(""), 502), (Some(&*brotli), 502), (None, 504)] {
+        let timeout = if answer.is_some() { "1h" } else { "1s" };
+        let pair = Pair::start(&["--resumable", "--upstream-timeout", timeout]).await;
+        let upstream = async {
+            let mut call = pair.upstream.call().await;
+            match answer {
+                Some(answer) => call.write(answer).await,
+                None => call.expect_hang_up().await,
+            }
+        };
+        let (first, ()) = tokio::join!(pair.gateway.post(&page, INPUT), upstream);
+        assert_eq!(first.status(), status);
+        let again = pair.gateway.post(&page, INPUT).await;
+        for response in [&first, &again] {
+            assert_eq!(lines(response, "access-control-allow-origin"), ["*"]);
+        }
+        fails_after(&events(again).await, &[], "unanswered");
+        assert!(pair.upstream.is_left_alone().await);
+    }
+}
+
+#[tokio::test]
+async fn an_upstream_that_could_not_be_reached_is_tried_again() {
+    // Bound and not listening, so that nothing else can take the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let gateway = Gateway::start(&url, &["--resumable"]).await;
+    for _ in 0..2 {
+        assert_eq!(gateway.post(ADA, INPUT).await.status(), 502);
+    }
+}
+
+#[tokio::test]
+async fn a_readers_log_lines_name_the_run() {
+    let pair = Pair::start(&["--resumable"]).await;
+    let stream = sse(&[STARTED, r#"{"type":"NEW"}"#, FINISHED]);
+    let head = (200, &[("content-type", SSE)][..]);
+    let first = pair.exchange(&[("accept", PROTOBUF)], head, stream).await;
+    whole(
+        pair.gateway
+            .rejoin(&location(&first), 0, &[("accept", PROTOBUF)])
+            .await,
+    )
+    .await;
+    let log = || pair.gateway.process.log();
+    eventually(async || log().matches("sent a placeholder").count() == 2).await;
+    for line in log().lines().filter(|it| it.contains("sent a placeholder")) {
+        assert!(line.contains("id=`r`"), "{line}");
+    }
 }

@@ -71,6 +71,11 @@ async fn an_identity_header_is_required_and_counts_alone(stores: Stores) {
     );
     for missing in [ALICE, &[("x-user", "")]] {
         assert_eq!(node.post(missing, "r").await.unwrap().status(), 401);
+        for media_type in ["application/octet-stream", "application/json"] {
+            let headers = [missing[0], ("content-type", media_type)];
+            let answer = node.send("POST", "/agent", &headers, "{}");
+            assert_eq!(answer.await.unwrap().status(), 401);
+        }
         assert_eq!(node.get(&location, missing).await.status(), 401);
         assert_eq!(node.cancel(&location, missing).await.status(), 401);
     }

@@ -17,6 +17,8 @@ use crate::support::*;
 on_both_stores!(
     cancelling_closes_what_is_open_and_stops_the_agent,
     cancelling_before_the_first_event_or_after_the_last_is_sound,
+    the_end_of_an_earlier_run_is_not_the_end,
+    an_agent_may_finish_under_its_own_run_id,
     an_agent_has_its_grace_before_the_run_is_closed,
     an_agent_that_fails_never_looks_successful,
     a_draining_server_stores_the_end_of_a_run_that_nobody_reads,
@@ -75,6 +77,40 @@ async fn cancelling_before_the_first_event_or_after_the_last_is_sound(stores: St
     reading.relays(&feed, &short_run()).await;
     assert_eq!(node.cancel(&location, &[]).await.status(), 202);
     assert_eq!(reading.next().await, None);
+}
+
+async fn the_end_of_an_earlier_run_is_not_the_end(stores: Stores) {
+    let node = Node::new(&stores, without_heartbeat());
+    let (feed, mut reading, location) = node.start(&[], "r").await;
+    reading.relays(&feed, &earlier_run()).await;
+    node.cancel(&location, &[]).await;
+    assert_eq!(reading.rest().await[1..], [cancelled()]);
+    assert_sound(&node.read(&location, &[]).await);
+
+    let (feed, mut reading, _) = node.start(&[], "r").await;
+    reading.relays(&feed, &earlier_run()).await;
+    feed.0
+        .send(Err(std::io::Error::other("reset")))
+        .await
+        .unwrap();
+    assert_eq!(reading.error().await, "incomplete");
+
+    let options = Options::default().with_max_unattended(Duration::from_millis(100));
+    let node = Node::new(&stores, options);
+    let (feed, mut reading, location) = node.start(&[], "r").await;
+    reading.relays(&feed, &earlier_run()).await;
+    drop(reading);
+    feed.stopped().await;
+    assert_eq!(node.read(&location, &[]).await[2]["code"], "unattended");
+}
+
+async fn an_agent_may_finish_under_its_own_run_id(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, without_heartbeat());
+    let location = owner.play(&[], &"é".repeat(500), &short_run()).await;
+    for after in 0..=3 {
+        let uri = format!("{location}?after={after}");
+        assert_eq!(other.read(&uri, &[]).await, short_run()[after..]);
+    }
 }
 
 async fn an_agent_has_its_grace_before_the_run_is_closed(stores: Stores) {

@@ -56,8 +56,9 @@ async fn readers_of_a_killed_owner_get_an_error_when_its_lease_lapses() {
     let retry = soon(other.post(ALICE, "r")).await.unwrap();
     assert_eq!(Reading::of(retry).await.rest().await, events);
 
-    let location = orphan(&redis, "finished", short_run().into()).await;
-    assert_eq!(soon(other.read(&location, ALICE)).await, short_run());
+    // Here it is the requested run that has finished, so nothing is missing.
+    let location = orphan(&redis, "earlier", earlier_run().into()).await;
+    assert_eq!(soon(other.read(&location, ALICE)).await, earlier_run());
 }
 
 #[tokio::test]
@@ -248,4 +249,28 @@ async fn no_secret_reaches_the_log() {
     for secret in [PASSWORD, "-secret", location.rsplit('/').next().unwrap()] {
         assert!(!log.contains(secret), "{log}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_owner_that_is_killed_after_an_earlier_run_has_lost_the_requested_one() {
+    let (redis, _, other) = with_redis(Options::default().with_lease(LEASE)).await;
+    let location = orphan(&redis, "r", earlier_run().into()).await;
+    for after in 0..=2 {
+        let events = soon(other.read(&format!("{location}?after={after}"), ALICE)).await;
+        assert_eq!(events[2 - after]["code"], "run_lost");
+    }
+}
+
+#[tokio::test]
+async fn any_page_can_read_that_a_run_was_lost_before_the_agent_answered() {
+    let node = Node::new(&Stores::memory(), Options::default());
+    let page = [ALICE[0], ("origin", "https://app.example.test")];
+    let first = node.post(&page, "r");
+    // The puppet panics, and takes the run's owner with it.
+    drop(node.call().await);
+    assert_eq!(first.await.unwrap().status(), 500);
+    let again = soon(node.post(&page, "r")).await.unwrap();
+    assert_eq!(again.headers()["access-control-allow-origin"], "*");
+    assert_eq!(Reading::of(again).await.error().await, "run_lost");
 }

@@ -178,10 +178,14 @@ async fn what_is_not_a_run_passes_through() {
         &Stores::memory(),
         Options::default().with_identity_header(identity),
     );
-    let upload = [("content-type", "image/png"), ("accept", "a/b")];
+    let upload = [
+        ("content-type", "image/png"),
+        ("x-user", "alice"),
+        ("accept", "a/b"),
+    ];
     for (method, uri, headers, body) in [
-        ("GET", "/health?deep", &upload[1..], ""),
-        ("OPTIONS", "/agent", &upload[1..], ""),
+        ("GET", "/health?deep", &upload[2..], ""),
+        ("OPTIONS", "/agent", &upload[2..], ""),
         ("POST", "/files", &upload[..], &*input("r")),
         ("POST", "/login", &upload[1..], r#"{"threadId":"t"}"#),
         ("POST", "/agent", &upload[1..], "{not JSON"),

@@ -52,6 +52,14 @@ pub fn short_run() -> [Value; 3] {
     [started(), chunk("é潮🌊\n"), finished()]
 }
 
+/// History, which an agent may replay before the requested run.
+pub fn earlier_run() -> [Value; 2] {
+    [started(), finished()].map(|mut event| {
+        event["runId"] = "earlier".into();
+        event
+    })
+}
+
 /// One process in front of the agent.
 pub struct Node {
     pub service: Resumable<Puppet>,

@@ -64,3 +64,24 @@ fn parse_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
         .all(|digit| DIGITS.contains(digit))
         .then_some(digits)
 }
+
+/// A `runId` of bounded size, by which readers know the requested run and name it in the log.
+#[derive(Clone, PartialEq)]
+pub(in crate::resume) struct RunName(pub(super) String);
+
+impl RunName {
+    /// A longer id has a digest in place of its end.
+    const MAX_CHARS: usize = 128;
+
+    pub(in crate::resume) fn of(run_id: &str) -> Self {
+        let Some((cut, _)) = run_id.char_indices().nth(Self::MAX_CHARS) else {
+            return Self(run_id.to_owned());
+        };
+        let digest = Digest::of("run", [run_id.as_bytes()]);
+        Self([&run_id[..cut], digest.as_str()].concat())
+    }
+
+    pub(in crate::resume) fn as_str(&self) -> &str {
+        &self.0
+    }
+}

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Backend, Memory, Store, StoreError};
+use super::{Backend, Store, StoreError};
 
 /// The most unsettled claims that one listing gives.
 pub(super) const PAGE: usize = 1000;
@@ -31,6 +31,8 @@ pub(in crate::resume) struct Stake {
     /// Otherwise it only learns of an earlier claim.
     pub may_consume: bool,
     pub awaits_result: bool,
+    /// Whether [`Ledger::listed_claims`] gives it.
+    pub is_listed: bool,
     pub retention: Duration,
 }
 
@@ -48,32 +50,21 @@ pub(in crate::resume) enum Claimed {
 
 /// The interrupts of one [`Store`].
 #[derive(Clone)]
-pub(in crate::resume) struct Ledger(Place);
-
-#[derive(Clone)]
-enum Place {
-    Memory(Arc<Mutex<Records>>),
-    #[cfg(feature = "redis")]
-    Redis(Arc<super::redis::Redis>),
-}
+pub(in crate::resume) struct Ledger(Backend);
 
 macro_rules! on_either {
     ($ledger:ident.$operation:ident($($argument:expr),*)) => {
         match &$ledger.0 {
-            Place::Memory(records) => Ok(current(records).$operation($($argument),*)),
+            Backend::Memory(memory) => Ok(current(&memory.interrupts).$operation($($argument),*)),
             #[cfg(feature = "redis")]
-            Place::Redis(redis) => redis.$operation($($argument),*).await,
+            Backend::Redis(redis) => redis.$operation($($argument),*).await,
         }
     };
 }
 
 impl Ledger {
     pub(in crate::resume) fn of(store: &Store) -> Self {
-        Self(match &store.backend {
-            Backend::Memory(memory) => Place::Memory(records_of(memory)),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => Place::Redis(redis.clone()),
-        })
+        Self(store.backend.clone())
     }
 
     pub(in crate::resume) async fn put_entry(
@@ -93,6 +84,14 @@ impl Ledger {
         named: &[Key],
     ) -> Result<Vec<String>, StoreError> {
         on_either!(self.list_entries(thread, named))
+    }
+
+    /// The thread's claims that can be answered again without their id, oldest first.
+    pub(in crate::resume) async fn listed_claims(
+        &self,
+        thread: &str,
+    ) -> Result<Vec<Entry>, StoreError> {
+        on_either!(self.listed_claims(thread))
     }
 
     pub(in crate::resume) async fn claim_entry(
@@ -127,23 +126,6 @@ impl fmt::Debug for Ledger {
     }
 }
 
-/// Clones of a store in memory share their records, as those of a store in Redis do.
-fn records_of(memory: &Arc<Memory>) -> Arc<Mutex<Records>> {
-    type Attached = (Weak<Memory>, Arc<Mutex<Records>>);
-    static ALL: Mutex<Vec<Attached>> = Mutex::new(Vec::new());
-    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-    all.retain(|(store, _)| store.strong_count() > 0);
-    let memory = Arc::downgrade(memory);
-    let known = all.iter().find(|(store, _)| store.ptr_eq(&memory));
-    known
-        .map(|(_, records)| records.clone())
-        .unwrap_or_else(|| {
-            let records = Arc::<Mutex<Records>>::default();
-            all.push((memory, records.clone()));
-            records
-        })
-}
-
 /// No caller sees a record that is past its time.
 fn current(records: &Mutex<Records>) -> MutexGuard<'_, Records> {
     let mut all = records.lock().unwrap_or_else(PoisonError::into_inner);
@@ -158,7 +140,7 @@ fn current(records: &Mutex<Records>) -> MutexGuard<'_, Records> {
 }
 
 #[derive(Default)]
-struct Records {
+pub(super) struct Records {
     records: BTreeMap<Key, Record>,
     deadlines: BTreeSet<(Instant, Key)>,
 }
@@ -168,6 +150,7 @@ struct Record {
     /// Present once it is claimed.
     audit: Option<String>,
     awaits_result: bool,
+    is_listed: bool,
     result: Option<String>,
     deadline: Instant,
 }
@@ -184,6 +167,7 @@ impl Records {
             proposal: proposal.to_owned(),
             audit: None,
             awaits_result: false,
+            is_listed: false,
             result: None,
             deadline: Instant::now() + retention,
         };
@@ -199,6 +183,11 @@ impl Records {
         all.map(|record| record.proposal.clone()).collect()
     }
 
+    fn listed_claims(&self, thread: &str) -> Vec<Entry> {
+        let records = self.oldest_under(thread, |record| record.is_listed);
+        records.filter_map(Record::entry).collect()
+    }
+
     fn claim_entry(&mut self, key: &Key, stake: &Stake) -> Claimed {
         let record = self.records.get_mut(key);
         let Some(record) = record.filter(|record| record.proposal == stake.proposal) else {
@@ -210,6 +199,7 @@ impl Records {
             None => {}
         }
         (record.audit, record.awaits_result) = (Some(stake.audit.clone()), stake.awaits_result);
+        record.is_listed = stake.is_listed;
         self.renew(key, stake.retention);
         Claimed::Now
     }

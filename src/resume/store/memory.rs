@@ -8,8 +8,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
+use super::ledger::Records;
 use super::{
-    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, Stage, skip_lines,
+    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, RunName, Stage,
+    skip_lines,
 };
 use crate::resume::Options;
 
@@ -17,7 +19,10 @@ use crate::resume::Options;
 const SEGMENT_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
-pub(super) struct Memory(Mutex<Runs>);
+pub(super) struct Memory {
+    runs: Mutex<Runs>,
+    pub(super) interrupts: Mutex<Records>,
+}
 
 #[derive(Default)]
 struct Runs {
@@ -30,6 +35,7 @@ struct Runs {
 struct Run {
     caller: Option<Digest>,
     replay: Option<Replay>,
+    name: RunName,
     cors: String,
     stage: Stage,
     last_read: Instant,
@@ -63,7 +69,8 @@ impl Memory {
         let run = Run {
             caller: new.caller,
             replay: new.replay,
-            cors: String::new(),
+            name: new.name.clone(),
+            cors: new.cors.to_owned(),
             stage: Stage::Starting,
             last_read: Instant::now(),
             log: Log::default(),
@@ -133,6 +140,7 @@ impl Memory {
     pub(super) fn describe(&self, handle: Handle) -> Option<Record> {
         self.lock().runs.get(&handle).map(|run| Record {
             caller: run.caller,
+            name: run.name.clone(),
             cors: run.cors.clone(),
             stage: run.stage,
         })
@@ -160,7 +168,7 @@ impl Memory {
     }
 
     fn lock(&self) -> MutexGuard<'_, Runs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -18,7 +18,7 @@ use bytes::Bytes;
 pub use error::StoreError;
 pub(super) use error::persist;
 pub(super) use hub::Watch;
-pub(super) use ids::{Digest, Handle};
+pub(super) use ids::{Digest, Handle, RunName};
 pub(super) use owner::Owner;
 
 use self::hub::Hub;
@@ -126,6 +126,9 @@ impl fmt::Debug for Store {
 pub(super) struct NewRun {
     pub(super) handle: Handle,
     pub(super) caller: Option<Digest>,
+    pub(super) name: RunName,
+    /// It stands until the run is opened.
+    pub(super) cors: &'static str,
     /// Absent if a repeated request starts another run.
     pub(super) replay: Option<Replay>,
 }
@@ -170,6 +173,7 @@ pub(super) enum Stage {
 
 pub(super) struct Record {
     pub(super) caller: Option<Digest>,
+    pub(super) name: RunName,
     pub(super) cors: String,
     pub(super) stage: Stage,
 }

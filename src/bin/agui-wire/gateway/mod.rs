@@ -9,6 +9,7 @@ mod front;
 mod headers;
 mod metrics;
 mod proxy;
+mod refusal;
 mod relay;
 mod resumable;
 mod route;

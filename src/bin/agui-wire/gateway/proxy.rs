@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use agui_wire::contract::to_legacy_resume;
-use agui_wire::server::{BoxError, Options, Problem, Responder, read_body};
+use agui_wire::server::{BoxError, Options, Responder, read_body};
 use agui_wire::{Excerpt, Limits};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use http::header::ORIGIN;
 use http::{Request, Response};
 use http_body_util::Full;
 use tower_service::Service;
 
 use super::metrics::Metrics;
+use super::refusal::Refusal;
 use super::relay::{self, Conversion};
 use super::route::{self, Requested};
 use super::upstream::Upstream;
@@ -40,18 +42,19 @@ impl Proxy {
         // Never the query, which may hold a credential.
         let line = (self.log_requests)
             .then(|| (request.method().clone(), Excerpt::new(request.uri().path())));
+        let has_origin = request.headers().contains_key(ORIGIN);
         let response = match route::may_start_a_run(&request) {
             true => self.post(request).await,
             false => self.upstream.send(request).await,
         };
-        let response = response.unwrap_or_else(|problem| problem.into_response().map(boxed));
+        let response = response.unwrap_or_else(|refusal| refusal.into_response(has_origin));
         if let Some((method, path)) = line {
             tracing::info!(%method, %path, status = response.status().as_u16(), "answered");
         }
         response
     }
 
-    async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Problem> {
+    async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Refusal> {
         let whole = |body: Bytes| boxed(Full::new(body));
         let mut request = read_body(request, &self.options).await?;
         let requested = match request.body().len() <= SCANNED_IN_PLACE {
@@ -70,7 +73,8 @@ impl Proxy {
             response = route::label_sse(response).await;
         }
         if route::is_event_stream(&response) {
-            return relay::respond(self, responder, response, requested.run_id).await;
+            let relayed = relay::respond(self, responder, response, requested.run_id);
+            return relayed.await.map_err(Refusal::Sent);
         }
         if expects_events {
             let status = response.status().as_u16();

@@ -9,6 +9,7 @@ use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 
+use super::refusal::Refusal;
 use super::{Body, boxed, headers};
 use crate::duration;
 use crate::failure::{self, Failure};
@@ -53,10 +54,10 @@ impl Upstream {
     }
 
     /// Passes a request on, and gives the upstream's answer without its hop-by-hop headers.
-    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Problem> {
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Refusal> {
         if request.method() == Method::CONNECT {
             let detail = "the gateway opens no tunnels";
-            return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail));
+            return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail).into());
         }
         self.adapt_headers(&mut request);
         *request.uri_mut() = self.target(request.uri())?;
@@ -129,7 +130,7 @@ fn climbs_out(path: &str) -> bool {
 }
 
 /// The client learns what went wrong, and only the log says where.
-fn unanswered(error: client::Error) -> Problem {
+fn unanswered(error: client::Error) -> Refusal {
     tracing::warn!("the upstream did not answer: {}", with_causes(&error));
     let (status, detail) = match error.kind() {
         ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "did not answer in time"),
@@ -139,7 +140,11 @@ fn unanswered(error: client::Error) -> Problem {
         ),
         _ => (StatusCode::BAD_GATEWAY, "cannot be reached"),
     };
-    Problem::new(status, format!("the upstream {detail}"))
+    let problem = Problem::new(status, format!("the upstream {detail}"));
+    match error.kind() {
+        ErrorKind::Connect | ErrorKind::InvalidRequest => Refusal::Unsent(problem),
+        _ => Refusal::Sent(problem),
+    }
 }
 
 pub fn with_causes(error: &client::Error) -> String {

@@ -8,7 +8,8 @@ local VERSION = '1'
 
 local operation, subject = ARGV[1], ARGV[2]
 local record_prefix, all_key = 'agui-wire:interrupt:', 'agui-wire:interrupts'
-local open_key = all_key .. ':open:' .. (subject:match('^%x+:%x+') or '')
+local thread = subject:match('^%x+:%x+') or ''
+local open_key, claimed_key = all_key .. ':open:' .. thread, all_key .. ':claimed:' .. thread
 local unsettled_key = all_key .. ':unsettled:' .. subject:match('^%x+')
 
 local seconds, microseconds = unpack(redis.call('TIME'))
@@ -81,7 +82,7 @@ end
 -- Gives whether the claim is this caller's, and any earlier claim.
 function operations.claim()
   local record = load(subject)
-  local proposal, token, audit, may_consume, awaits = unpack(ARGV, 4)
+  local proposal, token, audit, may_consume, awaits, is_listed = unpack(ARGV, 4)
   if not record or record.proposal ~= proposal then
     return { 0, false }
   elseif record.token == token then
@@ -93,7 +94,11 @@ function operations.claim()
   end
   redis.call('HSET', record_prefix .. subject, 'token', token, 'audit', audit, 'awaits', awaits)
   redis.call('ZREM', open_key, subject)
-  keep({ all_key, awaits == '1' and unsettled_key or nil })
+  local indexes = { all_key, awaits == '1' and unsettled_key or nil }
+  if is_listed == '1' then
+    table.insert(indexes, claimed_key)
+  end
+  keep(indexes)
   return { 1, false }
 end
 
@@ -104,18 +109,26 @@ function operations.settle()
   end
   redis.call('HSET', record_prefix .. subject, 'awaits', '0', 'result', result)
   redis.call('ZREM', unsettled_key, subject)
-  keep({ all_key })
+  keep({ all_key, redis.call('ZSCORE', claimed_key, subject) and claimed_key or nil })
   return 1
 end
 
-function operations.unsettled()
-  prune(unsettled_key)
+local function entries_of(index, last)
+  prune(index)
   local entries = {}
-  for _, name in ipairs(redis.call('ZRANGE', unsettled_key, 0, ARGV[3] - 1)) do
+  for _, name in ipairs(redis.call('ZRANGE', index, 0, last)) do
     local record = load(name)
     entries[#entries + 1] = record and fields(record)
   end
   return entries
+end
+
+function operations.claims()
+  return entries_of(claimed_key, -1)
+end
+
+function operations.unsettled()
+  return entries_of(unsettled_key, ARGV[3] - 1)
 end
 
 local reply = operations[operation]()

@@ -38,6 +38,14 @@ impl Redis {
         self.link.invoke(operation("list", thread).arg(named)).await
     }
 
+    pub(in crate::resume::store) async fn listed_claims(
+        &self,
+        thread: &str,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let entries: Vec<Fields> = self.link.invoke(&operation("claims", thread)).await?;
+        Ok(entries.into_iter().map(entry).collect())
+    }
+
     pub(in crate::resume::store) async fn claim_entry(
         &self,
         key: &Key,
@@ -49,6 +57,7 @@ impl Redis {
         call.arg(millis(stake.retention)).arg(&stake.proposal);
         call.arg(token).arg(&stake.audit);
         call.arg(stake.may_consume).arg(stake.awaits_result);
+        call.arg(stake.is_listed);
         let (is_ours, earlier): (bool, Option<Fields>) = self.link.invoke(&call).await?;
         Ok(match earlier {
             Some(fields) => Claimed::Earlier(entry(fields)),

@@ -12,8 +12,8 @@ use redis::{FromRedisValue, Script, ScriptInvocation};
 use self::link::Link;
 use super::hub::Hub;
 use super::{
-    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Stage, StoreError,
-    persist, skip_lines,
+    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Stage,
+    StoreError, persist, skip_lines,
 };
 use crate::resume::Options;
 
@@ -48,6 +48,7 @@ impl Redis {
         .arg(options.max_runs_per_caller)
         .arg(options.max_runs)
         .arg(options.total_bytes_for_new_runs());
+        call.arg(new.name.as_str()).arg(new.cors);
 
         // The claim may stand though its reply never comes, and would then block every retry.
         self.link.connect().await?;
@@ -120,9 +121,9 @@ impl Redis {
     }
 
     pub(super) async fn describe(&self, handle: Handle) -> Result<Option<Record>, StoreError> {
-        let reply: Option<(String, String, String)> =
+        let reply: Option<(String, String, String, String)> =
             self.link.invoke(&self.call("describe", handle)).await?;
-        let Some((stage, caller, cors)) = reply else {
+        let Some((stage, caller, name, cors)) = reply else {
             return Ok(None);
         };
         let caller =
@@ -130,6 +131,7 @@ impl Redis {
         let (caller, stage) = (caller.transpose()?, parse_stage(&stage)?);
         Ok(Some(Record {
             caller,
+            name: RunName(name),
             cors,
             stage,
         }))

@@ -136,7 +136,7 @@ end
 
 local anyone, owner = {}, {}
 
-local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes)
+local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors)
   if run then
     return { 'granted', '' }
   end
@@ -166,7 +166,7 @@ local function claim(caller, request, body, lease, retention, per_caller, max_ru
   end
 
   redis.call('HSET', record_key, 'version', VERSION, 'stage', 'starting', 'owner', process,
-    'caller', caller, 'request', request, 'body', body, 'cors', '', 'count', 0,
+    'caller', caller, 'request', request, 'body', body, 'name', name, 'cors', cors, 'count', 0,
     'lease', whole(now + lease), 'read', whole(now))
   if request ~= '' then
     redis.call('SET', request_key(), handle)
@@ -189,7 +189,7 @@ end
 
 function anyone.describe()
   notice_lapse()
-  return { run.stage, run.caller, run.cors }
+  return { run.stage, run.caller, run.name or '', run.cors }
 end
 
 function anyone.read(after)
