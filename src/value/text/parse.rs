@@ -113,8 +113,9 @@ impl Parser<'_> {
     }
 
     fn array(&mut self, path: &Path<'_>, levels: usize) -> Result<Json, Error> {
-        let mut array = Array::new();
         let mut more = self.open(b']');
+        // Shrinking millions of tiny arrays from the usual first capacity would fragment the heap.
+        let mut array = Array::with_capacity(more.into());
         while more {
             array.push_back(self.value(&path.index(array.len()), levels)?);
             more = self.separator(b']', path)?;
