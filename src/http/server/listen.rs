@@ -118,7 +118,7 @@ where
 /// as axum's `Extension` layer does, and call [`end_runs`](Self::end_runs) when time is up.
 #[derive(Clone, Debug, Default)]
 pub struct Shutdown {
-    pub(super) token: CancellationToken,
+    pub(crate) token: CancellationToken,
     /// A channel that closes when the last agent has let go of it.
     agents: Option<mpsc::WeakSender<()>>,
 }
@@ -134,8 +134,8 @@ impl Shutdown {
         self.token.cancel();
     }
 
-    /// The server waits until this is dropped.
-    pub(super) fn hold(&self) -> Option<mpsc::Sender<()>> {
+    /// The server waits until this is dropped, so let go of it soon after `token` is cancelled.
+    pub(crate) fn hold(&self) -> Option<mpsc::Sender<()>> {
         self.agents.as_ref()?.upgrade()
     }
 }
