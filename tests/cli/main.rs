@@ -3,6 +3,7 @@
 
 mod bench;
 mod check;
+mod completions;
 mod convert;
 mod curl;
 mod inspect;

@@ -1,12 +1,9 @@
-//! Why a command stopped, and the exit status that tells scripts.
+//! Why a command stopped.
 
 use std::fmt::Display;
 use std::io;
-use std::process::ExitCode;
 
-use agui_wire::{Error, ErrorKind};
-
-use crate::{limits, report};
+use agui_wire::{Error, ErrorKind, Limit};
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -50,25 +47,13 @@ impl Failure {
             other => other,
         }
     }
-
-    /// Prints the failure and returns its exit status.
-    pub fn exit(self) -> ExitCode {
-        let (message, status) = match self {
-            Self::Event(error) => (error.to_string(), 1),
-            Self::Rejected(message) | Self::Truncated(message) => (message, 1),
-            Self::Trouble(message) => (message, 2),
-            Self::ClosedPipe => return ExitCode::SUCCESS,
-        };
-        report::error(message);
-        ExitCode::from(status)
-    }
 }
 
 impl From<Error> for Failure {
     #[cold]
     fn from(error: Error) -> Self {
         let cure = match error.kind() {
-            ErrorKind::LimitExceeded { limit, .. } => limits::cure(*limit),
+            ErrorKind::LimitExceeded { limit, .. } => cure(*limit),
             _ => None,
         };
         let hint = [error.hint(), cure]
@@ -77,5 +62,17 @@ impl From<Error> for Failure {
             .collect::<Vec<_>>()
             .join("; ");
         Self::Event(error.with_hint(Some(hint).filter(|hint| !hint.is_empty())))
+    }
+}
+
+/// What to tell someone whose input passed `limit`.
+fn cure(limit: Limit) -> Option<&'static str> {
+    match limit {
+        Limit::EventSize => Some("`--max-event-size` changes it"),
+        Limit::Depth => Some("`--max-depth` changes it"),
+        Limit::Elements => Some("`--max-elements` changes it"),
+        Limit::OpenItems => Some("`--max-open-items` changes it"),
+        Limit::RetainedBytes => Some("`--max-retained-bytes` changes it"),
+        _ => None,
     }
 }

@@ -1,6 +1,6 @@
 //! The options that change the limits.
 
-use agui_wire::{Limit, Limits};
+use agui_wire::Limits;
 use clap::builder::RangedU64ValueParser;
 
 #[derive(clap::Args)]
@@ -46,18 +46,6 @@ impl LimitArgs {
             limits = limits.with_max_retained_bytes(size);
         }
         limits
-    }
-}
-
-/// What to tell someone whose input passed `limit`.
-pub fn cure(limit: Limit) -> Option<&'static str> {
-    match limit {
-        Limit::EventSize => Some("`--max-event-size` changes it"),
-        Limit::Depth => Some("`--max-depth` changes it"),
-        Limit::Elements => Some("`--max-elements` changes it"),
-        Limit::OpenItems => Some("`--max-open-items` changes it"),
-        Limit::RetainedBytes => Some("`--max-retained-bytes` changes it"),
-        _ => None,
     }
 }
 

@@ -1,13 +1,14 @@
 //! The `agui-wire` program.
 //!
 //! Each subcommand has a file with its `Args` and `run`. It reads through [`input::Input`], writes
-//! through [`output::Output`], speaks through [`report`], and stops with a [`failure::Failure`].
+//! through [`output::Output`], speaks through [`report`], and stops with a [`Failure`].
 
 mod adapter;
 mod anatomy;
 mod bench;
 mod call_progress;
 mod check;
+mod completions;
 mod decode;
 mod describe;
 mod duration;
@@ -29,7 +30,9 @@ mod serve;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::failure::Failure;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,6 +63,7 @@ enum Command {
     Inspect(inspect::Args),
     Parity(parity::Args),
     Bench(bench::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -75,6 +79,14 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(&args, limits),
         Command::Parity(args) => parity::run(&args, limits),
         Command::Bench(args) => bench::run(&args, limits),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
     };
-    result.map_or_else(failure::Failure::exit, |()| ExitCode::SUCCESS)
+    let (message, status) = match result {
+        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(Failure::Event(error)) => (error.to_string(), 1),
+        Err(Failure::Rejected(message) | Failure::Truncated(message)) => (message, 1),
+        Err(Failure::Trouble(message)) => (message, 2),
+    };
+    report::error(message);
+    ExitCode::from(status)
 }

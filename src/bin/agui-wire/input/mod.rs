@@ -3,12 +3,7 @@
 //! [`Input::open`] it, then [`feed`](Input::feed) it to a [`Consumer`].
 
 mod detect;
-mod gzip;
-mod http;
 mod origin;
-mod source;
-mod unreadable;
-mod utf16;
 mod warnings;
 
 use std::path::PathBuf;
@@ -16,9 +11,8 @@ use std::path::PathBuf;
 use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::{Diagnostics, Limits};
 
-use self::detect::{Content, detect};
+use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
 use self::origin::Origin;
-use self::source::Lookahead;
 use self::warnings::Warnings;
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
@@ -204,8 +198,8 @@ impl Feed {
             return failure;
         };
         let first_frame = content.format == Format::Frames && self.items == 0;
-        if first_frame && unreadable::passed_through_text(&self.start) {
-            return Failure::Event(error.with_hint(unreadable::text_damage()));
+        if first_frame && passed_through_text(&self.start) {
+            return Failure::Event(error.with_hint(text_damage()));
         }
         // Corrupt gzip yields nonsense long before its checksum says so.
         if content.wrappers.gzip

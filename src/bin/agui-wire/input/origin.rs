@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
-use super::source::Source;
+use super::detect::Source;
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
 use crate::report;

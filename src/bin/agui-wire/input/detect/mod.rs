@@ -1,12 +1,18 @@
 //! Takes the wrappers off an input, and tells its format from the first bytes inside.
 
+mod gzip;
+mod http;
+mod source;
+mod unreadable;
+mod utf16;
+
 use agui_wire::codec::Format;
 
-use super::gzip::{self, Gunzip};
-use super::http::{self, Head};
-use super::source::Lookahead;
-use super::unreadable;
-use super::utf16::{ByteOrder, Utf16};
+use self::gzip::Gunzip;
+use self::http::Head;
+pub use self::source::{Lookahead, Source};
+pub use self::unreadable::{passed_through_text, text_damage};
+use self::utf16::{ByteOrder, Utf16};
 use crate::failure::{Failure, Result};
 
 /// The deepest case in practice is a gzipped UTF-16 copy of `curl -i` output. A gzip file can
@@ -104,7 +110,7 @@ fn format(
     })
 }
 
-pub fn is_sse(bytes: &mut Lookahead) -> Result<bool> {
+fn is_sse(bytes: &mut Lookahead) -> Result<bool> {
     for start in SSE_STARTS {
         if bytes.starts_with(start)? {
             return Ok(true);

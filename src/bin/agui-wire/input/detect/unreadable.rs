@@ -1,7 +1,6 @@
 //! Names the cause when an input is in no form that we read.
 
-use super::detect::{Wrappers, is_sse};
-use super::source::Lookahead;
+use super::{Lookahead, Wrappers, is_sse};
 use crate::failure::{Failure, Result};
 
 const EXCERPT_CHARACTERS: usize = 200;
