@@ -1,15 +1,18 @@
 //! Laws that hold for any event, and for any damage to one. A panic fails them too.
 
-use agui_wire::codec::{Document, Format, Item};
-use agui_wire::{Diagnostics, Error, Event, Json, Limits, pb};
+use agui_wire::codec::{Format, Item};
+use agui_wire::{Diagnostics, Event, Limits, pb};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use prost::Message as _;
 
 use crate::support::cases::{by_value, encode_cases, unhex};
-use crate::support::generate::{Edit, binary_edits, damaged, event_text, seeded, text_edits};
-use crate::support::stream::{convert, frame, read, read_pieces};
+use crate::support::generate::{binary_edits, damaged, event_text, seeded, text_edits};
+use crate::support::laws::{
+    assert_lanes_agree_on_bytes, assert_lanes_agree_on_text, assert_split_changes_nothing,
+};
+use crate::support::stream::frame;
 
 proptest! {
     #![proptest_config(seeded(1000))]
@@ -56,7 +59,7 @@ proptest! {
     #[test]
     fn frames_can_be_split_anywhere(texts in vec(event_text(), 1..4), edits in binary_edits(), lens in piece_lens(), limits in limits()) {
         let input = texts.iter().flat_map(|text| frame(&Event::from_json(text).unwrap().encode_to_vec())).collect();
-        assert_split_changes_nothing(Format::Frames, input, &edits, &lens, limits);
+        assert_split_changes_nothing(Format::Frames, &damaged(input, &edits), &lens, limits);
     }
 
     #[test]
@@ -65,7 +68,7 @@ proptest! {
         edits in text_edits(), lens in piece_lens(), limits in limits(),
     ) {
         let input: String = events.iter().map(|(before, text, after)| format!("{before}{text}{after}")).collect();
-        assert_split_changes_nothing(Format::Sse, input.into(), &edits, &lens, limits);
+        assert_split_changes_nothing(Format::Sse, &damaged(input.into(), &edits), &lens, limits);
     }
 
     #[test]
@@ -74,7 +77,8 @@ proptest! {
         (open, between, close) in select(&[("", "\n", "\n"), ("", "\r\n", ""), ("", "", ""), ("[", ",", "]"), ("[\n", ",\n", "\n]\n")][..]),
         edits in text_edits(), lens in piece_lens(), limits in limits(),
     ) {
-        assert_split_changes_nothing(Format::Json, format!("{open}{}{close}", texts.join(between)).into(), &edits, &lens, limits);
+        let input = format!("{open}{}{close}", texts.join(between));
+        assert_split_changes_nothing(Format::Json, &damaged(input.into(), &edits), &lens, limits);
     }
 }
 
@@ -121,87 +125,6 @@ fn piece_lens() -> impl Strategy<Value = Vec<usize>> {
 fn stream_text() -> impl Strategy<Value = String> {
     let halves = select(&[r"a\ud83d", r"\ude00b", r"\ude00\ud83d", ""][..]);
     prop_oneof![2 => event_text(), 1 => halves.prop_map(|delta| format!(r#"{{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"{delta}"}}"#))]
-}
-
-fn assert_split_changes_nothing(
-    format: Format,
-    input: Vec<u8>,
-    edits: &[Edit],
-    lens: &[usize],
-    limits: Limits,
-) {
-    let input = damaged(input, edits);
-    let whole = read_pieces(format, limits, [&input[..]]);
-    let mut rest = &input[..];
-    let pieces = lens.iter().cycle().map_while(|&len| {
-        rest.split_off(..len.min(rest.len()))
-            .filter(|piece| !piece.is_empty())
-    });
-    assert_eq!(
-        read_pieces(format, limits, pieces),
-        whole,
-        "{}",
-        input.escape_ascii()
-    );
-    // Whatever got through is valid.
-    if let Ok(converted) = convert(format, Format::Frames, &input) {
-        assert_eq!(
-            convert(Format::Frames, Format::Frames, &converted.bytes)
-                .unwrap()
-                .bytes,
-            converted.bytes
-        );
-    }
-}
-
-fn assert_lanes_agree_on_bytes(message: &[u8], limits: &Limits) {
-    let diagnostics = &mut Diagnostics::new();
-    let general = Item::decode_general(message, limits, diagnostics)
-        .and_then(|item| item.enforce(limits, diagnostics));
-    if let Ok(Item::Event(tuned)) = Item::decode(message, limits, &mut Diagnostics::new()) {
-        assert_eq!(
-            (general, diagnostics.warnings()),
-            (Ok(Some(tuned)), &[][..]),
-            "{}",
-            hex::encode(message)
-        );
-    }
-}
-
-fn assert_lanes_agree_on_text(text: &str, limits: &Limits) {
-    // Alone, an event is read without a reader's scratch space, and has no place for warnings.
-    assert_eq!(
-        Event::from_json(text).ok(),
-        general_without_warnings(text, &Limits::default())
-            .ok()
-            .flatten(),
-        "{text}"
-    );
-    if !text.contains(['\r', '\n']) {
-        let input = format!("data: {text}\n\n");
-        if let [Item::Event(tuned)] =
-            &read_pieces(Format::Sse, *limits, [input.as_bytes()]).items[..]
-        {
-            assert_eq!(
-                general_without_warnings(text, limits),
-                Ok(Some(tuned.clone())),
-                "{text}"
-            );
-        }
-    }
-    if let Ok(Some(event)) = general_without_warnings(text, &Limits::default()) {
-        let items = read(Format::Json, text.as_bytes()).items.into_iter();
-        let events: Vec<_> = items
-            .map(|item| item.enforce(&Limits::default(), &mut Diagnostics::new()))
-            .collect();
-        assert_eq!(events, [Ok(Some(event))], "{text}");
-    }
-}
-
-fn general_without_warnings(text: &str, limits: &Limits) -> Result<Option<Event<'static>>, Error> {
-    let diagnostics = &mut Diagnostics::new();
-    let event = Event::from_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?;
-    Ok(event.filter(|_| diagnostics.warnings().is_empty()))
 }
 
 /// The JSON form, less the optional lists whose emptiness protobuf cannot tell from absence.

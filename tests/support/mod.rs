@@ -4,5 +4,6 @@
 
 pub mod cases;
 pub mod generate;
+pub mod laws;
 pub mod node;
 pub mod stream;

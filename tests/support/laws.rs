@@ -1,0 +1,78 @@
+//! Laws that hold for any bytes. The property tests and the fuzz targets both check them.
+
+use agui_wire::codec::{Document, Format, Item};
+use agui_wire::{Diagnostics, Error, Event, Json, Limits};
+
+use super::stream::{convert, read, read_pieces};
+
+pub fn assert_split_changes_nothing(format: Format, input: &[u8], lens: &[usize], limits: Limits) {
+    assert_eq!(
+        read_pieces(format, limits, pieces(input, lens)),
+        read_pieces(format, limits, [input]),
+        "{}",
+        input.escape_ascii()
+    );
+    // Whatever got through is valid.
+    if let Ok(converted) = convert(format, Format::Frames, input) {
+        let again = convert(Format::Frames, Format::Frames, &converted.bytes);
+        assert_eq!(again.unwrap().bytes, converted.bytes);
+    }
+}
+
+/// Cuts `input` to each of `lens` in turn.
+pub fn pieces<'i>(mut input: &'i [u8], lens: &[usize]) -> impl Iterator<Item = &'i [u8]> {
+    lens.iter().cycle().map_while(move |&len| {
+        let piece = input.split_off(..len.min(input.len()));
+        piece.filter(|piece| !piece.is_empty())
+    })
+}
+
+pub fn assert_lanes_agree_on_bytes(message: &[u8], limits: &Limits) {
+    let diagnostics = &mut Diagnostics::new();
+    let general = Item::decode_general(message, limits, diagnostics)
+        .and_then(|item| item.enforce(limits, diagnostics));
+    if let Ok(Item::Event(tuned)) = Item::decode(message, limits, &mut Diagnostics::new()) {
+        assert_eq!(
+            (general, diagnostics.warnings()),
+            (Ok(Some(tuned)), &[][..]),
+            "{}",
+            message.escape_ascii()
+        );
+    }
+}
+
+pub fn assert_lanes_agree_on_text(text: &str, limits: &Limits) {
+    // Alone, an event is read without a reader's scratch space, and has no place for warnings.
+    assert_eq!(
+        Event::from_json(text).ok(),
+        general_without_warnings(text, &Limits::default())
+            .ok()
+            .flatten(),
+        "{text}"
+    );
+    if !text.contains(['\r', '\n']) {
+        let input = format!("data: {text}\n\n");
+        if let [Item::Event(tuned)] =
+            &read_pieces(Format::Sse, *limits, [input.as_bytes()]).items[..]
+        {
+            assert_eq!(
+                general_without_warnings(text, limits),
+                Ok(Some(tuned.clone())),
+                "{text}"
+            );
+        }
+    }
+    if let Ok(Some(event)) = general_without_warnings(text, &Limits::default()) {
+        let items = read(Format::Json, text.as_bytes()).items.into_iter();
+        let events: Vec<_> = items
+            .map(|item| item.enforce(&Limits::default(), &mut Diagnostics::new()))
+            .collect();
+        assert_eq!(events, [Ok(Some(event))], "{text}");
+    }
+}
+
+fn general_without_warnings(text: &str, limits: &Limits) -> Result<Option<Event<'static>>, Error> {
+    let diagnostics = &mut Diagnostics::new();
+    let event = Event::from_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?;
+    Ok(event.filter(|_| diagnostics.warnings().is_empty()))
+}
