@@ -7,8 +7,15 @@ use crate::Error;
 /// Bounds on input and output. The same values apply to reading and to writing.
 ///
 /// ```
-/// let limits = agui_wire::Limits::default().with_max_event_size(1 << 20);
-/// assert_eq!(limits.max_event_size(), 1 << 20);
+/// use agui_wire::codec::{Format, Reader};
+/// use agui_wire::{Diagnostics, ErrorKind, Limit, Limits};
+///
+/// const LIMITS: Limits = Limits::DEFAULT.with_max_event_size(1 << 20);
+///
+/// let mut reader = Reader::new(Format::Frames, LIMITS);
+/// reader.push(&2_000_000_u32.to_be_bytes()[..]);
+/// let error = reader.read(&mut Diagnostics::new()).unwrap_err();
+/// assert!(matches!(error.kind(), ErrorKind::LimitExceeded { limit: Limit::EventSize, .. }));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -76,35 +83,35 @@ impl Limits {
 
     /// Sets [`max_event_size`](Self::max_event_size). A frame cannot declare more than `u32::MAX`.
     #[must_use]
-    pub fn with_max_event_size(mut self, bytes: usize) -> Self {
-        self.max_event_size = bytes.min(u32::MAX as usize);
+    pub const fn with_max_event_size(mut self, bytes: usize) -> Self {
+        self.max_event_size = at_most(bytes, u32::MAX as usize);
         self
     }
 
     /// Sets [`max_depth`](Self::max_depth), up to [`DEPTH_CEILING`](Self::DEPTH_CEILING).
     #[must_use]
-    pub fn with_max_depth(mut self, levels: usize) -> Self {
-        self.max_depth = levels.min(Self::DEPTH_CEILING);
+    pub const fn with_max_depth(mut self, levels: usize) -> Self {
+        self.max_depth = at_most(levels, Self::DEPTH_CEILING);
         self
     }
 
     /// Sets [`max_elements`](Self::max_elements).
     #[must_use]
-    pub fn with_max_elements(mut self, elements: usize) -> Self {
+    pub const fn with_max_elements(mut self, elements: usize) -> Self {
         self.max_elements = elements;
         self
     }
 
     /// Sets [`max_open_items`](Self::max_open_items).
     #[must_use]
-    pub fn with_max_open_items(mut self, items: usize) -> Self {
+    pub const fn with_max_open_items(mut self, items: usize) -> Self {
         self.max_open_items = items;
         self
     }
 
     /// Sets [`max_retained_bytes`](Self::max_retained_bytes).
     #[must_use]
-    pub fn with_max_retained_bytes(mut self, bytes: usize) -> Self {
+    pub const fn with_max_retained_bytes(mut self, bytes: usize) -> Self {
         self.max_retained_bytes = bytes;
         self
     }
@@ -133,6 +140,11 @@ impl Default for Limits {
     fn default() -> Self {
         Self::DEFAULT
     }
+}
+
+/// `Ord::min` cannot be called in a constant.
+const fn at_most(amount: usize, ceiling: usize) -> usize {
+    if amount < ceiling { amount } else { ceiling }
 }
 
 /// Names one of the [`Limits`].

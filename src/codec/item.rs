@@ -2,6 +2,19 @@ use super::protobuf;
 use crate::{Diagnostics, Error, Event, Json, Limits};
 
 /// One event as it was received, before anything is translated, stripped or refused.
+///
+/// ```
+/// use agui_wire::codec::Item;
+/// use agui_wire::{Diagnostics, Limits};
+///
+/// // Field 500 of the envelope is no event of AG-UI 1.0.
+/// let (limits, diagnostics) = (&Limits::default(), &mut Diagnostics::new());
+/// let item = Item::decode(b"\xa2\x1f\x00", limits, diagnostics)?;
+/// assert!(matches!(&item, Item::UnknownFrame(frame) if frame.field() == 500));
+/// assert_eq!(item.enforce(limits, diagnostics)?, None);
+/// assert_eq!(diagnostics.warnings().len(), 1);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Item<'a> {

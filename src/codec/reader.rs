@@ -13,6 +13,23 @@ use crate::{Diagnostics, Error, Limits};
 ///
 /// Items borrow from the reader, so a token event costs no allocation. Keep one past the next call
 /// with [`Item::into_owned`].
+///
+/// ```
+/// use agui_wire::codec::{Format, Reader};
+/// use agui_wire::{Diagnostics, Event, Limits};
+///
+/// let (event, mut frame) = (Event::step_started("plan"), Vec::new());
+/// event.encode_frame(&mut frame)?;
+///
+/// let (mut reader, diagnostics) = (Reader::new(Format::Frames, Limits::default()), &mut Diagnostics::new());
+/// reader.push(&frame[..]);
+/// reader.push(&frame[..6]);
+/// assert_eq!(reader.read(diagnostics)?, Some(event.into()));
+/// assert_eq!(reader.read(diagnostics)?, None);
+/// reader.finish();
+/// assert!(reader.read(diagnostics).unwrap_err().is_truncated());
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Reader {
     source: Source,

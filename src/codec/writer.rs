@@ -12,6 +12,16 @@ const OFFICIAL_CLIENT_LIMIT: usize = 10 << 20;
 ///
 /// An event is written whole or not at all. Errors and warnings have the position that
 /// `diagnostics` holds.
+///
+/// ```
+/// use agui_wire::codec::{Format, Writer};
+/// use agui_wire::{Diagnostics, Event, Limits};
+///
+/// let mut writer = Writer::new(Format::Sse, Limits::default());
+/// writer.write(&Event::step_started("plan"), &mut Diagnostics::new())?;
+/// assert_eq!(writer.take(), "data: {\"type\":\"STEP_STARTED\",\"stepName\":\"plan\"}\n\n");
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Writer {
     format: Format,

@@ -200,7 +200,7 @@ impl<'i, 'a> Said<'i, 'a> {
         entry.payload = match (&result.error, &result.content) {
             (Some(_), _) => Some(false.into()),
             (None, Content::Text(text)) => Some(text.parse().unwrap_or_else(|_| (&**text).into())),
-            (None, Content::Parts(parts)) => Value::serialize(parts).ok(),
+            (None, Content::Parts(parts)) => Value::from_serde(parts).ok(),
         };
         Some(entry)
     }

@@ -3,6 +3,13 @@ use std::borrow::Cow;
 use super::{ContentPart, Owned};
 
 /// What a user says or a tool returns: text, or a list of text and media parts.
+///
+/// ```
+/// use agui_wire::event::{Content, ContentPart};
+///
+/// assert_eq!(Content::from("Hello").as_text(), Some("Hello"));
+/// assert_eq!(Content::from([ContentPart::text("Hello")]).as_text(), None);
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Content<'a> {

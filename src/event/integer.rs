@@ -6,6 +6,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::value::MAX_SAFE_INTEGER;
 
 /// When an event was made, by convention in milliseconds since 1970. It is within ±(2^53 − 1).
+///
+/// ```
+/// use agui_wire::event::{StepStartedEvent, Timestamp};
+///
+/// let now = Timestamp::from(std::time::SystemTime::now());
+/// assert_eq!(StepStartedEvent::new("plan").with_timestamp(now).timestamp, Some(now));
+/// assert_eq!(Timestamp::new(1 << 53), None);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
 

@@ -1,6 +1,15 @@
 use std::ops::{Deref, DerefMut};
 
 /// A list with at least one element. It dereferences to a slice.
+///
+/// ```
+/// use agui_wire::event::NonEmpty;
+///
+/// let mut list = NonEmpty::from("first");
+/// list.push("second");
+/// assert_eq!(list.len(), 2);
+/// assert_eq!(NonEmpty::<&str>::new(Vec::new()), None);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NonEmpty<T>(pub(super) Vec<T>);
 
@@ -47,5 +56,14 @@ impl<'l, T> IntoIterator for &'l NonEmpty<T> {
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.iter()
+    }
+}
+
+impl<T> IntoIterator for NonEmpty<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }

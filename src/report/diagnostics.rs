@@ -12,6 +12,21 @@ const MAX_LISTED_PER_KIND: usize = 200;
 ///
 /// Pass one value to every step that handles a stream. The reader sets the position, so later
 /// steps can say where a fault is. A warning that repeats at one path is kept once, with a count.
+///
+/// ```
+/// use agui_wire::codec::{Format, Reader};
+/// use agui_wire::{Diagnostics, Limits};
+///
+/// let (limits, mut diagnostics) = (Limits::default(), Diagnostics::new());
+/// let mut reader = Reader::new(Format::Json, limits);
+/// reader.push(r#"{"type":"STEP_STARTED","stepName":"a","colour":"red"}"#.repeat(2).as_bytes());
+/// while let Some(item) = reader.read(&mut diagnostics)? {
+///     item.enforce(&limits, &mut diagnostics)?;
+/// }
+/// let [warning] = diagnostics.warnings() else { panic!() };
+/// assert_eq!((warning.path(), warning.count()), ("/colour", 2));
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostics {
     position: Position,

@@ -5,6 +5,12 @@ use super::{Excerpt, Position, Violation, WarningKind};
 use crate::limits::{Limit, Limits};
 
 /// Why input was refused, with the event, its position, the path inside it and a cure if one is known.
+///
+/// ```
+/// let error = agui_wire::Event::from_json(r#"{"type":"STEP_STARTED","stepName":7}"#).unwrap_err();
+/// assert_eq!((error.event_type(), error.path()), (Some("STEP_STARTED"), "/stepName"));
+/// assert!(error.to_string().ends_with("expected a string, found the number 7"));
+/// ```
 #[derive(Clone, PartialEq)]
 pub struct Error(Box<Details>);
 
@@ -89,6 +95,11 @@ impl Error {
     /// Where in the stream it is.
     pub fn position(&self) -> Position {
         self.0.position
+    }
+
+    /// The type of the event, such as `RUN_STARTED`, if that much could be read.
+    pub fn event_type(&self) -> Option<&str> {
+        self.0.event_type
     }
 
     /// Where in the event it is, as a JSON Pointer. Empty for the event as a whole.

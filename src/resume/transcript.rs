@@ -42,7 +42,7 @@ impl Standing {
 
 /// Stands for an event that an encoding cannot carry, so that both count the same.
 pub(super) fn placeholder(item: &Item<'_>) -> Result<Item<'static>, Error> {
-    let event = Value::serialize(&serde_json::json!({"type": type_of(item)}))?;
+    let event = Value::from_serde(&serde_json::json!({"type": type_of(item)}))?;
     Ok(Event::from(RawEvent::new(event).with_source(PLACEHOLDER)).into())
 }
 

@@ -30,6 +30,14 @@ use crate::{Error, ErrorKind};
 pub struct Value<'a>(Cow<'a, [u8]>);
 
 /// A JSON object, held as the canonical bytes of a `google.protobuf.Struct`. See [`Value`].
+///
+/// ```
+/// let metadata = agui_wire::Map::try_from(serde_json::json!({"model": "small"}))?;
+/// for (key, value) in &metadata {
+///     assert_eq!((key, value.as_str()), ("model", Some("small")));
+/// }
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Map<'a>(Cow<'a, [u8]>);
 
@@ -54,11 +62,11 @@ impl Value<'_> {
     /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
     /// struct Plan { days: u32 }
     ///
-    /// let value = agui_wire::Value::serialize(&Plan { days: 3 })?;
-    /// assert_eq!(value.deserialize::<Plan>()?, Plan { days: 3 });
+    /// let value = agui_wire::Value::from_serde(&Plan { days: 3 })?;
+    /// assert_eq!(value.to_serde::<Plan>()?, Plan { days: 3 });
     /// # Ok::<(), agui_wire::Error>(())
     /// ```
-    pub fn serialize<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
         let text = serde_json::to_string(value).map_err(conversion)?;
         // serde_json writes a NaN as null, so only text with a null can hide one.
         if text.contains("null") {
@@ -68,7 +76,7 @@ impl Value<'_> {
     }
 
     /// Converts to any serde type.
-    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
         serde_json::from_value(self.into()).map_err(conversion)
     }
 }
@@ -100,12 +108,12 @@ impl Map<'_> {
     }
 
     /// Converts any serde type that is an object in JSON.
-    pub fn serialize<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        Value::serialize(value)?.try_into()
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        Value::from_serde(value)?.try_into()
     }
 
     /// Converts to any serde type.
-    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
         serde_json::from_value(self.view().into()).map_err(conversion)
     }
 }
@@ -197,6 +205,15 @@ impl<'a> TryFrom<Value<'a>> for Map<'a> {
                 Cow::Owned(bytes)
             }
         }))
+    }
+}
+
+impl<'m> IntoIterator for &'m Map<'_> {
+    type Item = (&'m str, View<'m>);
+    type IntoIter = Entries<'m>;
+
+    fn into_iter(self) -> Entries<'m> {
+        self.iter()
     }
 }
 

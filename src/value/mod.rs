@@ -19,7 +19,7 @@ mod view;
 pub use encoded::{Map, Value};
 pub(crate) use number::MAX_SAFE_INTEGER;
 pub use number::Number;
-pub use object::Object;
+pub use object::{IntoMembers, Members, Object};
 pub use tree::{Array, Json};
 pub use view::{Elements, Entries, View};
 

@@ -1,5 +1,5 @@
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::{fmt, slice, vec};
 
 use hashbrown::HashTable;
 
@@ -11,6 +11,16 @@ const UNINDEXED_SLOTS: usize = 8;
 /// A JSON object that keeps its members in order. Finding, adding and removing one take constant time.
 ///
 /// Two objects are equal if they have the same members, in whatever order.
+///
+/// ```
+/// use agui_wire::Json;
+/// use agui_wire::value::Object;
+///
+/// let mut object = Object::from_iter([("b", 1), ("a", 2)]);
+/// object.insert("c", true);
+/// object.remove("a");
+/// assert_eq!(Json::from(object).to_string(), r#"{"b":1,"c":true}"#);
+/// ```
 #[derive(Clone, Default)]
 pub struct Object {
     /// Removing a member leaves a hole, so that the others keep their slots.
@@ -98,11 +108,8 @@ impl Object {
     }
 
     /// The members, in order.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> + Clone {
-        self.slots
-            .iter()
-            .flatten()
-            .map(|(key, value)| (key.as_str(), value))
+    pub fn iter(&self) -> Members<'_> {
+        Members(self.slots.iter())
     }
 
     /// The members, in order, for changing.
@@ -208,12 +215,21 @@ impl<K: Into<String>, V: Into<Json>> Extend<(K, V)> for Object {
     }
 }
 
+impl<'o> IntoIterator for &'o Object {
+    type Item = (&'o str, &'o Json);
+    type IntoIter = Members<'o>;
+
+    fn into_iter(self) -> Members<'o> {
+        self.iter()
+    }
+}
+
 impl IntoIterator for Object {
     type Item = (String, Json);
-    type IntoIter = std::iter::Flatten<std::vec::IntoIter<Option<(String, Json)>>>;
+    type IntoIter = IntoMembers;
 
-    fn into_iter(self) -> Self::IntoIter {
-        self.slots.into_iter().flatten()
+    fn into_iter(self) -> IntoMembers {
+        IntoMembers(self.slots.into_iter())
     }
 }
 
@@ -229,5 +245,32 @@ impl PartialEq for Object {
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// The members of an [`Object`], borrowed.
+#[derive(Clone, Debug)]
+pub struct Members<'o>(slice::Iter<'o, Slot>);
+
+impl<'o> Iterator for Members<'o> {
+    type Item = (&'o str, &'o Json);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (key, value) = self.0.find_map(Option::as_ref)?;
+        Some((key, value))
+    }
+}
+
+/// The members of an [`Object`], moved out of it.
+#[derive(Clone, Debug)]
+pub struct IntoMembers(vec::IntoIter<Slot>);
+
+impl Iterator for IntoMembers {
+    type Item = (String, Json);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.find_map(|slot| slot)
     }
 }

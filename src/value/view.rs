@@ -5,6 +5,14 @@ use std::fmt;
 use super::binary::{Items, Members, Node};
 
 /// A look into a [`Value`](super::Value) or a [`Map`](super::Map). Nothing is allocated or copied.
+///
+/// ```
+/// let state: agui_wire::Value = r#"{"cart": [{"price": 3}, {"price": 4.5}]}"#.parse()?;
+/// let cart = state.view().get("cart").and_then(|cart| cart.as_array()).unwrap();
+/// let total: f64 = cart.filter_map(|item| item.get("price")?.as_f64()).sum();
+/// assert_eq!(total, 7.5);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub enum View<'v> {
     /// `null`
@@ -31,6 +39,11 @@ impl<'v> View<'v> {
         Some(node.into())
     }
 
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
     /// The boolean, if this is one.
     pub fn as_bool(&self) -> Option<bool> {
         match self {
@@ -51,6 +64,22 @@ impl<'v> View<'v> {
     pub fn as_str(&self) -> Option<&'v str> {
         match self {
             Self::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The elements, if this is an array.
+    pub fn as_array(&self) -> Option<Elements<'v>> {
+        match self {
+            Self::Array(elements) => Some(elements.clone()),
+            _ => None,
+        }
+    }
+
+    /// The members, if this is an object.
+    pub fn as_object(&self) -> Option<Entries<'v>> {
+        match self {
+            Self::Object(entries) => Some(entries.clone()),
             _ => None,
         }
     }

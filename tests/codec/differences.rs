@@ -90,7 +90,7 @@ fn numbers_that_are_not_finite_are_refused() {
             &field(1, &[&[0x11][..], &number.to_le_bytes()].concat()),
         ));
         assert_eq!(Event::decode(&message).unwrap_err().path(), "/snapshot/0");
-        assert!(Value::serialize(&[number]).is_err());
+        assert!(Value::from_serde(&[number]).is_err());
     }
 }
 

@@ -65,7 +65,7 @@ impl Run {
 
     /// Replaces the shared state.
     pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
-        let snapshot = Value::serialize(state).map_err(SendError::Refused)?;
+        let snapshot = Value::from_serde(state).map_err(SendError::Refused)?;
         self.send(&Event::state_snapshot(snapshot)).await
     }
 
@@ -192,7 +192,7 @@ impl Activity {
 
     /// Replaces its content.
     pub async fn replace(&self, content: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
-        let content = Map::serialize(content).map_err(SendError::Refused)?;
+        let content = Map::from_serde(content).map_err(SendError::Refused)?;
         let event = Event::activity_snapshot(self.id(), &*self.activity_type, content);
         self.run.send(&event).await
     }

@@ -62,7 +62,7 @@ impl LongCall {
 
     /// Saves what a later run needs to go on from here. The client sees it, and can change it.
     pub async fn checkpoint(&mut self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
-        let state = Value::serialize(state).map_err(SendError::Refused)?;
+        let state = Value::from_serde(state).map_err(SendError::Refused)?;
         let state = self.checkpoint.insert(state).borrowed();
         self.run.send(&self.reporter.checkpoint(state)).await
     }
