@@ -207,3 +207,16 @@ async fn a_continued_stream_may_start_anywhere() {
         assert_eq!(body.to_bytes(), encode(Format::Sse, &events[skipped..]));
     }
 }
+
+#[test]
+fn handles_and_errors_cross_threads() {
+    use agui_wire::{client, framed, server};
+
+    fn shared<T: Send + Sync + std::fmt::Debug>() {}
+    fn moved<T: Send + Unpin + std::fmt::Debug>() {}
+    shared::<(Run, Responder, server::Body, server::Shutdown)>();
+    shared::<(server::Streamed, server::Subagent, server::LongCall)>();
+    shared::<(server::Problem, server::SendError, client::Error)>();
+    shared::<(client::Client, client::Body, framed::EventEncoder)>();
+    moved::<(client::Events, client::Items, framed::EventDecoder)>();
+}

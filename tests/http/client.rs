@@ -191,22 +191,19 @@ async fn a_broken_connection_is_truncation() {
 }
 
 #[tokio::test]
-async fn gzip_is_read_in_members_checked_to_its_end_and_bounded() {
+async fn gzip_is_read_in_members_and_checked_to_its_end() {
     let head = "200 OK\ncontent-encoding: gzip";
     let plain = encode(Format::Sse, &short_run());
     let members = [gzip(&plain[..100]), gzip(&plain[100..])].concat();
     assert_eq!(seen(head, &members).await.finished().events, short_run());
     (seen(head, &members[..members.len() - 3]).await).failed(ErrorKind::Truncated);
 
-    let bomb = gzip(&[&b"data: \""[..], &vec![b'a'; 4 << 20]].concat());
-    let limits = Limits::default().with_max_event_size(100_000);
-    let error = call(&answering(head, &bomb).await.with_limits(limits)).await;
-    assert!(
-        error
-            .failed(ErrorKind::Rejected)
-            .to_string()
-            .contains("100000")
-    );
+    // The trailer is a checksum and a length, of four bytes each.
+    for from_end in [8, 4] {
+        let mut damaged = members.clone();
+        damaged[members.len() - from_end] ^= 1;
+        seen(head, &damaged).await.failed(ErrorKind::Rejected);
+    }
 }
 
 #[tokio::test]
@@ -259,6 +256,16 @@ async fn silence_times_out_before_the_head_and_after_it() {
     tokio::time::sleep(2 * patience).await;
     events.next().await.unwrap().unwrap();
     soon(drain(events)).await.failed(ErrorKind::Timeout);
+}
+
+#[tokio::test]
+async fn an_idle_timeout_of_zero_is_none() {
+    let address = serve(Options::default(), |request, run| async move {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        hello(request, run).await
+    });
+    let client = client(address.await).with_idle_timeout(Duration::ZERO);
+    assert_eq!(soon(call(&client)).await.finished().tags(), HELLO);
 }
 
 #[test]

@@ -135,6 +135,30 @@ async fn a_disconnect_cancels_a_silent_agent() {
 }
 
 #[tokio::test]
+async fn a_reader_that_never_reads_loses_its_agent() {
+    let (witness, mut dropped) = mpsc::unbounded_channel();
+    let service = AgentService::new::<_, SendError>(move |_, run: Run| {
+        let witness = Witness(witness.clone());
+        async move {
+            let (_witness, event) = (witness, Event::custom("filler", "a".repeat(10_000)));
+            run.start().await?;
+            loop {
+                run.send(&event).await?;
+            }
+        }
+    });
+    let (listener, address) = listen().await;
+    let server = Server::new(service).with_send_timeout(Duration::from_millis(100));
+    tokio::spawn(server.serve(listener));
+    for http2 in [false, true] {
+        let client = client(address).with_http2_only(http2);
+        let events = client.run(&client::input("Hi")).await.unwrap();
+        soon(dropped.recv()).await;
+        soon(drain(events)).await.failed(ErrorKind::Truncated);
+    }
+}
+
+#[tokio::test]
 async fn a_disconnect_drops_a_stream_that_stays_open_after_its_run() {
     use futures_util::{StreamExt, stream};
 

@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod agents;
+mod bounds;
 mod client;
 mod endings;
 mod flow;

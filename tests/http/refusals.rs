@@ -11,7 +11,7 @@ use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use serde_json::Value;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 use tower_service::Service;
@@ -82,6 +82,19 @@ async fn only_a_post_starts_a_run() {
 }
 
 #[tokio::test]
+async fn an_answer_to_head_has_no_body() {
+    let address = serve(Options::default(), never).await;
+    for http2 in [false, true] {
+        let mut request = post(&[], "");
+        *request.method_mut() = http::Method::HEAD;
+        let client = client(address).with_http2_only(http2);
+        let response = client.send(request).await.unwrap();
+        assert_eq!(response.status(), 405);
+        assert_eq!(response.collect().await.unwrap().to_bytes(), "");
+    }
+}
+
+#[tokio::test]
 async fn the_body_must_be_plain_utf8_json() {
     let client = client(serve(Options::default(), hello).await);
     for (name, value, status) in [
@@ -124,19 +137,21 @@ async fn a_declared_length_is_refused_before_the_body_is_asked_for() {
 
 #[tokio::test]
 async fn a_client_that_sends_everything_before_it_reads_sees_the_413() {
-    let mut socket = TcpStream::connect(serve(small(), never).await)
-        .await
-        .unwrap();
     let body = vec![b' '; 16 << 20];
-    let head = format!(
-        "POST / HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    );
-    socket.write_all(head.as_bytes()).await.unwrap();
-    soon(socket.write_all(&body)).await.unwrap();
-    let mut start = [0; 12];
-    soon(socket.read_exact(&mut start)).await.unwrap();
-    assert_eq!(&start, b"HTTP/1.1 413");
+    for framing in [
+        "content-length: 16777216\r\n\r\n",
+        // As curl sends a pipe.
+        "expect: 100-continue\r\ntransfer-encoding: chunked\r\n\r\n1000000\r\n",
+    ] {
+        let address = serve(small(), never).await;
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        let head = "POST / HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\n";
+        let head = format!("{head}{framing}");
+        socket.write_all(head.as_bytes()).await.unwrap();
+        soon(socket.write_all(&body)).await.unwrap();
+        let mut lines = BufReader::new(socket).lines();
+        while !(soon(lines.next_line()).await.unwrap().unwrap()).starts_with("HTTP/1.1 413") {}
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -151,21 +166,13 @@ async fn a_body_that_trickles_times_out() {
     assert_eq!(start.elapsed().as_secs(), 30);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_connection_that_says_nothing_is_closed() {
-    let address = serve(Options::default(), never).await;
-    let mut socket = TcpStream::connect(address).await.unwrap();
-    let read = tokio::time::timeout(Duration::from_secs(3600), async {
-        let mut byte = [0];
-        loop {
-            // The paused clock moves only in steps that the socket can follow.
-            let step = tokio::time::timeout(Duration::from_secs(1), socket.read(&mut byte));
-            if let Ok(read) = step.await {
-                return read.unwrap();
-            }
-        }
-    });
-    assert_eq!(read.await, Ok(0));
+#[tokio::test]
+async fn a_body_that_is_always_ready_and_never_grows_times_out() {
+    let nothing = stream::repeat_with(|| Ok::<_, Infallible>(Frame::data(Bytes::new())));
+    let request = post(&[], "").map(|_| StreamBody::new(nothing));
+    let options = Options::default().with_request_timeout(Duration::from_millis(10));
+    let mut service = AgentService::new(never).with_options(options);
+    problem(service.call(request).await.unwrap(), 408).await;
 }
 
 #[tokio::test]

@@ -6,10 +6,21 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::{Error, ErrorKind};
+use super::Error;
 use crate::http::silence::Silence;
 
 /// The bytes of a response as they were sent, under the idle timeout.
+///
+/// ```no_run
+/// use agui_wire::client::{Body, BoxError, Client};
+/// use http_body_util::{BodyExt, Empty};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let request = http::Request::get("/health").body(Empty::new())?;
+/// let body: Body = Client::new("http://127.0.0.1:8000/")?.send(request).await?.into_body();
+/// assert_eq!(body.collect().await?.to_bytes(), "ok");
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Body {
     incoming: Incoming,
@@ -36,7 +47,7 @@ impl http_body::Body for Body {
             return Poll::Ready(frame).map_err(|error| Error::broken(error.into()));
         }
         let period = ready!(self.silence.poll(cx));
-        Poll::Ready(Some(Err(timed_out(period))))
+        Poll::Ready(Some(Err(Error::timed_out(period))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -46,9 +57,4 @@ impl http_body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         self.incoming.size_hint()
     }
-}
-
-pub(super) fn timed_out(period: Duration) -> Error {
-    let message = format!("the server sent nothing for {period:?} (idle timeout)");
-    Error::new(ErrorKind::Timeout, message)
 }

@@ -23,6 +23,13 @@ const POOLED_FOR: Duration = Duration::from_secs(4);
 /// Keeps NAT tables warm while an agent without keep-alives is silent.
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
+/// What one HTTP/2 run may have received and not read.
+const STREAM_WINDOW: u32 = 1 << 20;
+
+/// With hyper's 5 MiB, three unread runs would stop all the others on their connection. h2 also
+/// closes a connection once its unread frames, at about 256 bytes a token, pass half of this.
+const CONNECTION_WINDOW: u32 = 256 << 20;
+
 pub(super) type Pool = Client<Connector, UnsyncBoxBody<Bytes, BoxError>>;
 
 #[cfg(feature = "tls")]
@@ -63,6 +70,8 @@ impl Settings {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(POOLED_FOR)
             .http2_only(self.http2_only)
+            .http2_initial_stream_window_size(STREAM_WINDOW)
+            .http2_initial_connection_window_size(CONNECTION_WINDOW)
             .build(connector))
     }
 
@@ -72,7 +81,7 @@ impl Settings {
             Some(config) => config.clone(),
             None => default_tls(url).map_err(|cause| {
                 let message = "cannot set up TLS with the system's root certificates";
-                Error::new(super::ErrorKind::InvalidRequest, message).caused_by(cause)
+                Error::invalid(message).caused_by(cause)
             })?,
         };
         if config.alpn_protocols.is_empty() {

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::time::Duration;
 
 use http::{HeaderMap, Response, StatusCode};
 
@@ -8,6 +9,17 @@ use crate::http::BoxError;
 /// Why a call did not give a finished run. [`kind`](Self::kind) tells the causes apart.
 ///
 /// It never shows a request's headers or query.
+///
+/// ```
+/// use agui_wire::client::{ErrorKind, Events};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let response = http::Response::builder().status(429).body("Slow down".to_owned()).unwrap();
+/// let error = Events::from_response(response).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Status);
+/// assert_eq!(error.to_string(), "the server answered 429 Too Many Requests: Slow down");
+/// # }
+/// ```
 pub struct Error(Box<Details>);
 
 struct Details {
@@ -110,6 +122,20 @@ impl Error {
 
     pub(super) fn caused_by(self, cause: impl Into<BoxError>) -> Self {
         self.with(Evidence::Cause(cause.into()))
+    }
+
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidRequest, message)
+    }
+
+    pub(super) fn timed_out(period: Duration) -> Self {
+        let message = format!("the server sent nothing for {period:?} (idle timeout)");
+        Self::new(ErrorKind::Timeout, message)
+    }
+
+    pub(super) fn html_page() -> Self {
+        let message = "the response is an HTML page, not an event stream; check the URL";
+        Self::new(ErrorKind::NotAnEventStream, message)
     }
 
     /// The failure of a response's body, which is ours already if the body is.

@@ -29,6 +29,7 @@ use crate::{Diagnostics, Event, Limits};
 ///
 /// Dropping it closes the response, which is how a caller abandons a run. A resumable run goes on
 /// until it is [cancelled](Client::cancel).
+#[must_use = "dropping the events abandons the run"]
 pub struct Events {
     items: Items,
     pipeline: Pipeline,
@@ -64,7 +65,6 @@ impl Events {
     }
 
     /// Replaces the strict pipeline, to add middleware or repairs. Do it before the first event.
-    #[must_use]
     pub fn with_pipeline(mut self, pipeline: Pipeline) -> Self {
         self.pipeline = pipeline;
         self
@@ -130,7 +130,7 @@ impl Events {
 
     #[cold]
     fn recover(&mut self, error: Error) {
-        self.items.close();
+        self.items.source.close();
         self.failure = match &mut self.rejoin {
             Some(rejoin) if !self.is_over => rejoin.begin(error, &self.items).err(),
             _ => Some(error),

@@ -4,23 +4,30 @@ use std::fmt;
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
-use futures_util::stream::BoxStream;
+use bytes::Buf;
 use futures_util::{Stream, StreamExt};
 use http::response::Parts;
 use http::{HeaderMap, Response};
 use http_body_util::BodyDataStream;
 use tokio::task::coop;
 
-#[cfg(feature = "gzip")]
-use super::gzip::Gunzip;
+use super::source::Source;
+use super::tally::Tally;
 use super::{Error, ErrorKind, refusal};
 use crate::codec::{Format, Item, Reader};
-use crate::http::keep_alive::is_keep_alive;
 use crate::http::{BoxError, media};
-use crate::{Diagnostics, Excerpt, Limits, Position};
+use crate::{Diagnostics, Excerpt, Limits};
 
 /// The binding that a response's `Content-Type` names, whatever its case and parameters.
+///
+/// ```
+/// use agui_wire::{client::format_of, codec::Format};
+///
+/// let mut headers = http::HeaderMap::new();
+/// assert_eq!(format_of(&headers), None);
+/// headers.insert("content-type", "Text/Event-Stream; charset=utf-8".parse().unwrap());
+/// assert_eq!(format_of(&headers), Some(Format::Sse));
+/// ```
 pub fn format_of(headers: &HeaderMap) -> Option<Format> {
     match &*media::content_type(headers)?.name() {
         media::PROTOBUF => Some(Format::Frames),
@@ -33,24 +40,24 @@ pub fn format_of(headers: &HeaderMap) -> Option<Format> {
 /// keep-alives are left out. Applications want [`Events`](super::Events); this is for proxies.
 ///
 /// ```
-/// # async fn count(mut items: agui_wire::client::Items) -> Result<(), agui_wire::client::Error> {
+/// use agui_wire::Limits;
+/// use agui_wire::client::{Error, Items};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+/// let response = http::Response::new("data: {\"type\":\"FROM_THE_FUTURE\"}\n\n".to_owned());
+/// let mut items = Items::from_response(response, Limits::DEFAULT).await?;
 /// while items.fill().await? {
 ///     while let Some(item) = items.read()? {
 ///         println!("{item:?}");
 ///     }
 /// }
+/// assert_eq!(items.count(), 1);
 /// # Ok(()) }
 /// ```
+#[must_use = "dropping the items closes the response"]
 pub struct Items {
     head: Box<Parts>,
-    /// Absent once the response has ended or failed.
-    source: Option<BoxStream<'static, Result<Bytes, BoxError>>>,
-    #[cfg(feature = "gzip")]
-    gunzip: Option<Gunzip>,
-    /// A failure of the source, which waits for the items before it.
-    fault: Option<Error>,
-    pub(super) has_bytes: bool,
-    has_content: bool,
+    pub(super) source: Source,
     reader: Reader,
     tally: Tally,
     pub(super) diagnostics: Diagnostics,
@@ -70,20 +77,11 @@ impl Items {
         }
         let (head, body) = response.into_parts();
         if media::content_type(&head.headers).is_some_and(|it| it.name() == "text/html") {
-            return Err(html_page());
+            return Err(Error::html_page());
         }
         let format = format_of(&head.headers).unwrap_or(Format::Sse);
         let mut items = Self::from_stream(format, BodyDataStream::new(body), limits);
-        match &media::content_codings(&head.headers)[..] {
-            [] => {}
-            #[cfg(feature = "gzip")]
-            [only] if only == "gzip" || only == "x-gzip" => items.gunzip = Some(Gunzip::default()),
-            codings => {
-                let codings = Excerpt::new(&codings.join(", "));
-                let message = format!("cannot read a response with the Content-Encoding {codings}");
-                return Err(Error::new(ErrorKind::NotAnEventStream, message));
-            }
-        }
+        (items.source).decode(&media::content_codings(&head.headers))?;
         *items.head = head;
         Ok(items)
     }
@@ -102,12 +100,7 @@ impl Items {
         let source = bytes.map(move |data| data.map(whole).map_err(Into::into));
         Self {
             head: Box::new(Response::new(()).into_parts().0),
-            source: Some(Box::pin(source)),
-            #[cfg(feature = "gzip")]
-            gunzip: None,
-            fault: None,
-            has_bytes: false,
-            has_content: false,
+            source: Source::new(Box::pin(source)),
             reader: Reader::new(format, limits),
             tally: Tally::default(),
             diagnostics: Diagnostics::new(),
@@ -159,159 +152,41 @@ impl Items {
     }
 
     pub(super) fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
-        // Neither a source that is always ready nor a gzip bomb may keep the runtime to itself.
-        let turn = ready!(coop::poll_proceed(cx));
-        if !self.tally.may_have_more {
-            if self.source.is_none() {
-                return Poll::Ready(self.fault.take().map_or(Ok(false), Err));
-            }
-            self.fault = ready!(self.poll_source(cx)).err();
-            if self.fault.is_some() {
-                self.close();
-            }
-            self.tally.may_have_more = true;
+        if self.tally.may_have_more {
+            ready!(coop::poll_proceed(cx)).made_progress();
+        } else {
+            self.tally.may_have_more = ready!(self.source.poll_feed(&mut self.reader, cx))?;
         }
-        turn.made_progress();
-        Poll::Ready(Ok(true))
+        Poll::Ready(Ok(self.tally.may_have_more))
     }
 
     /// Goes on with a response that starts after the items read so far. Part of an item is forgotten.
     pub(super) fn continue_with(&mut self, mut rest: Self) {
-        (rest.tally.count, rest.tally.earlier) = (self.count(), self.count());
+        rest.tally = Tally::after(self.count());
         std::mem::swap(&mut rest.head, &mut self.head);
         std::mem::swap(&mut rest.diagnostics, &mut self.diagnostics);
         *self = rest;
-    }
-
-    /// Lets go of the connection.
-    pub(super) fn close(&mut self) {
-        self.source = None;
     }
 
     /// Why a response that has ended had no event.
     pub(super) fn emptiness(&self) -> Error {
         let media_type = media::content_type(&self.head.headers).map(|it| it.name());
         match media_type {
-            Some(name) if self.has_bytes && format_of(&self.head.headers).is_none() => {
+            Some(name) if self.source.has_bytes() && format_of(&self.head.headers).is_none() => {
                 let name = Excerpt::new(&name);
                 let message = format!("the response is {name}, not an event stream");
                 Error::new(ErrorKind::NotAnEventStream, message)
             }
-            _ if self.has_bytes => Error::new(ErrorKind::Empty, "the response has no event"),
+            _ if self.source.has_bytes() => {
+                Error::new(ErrorKind::Empty, "the response has no event")
+            }
             _ => Error::new(ErrorKind::Empty, "the response is empty"),
         }
-    }
-
-    /// Gives the reader one more piece, or the end.
-    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        #[cfg(feature = "gzip")]
-        if let Some(gunzip) = self.gunzip.as_mut().filter(|gunzip| gunzip.has_more()) {
-            let (piece, fault) = gunzip.inflate();
-            let pushed = push(&mut self.reader, &mut self.has_content, piece);
-            return Poll::Ready(pushed.and(fault.map_or(Ok(()), Err)));
-        }
-        let next = (self.source.as_mut()).map(|source| source.as_mut().poll_next(cx));
-        let Some(bytes) = ready!(next.unwrap_or(Poll::Ready(None))) else {
-            return Poll::Ready(self.finish());
-        };
-        let bytes = bytes.map_err(Error::broken)?;
-        self.has_bytes |= !bytes.is_empty();
-        #[cfg(feature = "gzip")]
-        if let Some(gunzip) = &mut self.gunzip {
-            gunzip.push(bytes);
-            return Poll::Ready(Ok(()));
-        }
-        Poll::Ready(push(&mut self.reader, &mut self.has_content, &bytes))
-    }
-
-    fn finish(&mut self) -> Result<(), Error> {
-        self.close();
-        #[cfg(feature = "gzip")]
-        if self.gunzip.as_ref().is_some_and(Gunzip::is_inside_member) {
-            let message = "truncated: the response ends inside its gzip data";
-            return Err(Error::new(ErrorKind::Truncated, message));
-        }
-        self.reader.finish();
-        Ok(())
     }
 }
 
 impl fmt::Debug for Items {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Items").field("count", &self.count())).finish_non_exhaustive()
-    }
-}
-
-/// An error page may come under any `Content-Type`, and no stream starts as one does.
-fn push(reader: &mut Reader, has_content: &mut bool, bytes: &[u8]) -> Result<(), Error> {
-    if !*has_content && let Some(first) = bytes.trim_ascii_start().first() {
-        *has_content = true;
-        if *first == b'<' {
-            return Err(html_page());
-        }
-    }
-    reader.push(bytes);
-    Ok(())
-}
-
-fn html_page() -> Error {
-    let message = "the response is an HTML page, not an event stream; check the URL";
-    Error::new(ErrorKind::NotAnEventStream, message)
-}
-
-/// Counts items, and hides keep-alives from that count and from the numbering of events.
-#[derive(Default)]
-struct Tally {
-    may_have_more: bool,
-    count: u64,
-    hidden: u64,
-    /// The items of earlier responses, if the run was rejoined.
-    earlier: u64,
-}
-
-impl Tally {
-    /// Says whether what was read is an item to pass on.
-    #[inline(always)]
-    fn note(
-        &mut self,
-        read: &Result<Option<Item<'_>>, crate::Error>,
-        diagnostics: &mut Diagnostics,
-    ) -> Result<bool, Error> {
-        match read {
-            Ok(Some(Item::Event(event))) if is_keep_alive(event) => {
-                self.hidden += 1;
-                Ok(false)
-            }
-            Ok(Some(_)) => {
-                self.count += 1;
-                if self.hidden > 0 || self.earlier > 0 {
-                    diagnostics.set_position(renumbered(
-                        diagnostics.position(),
-                        self.hidden,
-                        self.earlier,
-                    ));
-                }
-                Ok(true)
-            }
-            Ok(None) => {
-                self.may_have_more = false;
-                Ok(false)
-            }
-            Err(error) => {
-                let position = renumbered(error.position(), self.hidden, self.earlier);
-                Err(error.clone().at(position).into())
-            }
-        }
-    }
-}
-
-fn renumbered(position: Position, hidden: u64, earlier: u64) -> Position {
-    let event = Position::of_event(position.event().unwrap_or(0).saturating_sub(hidden) + earlier);
-    match (position.byte(), position.line()) {
-        // An offset in one of several responses would mislead.
-        _ if earlier > 0 => event,
-        (Some(byte), _) => event.at_byte(byte),
-        (_, Some(line)) => event.at_line(line),
-        _ => event,
     }
 }

@@ -4,7 +4,6 @@ use http::{HeaderMap, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Empty};
 
 use super::error::Evidence;
-use super::request::invalid;
 use super::{Body, Client, Error, ErrorKind, Events, Items};
 use crate::http::RUN_LOCATION;
 
@@ -50,7 +49,9 @@ impl Client {
     /// A refusal is not quoted, since error pages repeat the path, and that is a secret.
     async fn ask(&self, method: Method, path: String) -> Result<Response<Body>, Error> {
         let mut request = Request::new(Empty::new());
-        *request.uri_mut() = path.try_into().map_err(|_| invalid("invalid location"))?;
+        *request.uri_mut() = path
+            .try_into()
+            .map_err(|_| Error::invalid("invalid location"))?;
         *request.headers_mut() = self.usual_headers();
         if method == Method::POST {
             // Some proxies refuse a POST of no stated length.
@@ -70,5 +71,5 @@ impl Client {
 }
 
 fn foreign() -> Error {
-    invalid("a run's location must be a path on the client's own origin")
+    Error::invalid("a run's location must be a path on the client's own origin")
 }

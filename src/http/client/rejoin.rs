@@ -49,7 +49,7 @@ impl Rejoin {
         let is_curable = match fault.kind() {
             ErrorKind::Truncated | ErrorKind::Empty => true,
             // If a new connection is silent as well, it is the server that is.
-            ErrorKind::Timeout => self.successes == 0 || items.has_bytes,
+            ErrorKind::Timeout => self.successes == 0 || items.source.has_bytes(),
             _ => false,
         };
         let Some(patience) = self.client.rejoin_timeout.filter(|_| is_curable) else {

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use http::uri::Scheme;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 
-use super::body::timed_out;
 use super::connect::{Pool, Settings};
 use super::error::Evidence;
 use super::{Body, Error, ErrorKind, Events, Items, refusal};
@@ -46,38 +44,17 @@ pub struct Client {
 impl Client {
     /// A client for an `http` URL, or with the `tls` feature an `https` one. Nothing is sent yet.
     pub fn new(url: &str) -> Result<Self, Error> {
-        let url = Uri::try_from(url).map_err(|cause| invalid("invalid URL").caused_by(cause))?;
-        let authority = url.authority().map_or("", |it| it.as_str());
-        let port = authority.strip_prefix(url.host().unwrap_or_default());
-        let fault = match url.scheme() {
-            _ if authority.contains('@') => {
-                "the URL holds credentials; send them in an Authorization header"
-            }
-            Some(scheme) if *scheme == Scheme::HTTPS && cfg!(not(feature = "tls")) => {
-                "an https URL needs the `tls` feature"
-            }
-            _ if !matches!(url.scheme_str(), Some("http" | "https")) => {
-                "the URL must start with http:// or https://"
-            }
-            // hyper would go to the default port.
-            _ if url.port().is_none() && !matches!(port, Some("" | ":")) => {
-                "the URL's port is not a number up to 65535"
-            }
-            _ => {
-                return Ok(Self {
-                    url,
-                    headers: HeaderMap::new(),
-                    protobuf: true,
-                    // Most agents send no keep-alives, and are silent for a whole tool call.
-                    idle_timeout: Some(Duration::from_secs(300)),
-                    rejoin_timeout: Some(Duration::from_secs(30)),
-                    limits: Limits::DEFAULT,
-                    settings: Settings::default(),
-                    pool: Arc::default(),
-                });
-            }
-        };
-        Err(invalid(fault))
+        Ok(Self {
+            url: parse_url(url)?,
+            headers: HeaderMap::new(),
+            protobuf: true,
+            // Most agents send no keep-alives, and are silent for a whole tool call.
+            idle_timeout: Some(Duration::from_secs(300)),
+            rejoin_timeout: Some(Duration::from_secs(30)),
+            limits: Limits::DEFAULT,
+            settings: Settings::default(),
+            pool: Arc::default(),
+        })
     }
 
     /// Adds a header to every request, in place of ours if it has the name of one. Its value is
@@ -88,9 +65,9 @@ impl Client {
         value: impl AsRef<[u8]>,
     ) -> Result<Self, Error> {
         let name = HeaderName::from_bytes(name.as_ref());
-        let name = name.map_err(|_| invalid("invalid header name"))?;
+        let name = name.map_err(|_| Error::invalid("invalid header name"))?;
         let mut value = HeaderValue::from_bytes(value.as_ref())
-            .map_err(|_| invalid(format!("invalid value for the header `{name}`")))?;
+            .map_err(|_| Error::invalid(format!("invalid value for the header `{name}`")))?;
         value.set_sensitive(true);
         self.headers.append(name, value);
         Ok(self)
@@ -104,10 +81,10 @@ impl Client {
     }
 
     /// Sets the longest wait for a response's head, or for its next bytes: five minutes by
-    /// default. A keep-alive starts it again. `None` waits for ever.
+    /// default. A keep-alive starts it again. `None` or zero waits for ever.
     #[must_use]
     pub fn with_idle_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.idle_timeout = timeout.into();
+        self.idle_timeout = timeout.into().filter(|timeout| !timeout.is_zero());
         self
     }
 
@@ -138,7 +115,8 @@ impl Client {
         self.reconnected(|settings| settings.http2_only = only)
     }
 
-    /// Replaces the default TLS set-up, which trusts the system's root certificates.
+    /// Replaces the default TLS set-up, which trusts the system's root certificates. The
+    /// configuration is that of rustls 0.23.
     #[cfg(feature = "tls")]
     #[must_use]
     pub fn with_tls_config(self, config: rustls::ClientConfig) -> Self {
@@ -166,7 +144,9 @@ impl Client {
         input.write_json(&mut body);
         if body.len() > self.limits.max_event_size() {
             let error = crate::Error::limit(Limit::EventSize, &self.limits);
-            return Err(invalid(format!("the input is {error}")).with(Evidence::Protocol(error)));
+            return Err(
+                Error::invalid(format!("the input is {error}")).with(Evidence::Protocol(error))
+            );
         }
 
         let mut request = Request::new(body.into());
@@ -190,14 +170,15 @@ impl Client {
         let mut request = request.map(|body| body.map_err(Into::into).boxed_unsync());
         let mut url = self.url.clone().into_parts();
         url.path_and_query = request.uri().path_and_query().cloned();
-        let url = Uri::from_parts(url).map_err(|cause| invalid("invalid path").caused_by(cause))?;
+        let url = Uri::from_parts(url)
+            .map_err(|cause| Error::invalid("invalid path").caused_by(cause))?;
         // The connection decides the version, not whoever made the request.
         (*request.uri_mut(), *request.version_mut()) = (url, http::Version::HTTP_11);
         request.headers_mut().extend(self.headers.clone());
 
         let patience = self.idle_timeout.unwrap_or(Duration::MAX);
         let response = tokio::time::timeout(patience, self.pool()?.request(request)).await;
-        match response.map_err(|_| timed_out(patience))? {
+        match response.map_err(|_| Error::timed_out(patience))? {
             Ok(response) => Ok(response.map(|body| Body::new(body, self.idle_timeout))),
             Err(cause) => Err(self.unanswered(cause)),
         }
@@ -250,6 +231,21 @@ impl fmt::Debug for Client {
     }
 }
 
-pub(super) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidRequest, message)
+fn parse_url(url: &str) -> Result<Uri, Error> {
+    let url = Uri::try_from(url).map_err(|cause| Error::invalid("invalid URL").caused_by(cause))?;
+    let authority = url.authority().map_or("", |it| it.as_str());
+    let port = authority.strip_prefix(url.host().unwrap_or_default());
+    let fault = match url.scheme_str() {
+        _ if authority.contains('@') => {
+            "the URL holds credentials; send them in an Authorization header"
+        }
+        Some("https") if cfg!(not(feature = "tls")) => "an https URL needs the `tls` feature",
+        Some("http" | "https") if url.port().is_some() || matches!(port, Some("" | ":")) => {
+            return Ok(url);
+        }
+        // hyper would go to the default port.
+        Some("http" | "https") => "the URL's port is not a number up to 65535",
+        _ => "the URL must start with http:// or https://",
+    };
+    Err(Error::invalid(fault))
 }

@@ -32,7 +32,23 @@ impl Run {
 /// [`fail`](Self::fail) or [`cancel`](Self::cancel).
 ///
 /// Dropped without one, it is left for a later run to answer, and shown as cancelled if its run was.
+///
+/// ```
+/// use agui_wire::server::{Run, SendError};
+///
+/// async fn build(run: &Run, tool_call_id: &str) -> Result<(), SendError> {
+///     let call = run.long_call(tool_call_id).await?;
+///     for target in ["library", "program"] {
+///         if run.is_cancelled() {
+///             return call.cancel(format!("Stopped before the {target}.")).await;
+///         }
+///         call.output(&format!("Built the {target}.\n")).await?;
+///     }
+///     call.complete("Built.").await
+/// }
+/// ```
 #[derive(Debug)]
+#[must_use = "the call has no result until it is completed, failed or cancelled"]
 pub struct LongCall {
     run: Run,
     reporter: Reporter,

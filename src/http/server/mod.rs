@@ -16,12 +16,13 @@ mod request;
 mod responder;
 mod run;
 mod service;
+mod shutdown;
 mod supervise;
 
 pub use body::Body;
 pub use error::SendError;
 pub use items::{Activity, Step, Streamed, Subagent};
-pub use listen::{Server, Shutdown};
+pub use listen::Server;
 pub use long_call::LongCall;
 pub use options::Options;
 pub use problem::Problem;
@@ -29,6 +30,7 @@ pub use request::{RunRequest, read_body, read_input};
 pub use responder::Responder;
 pub use run::Run;
 pub use service::AgentService;
+pub use shutdown::Shutdown;
 
 pub use super::BoxError;
 

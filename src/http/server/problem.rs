@@ -6,6 +6,19 @@ use http::{HeaderValue, Response, StatusCode};
 use super::Body;
 
 /// A refusal before any stream, answered as `application/problem+json` (RFC 9457).
+///
+/// ```
+/// use agui_wire::server::{Options, read_input};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let request = http::Request::post("/").header("content-type", "application/json");
+/// let request = request.body(r#"{"threadId":"t","runId":"r"}"#.to_owned()).unwrap();
+/// let problem = read_input(request, &Options::default()).await.unwrap_err();
+/// assert_eq!(problem.pointer(), Some("/messages"));
+/// assert!(problem.detail().contains("messages"));
+/// assert_eq!(problem.into_response().status(), 400);
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Problem {
     status: StatusCode,
@@ -33,6 +46,16 @@ impl Problem {
     /// The status of the response.
     pub fn status(&self) -> StatusCode {
         self.status
+    }
+
+    /// The reason that the client is given.
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
+    /// The field of the request that is at fault, if one is.
+    pub fn pointer(&self) -> Option<&str> {
+        self.pointer.as_deref()
     }
 
     /// The response that tells the client.

@@ -8,6 +8,7 @@ use http::header::EXPECT;
 use http::request::Parts;
 use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
+use tokio::task::coop::{consume_budget, cooperative};
 use tokio::time::timeout;
 
 use super::{Options, Problem, log_warnings};
@@ -34,7 +35,7 @@ where
 {
     let (head, body) = request.into_parts();
     if let Err(problem) = check_head(&head) {
-        discard(&head, Box::pin(body));
+        discard_unread(&head, body);
         return Err(problem);
     }
     let request = read_body(Request::from_parts(head, body), options).await?;
@@ -51,16 +52,33 @@ where
 }
 
 /// Gathers a request's body as it is, within the size limit and the request timeout.
+///
+/// ```
+/// use agui_wire::Limits;
+/// use agui_wire::server::{Options, read_body};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let options = Options::default().with_limits(Limits::DEFAULT.with_max_event_size(4));
+/// let read = |body: &str| read_body(http::Request::new(body.to_owned()), &options);
+/// assert_eq!(read("four").await.unwrap().body(), "four");
+/// assert_eq!(read("seven").await.unwrap_err().status(), 413);
+/// # }
+/// ```
 pub async fn read_body<B>(request: Request<B>, options: &Options) -> Result<Request<Bytes>, Problem>
 where
     B: http_body::Body + Send + 'static,
 {
     let (head, body) = request.into_parts();
-    let (mut body, patience) = (Box::pin(body), options.request_timeout);
-    match timeout(patience, gather(&mut body, options.limits.max_event_size())).await {
+    let (max, patience) = (options.limits.max_event_size(), options.request_timeout);
+    if body.size_hint().lower() > max as u64 {
+        discard_unread(&head, body);
+        return Err(too_large(max));
+    }
+    let mut body = Box::pin(body);
+    match timeout(patience, gather(&mut body, max)).await {
         Ok(Ok(bytes)) => Ok(Request::from_parts(head, bytes)),
         Ok(Err(problem)) => {
-            discard(&head, body);
+            discard(body);
             Err(problem)
         }
         Err(_) => Err(Problem::new(
@@ -95,19 +113,13 @@ fn check_head(head: &Parts) -> Result<(), Problem> {
 }
 
 async fn gather<B: http_body::Body>(body: &mut Pin<Box<B>>, max: usize) -> Result<Bytes, Problem> {
-    let too_large = || {
-        let detail = format!("the body is over the limit of {max} bytes");
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
-    };
-    if body.size_hint().lower() > max as u64 {
-        return Err(too_large());
-    }
     let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
+    // The timeout can end only a body that yields now and then.
+    while let Some(frame) = cooperative(body.frame()).await {
         let broken = |_| Problem::new(StatusCode::BAD_REQUEST, "the body broke off");
         if let Ok(data) = frame.map_err(broken)?.into_data() {
             if data.remaining() > max - bytes.len() {
-                return Err(too_large());
+                return Err(too_large(max));
             }
             bytes.put(data);
         }
@@ -115,12 +127,23 @@ async fn gather<B: http_body::Body>(body: &mut Pin<Box<B>>, max: usize) -> Resul
     Ok(bytes.into())
 }
 
-fn discard<B: http_body::Body + Send + 'static>(head: &Parts, mut body: Pin<Box<B>>) {
-    // Reading would invite a client that waits for `100 Continue` to send it all.
-    if !body.is_end_stream() && !head.headers.contains_key(EXPECT) {
+fn too_large(max: usize) -> Problem {
+    let detail = format!("the body is over the limit of {max} bytes");
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+/// A first read would invite a client that waits for `100 Continue` to send it all.
+fn discard_unread<B: http_body::Body + Send + 'static>(head: &Parts, body: B) {
+    if !head.headers.contains_key(EXPECT) {
+        discard(Box::pin(body));
+    }
+}
+
+fn discard<B: http_body::Body + Send + 'static>(mut body: Pin<Box<B>>) {
+    if !body.is_end_stream() {
         tokio::spawn(timeout(LINGER, async move {
             while body.frame().await.is_some_and(|frame| frame.is_ok()) {
-                tokio::task::coop::consume_budget().await;
+                consume_budget().await;
             }
         }));
     }

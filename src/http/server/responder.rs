@@ -18,6 +18,7 @@ use crate::http::media;
 /// It has everything that [`AgentService`](super::AgentService) does once a request is read: the
 /// headers, the order check, keep-alives, gzip, and a terminal event whatever happens.
 #[derive(Debug)]
+#[must_use = "nothing is answered until `run` or `stream` is called"]
 pub struct Responder {
     format: Format,
     #[cfg(feature = "gzip")]
@@ -59,7 +60,6 @@ impl Responder {
 
     /// For the rest of a stream whose beginning the client has already, and so whose order cannot
     /// be checked. `inside_run` says whether that beginning left a run open.
-    #[must_use]
     pub fn continuing(mut self, inside_run: bool) -> Self {
         self.continued = Some(inside_run);
         self

@@ -1,0 +1,109 @@
+//! Serves one connection, from its first byte to its close.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use http::{Method, Request, Response, Version};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
+
+use super::stall::{Watchdog, Watched};
+use super::usage::Usage;
+use crate::server::{BoxError, Shutdown};
+
+/// How long a connection may go without a request, or take over a request's head.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The silence after which an HTTP/2 peer is asked whether it is still there.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What hyper may hold for one response, beyond the piece that it was last given.
+const BUFFERED_BYTES: usize = 128 << 10;
+
+pub(super) struct Connection<S> {
+    pub(super) service: S,
+    pub(super) peer: SocketAddr,
+    pub(super) send_timeout: Option<Duration>,
+    pub(super) draining: CancellationToken,
+    pub(super) shutdown: Shutdown,
+}
+
+impl<S, B> Connection<S>
+where
+    S: Service<Request<Incoming>, Response = Response<B>> + Clone + Send + 'static,
+    S::Future: Send,
+    S::Error: Into<BoxError>,
+    B: http_body::Body + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    pub(super) async fn serve(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let usage = Usage::new();
+        let requests = usage.clone();
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(self.shutdown.clone());
+            request.extensions_mut().insert(self.peer);
+            answer(self.service.clone(), request, requests.clone())
+        });
+        let watchdog = Watchdog::new(self.send_timeout);
+        let builder = builder(watchdog);
+        let mut connection =
+            pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
+
+        let served = pin!(async {
+            tokio::select! {
+                biased;
+                result = &mut connection => return result,
+                () = self.draining.cancelled() => {}
+                // hyper itself would keep an idle HTTP/2 connection for as long as it answers pings.
+                () = usage.idle_for(IDLE_TIMEOUT) => {}
+            }
+            connection.as_mut().graceful_shutdown();
+            // A peer could put off the close for ever, by not reading the end of its last response.
+            let patience = IDLE_TIMEOUT.saturating_add(self.send_timeout.unwrap_or(Duration::MAX));
+            tokio::select! {
+                biased;
+                result = &mut connection => result,
+                () = usage.idle_for(patience) => Err("the peer would not let it close".into()),
+            }
+        });
+        if let Some(Err(error)) = watchdog.watch(served).await {
+            tracing::debug!("a connection failed: {error}");
+        }
+    }
+}
+
+/// None of hyper's timeouts works without a timer.
+fn builder(watchdog: Watchdog) -> auto::Builder<Watchdog> {
+    let mut builder = auto::Builder::new(watchdog);
+    (builder.http1().timer(TokioTimer::new()))
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(BUFFERED_BYTES);
+    (builder.http2().timer(TokioTimer::new()))
+        .keep_alive_interval(PING_INTERVAL)
+        .max_send_buf_size(BUFFERED_BYTES);
+    builder
+}
+
+async fn answer<S, B>(
+    mut service: S,
+    request: Request<Incoming>,
+    usage: Usage,
+) -> io::Result<Response<Watched<B>>>
+where
+    S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>>,
+{
+    let exchange = usage.begin();
+    // hyper leaves out the body of an answer to HEAD only on HTTP/1.
+    let wants_body = request.method() != Method::HEAD || request.version() != Version::HTTP_2;
+    (poll_fn(|cx| service.poll_ready(cx)).await).map_err(io::Error::other)?;
+    let response = service.call(request).await.map_err(io::Error::other)?;
+    Ok(response.map(|body| Watched::new(wants_body.then_some(body), exchange)))
+}

@@ -1,0 +1,141 @@
+//! Accepts connections, and shuts them down in order.
+
+mod connection;
+mod stall;
+#[cfg(all(test, feature = "client"))]
+mod tests;
+mod usage;
+
+use std::future::pending;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
+
+use self::connection::Connection;
+use super::{BoxError, Shutdown};
+
+/// The time for the last `RUN_ERROR` to reach a reader, once an agent has stopped.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// Lets a shortage of file descriptors or memory pass.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+/// Serves a tower service over HTTP/1.1 and HTTP/2, without TLS.
+///
+/// Unlike a general server, it can end the runs that outlast a shutdown with `RUN_ERROR`, and it
+/// drops readers that stall. See [Connections](super#connections).
+#[derive(Debug)]
+#[must_use = "a server does nothing until it serves"]
+pub struct Server<S> {
+    service: S,
+    drain_timeout: Duration,
+    send_timeout: Option<Duration>,
+}
+
+impl<S, B> Server<S>
+where
+    S: Service<Request<Incoming>, Response = Response<B>> + Clone + Send + 'static,
+    S::Future: Send,
+    S::Error: Into<BoxError>,
+    B: http_body::Body + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    /// A server for an [`AgentService`](super::AgentService), an axum `Router` or any other service.
+    pub fn new(service: S) -> Self {
+        Self {
+            service,
+            // With the farewell, inside the 30 seconds that orchestrators allow.
+            drain_timeout: Duration::from_secs(25),
+            // As nginx allows by default.
+            send_timeout: Some(Duration::from_secs(60)),
+        }
+    }
+
+    /// Sets how long runs may go on after a shutdown begins: 25 seconds by default.
+    pub fn with_drain_timeout(mut self, timeout: Duration) -> Self {
+        self.drain_timeout = timeout;
+        self
+    }
+
+    /// Sets how long a response may wait for a client that is not reading: 60 seconds by default.
+    /// The client then counts as disconnected. `None` or zero waits for ever.
+    pub fn with_send_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.send_timeout = timeout.into().filter(|timeout| !timeout.is_zero());
+        self
+    }
+
+    /// Serves for ever. Dropping the future closes every connection.
+    pub async fn serve(self, listener: TcpListener) {
+        self.serve_until(listener, pending::<()>()).await;
+    }
+
+    /// Serves until `signal` completes, then stops listening and lets runs finish. Those that
+    /// outlast the drain timeout are cancelled, and end with `RUN_ERROR`.
+    pub async fn serve_until(self, listener: TcpListener, signal: impl Future) {
+        let (agents, mut agents_gone) = mpsc::channel(1);
+        let shutdown = Shutdown {
+            token: CancellationToken::new(),
+            agents: Some(agents.downgrade()),
+        };
+        let draining = CancellationToken::new();
+        let mut connections = JoinSet::new();
+        let mut signal = pin!(async { drop(signal.await) });
+        loop {
+            tokio::select! {
+                () = &mut signal => break,
+                Some(_) = connections.join_next() => {}
+                (socket, peer) = accept(&listener) => {
+                    // Nagle's algorithm would hold a token back until the one before is acknowledged.
+                    let _ = socket.set_nodelay(true);
+                    let connection = Connection {
+                        service: self.service.clone(),
+                        peer,
+                        send_timeout: self.send_timeout,
+                        draining: draining.child_token(),
+                        shutdown: shutdown.clone(),
+                    };
+                    connections.spawn(connection.serve(socket));
+                }
+            }
+        }
+        drop(listener);
+        draining.cancel();
+
+        let mut agents = Some(agents);
+        let drained = async {
+            while connections.join_next().await.is_some() {}
+            agents = None;
+            agents_gone.recv().await;
+        };
+        if timeout(self.drain_timeout, drained).await.is_err() {
+            shutdown.end_runs();
+            drop(agents);
+            agents_gone.recv().await;
+            let closed = async { while connections.join_next().await.is_some() {} };
+            let _ = timeout(FAREWELL, closed).await;
+        }
+    }
+}
+
+async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::error!("cannot accept a connection: {error}");
+                sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+    }
+}
