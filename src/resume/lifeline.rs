@@ -1,35 +1,27 @@
 //! Makes a draining server wait until a run's last events are stored.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::time::Duration;
 
 use http::Request;
-use tokio::sync::oneshot;
+use tokio::time::sleep;
 
-use crate::server::{self, Responder, Shutdown};
+use crate::server::Shutdown;
 
 /// Once a shutdown has ended the runs: a long call's grace, and time for a last write.
 const PATIENCE: Duration = Duration::from_secs(4);
 
-/// A server waits for its agents, so this is an agent that does nothing until it is dropped.
-pub(super) struct Lifeline {
-    _unread: server::Body,
-    _release: oneshot::Sender<()>,
-}
-
-impl Lifeline {
-    /// `None` if the server says nothing of its shutdown.
-    pub(super) fn of<B>(request: &Request<B>) -> Option<Self> {
-        request.extensions().get::<Shutdown>()?;
-        let options = server::Options::default().with_cancel_grace(PATIENCE);
-        let (release, released) = oneshot::channel();
-        let response = Responder::negotiate(request, &options).run("", "", |_| async {
-            let _ = released.await;
-            Ok::<_, Infallible>(())
-        });
-        Some(Self {
-            _unread: response.into_body(),
-            _release: release,
-        })
+/// The server of `request` waits until this is dropped, or has run out of patience.
+pub(super) fn hold<B>(request: &Request<B>) -> impl Future<Output = Infallible> + use<B> {
+    let shutdown = request.extensions().get::<Shutdown>();
+    // A token of its own, so that runs share no lock each time that they are polled.
+    let held = shutdown.and_then(|it| Some((it.hold()?, it.token.child_token())));
+    async move {
+        if let Some((_hold, end_of_runs)) = held {
+            end_of_runs.cancelled().await;
+            sleep(PATIENCE).await;
+        }
+        pending().await
     }
 }

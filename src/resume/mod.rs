@@ -7,6 +7,8 @@ mod cors;
 mod follow;
 mod lifeline;
 mod options;
+#[doc(hidden)]
+pub mod posted;
 mod record;
 mod rejoin;
 mod route;

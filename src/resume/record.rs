@@ -7,12 +7,11 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
-use super::lifeline::Lifeline;
 use super::service::{Agent, Runs, Unanswered};
 use super::store::{Appended, Batch, Handle, Owner, RunName, StoreError};
 use super::submission::Submission;
 use super::transcript::{Standing, Transcript};
-use super::{Body, cors};
+use super::{Body, cors, lifeline};
 use crate::Excerpt;
 use crate::client::{self, Items, format_of};
 use crate::server::{Problem, Run};
@@ -81,19 +80,29 @@ impl Recorder {
         request: Request<Body>,
         answered: oneshot::Sender<Answered<E>>,
     ) {
-        let _lifeline = Lifeline::of(&request);
-        // Boxed, so that a long run does not keep the room that its start took.
-        let Some(items) = Box::pin(self.start(agent, request, answered)).await else {
-            return;
-        };
-        let stop = match items {
-            Ok(mut items) => self.record(&mut items).await,
-            Err(stop) => stop,
-        };
-        if let Err(error) = Box::pin(self.close(stop)).await {
-            let id = Excerpt::new(self.name().as_str());
-            tracing::error!(%id, "stopped a run: {error}");
+        tokio::select! {
+            biased;
+            never = lifeline::hold(&request) => match never {},
+            result = self.own(agent, request, answered) => if let Err(error) = result {
+                let id = Excerpt::new(self.name().as_str());
+                tracing::error!(%id, "stopped a run: {error}");
+            },
         }
+    }
+
+    async fn own<E>(
+        &mut self,
+        agent: Agent<E>,
+        request: Request<Body>,
+        answered: oneshot::Sender<Answered<E>>,
+    ) -> Result<(), StoreError> {
+        // Boxed, so that a long run does not keep the room that its start took.
+        let stop = match Box::pin(self.start(agent, request, answered)).await {
+            Some(Ok(mut items)) => self.record(&mut items).await,
+            Some(Err(stop)) => stop,
+            None => return Ok(()),
+        };
+        Box::pin(self.close(stop)).await
     }
 
     /// `None` if there is no run.

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use super::route::Route;
 use super::submission::Submission;
-use super::{Body, Options, Store, caller, cors, rejoin, start};
+use super::{Body, Options, Store, caller, cors, posted, rejoin, start};
 use crate::http::BoxError;
 use crate::server::read_body;
 
@@ -103,7 +103,7 @@ async fn answer<E: Send + 'static>(
     {
         return Ok(cors::refuse(problem, request.headers()));
     }
-    if !Submission::may_be(&request) {
+    if !posted::may_be_a_run(&request) {
         return agent(request).await;
     }
     let headers = request.headers().clone();
@@ -111,7 +111,7 @@ async fn answer<E: Send + 'static>(
         Ok(request) => request,
         Err(problem) => return Ok(cors::refuse(problem, &headers)),
     };
-    let submission = Submission::read(request.body().clone()).await;
+    let submission = posted::scan(request.body(), Submission::read).await;
     let request = request.map(|body| Body::new(Full::new(body)));
     match submission {
         Some(submission) => start::answer(runs, agent, request, submission).await,

@@ -89,7 +89,8 @@ async fn sse_to_sse_loses_nothing_and_warns_of_nothing() {
     assert_eq!(response.body(), &sse(&NEWER));
     pair.gateway.process.terminate().await;
     pair.gateway.process.exit().await;
-    assert_eq!(pair.gateway.process.log().lines().count(), 1);
+    pair.gateway.process.says("draining").await;
+    assert_eq!(pair.gateway.process.log().lines().count(), 2);
 }
 
 #[tokio::test]

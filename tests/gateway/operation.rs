@@ -82,6 +82,7 @@ async fn sigterm_lets_runs_finish() {
     let (response, mut call) = pair.open(&[], &RUN[..2]).await;
     pair.gateway.process.terminate().await;
     eventually(async || pair.gateway.admin("/health").await.0 == 503).await;
+    assert_ne!(pair.gateway.process.says("draining tasks=").await, "0");
 
     call.send(sse(&RUN[2..])).await;
     call.end().await;

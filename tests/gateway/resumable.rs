@@ -1,5 +1,6 @@
 //! `--resumable` and its options. The wrapper itself is tested with the library.
 
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use crate::process::Gateway;
@@ -196,4 +197,17 @@ async fn a_readers_log_lines_name_the_run() {
     for line in log().lines().filter(|it| it.contains("sent a placeholder")) {
         assert!(line.contains("id=`r`"), "{line}");
     }
+}
+
+#[tokio::test]
+async fn a_run_that_cannot_be_stored_still_gets_keep_alives() {
+    let pair = Pair::start(&["--resumable", "--keep-alive=10ms"]).await;
+    let (response, _call) = tokio::join!(pair.gateway.post(ADA, r#"{"threadId":"t"}"#), async {
+        let mut call = pair.upstream.call().await;
+        call.begin(200, &[("content-type", SSE)]).await;
+        call
+    });
+    assert!(lines(&response, "agui-run-location").is_empty());
+    let frame = soon(response.into_body().frame()).await.unwrap().unwrap();
+    assert!(frame.into_data().unwrap().starts_with(b": keep-alive"));
 }

@@ -53,7 +53,8 @@ fn count_up_to(max: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=max as u64)
 }
 
-fn parse_size(text: &str) -> Result<usize, &'static str> {
+/// Reads `500`, `64kB`, `32MiB` and the like.
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
     let (number, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let expected = "expected a whole number of bytes, or one with a unit such as kB, MB or MiB";
     let scale: usize = match unit.trim_start().to_ascii_lowercase().as_str() {

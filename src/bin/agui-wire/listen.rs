@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io::{self, IsTerminal, Write};
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use agui_wire::Limits;
@@ -10,6 +10,7 @@ use agui_wire::server::{BoxError, Options, Server};
 use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::{Handle, Runtime};
 use tokio::sync::oneshot;
 use tower_service::Service;
 
@@ -53,11 +54,9 @@ impl ListenArgs {
         S::Future: Send,
         B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
-        let mut signals = Signals::new().map_err(|error| Failure::io("catch signals", &error))?;
-        let cannot_listen = |error| Failure::io(format_args!("listen on {}", self.listen), &error);
-        let listener = self.bind().map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
-        let _ = io::stderr().write_all(format!("listening on http://{address}\n").as_bytes());
+        let mut signals = Signals::catch()?;
+        let (listener, address) = bind(&self.listen)?;
+        announce("listening", address);
 
         let (drain, draining) = oneshot::channel::<()>();
         let server = Server::new(service).with_drain_timeout(self.drain_timeout);
@@ -65,6 +64,9 @@ impl ListenArgs {
             signals.next().await;
             if io::stderr().is_terminal() {
                 report::note("letting runs finish; press Ctrl-C again to stop at once");
+            } else {
+                let tasks = Handle::current().metrics().num_alive_tasks();
+                tracing::info!(tasks, "draining");
             }
             drop(drain);
             signals.next().await;
@@ -75,13 +77,16 @@ impl ListenArgs {
         }
         Ok(())
     }
+}
 
-    fn bind(&self) -> io::Result<TcpListener> {
-        let mut addresses = match self.listen.trim_start_matches(':').parse::<u16>() {
+/// Listens on `HOST:PORT` or a port on loopback, and gives the address that it got.
+pub fn bind(address: &str) -> Result<(TcpListener, SocketAddr)> {
+    let listen = || {
+        let mut candidates = match address.trim_start_matches(':').parse::<u16>() {
             Ok(port) => ("127.0.0.1", port).to_socket_addrs()?,
-            Err(_) => self.listen.to_socket_addrs()?,
+            Err(_) => address.to_socket_addrs()?,
         };
-        let address = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let address = candidates.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
         let socket = match address.is_ipv4() {
             true => TcpSocket::new_v4()?,
             false => TcpSocket::new_v6()?,
@@ -89,8 +94,15 @@ impl ListenArgs {
         // On Windows this would let another program take the port.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
-        socket.listen(BACKLOG)
-    }
+        let address = socket.local_addr()?;
+        io::Result::Ok((socket.listen(BACKLOG)?, address))
+    };
+    listen().map_err(|error| Failure::io(format_args!("listen on {address}"), &error))
+}
+
+/// Scripts read the address from this line, so it is written in one piece.
+pub fn announce(what: &str, address: SocketAddr) {
+    let _ = io::stderr().write_all(format!("{what} on http://{address}\n").as_bytes());
 }
 
 /// Runs a server's work on every core, with the library's log on standard error.
@@ -98,12 +110,19 @@ pub fn block_on(work: impl Future<Output = Result>) -> Result {
     // If standard error is closed, there is nobody left to tell.
     let log = tracing_subscriber::fmt().with_writer(io::stderr);
     log.with_target(false).log_internal_errors(false).init();
-    let runtime = tokio::runtime::Runtime::new();
-    (runtime.map_err(|error| Failure::io("start threads", &error))?).block_on(work)
+    let runtime = Runtime::new().map_err(|error| Failure::io("start threads", &error))?;
+    runtime.block_on(work)
+}
+
+impl Signals {
+    /// Hears each SIGTERM and Ctrl-C from now on, as does any other that has been caught.
+    pub fn catch() -> Result<Self> {
+        Self::new().map_err(|error| Failure::io("catch signals", &error))
+    }
 }
 
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
+pub struct Signals([tokio::signal::unix::Signal; 2]);
 
 #[cfg(unix)]
 impl Signals {
@@ -113,7 +132,7 @@ impl Signals {
         Ok(Self([interrupt, signal(SignalKind::terminate())?]))
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -123,7 +142,7 @@ impl Signals {
 }
 
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
+pub struct Signals(tokio::signal::windows::CtrlC);
 
 #[cfg(windows)]
 impl Signals {
@@ -131,7 +150,7 @@ impl Signals {
         tokio::signal::windows::ctrl_c().map(Self)
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         self.0.recv().await;
     }
 }

@@ -1,7 +1,6 @@
 //! Health and metrics, on an address of their own so that every path stays the upstream's.
 
 use std::convert::Infallible;
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,29 +15,27 @@ use tokio::net::TcpListener;
 use tower_service::Service;
 
 use super::metrics::Metrics;
-use crate::failure::{self, Failure};
+use crate::failure;
+use crate::listen::{self, Signals};
 
 pub struct Admin {
     listener: TcpListener,
     address: SocketAddr,
+    signals: Signals,
 }
 
 impl Admin {
-    pub async fn bind(address: &str) -> failure::Result<Self> {
-        let cannot_listen = |error| Failure::io(format_args!("listen on {address}"), &error);
-        let listener = match address.trim_start_matches(':').parse::<u16>() {
-            Ok(port) => TcpListener::bind(("127.0.0.1", port)).await,
-            Err(_) => TcpListener::bind(address).await,
-        };
-        let listener = listener.map_err(cannot_listen)?;
+    pub fn bind(address: &str) -> failure::Result<Self> {
+        let (listener, address) = listen::bind(address)?;
         Ok(Self {
-            address: listener.local_addr().map_err(cannot_listen)?,
             listener,
+            address,
+            signals: Signals::catch()?,
         })
     }
 
     /// Serves until it is dropped, so that a drain can be watched.
-    pub async fn serve(self, metrics: Arc<Metrics>, store: Option<Store>) {
+    pub async fn serve(mut self, metrics: Arc<Metrics>, store: Option<Store>) {
         let is_draining = Arc::new(AtomicBool::new(false));
         let pages = Pages {
             metrics,
@@ -46,31 +43,12 @@ impl Admin {
             is_draining: is_draining.clone(),
         };
         let watch = async {
-            if told_to_stop().await.is_ok() {
-                is_draining.store(true, Ordering::Relaxed);
-            }
+            self.signals.next().await;
+            is_draining.store(true, Ordering::Relaxed);
         };
-        let serve = async {
-            let line = format!("health and metrics on http://{}\n", self.address);
-            let _ = io::stderr().write_all(line.as_bytes());
-            Server::new(pages).serve(self.listener).await;
-        };
-        tokio::join!(watch, serve);
+        listen::announce("health and metrics", self.address);
+        tokio::join!(watch, Server::new(pages).serve(self.listener));
     }
-}
-
-async fn told_to_stop() -> io::Result<()> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            result = tokio::signal::ctrl_c() => result,
-        }
-    }
-    #[cfg(not(unix))]
-    tokio::signal::ctrl_c().await
 }
 
 #[derive(Clone)]

@@ -100,12 +100,6 @@ pub fn of_encoding(headers: &HeaderMap) -> HeaderMap {
         .collect()
 }
 
-/// The media type of a body, in lower case and without parameters.
-pub fn media_type(headers: &HeaderMap) -> Option<String> {
-    let value = headers.get(CONTENT_TYPE)?.as_bytes();
-    Some(String::from_utf8_lossy(name_of(value)).to_ascii_lowercase())
-}
-
 fn elements<'h>(
     headers: &'h HeaderMap,
     name: &HeaderName,

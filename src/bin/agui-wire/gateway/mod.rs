@@ -12,7 +12,7 @@ mod proxy;
 mod refusal;
 mod relay;
 mod resumable;
-mod route;
+mod sniff;
 mod upstream;
 
 use std::sync::Arc;
@@ -69,11 +69,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let proxy = Arc::new(Proxy {
         upstream: Upstream::new(&args.upstream)?,
         conversion: args.conversion,
-        options: match store {
-            // The wrapper is then the proxy's only reader.
-            Some(_) => for_clients.clone().with_keep_alive(None).with_gzip(false),
-            None => for_clients.clone(),
-        },
+        options: for_clients.clone(),
         limits,
         log_requests: args.log_requests,
         metrics: metrics.clone(),
@@ -92,7 +88,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         let Some(address) = &args.admin_listen else {
             return serving.await;
         };
-        let admin = Admin::bind(address).await?;
+        let admin = Admin::bind(address)?;
         tokio::select! {
             // Scripts read the gateway's own address from the first line.
             biased;

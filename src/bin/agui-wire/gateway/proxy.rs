@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use agui_wire::contract::to_legacy_resume;
+use agui_wire::resume::posted::{self, Ids};
 use agui_wire::server::{BoxError, Options, Responder, read_body};
 use agui_wire::{Excerpt, Limits};
 use bytes::Bytes;
@@ -17,12 +18,8 @@ use tower_service::Service;
 use super::metrics::Metrics;
 use super::refusal::Refusal;
 use super::relay::{self, Conversion};
-use super::route::{self, Requested};
 use super::upstream::Upstream;
-use super::{Body, boxed, headers};
-
-/// A larger body takes milliseconds to scan, which other streams should not wait for.
-const SCANNED_IN_PLACE: usize = 256 << 10;
+use super::{Body, boxed, headers, sniff};
 
 pub struct Proxy {
     pub upstream: Upstream,
@@ -43,7 +40,7 @@ impl Proxy {
         let line = (self.log_requests)
             .then(|| (request.method().clone(), Excerpt::new(request.uri().path())));
         let has_origin = request.headers().contains_key(ORIGIN);
-        let response = match route::may_start_a_run(&request) {
+        let response = match posted::may_be_a_run(&request) {
             true => self.post(request).await,
             false => self.upstream.send(request).await,
         };
@@ -57,22 +54,21 @@ impl Proxy {
     async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Refusal> {
         let whole = |body: Bytes| boxed(Full::new(body));
         let mut request = read_body(request, &self.options).await?;
-        let requested = match request.body().len() <= SCANNED_IN_PLACE {
-            true => self.prepare(&mut request),
-            false => tokio::task::block_in_place(|| self.prepare(&mut request)),
-        };
-        let Some(requested) = requested else {
+        let Some(requested) = posted::scan(request.body(), Ids::read).await else {
             return self.upstream.send(request.map(whole)).await;
         };
+        if self.conversion.legacy_interrupts {
+            self.translate_resume(&mut request).await;
+        }
 
         let responder = Responder::negotiate(&request, &self.options);
         headers::ask_for_readable_events(request.headers_mut());
         let mut response = self.upstream.send(request.map(whole)).await?;
         let expects_events = response.status().is_success() && requested.run_id.is_some();
-        if expects_events && !route::is_event_stream(&response) {
-            response = route::label_sse(response).await;
+        if expects_events && !sniff::is_event_stream(&response) {
+            response = sniff::label_sse(response).await;
         }
-        if route::is_event_stream(&response) {
+        if sniff::is_event_stream(&response) {
             let relayed = relay::respond(self, responder, response, requested.run_id);
             return relayed.await.map_err(Refusal::Sent);
         }
@@ -86,16 +82,14 @@ impl Proxy {
         Ok(response)
     }
 
-    /// Finds the run in a request. This is the one place that may change a body.
-    fn prepare(&self, request: &mut Request<Bytes>) -> Option<Requested> {
-        let requested = Requested::read(request.body())?;
-        if self.conversion.legacy_interrupts
-            && let Some(body) = to_legacy_resume(request.body(), &self.limits)
-        {
+    /// This is the one place that changes a request's body.
+    async fn translate_resume(&self, request: &mut Request<Bytes>) {
+        let limits = self.limits;
+        let translate = move |body: &[u8]| to_legacy_resume(body, &limits);
+        if let Some(body) = posted::scan(request.body(), translate).await {
             headers::forget_the_bytes(request.headers_mut());
             *request.body_mut() = body.into();
         }
-        Some(requested)
     }
 }
 

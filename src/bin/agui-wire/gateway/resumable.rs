@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use agui_wire::resume::{Options, Store};
 use agui_wire::{Limits, server};
-use clap::builder::ValueParser;
-use clap::{ArgGroup, Args, Command, value_parser};
+use clap::{ArgGroup, Args, value_parser};
 use http::HeaderName;
 
 use crate::duration;
 use crate::failure::{Failure, Result};
-use crate::limits::LimitArgs;
+use crate::limits::parse_size;
 
 /// Keeps a password out of the list of processes.
 const STORE_VARIABLE: &str = "AGUI_WIRE_STORE";
@@ -62,11 +61,11 @@ pub struct ResumableArgs {
     lease: Option<Duration>,
 
     /// End a run whose events are larger [default: 64MiB]
-    #[arg(long, value_name = "BYTES", requires = "on", value_parser = size())]
+    #[arg(long, value_name = "BYTES", requires = "on", value_parser = parse_size)]
     max_run_bytes: Option<usize>,
 
     /// End growing runs when the store holds this much, and refuse new ones from 90% [default: 512MiB]
-    #[arg(long, value_name = "BYTES", requires = "on", value_parser = size())]
+    #[arg(long, value_name = "BYTES", requires = "on", value_parser = parse_size)]
     max_total_bytes: Option<usize>,
 
     /// Refuse new runs with 503 when this many are live or retained [default: 100000]
@@ -117,10 +116,3 @@ trait Given: Sized {
 }
 
 impl Given for Options {}
-
-/// Reads a size as `--max-event-size` does.
-fn size() -> ValueParser {
-    let limits = LimitArgs::augment_args(Command::new("limits"));
-    let option = (limits.get_arguments()).find(|it| it.get_id() == "max_event_size");
-    option.expect("it is a limit").get_value_parser().clone()
-}
