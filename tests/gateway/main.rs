@@ -2,9 +2,15 @@
 
 #![cfg(all(feature = "cli", unix))]
 
+#[path = "../resume/stores.rs"]
+#[allow(dead_code, reason = "the tests of resumable runs use the rest")]
+mod stores;
+
 mod agents;
 mod conversion;
+mod deployment;
 mod failures;
+mod framing;
 mod operation;
 mod process;
 mod proxying;

@@ -58,7 +58,10 @@ impl Process {
 }
 
 pub fn program() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_agui-wire"))
+    let mut program = Command::new(env!("CARGO_BIN_EXE_agui-wire"));
+    // Whoever runs the tests may have a real store.
+    program.env_remove("AGUI_WIRE_STORE");
+    program
 }
 
 pub struct Gateway {
@@ -69,8 +72,12 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(upstream: &str, flags: &[&str]) -> Self {
+        Self::start_as(&mut program(), upstream, flags).await
+    }
+
+    pub async fn start_as(program: &mut Command, upstream: &str, flags: &[&str]) -> Self {
         let arguments = ["gateway", "--listen", "0", "--upstream", upstream];
-        let process = Process::start(program().args(arguments).args(flags));
+        let process = Process::start(program.args(arguments).args(flags));
         let url = process.says("listening on").await;
         let client = Client::new(&url).unwrap();
         Self {

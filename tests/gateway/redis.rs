@@ -1,55 +1,29 @@
 //! Two gateways on one real Redis, and the death of each part.
 
-use std::process::Stdio;
+use std::sync::Arc;
 
 use agui_wire::codec::{Format, Reader, Writer};
 use agui_wire::{Diagnostics, Limits};
 use futures_util::future::join_all;
 use http_body_util::BodyExt;
 use serde_json::json;
-use tempfile::TempDir;
-use tokio::net::TcpStream;
-use tokio::process::Command;
 
-use crate::process::{Gateway, Process};
+use crate::process::Gateway;
 use crate::resumable::{ADA, assert_cancelled};
+use crate::stores::Redis;
 use crate::support::*;
-
-struct Redis {
-    process: Process,
-    port: u16,
-    _folder: TempDir,
-}
-
-impl Redis {
-    async fn start(port: u16) -> Self {
-        let (folder, mut server) = (tempfile::tempdir().unwrap(), Command::new("redis-server"));
-        (server.args(["--bind", "127.0.0.1", "--save", "", "--port"]))
-            .arg(port.to_string())
-            .current_dir(&folder)
-            .stdin(Stdio::null());
-        let process = Process::start(&mut server);
-        eventually(async || TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
-        Self {
-            process,
-            port,
-            _folder: folder,
-        }
-    }
-}
 
 /// Runs start on `pair`'s gateway.
 struct Cluster {
     pair: Pair,
     other: Gateway,
-    redis: Redis,
+    redis: Arc<Redis>,
 }
 
 impl Cluster {
     async fn start(flags: &[&str]) -> Self {
-        let free = std::net::TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
-        let redis = Redis::start(free.unwrap().port()).await;
-        let store = format!("--store=redis://127.0.0.1:{}", redis.port);
+        let redis = Redis::start().await;
+        let store = format!("--store={}", redis.url());
         let flags = [&["--resumable", &store], flags].concat();
         let pair = Pair::start(&flags).await;
         let other = Gateway::start(&pair.upstream.url, &flags).await;
@@ -193,10 +167,10 @@ async fn a_draining_gateway_stores_the_end_of_a_run_with_no_reader_there() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn without_redis_runs_fail_and_new_ones_get_503_until_it_is_back() {
-    let mut cluster = Cluster::start(&["--lease=3s", "--admin-listen=0"]).await;
+    let cluster = Cluster::start(&["--lease=3s", "--admin-listen=0"]).await;
     let (_, stream, call) = cluster.follow().await;
-    let (pair, port) = (&cluster.pair, cluster.redis.port);
-    cluster.redis.process.kill().await;
+    let pair = &cluster.pair;
+    cluster.redis.kill();
     let input = json!({"threadId": "t", "runId": "next", "messages": []}).to_string();
     assert_eq!(pair.gateway.post(ADA, &input).await.status(), 503);
     assert_eq!(pair.gateway.admin("/ready").await.0, 503);
@@ -205,7 +179,7 @@ async fn without_redis_runs_fail_and_new_ones_get_503_until_it_is_back() {
     call.expect_hang_up().await;
     assert!(pair.upstream.is_left_alone().await);
 
-    let _redis = Redis::start(port).await;
+    assert!(cluster.redis.launch().await);
     eventually(async || pair.gateway.admin("/ready").await.0 == 200).await;
     assert_eq!(pair.relay(PROTOBUF, sse(&RUN)).await, values(&RUN));
 }

@@ -1,5 +1,6 @@
 //! An upstream that tests drive byte by byte, and a client that keeps what it is sent.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use agui_wire::client::{self, Client, Items};
@@ -57,6 +58,10 @@ impl Upstream {
         call.body = vec![0; length.unwrap_or(Ok(0)).unwrap()];
         call.socket.read_exact(&mut call.body).await.unwrap();
         call
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.listener.local_addr().unwrap()
     }
 
     pub async fn is_left_alone(&self) -> bool {

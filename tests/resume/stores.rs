@@ -35,7 +35,7 @@ impl Stores {
 }
 
 pub struct Redis {
-    port: u16,
+    pub port: u16,
     folder: tempfile::TempDir,
     child: Mutex<Option<Child>>,
 }
