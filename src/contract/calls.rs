@@ -81,13 +81,13 @@ impl Thread {
 pub fn checkpoints<'i, 'a>(input: &'i RunAgentInput<'a>) -> Vec<(&'i ToolCall<'a>, View<'i>)> {
     let saved = |metadata: &'i Option<Map<'a>>| metadata.as_ref()?.get(CHECKPOINT);
     let results = input.messages.iter().filter_map(|message| match message {
-        Message::Tool(result) => Some((&*result.tool_call_id, &result.metadata)),
+        Message::Tool(result) => Some((&*result.tool_call_id, saved(&result.metadata))),
         _ => None,
     });
     let results = HashMap::<_, _>::from_iter(results);
     (input.messages.iter().flat_map(calls_of))
         .filter_map(|call| {
-            let checkpoint = saved(&call.metadata).or_else(|| saved(results.get(&*call.id)?))?;
+            let checkpoint = saved(&call.metadata).or_else(|| results.get(&*call.id)?.clone())?;
             Some((call, checkpoint))
         })
         .collect()

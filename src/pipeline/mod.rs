@@ -39,6 +39,7 @@ mod chunks;
 mod compatibility;
 mod downgrade;
 pub(crate) mod expiry;
+mod implied;
 mod input;
 pub(crate) mod long_running;
 mod middleware;

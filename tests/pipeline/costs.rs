@@ -6,7 +6,7 @@ use agui_wire::{Diagnostics, Error, ErrorKind, Event, Json, Limit, Limits};
 use serde_json::json;
 
 use crate::patches::patch;
-use crate::script::{events, new_thread};
+use crate::script::{events, new_thread, run};
 
 #[track_caller]
 fn limit_of<T: std::fmt::Debug>(outcome: Result<T, Error>) -> Limit {
@@ -215,4 +215,150 @@ fn moving_a_large_value_down_and_up_again_never_reaches_the_depth_limit() {
             []
         );
     }
+}
+
+/// Applies `operations` to `state` again and again, within a small limit.
+fn churn(state: serde_json::Value, operations: serde_json::Value) -> (Thread, Result<(), Error>) {
+    let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(1 << 20));
+    patch(
+        &mut thread,
+        json!([{"op": "add", "path": "", "value": state}]),
+    )
+    .unwrap();
+    let outcome = (0..200).try_for_each(|_| patch(&mut thread, operations.clone()).map(drop));
+    (thread, outcome)
+}
+
+#[test]
+fn copying_a_large_value_without_end_is_refused_whether_or_not_the_patch_applies() {
+    let copy = json!({"op": "copy", "from": "/a", "path": "/b"});
+    let fail = json!({"op": "remove", "path": "/none"});
+    for operations in [json!([copy]), json!([copy, fail])] {
+        let (_, outcome) = churn(json!({"a": "x".repeat(300_000)}), operations.clone());
+        let text = outcome.clone().unwrap_err().to_string();
+        assert!(text.contains("/delta/0") && text.contains("copy"), "{text}");
+        assert_eq!(limit_of(outcome), Limit::RetainedBytes);
+        assert_eq!(
+            churn(json!({"a": "x".repeat(50_000)}), operations).1,
+            Ok(())
+        );
+    }
+}
+
+#[test]
+fn other_events_pay_for_an_occasional_large_copy() {
+    let copy = json!([{"op": "copy", "from": "/a", "path": "/b"}]);
+    let (mut thread, _) = churn(json!({"a": "x".repeat(300_000)}), json!([]));
+    let others = events(&"CUSTOM n 1;".repeat(50));
+    for _ in 0..50 {
+        patch(&mut thread, copy.clone()).unwrap();
+        for event in &others {
+            thread.apply(event, &mut Diagnostics::new()).unwrap();
+        }
+    }
+}
+
+#[test]
+fn the_ends_of_a_huge_array_can_change_without_end_and_its_middle_cannot() {
+    let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(32 << 20));
+    thread.set_state(vec![Json::Null; 500_000]).unwrap();
+    let mut churn_at = |index: usize| {
+        let delta = events(&format!(
+            r#"STATE_DELTA [{{"op":"add","path":"/{index}","value":0}},{{"op":"remove","path":"/{index}"}}]"#
+        ));
+        (0..500).try_for_each(|_| thread.apply(&delta[0], &mut Diagnostics::new()))
+    };
+    assert_eq!((churn_at(0), churn_at(500_000)), (Ok(()), Ok(())));
+    assert_eq!(limit_of(churn_at(250_000)), Limit::RetainedBytes);
+}
+
+#[test]
+fn a_copy_of_an_emptied_object_is_small() {
+    let keys = || (0..2_000).map(|key| format!("k{key}"));
+    let mut thread = new_thread();
+    let wide = serde_json::Value::from_iter(keys().map(|key| (key, 0)));
+    let state = json!([{"op": "add", "path": "", "value": {"a": wide, "b": []}}]);
+    patch(&mut thread, state).unwrap();
+    let removals = keys().map(|key| json!({"op": "remove", "path": format!("/a/{key}")}));
+    let copies = vec![json!({"op": "copy", "from": "/a", "path": "/b/-"}); 200];
+    let operations = serde_json::Value::from_iter(removals.chain(copies));
+    let counted = allocation_counter::measure(|| drop(patch(&mut thread, operations).unwrap()));
+    assert!(counted.bytes_max < 4 << 20, "{}", counted.bytes_max);
+}
+
+#[test]
+fn an_array_gives_back_the_room_of_what_was_removed_or_undone() {
+    let pushes = |round| vec![json!({"op": "add", "path": format!("/{round}/-"), "value": 0}); 500];
+    let pops = |round| vec![json!({"op": "remove", "path": format!("/{round}/0")}); 500];
+    for rolls_back in [false, true] {
+        let mut thread = new_thread();
+        let counted = allocation_counter::measure(|| {
+            for round in 0..10 {
+                let array = json!([{"op": "add", "path": format!("/{round}"), "value": []}]);
+                patch(&mut thread, array).unwrap();
+                let rest = match rolls_back {
+                    true => vec![json!({"op": "remove", "path": "/none"})],
+                    false => pops(round),
+                };
+                patch(&mut thread, json!([pushes(round), rest].concat())).unwrap();
+            }
+        });
+        assert!(counted.bytes_current < 10_000, "{}", counted.bytes_current);
+    }
+}
+
+#[test]
+fn metadata_counts_as_it_is_stored_and_not_as_its_shorter_json() {
+    let zeros = json!({"k": vec![0; 12_000]});
+    let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": ""}, "metadata": zeros});
+    for message in [
+        json!({"id": "m", "role": "user", "content": "", "metadata": zeros}),
+        json!({"id": "m", "role": "user", "content": [{"type": "text", "text": "", "metadata": zeros}]}),
+        json!({"id": "m", "role": "assistant", "toolCalls": [call]}),
+    ] {
+        let snapshot = &events(&format!("MESSAGES_SNAPSHOT [{message}]"))[0];
+        let outcome = Thread::new("t", small()).apply(snapshot, &mut Diagnostics::new());
+        assert_eq!(limit_of(outcome), Limit::RetainedBytes);
+    }
+}
+
+#[test]
+fn a_huge_id_is_accepted_where_it_is_stated_and_not_where_it_is_implied() {
+    for (opening, stated, implied) in [
+        (
+            "TEXT_MESSAGE_CHUNK messageId=$",
+            "TEXT_MESSAGE_CHUNK messageId=$",
+            "TEXT_MESSAGE_CHUNK delta=a",
+        ),
+        (
+            "TEXT_MESSAGE_CHUNK messageId=m @$",
+            "TEXT_MESSAGE_CHUNK @$",
+            "TEXT_MESSAGE_CHUNK messageId=m",
+        ),
+        (
+            "TEXT_MESSAGE_START m @$",
+            "TOOL_CALL_START c f parentMessageId=m @$",
+            "TOOL_CALL_START d f parentMessageId=m",
+        ),
+    ] {
+        for (len, is_accepted) in [(65_536, true), (65_537, false)] {
+            let script = format!("START; {opening}; {stated}; {implied}");
+            let mut verifier = Verifier::default();
+            let events = events(&script.replace('$', &"x".repeat(len)));
+            let verdicts = events.iter().map(|event| verifier.verify(event).is_ok());
+            assert!(verdicts.eq([true, true, true, is_accepted]), "{implied}");
+        }
+    }
+}
+
+#[test]
+fn calls_that_share_an_id_do_not_multiply_its_checkpoint() {
+    let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": ""}});
+    let message = json!({"id": "m", "role": "assistant", "toolCalls": [call, call, call]});
+    let consumed = run(&format!(
+        r#"MESSAGES_SNAPSHOT [{message}];
+           ACTIVITY_SNAPSHOT c:progress agui-wire.tool-progress {{"checkpoint":1}}"#
+    ));
+    let input = consumed.thread.next_input("r2").unwrap();
+    assert_eq!(agui_wire::contract::checkpoints(&input).len(), 1);
 }

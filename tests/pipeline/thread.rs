@@ -296,3 +296,23 @@ fn state_is_any_json_and_shared_by_subagents_and_runs() {
     let script = r#"STATE_SNAPSHOT [1] @s; FINISH; START; STATE_DELTA [{"op":"add","path":"/-","value":2}] @z"#;
     assert_eq!(run(script).state(), json!([1, 2]));
 }
+
+#[test]
+fn a_snapshot_that_restates_the_history_changes_nothing_even_if_ids_repeat() {
+    let script = [call("c1", "m1"), call("c2", "m2"), text("m3")].join(";")
+        + "; TOOL_CALL_RESULT t c2 second; TOOL_CALL_RESULT t c1 first";
+    let messages = run(&script).messages();
+    let restated = run(&format!("{script}; MESSAGES_SNAPSHOT {messages}"));
+    assert_eq!(restated.ids(), "m1 t m2 t m3");
+    assert_eq!(restated.messages(), messages);
+}
+
+#[test]
+fn a_spared_message_takes_over_an_id_that_it_shared() {
+    let both = json!([
+        {"id": "x", "role": "user", "content": "gone"},
+        {"id": "x", "role": "reasoning", "content": "spared"},
+    ]);
+    let consumed = run(&format!("MESSAGES_SNAPSHOT {both}; MESSAGES_SNAPSHOT []"));
+    assert_eq!(json!(consumed.thread.message("x")), both[1]);
+}

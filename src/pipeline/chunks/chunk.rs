@@ -6,6 +6,7 @@ use crate::event::{
     BaseEvent, ReasoningMessageContentEvent, TextMessageContentEvent, TextMessageRole,
     TextMessageStartEvent, ToolCallArgsEvent, ToolCallStartEvent,
 };
+use crate::pipeline::implied::check_implied;
 use crate::pipeline::verifier::{check_owner, end_event};
 use crate::{Entity, EntityKind, Error, Event, Violation};
 
@@ -103,6 +104,8 @@ impl Lane {
     #[inline]
     pub(super) fn check(&self, chunk: Chunk<'_>) -> Result<(), Error> {
         check_owner(self.kind, &self.id, self.owner.as_deref(), chunk.tag)?;
+        check_implied(self.kind.id_member(), chunk.id, Some(&self.id))?;
+        check_implied("subagentRunId", chunk.tag, self.owner.as_deref())?;
         if chunk.role.is_some_and(|role| role != self.role) {
             Err(self.conflict("role"))
         } else if chunk.name.is_some() && chunk.name != self.name.as_deref() {

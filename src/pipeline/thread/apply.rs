@@ -3,8 +3,9 @@
 use super::Thread;
 use super::history::Place;
 use super::patch::Fault;
+use super::room::Room;
 use super::stored::Stored;
-use super::tree::{Room, Tree};
+use super::tree::Tree;
 use crate::event::{
     ActivityDeltaEvent, ActivityMessage, ActivitySnapshotEvent, AssistantMessage, EventType,
     FunctionCall, Message, ReasoningEncryptedValueEvent, ReasoningEncryptedValueSubtype, Role,
@@ -53,7 +54,8 @@ impl Thread {
             Event::ReasoningEncryptedValue(it) => self.keep_encrypted(it, diagnostics),
             Event::StateSnapshot(it) => self.set_state(&it.snapshot)?,
             Event::StateDelta(it) => {
-                let outcome = self.state.patch(&it.delta, self.room(), false);
+                let room = Room::new(self.limits, self.weight(), &mut self.debt);
+                let outcome = self.state.patch(&it.delta, room, false);
                 report_patch(outcome, "/delta", diagnostics)?;
             }
             Event::MessagesSnapshot(it) => self.history.reconcile(&it.messages),
@@ -252,7 +254,7 @@ impl Thread {
         event: &ActivityDeltaEvent<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
-        let room = self.room();
+        let room = Room::new(self.limits, self.weight(), &mut self.debt);
         let patch = |stored: &mut Stored| {
             let outcome = stored.patch_activity(&event.activity_type, |tree: &mut Tree| {
                 tree.patch(&event.patch, room, true)
@@ -277,13 +279,6 @@ impl Thread {
         self.history
             .get(place)
             .map_or(Role::Assistant, |it| it.bare().role())
-    }
-
-    fn room(&self) -> Room {
-        Room {
-            limits: self.limits,
-            retained: self.weight(),
-        }
     }
 }
 

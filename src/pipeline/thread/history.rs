@@ -1,6 +1,6 @@
 //! The messages of a thread in order, indexed so that no change has to walk them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::stored::Stored;
 use crate::event::{Message, Role, ToolCall};
@@ -20,8 +20,7 @@ const APPENDED: u64 = u64::MAX;
 #[derive(Clone, Debug, Default)]
 pub(super) struct History {
     messages: BTreeMap<Place, Box<Stored>>,
-    /// Ids ought to be unique, but a peer that repeats one must not lose a message by it.
-    by_id: HashMap<Box<str>, VecDeque<Place>>,
+    by_id: HashMap<Box<str>, Namesakes>,
     /// Each call's message, and its index there.
     calls: HashMap<Box<str>, (Place, usize)>,
     /// The tool messages, by their own id and their call's.
@@ -32,6 +31,14 @@ pub(super) struct History {
     classes: [BTreeSet<Place>; 3],
     serial: u64,
     weight: usize,
+}
+
+/// Ids ought to be unique, but a peer that repeats one must not lose a message by it.
+#[derive(Clone, Debug)]
+struct Namesakes {
+    /// The one that events with this id are for.
+    first: Place,
+    others: BTreeSet<Place>,
 }
 
 /// A snapshot speaks for ordinary messages (0), and for another class only if it has one of it.
@@ -57,7 +64,7 @@ impl History {
     }
 
     pub fn find(&self, id: &str) -> Option<Place> {
-        self.by_id.get(id)?.front().copied()
+        Some(self.by_id.get(id)?.first)
     }
 
     pub fn find_call(&self, id: &str) -> Option<(Place, usize)> {
@@ -130,31 +137,22 @@ impl History {
         for message in snapshot {
             spoken_for[class(message)] = true;
         }
-        let named: HashSet<&str> = snapshot.iter().map(Message::id).collect();
-        let mut vacated = HashMap::new();
-        for id in named {
-            let places = self.by_id.remove(id).unwrap_or_default();
-            places.iter().for_each(|&place| drop(self.take(place)));
-            vacated.insert(id, places);
+        let mut vacated = HashMap::<_, BTreeSet<_>>::new();
+        for id in snapshot.iter().map(Message::id) {
+            if let Some(Namesakes { first, mut others }) = self.by_id.remove(id) {
+                others.insert(first);
+                others.iter().for_each(|&place| drop(self.take(place)));
+                vacated.insert(id, others);
+            }
         }
-
-        let mut removed_ids = HashSet::new();
         for class in (0..spoken_for.len()).filter(|&class| spoken_for[class]) {
             for place in std::mem::take(&mut self.classes[class]) {
-                removed_ids.extend(self.take(place).map(|stored| stored.bare().id().to_owned()));
+                self.remove(place);
             }
         }
-        for id in removed_ids {
-            if let Some((id, mut places)) = self.by_id.remove_entry(id.as_str()) {
-                places.retain(|place| self.messages.contains_key(place));
-                self.by_id
-                    .extend((!places.is_empty()).then_some((id, places)));
-            }
-        }
-
         for message in snapshot {
             let owned = message.clone().into_owned();
-            match vacated.get_mut(message.id()).and_then(VecDeque::pop_front) {
+            match vacated.get_mut(message.id()).and_then(BTreeSet::pop_first) {
                 Some(place) => self.insert(place, owned),
                 None => self.append(owned),
             };
@@ -162,12 +160,29 @@ impl History {
     }
 
     fn insert(&mut self, place: Place, message: Message<'static>) -> Place {
-        let places = self.by_id.entry(message.id().into());
-        places
-            .or_insert_with(|| VecDeque::with_capacity(1))
-            .push_back(place);
+        let namesakes = self.by_id.entry(message.id().into()).or_insert(Namesakes {
+            first: place,
+            others: BTreeSet::new(),
+        });
+        if namesakes.first != place {
+            namesakes.others.insert(place);
+        }
         self.put(place, message);
         place
+    }
+
+    /// Undoes [`insert`](Self::insert).
+    fn remove(&mut self, place: Place) -> Option<()> {
+        let stored = self.take(place)?;
+        let id = stored.bare().id();
+        let namesakes = self.by_id.get_mut(id)?;
+        if !namesakes.others.remove(&place) {
+            match namesakes.others.pop_first() {
+                Some(next) => namesakes.first = next,
+                None => drop(self.by_id.remove(id)),
+            }
+        }
+        Some(())
     }
 
     /// Stores a message, and enters it in every index but `by_id`.

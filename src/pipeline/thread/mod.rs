@@ -3,14 +3,20 @@
 mod apply;
 mod history;
 mod patch;
+mod pointers;
 mod progress;
+mod room;
+mod size;
+mod spare;
 mod stored;
 mod tree;
 mod waiting;
+mod weight;
 
 use std::time::SystemTime;
 
 use self::history::History;
+use self::room::Debt;
 use self::tree::Tree;
 use self::waiting::Waiting;
 use super::long_running::calls_of;
@@ -25,7 +31,8 @@ use crate::{Diagnostics, Error, Event, Json, Limit, Limits};
 /// [`apply`](Self::apply) each event that a [`Pipeline`](super::Pipeline) delivers. Between runs,
 /// [`push_message`](Self::push_message) what the user and the tools say, and take the
 /// [`next_input`](Self::next_input). An event costs its own size, however long the history and
-/// however large the state.
+/// however large the state. Patches that keep copying large values, or shifting long arrays, are
+/// refused once that work passes four times [`Limits::max_retained_bytes`].
 ///
 /// ```
 /// use agui_wire::event::Message;
@@ -53,6 +60,7 @@ pub struct Thread {
     history: History,
     state: Tree,
     waiting: Waiting,
+    debt: Debt,
     limits: Limits,
 }
 
@@ -64,6 +72,7 @@ impl Thread {
             history: History::default(),
             state: Tree::new(Object::new().into()),
             waiting: Waiting::default(),
+            debt: Debt::default(),
             limits,
         }
     }
@@ -75,7 +84,7 @@ impl Thread {
             thread.history.append(message.clone().into_owned());
         }
         if let Some(state) = &input.state {
-            thread.state = Tree::new(state.into());
+            thread.set_state(state)?;
         }
         thread.admit().map(|()| thread)
     }
@@ -85,6 +94,7 @@ impl Thread {
     /// What cannot be applied, such as a patch whose `test` fails, is skipped with a warning. It
     /// is an error to pass one of the [`Limits`], and to give a chunk.
     pub fn apply(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
+        self.debt.repay();
         self.admit()
             .and_then(|()| self.change(event, diagnostics))
             .and_then(|()| self.admit())
@@ -121,7 +131,8 @@ impl Thread {
         self.history.iter().map(stored::Stored::view)
     }
 
-    /// The message with this id.
+    /// The message with this id. If its metadata changed between events, the first look after each
+    /// event copies it.
     pub fn message(&self, id: &str) -> Option<&Message<'static>> {
         Some(self.history.get(self.history.find(id)?)?.view())
     }

@@ -2,15 +2,20 @@
 //!
 //! A log of how to undo each step stands in for a copy of the document, and keeps the order of keys.
 
-use std::borrow::Cow;
 use std::mem;
 
-use super::tree::{KEY_WEIGHT, Room, Size, measure, measure_within};
+use super::pointers::{depth, index, parent, walk};
+use super::room::Room;
+use super::size::{KEY_WEIGHT, Size, measure, measure_and_count, measure_within};
+use super::spare::tight_copy;
 use crate::event::{JsonPatchOperation, Pointer};
+use crate::value::Array;
 use crate::{Error, Excerpt, Json, Limit, PatchFault};
 
 /// A moved value with more values in it than this is not looked into, if that can be avoided.
 const SMALL_VALUE: usize = 64;
+/// The work of one step in measuring, where copying a byte or shifting an element is 1.
+const STEP_WORK: usize = 8;
 
 pub(super) enum Fault {
     /// The patch does not fit the document, at this pointer.
@@ -27,7 +32,7 @@ impl From<Error> for Fault {
 pub(super) struct Transaction<'t, 'p> {
     root: &'t mut Json,
     size: &'t mut Size,
-    room: Room,
+    room: Room<'t>,
     log: Vec<(&'p Pointer<'p>, Undo)>,
     /// The value that is between two places.
     in_hand: Json,
@@ -50,7 +55,7 @@ enum Undo {
 }
 
 impl<'t, 'p> Transaction<'t, 'p> {
-    pub fn new(root: &'t mut Json, size: &'t mut Size, room: Room) -> Self {
+    pub fn new(root: &'t mut Json, size: &'t mut Size, room: Room<'t>) -> Self {
         let height = size.height;
         Self {
             root,
@@ -63,26 +68,53 @@ impl<'t, 'p> Transaction<'t, 'p> {
         }
     }
 
-    /// Gives the number of gaps left in objects, or the index of the operation that failed.
+    /// Gives the index of the operation that failed, if one did. Then roll back, or else commit.
     pub fn run(
-        mut self,
+        &mut self,
         operations: &'p [JsonPatchOperation<'p>],
         must_stay_object: bool,
-    ) -> Result<usize, (usize, Fault)> {
-        let mut steps = operations.iter().enumerate();
-        let mut outcome =
-            steps.try_for_each(|(index, step)| self.apply(step).map_err(|fault| (index, fault)));
-        if outcome.is_ok() && must_stay_object && self.root.as_object().is_none() {
-            let last = operations.len().saturating_sub(1);
-            outcome = Err((last, unfit(PatchFault::NotAnObject, &Pointer::ROOT)));
+    ) -> Result<(), (usize, Fault)> {
+        for (index, operation) in operations.iter().enumerate() {
+            self.room.debt.repay();
+            self.apply(operation).map_err(|fault| (index, fault))?;
         }
-        match outcome {
-            Ok(()) => Ok(self.commit()),
-            Err(fault) => {
-                self.roll_back();
-                Err(fault)
+        if must_stay_object && self.root.as_object().is_none() {
+            let last = operations.len().saturating_sub(1);
+            return Err((last, unfit(PatchFault::NotAnObject, &Pointer::ROOT)));
+        }
+        Ok(())
+    }
+
+    /// Gives the number of gaps that the patch leaves.
+    pub fn commit(self) -> usize {
+        let (mut removed, mut gaps) = (0, 0);
+        for (_, undo) in &self.log {
+            match undo {
+                Undo::Added(_) => {}
+                Undo::Replaced(former) => removed += measure(former).weight,
+                Undo::Removed { key, value, .. } => {
+                    gaps += 1;
+                    removed += key.as_ref().map_or(0, |key| KEY_WEIGHT + key.len());
+                    removed += value.as_ref().map_or(0, |value| measure(value).weight);
+                }
             }
         }
+        *self.size = Size {
+            weight: self.size.weight + self.added - removed,
+            height: self.height,
+        };
+        gaps
+    }
+
+    /// Gives the number of gaps that undoing the patch leaves.
+    pub fn roll_back(mut self) -> usize {
+        let mut gaps = 0;
+        while let Some((pointer, undo)) = self.log.pop() {
+            gaps += usize::from(matches!(undo, Undo::Added(_)));
+            self.undo(pointer, undo)
+                .expect("the document is as this step left it");
+        }
+        gaps
     }
 
     fn apply(&mut self, operation: &'p JsonPatchOperation<'p>) -> Result<(), Fault> {
@@ -104,9 +136,10 @@ impl<'t, 'p> Transaction<'t, 'p> {
             }
             JsonPatchOperation::Remove(it) => self.remove(&it.path, false),
             JsonPatchOperation::Copy(it) => {
-                let size = measure(self.find(&it.from)?);
+                let (size, steps) = measure_and_count(self.find(&it.from)?);
+                self.room.spend(size.weight + steps)?;
                 self.admit(size, &it.path)?;
-                self.in_hand = self.find(&it.from)?.clone();
+                self.in_hand = tight_copy(self.find(&it.from)?);
                 self.add(&it.path)
             }
             JsonPatchOperation::Move(it) => self.relocate(&it.from, &it.path),
@@ -126,7 +159,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
         }
         self.remove(from, true)?;
         if depth(to) > depth(from) {
-            let height = self.height_in_hand(depth(from), depth(to));
+            let height = self.height_in_hand(depth(from), depth(to))?;
             self.admit(Size { weight: 0, height }, to)?;
         }
         self.add(to)
@@ -134,20 +167,23 @@ impl<'t, 'p> Transaction<'t, 'p> {
 
     /// An upper bound, which is exact if it matters. A large value is taken to be as high as it
     /// could be, so it is measured only when such guesses add up to the limit.
-    fn height_in_hand(&mut self, old_depth: usize, new_depth: usize) -> usize {
+    fn height_in_hand(&mut self, old_depth: usize, new_depth: usize) -> Result<usize, Error> {
         if let Some(size) = measure_within(&self.in_hand, &mut { SMALL_VALUE }) {
-            return size.height;
+            return Ok(size.height);
         }
         let guess = self.height.saturating_sub(old_depth);
         if new_depth + guess <= self.room.limits.max_depth() {
-            return guess;
+            return Ok(guess);
         }
-        let size = measure(&self.in_hand);
+        let (size, steps) = measure_and_count(&self.in_hand);
+        self.room.spend(steps * STEP_WORK)?;
         // Correcting the guesses is worth it only when the rest costs no more than the value did.
         if size.weight >= self.size.weight / 2 {
-            self.height = measure(self.root).height;
+            let (rest, steps) = measure_and_count(self.root);
+            self.room.spend(steps * STEP_WORK)?;
+            self.height = rest.height;
         }
-        size.height
+        Ok(size.height)
     }
 
     fn admit(&mut self, size: Size, at: &Pointer<'_>) -> Result<(), Fault> {
@@ -199,6 +235,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
                     index(&step)
                 };
                 let at = at.filter(|&at| at <= array.len()).ok_or_else(no_place)?;
+                self.room.spend(shifted(array, at))?;
                 array.insert(at, mem::take(&mut self.in_hand));
                 Undo::Added(at)
             }
@@ -213,9 +250,13 @@ impl<'t, 'p> Transaction<'t, 'p> {
             Some((Json::Object(object), key)) => object
                 .detach(&key)
                 .map(|(at, key, value)| (at, Some(key), value)),
-            Some((Json::Array(array), step)) => {
-                index(&step).and_then(|at| Some((at, None, array.remove(at)?)))
-            }
+            Some((Json::Array(array), step)) => match index(&step) {
+                Some(at) => {
+                    self.room.spend(shifted(array, at))?;
+                    array.remove(at).map(|value| (at, None, value))
+                }
+                None => None,
+            },
             _ => None,
         };
         let (at, key, value) = removed.ok_or_else(|| unfit(PatchFault::NoValue, pointer))?;
@@ -223,33 +264,6 @@ impl<'t, 'p> Transaction<'t, 'p> {
         self.in_hand = value.take_if(|_| into_hand).unwrap_or_default();
         self.log.push((pointer, Undo::Removed { at, key, value }));
         Ok(())
-    }
-
-    fn commit(self) -> usize {
-        let (mut removed, mut gaps) = (0, 0);
-        for (_, undo) in &self.log {
-            match undo {
-                Undo::Added(_) => {}
-                Undo::Replaced(former) => removed += measure(former).weight,
-                Undo::Removed { key, value, .. } => {
-                    gaps += usize::from(key.is_some());
-                    removed += key.as_ref().map_or(0, |key| KEY_WEIGHT + key.len());
-                    removed += value.as_ref().map_or(0, |value| measure(value).weight);
-                }
-            }
-        }
-        *self.size = Size {
-            weight: self.size.weight + self.added - removed,
-            height: self.height,
-        };
-        gaps
-    }
-
-    fn roll_back(mut self) {
-        while let Some((pointer, undo)) = self.log.pop() {
-            self.undo(pointer, undo)
-                .expect("the document is as this step left it");
-        }
     }
 
     fn undo(&mut self, pointer: &Pointer<'_>, undo: Undo) -> Option<()> {
@@ -275,40 +289,9 @@ impl<'t, 'p> Transaction<'t, 'p> {
     }
 }
 
-fn walk<'j, 's>(
-    root: &'j mut Json,
-    mut steps: impl Iterator<Item = Cow<'s, str>>,
-) -> Option<&'j mut Json> {
-    steps.try_fold(root, |json, step| match json {
-        Json::Array(array) => array.get_mut(index(&step)?),
-        other => other.get_mut(&step),
-    })
-}
-
-/// What holds the place that `pointer` names, and the last step.
-fn parent<'j, 's>(
-    root: &'j mut Json,
-    pointer: &'s Pointer<'_>,
-) -> Option<(&'j mut Json, Cow<'s, str>)> {
-    let mut steps = pointer.steps();
-    let holder = walk(root, steps.by_ref().take(depth(pointer).checked_sub(1)?))?;
-    Some((holder, steps.next()?))
-}
-
-fn depth(pointer: &Pointer<'_>) -> usize {
-    pointer
-        .as_str()
-        .bytes()
-        .filter(|&byte| byte == b'/')
-        .count()
-}
-
-/// An array index has no sign and no leading zero.
-fn index(step: &str) -> Option<usize> {
-    match step.as_bytes() {
-        [b'0'] | [b'1'..=b'9', ..] => step.parse().ok(),
-        _ => None,
-    }
+/// How many elements move when one comes or goes at this index.
+fn shifted(array: &Array, at: usize) -> usize {
+    at.min(array.len().saturating_sub(at))
 }
 
 fn unfit(cause: PatchFault, pointer: &Pointer<'_>) -> Fault {

@@ -32,20 +32,23 @@ impl Thread {
     }
 
     /// Activities are not sent back, so an unfinished call's checkpoint goes in its metadata.
+    /// Of several calls with one id, only the latest gets it.
     pub(super) fn carry_checkpoints(&self, messages: &mut [Message<'_>]) {
-        for message in messages {
-            let Message::Assistant(message) = message else {
+        let mut carried = HashSet::new();
+        let calls = messages.iter_mut().filter_map(|message| match message {
+            Message::Assistant(it) => it.tool_calls.as_mut(),
+            _ => None,
+        });
+        for ToolCall { id, metadata, .. } in calls.flatten().rev() {
+            let Some(report) = self.progress_of(id) else {
                 continue;
             };
-            for call in message.tool_calls.iter_mut().flatten() {
-                let Some(report) = self.progress_of(&call.id) else {
-                    continue;
-                };
-                if report.get("status").and_then(Json::as_str) == Some("completed") {
-                    set_member(&mut call.metadata, CHECKPOINT, None);
-                } else if let Some(checkpoint) = report.get("checkpoint") {
-                    set_member(&mut call.metadata, CHECKPOINT, Some(checkpoint.clone()));
-                }
+            if report.get("status").and_then(Json::as_str) == Some("completed") {
+                set_member(metadata, CHECKPOINT, None);
+            } else if let Some(checkpoint) = report.get("checkpoint")
+                && carried.insert(&**id)
+            {
+                set_member(metadata, CHECKPOINT, Some(checkpoint.clone()));
             }
         }
     }

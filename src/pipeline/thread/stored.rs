@@ -5,17 +5,13 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::OnceLock;
 
-use super::tree::{KEY_WEIGHT, Tree, measure};
-use crate::codec::Document;
+use super::size::{KEY_WEIGHT, measure};
+use super::tree::Tree;
+use super::weight::{ENTRY_WEIGHT, MESSAGE_WEIGHT, weigh, weigh_content};
 use crate::event::{Content, ContentPart, Message, ToolCall};
-use crate::pipeline::long_running::{calls_of, encode};
+use crate::pipeline::long_running::encode;
 use crate::value::Object;
 use crate::{Json, Map};
-
-/// A message, its allocations and its entries in the indexes.
-const MESSAGE_WEIGHT: usize = 640;
-/// The same for a tool call or a content part.
-const ENTRY_WEIGHT: usize = 256;
 
 /// A message holds open values as encoded bytes, which cannot be changed in part. So those that
 /// change are kept beside it as trees, and encoded when someone looks.
@@ -206,7 +202,7 @@ impl Stored {
         Some(())
     }
 
-    /// What came with the message was weighed as JSON text, so a removal may weigh a little more.
+    /// A removal is not always weighed as its addition was, so this must not go below zero.
     fn reweigh(&mut self, added: usize, removed: usize) {
         self.weight = (self.weight + added)
             .saturating_sub(removed)
@@ -257,30 +253,4 @@ fn last_text<'c, 'a>(content: &'c mut Content<'a>) -> Option<&'c mut Cow<'a, str
         ContentPart::Text(part) => Some(&mut part.text),
         _ => None,
     }
-}
-
-fn weigh(message: &Message<'_>) -> usize {
-    let parts = match message {
-        Message::User(it) => it.content.as_parts(),
-        Message::Tool(it) => it.content.as_parts(),
-        _ => None,
-    };
-    let entries = calls_of(message).len() + parts.map_or(0, <[_]>::len);
-    MESSAGE_WEIGHT + entries * ENTRY_WEIGHT + message.id().len() + json_size(message)
-}
-
-fn weigh_content(content: &Content<'_>) -> usize {
-    match content {
-        Content::Text(text) => text.len(),
-        Content::Parts(parts) => parts
-            .iter()
-            .map(|part| ENTRY_WEIGHT + json_size(part))
-            .sum(),
-    }
-}
-
-pub(super) fn json_size<'a>(document: &impl Document<'a>) -> usize {
-    let mut text = Vec::with_capacity(256);
-    document.write_json(&mut text);
-    text.len()
 }

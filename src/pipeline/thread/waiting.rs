@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
-use super::stored::json_size;
+use super::weight::json_size;
 use crate::event::{
     Interrupt, Message, ResumeEntry, ResumeEntryStatus, RunFinishedOutcome, ToolCall,
 };

@@ -12,6 +12,7 @@ use crate::EntityKind::{
 use crate::event::{
     self, ReasoningEncryptedValueSubtype, SubagentStartedEvent, ToolCallStartEvent,
 };
+use crate::pipeline::implied::check_implied;
 use crate::{Entity, EntityKind, Error, Event, Excerpt, Limit, Limits, Violation};
 
 /// The kinds that have a register, in the order of their discriminants.
@@ -173,6 +174,7 @@ impl Items {
             return self.start(ToolCall, id, tag, stamp);
         };
         check_owner(Message, parent, inherited.as_deref(), tag)?;
+        check_implied("subagentRunId", tag, inherited.as_deref())?;
         match self.owner(ToolCall, id) {
             Some(owner) if owner != inherited => {
                 let error = wrong_owner(ToolCall, id, owner.as_deref(), inherited.as_deref());
