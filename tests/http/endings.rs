@@ -1,8 +1,7 @@
 //! However an agent stops, the client learns how.
 
 use std::future::pending;
-use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agui_wire::client::{self, ErrorKind};
@@ -11,6 +10,7 @@ use agui_wire::{Event, Limits};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep};
 
+use crate::log::Log;
 use crate::support::*;
 
 const SECRET: &str = "postgres://admin:hunter2@db";
@@ -83,26 +83,11 @@ async fn an_event_over_the_limit_ends_the_run_even_if_the_agent_ignores_it() {
 
 #[tokio::test]
 async fn the_cause_is_logged_on_one_line() {
-    #[derive(Clone, Default)]
-    struct Log(Arc<Mutex<Vec<u8>>>);
-    impl io::Write for Log {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.lock().unwrap().write(bytes)
-        }
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let log = Log::default();
-    let writer = log.clone();
-    // A subscriber for one thread would race with other tests over which call sites are enabled.
-    tracing_subscriber::fmt()
-        .with_writer(move || writer.clone())
-        .init();
+    let log = Log::shared();
     let headers = [("authorization", "Bearer opensesame")];
     let agent = |_, _| async { Err("no\nmodel".into()) };
     read(respond(Options::default(), &headers, agent).await).await;
-    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let log = log.text();
     assert!(
         log.contains(r"no\nmodel") && !log.contains("opensesame"),
         "{log}"

@@ -11,6 +11,7 @@ use agui_wire::codec::Format;
 use agui_wire::server::{Options, Run};
 use tokio::time::{Instant, sleep};
 
+use crate::log::Log;
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
@@ -227,9 +228,12 @@ fn a_token_costs_no_allocation_on_either_side() {
         };
         allocation_counter::measure(|| runtime.block_on(exchange)).count_total
     };
+    // The log allocates once for each thread, and another test could start it at any moment.
+    Log::shared();
+    allocations(PROTOBUF, 1, None);
     for accept in [PROTOBUF, SSE] {
         let paced = |tokens| allocations(accept, tokens, Some(Duration::from_millis(20)));
-        eprintln!("COUNTS {accept} {:?}", [paced(2000), paced(20), paced(2000), paced(20)]);
+        assert_eq!(paced(2000), paced(20), "{accept}");
         // A full batch of several hundred tokens takes its buffer along.
         assert!(allocations(accept, 50_000, None) < 50_000 / 25, "{accept}");
     }

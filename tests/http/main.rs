@@ -9,6 +9,7 @@ mod flow;
 mod framed;
 mod interop;
 mod keep_alive;
+mod log;
 mod negotiation;
 mod refusals;
 mod support;
