@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Uri;
+use http::{Uri, Version};
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -40,7 +40,8 @@ type Transport = HttpConnector;
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
     pub(super) timeout: Duration,
-    pub(super) http2_only: bool,
+    /// `None` lets TLS negotiate.
+    version: Option<Version>,
     #[cfg(feature = "tls")]
     pub(super) tls: Option<rustls::ClientConfig>,
 }
@@ -49,7 +50,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             timeout: Duration::from_secs(10),
-            http2_only: false,
+            version: None,
             #[cfg(feature = "tls")]
             tls: None,
         }
@@ -57,6 +58,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(super) fn insist_on(&mut self, version: Version, only: bool) {
+        let other = self.version.filter(|chosen| *chosen != version);
+        self.version = only.then_some(version).or(other);
+    }
+
     /// hyper repeats a request only if none of it was written, so an agent is never called twice.
     pub(super) fn pool(&self, url: &Uri) -> Result<Pool, Error> {
         let mut tcp = HttpConnector::new();
@@ -69,7 +75,7 @@ impl Settings {
         Ok(Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(POOLED_FOR)
-            .http2_only(self.http2_only)
+            .http2_only(self.version == Some(Version::HTTP_2))
             .http2_initial_stream_window_size(STREAM_WINDOW)
             .http2_initial_connection_window_size(CONNECTION_WINDOW)
             .build(connector))
@@ -84,9 +90,13 @@ impl Settings {
                 Error::invalid(message).caused_by(cause)
             })?,
         };
-        if config.alpn_protocols.is_empty() {
-            config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        }
+        let (http2, http1) = (b"h2".to_vec(), b"http/1.1".to_vec());
+        config.alpn_protocols = match self.version {
+            Some(Version::HTTP_2) => vec![http2],
+            Some(_) => vec![http1],
+            None if config.alpn_protocols.is_empty() => vec![http2, http1],
+            None => config.alpn_protocols,
+        };
         tcp.enforce_http(false);
         Ok((tcp, config).into())
     }

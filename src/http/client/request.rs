@@ -109,10 +109,16 @@ impl Client {
         self.reconnected(|settings| settings.timeout = timeout)
     }
 
+    /// Speaks HTTP/1.1 even to a server that offers HTTP/2, so that each run has its own connection.
+    #[must_use]
+    pub fn with_http1_only(self, only: bool) -> Self {
+        self.reconnected(|settings| settings.insist_on(http::Version::HTTP_11, only))
+    }
+
     /// Speaks HTTP/2 without negotiating it, which is the only way to have it without TLS.
     #[must_use]
     pub fn with_http2_only(self, only: bool) -> Self {
-        self.reconnected(|settings| settings.http2_only = only)
+        self.reconnected(|settings| settings.insist_on(http::Version::HTTP_2, only))
     }
 
     /// Replaces the default TLS set-up, which trusts the system's root certificates. The

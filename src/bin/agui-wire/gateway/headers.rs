@@ -2,7 +2,7 @@
 
 use http::header::{
     ACCEPT, ACCEPT_ENCODING, CACHE_CONTROL, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, COOKIE,
-    VARY,
+    TRANSFER_ENCODING, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -40,6 +40,11 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
         headers.remove(name);
     }
+}
+
+/// hyper undoes only `chunked`, so without its header any other coding would garble the body.
+pub fn has_other_transfer_coding(headers: &HeaderMap) -> bool {
+    elements(headers, &TRANSFER_ENCODING).any(|coding| !is(coding, "chunked"))
 }
 
 /// For a body that the gateway has changed.

@@ -1,5 +1,6 @@
 //! The options of resumable runs. The library has the defaults, and does the work.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use agui_wire::resume::{Options, Store};
@@ -80,14 +81,20 @@ pub struct ResumableArgs {
 impl ResumableArgs {
     /// `None` if runs are not to be resumable.
     pub fn store(&self) -> Result<Option<Store>> {
-        let url = match (&self.store, self.resumable) {
-            (Some(url), _) => url.clone(),
-            (None, true) => std::env::var(STORE_VARIABLE).unwrap_or("memory".into()),
+        let (origin, url) = match (&self.store, self.resumable) {
+            (Some(url), _) => ("--store", url.into()),
+            (None, true) => (
+                STORE_VARIABLE,
+                std::env::var_os(STORE_VARIABLE).unwrap_or("memory".into()),
+            ),
             (None, false) => return Ok(None),
         };
-        match &*url {
+        let unusable = |cause: &dyn Display| Failure::usage(format!("{origin}: {cause}"));
+        match url.to_str().ok_or_else(|| unusable(&"not UTF-8"))? {
             "memory" => Ok(Some(Store::memory())),
-            url => Store::redis(url).map(Some).map_err(Failure::usage),
+            url => Store::redis(url)
+                .map(Some)
+                .map_err(|error| unusable(&error)),
         }
     }
 

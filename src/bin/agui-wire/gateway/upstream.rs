@@ -46,7 +46,9 @@ impl Upstream {
         let client = Client::new(&args.upstream).map_err(|error| unusable(&error))?;
         let idle_timeout = Some(args.upstream_timeout).filter(|time| !time.is_zero());
         Ok(Self {
-            client: (client.with_connect_timeout(args.connect_timeout))
+            // On HTTP/2, runs beyond the upstream's limit on streams would wait for others to end.
+            client: (client.with_http1_only(true))
+                .with_connect_timeout(args.connect_timeout)
                 .with_idle_timeout(idle_timeout),
             base: args.upstream.parse().map_err(|error| unusable(&error))?,
             preserve_host: args.preserve_host,
@@ -62,6 +64,7 @@ impl Upstream {
         self.adapt_headers(&mut request);
         *request.uri_mut() = self.target(request.uri())?;
         let mut response = self.client.send(request).await.map_err(unanswered)?;
+        refuse_what_cannot_be_carried(&response)?;
         headers::remove_hop_by_hop(response.headers_mut());
         // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.
         *response.version_mut() = Version::HTTP_11;
@@ -127,6 +130,18 @@ fn climbs_out(path: &str) -> bool {
         }
     }
     false
+}
+
+fn refuse_what_cannot_be_carried<B>(response: &Response<B>) -> Result<(), Refusal> {
+    let detail = if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        "the upstream switched protocols, which nobody asked for"
+    } else if headers::has_other_transfer_coding(response.headers()) {
+        "the upstream used a transfer coding other than chunked"
+    } else {
+        return Ok(());
+    };
+    tracing::warn!("{detail}");
+    Err(Refusal::Sent(Problem::new(StatusCode::BAD_GATEWAY, detail)))
 }
 
 /// The client learns what went wrong, and only the log says where.
