@@ -11,7 +11,8 @@ use crate::value::MAX_SAFE_INTEGER;
 /// use agui_wire::event::{StepStartedEvent, Timestamp};
 ///
 /// let now = Timestamp::from(std::time::SystemTime::now());
-/// assert_eq!(StepStartedEvent::new("plan").with_timestamp(now).timestamp, Some(now));
+/// let event = StepStartedEvent::new("plan").with_timestamp(now);
+/// assert_eq!(event.base.timestamp, Some(now));
 /// assert_eq!(Timestamp::new(1 << 53), None);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -9,7 +9,7 @@ use crate::limits::{Limit, Limits};
 /// ```
 /// let error = agui_wire::Event::from_json(r#"{"type":"STEP_STARTED","stepName":7}"#).unwrap_err();
 /// assert_eq!((error.event_type(), error.path()), (Some("STEP_STARTED"), "/stepName"));
-/// assert!(error.to_string().ends_with("expected a string, found the number 7"));
+/// assert!(error.to_string().ends_with("expected a string, found the number `7`"));
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Error(Box<Details>);

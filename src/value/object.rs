@@ -148,6 +148,11 @@ impl Object {
         Some(value)
     }
 
+    /// The empty slots, which an iterator has to pass too.
+    pub(crate) fn gaps(&self) -> usize {
+        self.slots.len() - self.len()
+    }
+
     pub(crate) fn shrink_to_fit(&mut self) {
         self.slots.shrink_to_fit();
     }

@@ -30,7 +30,7 @@ pub(super) fn measure_and_count(json: &Json) -> (Size, usize) {
 
 /// Gives up after this many `steps`.
 pub(super) fn measure_within(json: &Json, steps: &mut usize) -> Option<Size> {
-    *steps = steps.checked_sub(1 + json.as_object().map_or(0, gaps))?;
+    *steps = steps.checked_sub(1 + json.as_object().map_or(0, Object::gaps))?;
     let mut size = Size {
         weight: VALUE_WEIGHT + CONTAINER_WEIGHT,
         height: 1,
@@ -52,12 +52,6 @@ pub(super) fn measure_within(json: &Json, steps: &mut usize) -> Option<Size> {
         }
     }
     Some(size)
-}
-
-/// The iterator passes every slot, so its upper bound counts the empty ones too.
-fn gaps(object: &Object) -> usize {
-    let (_, slots) = object.iter().size_hint();
-    slots.map_or(0, |slots| slots - object.len())
 }
 
 #[cfg(test)]
