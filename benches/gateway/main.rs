@@ -3,6 +3,7 @@
 //! `cargo bench --bench gateway`, with `-- paced` or `-- idle` for one half alone.
 
 mod load;
+mod process;
 mod proxy;
 
 use std::time::Duration;

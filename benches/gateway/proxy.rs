@@ -1,13 +1,14 @@
-//! The proxies as processes, each with a worker for every core, and what Linux says they use.
+//! The proxies that are compared, each with a worker for every core.
 
 use std::fs;
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::net::SocketAddr;
+use std::process::Command;
 use std::time::Duration;
 
 use agui_wire::codec::Format;
-use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+
+use crate::process::Process;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -29,36 +30,24 @@ impl Kind {
 pub struct Proxy {
     pub address: SocketAddr,
     kind: Kind,
-    process: Option<(Child, TempDir)>,
+    process: Option<Process>,
+    _folder: TempDir,
 }
 
 impl Proxy {
     pub fn start(kind: Kind, upstream: SocketAddr) -> Self {
-        let free = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
-        let (address, folder) = (free.unwrap(), tempfile::tempdir().unwrap());
-        let mut command = match kind {
-            Kind::None => {
-                return Self {
-                    address: upstream,
-                    kind,
-                    process: None,
-                };
-            }
-            Kind::Nginx => nginx(address, upstream, &folder),
-            Kind::Gateway => gateway(address, upstream),
+        let (folder, url) = (tempfile::tempdir().unwrap(), format!("http://{upstream}"));
+        let process = match kind {
+            Kind::None => None,
+            Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
+            Kind::Gateway => Some(Process::ours(&["gateway", "--upstream", &url])),
         };
-        let child = command.spawn().expect("nginx is on the PATH");
-        let proxy = Self {
-            address,
+        Self {
+            address: process.as_ref().map_or(upstream, |it| it.address),
             kind,
-            process: Some((child, folder)),
-        };
-        let is_up = |_| {
-            std::thread::sleep(Duration::from_millis(10));
-            TcpStream::connect(address).is_ok()
-        };
-        assert!((0..1000).any(is_up), "{} did not start", kind.name());
-        proxy
+            process,
+            _folder: folder,
+        }
     }
 
     pub fn format(&self) -> Format {
@@ -68,58 +57,13 @@ impl Proxy {
         }
     }
 
-    /// User and system time of every thread, as the scheduler counts it.
     pub fn cpu_time(&self) -> Duration {
-        let threads = (self.processes().into_iter())
-            .flat_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).unwrap());
-        let nanoseconds = threads.map(|thread| {
-            first_number(&fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap())
-        });
-        Duration::from_nanos(nanoseconds.sum())
+        self.process.iter().map(Process::cpu_time).sum()
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        let kibibytes = self.processes().into_iter().map(|pid| {
-            let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-            first_number(status.split_once("VmRSS:").unwrap().1)
-        });
-        kibibytes.sum::<u64>() << 10
+        self.process.iter().map(Process::resident_bytes).sum()
     }
-
-    /// The process and its workers.
-    fn processes(&self) -> Vec<u32> {
-        let Some((child, _)) = &self.process else {
-            return Vec::new();
-        };
-        let parent = format!("PPid:\t{}\n", child.id());
-        let is_worker = |pid: &u32| {
-            fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains(&parent))
-        };
-        (fs::read_dir("/proc").unwrap())
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .filter(is_worker)
-            .chain([child.id()])
-            .collect()
-    }
-}
-
-impl Drop for Proxy {
-    fn drop(&mut self) {
-        if let Some((child, _)) = &mut self.process {
-            // Killing nginx outright would leave its workers behind.
-            let _ = kill_process(Pid::from_child(child), Signal::TERM);
-            let _ = child.wait();
-        }
-    }
-}
-
-fn gateway(address: SocketAddr, upstream: SocketAddr) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_agui-wire"));
-    (command.args(["gateway", "--drain-timeout=0"]))
-        .arg(format!("--listen={address}"))
-        .arg(format!("--upstream=http://{upstream}"))
-        .stderr(Stdio::null());
-    command
 }
 
 fn nginx(address: SocketAddr, upstream: SocketAddr, folder: &TempDir) -> Command {
@@ -146,8 +90,4 @@ fn nginx(address: SocketAddr, upstream: SocketAddr, folder: &TempDir) -> Command
     let mut command = Command::new("nginx");
     (command.args(["-e", "stderr", "-c", "nginx.conf", "-p"])).arg(folder.path());
     command
-}
-
-fn first_number(text: &str) -> u64 {
-    text.split_whitespace().next().unwrap().parse().unwrap()
 }

@@ -1,0 +1,73 @@
+//! What a soak measured, and whether that shows a leak.
+
+use std::fmt;
+
+pub const HEADING: &str = "\
+| Server | Visits | Resident, MB: second third | last third | Sockets: idle | most | after | Tasks: idle | after |
+|---|--:|--:|--:|--:|--:|--:|--:|--:|";
+
+/// An allocator keeps the most that it has ever needed, and that creeps up with each busier moment.
+const TOLERATED_GROWTH: f64 = 0.05;
+
+pub struct Report {
+    pub samples: Vec<Sample>,
+    pub errors: Vec<String>,
+    pub idle: Level,
+    /// A while after the load.
+    pub settled: Level,
+}
+
+pub struct Sample {
+    /// How many have ended so far.
+    pub visits: u64,
+    pub resident_bytes: u64,
+    pub sockets: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Level {
+    pub sockets: usize,
+    pub tasks: u64,
+}
+
+impl Report {
+    pub fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        if let Some(first) = self.errors.first() {
+            let count = self.errors.len();
+            faults.push(format!("{count} visits failed, the first with {first}"));
+        }
+        let [earlier, later] = self.megabytes();
+        if later > earlier * (1.0 + TOLERATED_GROWTH) {
+            faults.push(format!("memory grew from {earlier:.1} to {later:.1} MB"));
+        }
+        if self.settled != self.idle {
+            let (settled, idle) = (&self.settled, &self.idle);
+            faults.push(format!("it settled at {settled:?}, and idles at {idle:?}"));
+        }
+        faults
+    }
+
+    /// The medians of the second and the last third. The first is the warm-up.
+    fn megabytes(&self) -> [f64; 2] {
+        let third = self.samples.len() / 3;
+        [2, 1].map(|from_end| {
+            let samples = &self.samples[self.samples.len() - from_end * third..][..third];
+            let mut bytes: Vec<_> = samples.iter().map(|it| it.resident_bytes).collect();
+            bytes.sort();
+            bytes[third / 2] as f64 / 1e6
+        })
+    }
+}
+
+/// A row under [`HEADING`], after its first cell.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let visits = self.samples.last().map_or(0, |sample| sample.visits);
+        let most = self.samples.iter().map(|it| it.sockets).max().unwrap_or(0);
+        let ([earlier, later], Self { idle, settled, .. }) = (self.megabytes(), self);
+        write!(f, "| {visits} | {earlier:.1} | {later:.1} ")?;
+        write!(f, "| {} | {most} | {} ", idle.sockets, settled.sockets)?;
+        write!(f, "| {} | {} |", idle.tasks, settled.tasks)
+    }
+}
