@@ -25,9 +25,11 @@ fn check_event(message: &[u8]) {
     let canonical = event.encode_to_vec();
     assert_eq!(event.encoded_len(), canonical.len());
     assert_eq!(pb::Event::from(&event).encode_to_vec(), canonical);
-    let Ok(Item::Event(again)) = Item::decode(&canonical, limits, diagnostics) else {
-        panic!("the tuned lane declined {event:?}");
-    };
+    let again = Item::decode(&canonical, limits, diagnostics).unwrap();
+    // The tuned lane leaves an operation's extra members to the general one.
+    let has_patch = matches!(event, Event::StateDelta(_) | Event::ActivityDelta(_));
+    assert!(matches!(again, Item::Event(_)) || has_patch, "{event:?}");
+    let again = again.enforce(limits, diagnostics).unwrap().unwrap();
     assert_eq!(again.encode_to_vec(), canonical);
     let json = event.to_json();
     assert_eq!(Event::from_json(&json).unwrap().to_json(), json);
