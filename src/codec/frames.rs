@@ -64,7 +64,7 @@ impl FrameReader {
         });
         let Some(message) = message else {
             return match no_frame(rest, end, limits) {
-                Some(error) => Err(failure.insert(error.at(position)).clone()),
+                Some(error) => Err(failure.insert(error.with_position(position)).clone()),
                 None => Ok(None),
             };
         };

@@ -87,14 +87,14 @@ impl<'a> Item<'a> {
             Self::Event(event) => Ok(Some(event)),
             Self::Open(json) => Event::from_open(json, limits, diagnostics),
             Self::UnknownFrame(frame) => {
-                diagnostics.warn(WarningKind::UnknownFrame(frame.field), "");
+                diagnostics.warn(WarningKind::UnknownFrame { field: frame.field }, "");
                 Ok(None)
             }
             Self::Done => {
                 let hint = "a run ends with RUN_FINISHED or RUN_ERROR, so send nothing after that";
                 Err(Error::from(crate::ErrorKind::Done)
-                    .with_hint(hint.to_owned())
-                    .at(diagnostics.position()))
+                    .with_hint(hint)
+                    .with_position(diagnostics.position()))
             }
         }
     }

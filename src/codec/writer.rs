@@ -51,7 +51,7 @@ impl Writer {
             return self.append(diagnostics, |out| event.print(out));
         }
         if let Some(member) = protobuf::lost_member(event) {
-            diagnostics.warn(WarningKind::NotCarried(member), "");
+            diagnostics.warn(WarningKind::NotCarried { member }, "");
         }
         self.append(diagnostics, |out| event.encode(out))
     }
@@ -135,7 +135,7 @@ impl Writer {
         if out.len() - start > OFFICIAL_CLIENT_LIMIT && self.format != Format::Json {
             diagnostics.warn(WarningKind::LargeEvent, "");
         }
-        written.map_err(|error| error.at(diagnostics.position()))
+        written.map_err(|error| error.with_position(diagnostics.position()))
     }
 }
 

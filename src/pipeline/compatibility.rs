@@ -7,7 +7,20 @@ use crate::{Diagnostics, Event, Json};
 /// The compatibility boundary: translates the shapes that AG-UI has retired, each with a warning.
 ///
 /// These are `THINKING_*` events, `binary` content parts, and the nulls that older SDKs wrote.
-#[derive(Debug, Default)]
+///
+/// ```
+/// use agui_wire::codec::Item;
+/// use agui_wire::pipeline::Compatibility;
+/// use agui_wire::{Diagnostics, Event, Json, Limits};
+///
+/// let (limits, diagnostics) = (&Limits::default(), &mut Diagnostics::new());
+/// let mut item = Item::Open(Json::parse(r#"{"type":"THINKING_START"}"#, limits, diagnostics)?);
+/// Compatibility::new().translate(&mut item, diagnostics);
+/// assert!(matches!(item.enforce(limits, diagnostics)?, Some(Event::ReasoningStart(_))));
+/// assert_eq!(diagnostics.warnings().len(), 1);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
 pub struct Compatibility {
     thinking: Thinking,
 }

@@ -22,6 +22,22 @@ const FIRST_WITH_VERSION: [u64; 3] = [1, 0, 0];
 /// | before 1.0 | `protocolVersion` in the input |
 /// | up to 0.0.57 | `SUBAGENT_*` events, and every `subagentRunId` |
 /// | up to 0.0.39 | `parentRunId`, and content parts other than text, in the input |
+///
+/// ```
+/// use agui_wire::Diagnostics;
+/// use agui_wire::event::{Message, RunAgentInput};
+/// use agui_wire::pipeline::{Downgrade, Pipeline, prepare_input};
+///
+/// let peer = Downgrade::to("0.0.39")?;
+/// let mut input = RunAgentInput::new("t", "r2", [Message::user("m", "Hello")]).with_parent_run_id("r1");
+/// let mut diagnostics = Diagnostics::new();
+/// prepare_input(&mut input, Some(&peer), &mut diagnostics);
+/// assert_eq!((input.parent_run_id, input.protocol_version), (None, None));
+/// assert_eq!(diagnostics.warnings()[0].path(), "/parentRunId");
+///
+/// let pipeline = Pipeline::default().with_middleware(peer);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Downgrade {
     release: [u64; 3],

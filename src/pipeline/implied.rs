@@ -21,5 +21,5 @@ pub(super) fn check_implied(
 #[cold]
 fn too_long(member: &'static str) -> Error {
     let hint = format!("an id over the limit of {MAX_IMPLIED_LEN} bytes is not implied");
-    Error::from(ErrorKind::MissingMember(member)).with_hint(hint)
+    Error::from(ErrorKind::MissingMember { member }).with_hint(hint)
 }

@@ -42,7 +42,7 @@ pub fn accept_input(
 /// `protocolVersion` is declared if it is not yet, and it is downgraded for a pinned older peer.
 ///
 /// A typed input has no unknown or retired material. Read one that is JSON with [`accept_input`]
-/// first, which strips and translates those.
+/// first, which strips and translates those. See [`Downgrade`] for an example.
 pub fn prepare_input(
     input: &mut RunAgentInput<'_>,
     peer: Option<&Downgrade>,

@@ -27,9 +27,9 @@ pub type Next<'n> = dyn FnMut(Item<'_>, &mut Diagnostics) -> Result<(), Error> +
 ///
 /// let pipeline = Pipeline::new(Limits::default()).with_middleware(DropHeartbeats);
 /// ```
-pub trait Middleware: Send {
+pub trait Middleware: Send + Sync {
     /// Calls `next` for each item that is to go on in place of `item`. To reject the stream, fail
-    /// with [`ErrorKind::Refused`](crate::ErrorKind::Refused).
+    /// with [`Error::refused`].
     fn process(
         &mut self,
         item: Item<'_>,
@@ -45,6 +45,7 @@ pub trait Middleware: Send {
 }
 
 /// Middleware that drops `RAW` events and the `rawEvent` member, which can be most of a stream.
+/// See [`Repair`](super::Repair) for an example.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct StripRaw;

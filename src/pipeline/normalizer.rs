@@ -6,7 +6,23 @@ use crate::{Diagnostics, Error, Event, Limits};
 ///
 /// Null optionals are left out, retired shapes are translated, and unknown material and `[DONE]`
 /// are dropped, each with a warning. A malformed event is an error. Order is not checked.
-#[derive(Debug, Default)]
+///
+/// ```
+/// use agui_wire::codec::Item;
+/// use agui_wire::pipeline::Normalizer;
+/// use agui_wire::{Diagnostics, Event, Json, Limits};
+///
+/// let (limits, diagnostics) = (Limits::default(), &mut Diagnostics::new());
+/// let text = r#"{"type":"STEP_STARTED","stepName":"plan","timestamp":null}"#;
+/// let item = Item::Open(Json::parse(text, &limits, diagnostics)?);
+///
+/// let mut normalizer = Normalizer::new(limits);
+/// assert_eq!(normalizer.normalize(item, diagnostics)?, Some(Event::step_started("plan")));
+/// assert_eq!(normalizer.normalize(Item::Done, diagnostics)?, None);
+/// assert_eq!(diagnostics.warnings().len(), 2);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
 pub struct Normalizer {
     compatibility: Compatibility,
     limits: Limits,

@@ -6,7 +6,24 @@ use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
 
 /// Middleware that mends a common fault of producers, with a warning. A strict consumer rejects
 /// each of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// ```
+/// use agui_wire::codec::Item;
+/// use agui_wire::pipeline::{Pipeline, Repair, StripRaw};
+/// use agui_wire::{Diagnostics, Event, Json, Limits};
+///
+/// let (limits, diagnostics) = (Limits::default(), &mut Diagnostics::new());
+/// let text = r#"{"type":"RUN_STARTED","thread_id":"t","run_id":"r","raw_event":{}}"#;
+/// let item = Item::Open(Json::parse(text, &limits, diagnostics)?);
+///
+/// let mut pipeline = Pipeline::new(limits).with_middleware(Repair::SnakeCaseKeys).with_middleware(StripRaw::new());
+/// let mut events = Vec::new();
+/// pipeline.push(item, diagnostics, |event, _| Ok(events.push(event.into_owned())))?;
+/// assert_eq!(events, [Event::run_started("t", "r")]);
+/// assert_eq!(diagnostics.warnings().len(), 3);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Repair {
     /// Reads `thread_id` as `threadId`, and so for every key of the protocol. Keys in state,
@@ -62,7 +79,9 @@ fn rename_keys(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {
                 && let Some(value) = object.remove(&snake_case)
             {
                 object.insert(member.name, value);
-                let kind = WarningKind::SnakeCaseKey(Excerpt::new(&snake_case));
+                let kind = WarningKind::SnakeCaseKey {
+                    key: Excerpt::new(&snake_case),
+                };
                 diagnostics.warn(kind, path.key(&snake_case));
             }
         }

@@ -115,6 +115,26 @@ impl Pipeline {
     /// In place of [`push`](Self::push), for a proxy: passes on each item as middleware left it,
     /// once a copy has been enforced and verified. So chunks stay chunks and unknown material
     /// survives, though the warnings say what a consumer would strip.
+    ///
+    /// ```
+    /// use agui_wire::codec::{Format, Reader, Writer};
+    /// use agui_wire::pipeline::{Ending, Pipeline};
+    /// use agui_wire::{Diagnostics, Limits};
+    ///
+    /// let (limits, diagnostics) = (Limits::default(), &mut Diagnostics::new());
+    /// let (mut reader, mut writer) = (Reader::new(Format::Json, limits), Writer::new(Format::Sse, limits));
+    /// reader.push(&br#"{"type":"RUN_ERROR","message":"No tide table","retryAfter":5}"#[..]);
+    /// reader.finish();
+    ///
+    /// let mut pipeline = Pipeline::new(limits);
+    /// while let Some(item) = reader.read(diagnostics)? {
+    ///     pipeline.relay(item, diagnostics, |item, diagnostics| writer.write_item(&item, diagnostics))?;
+    /// }
+    /// let ending = pipeline.finish_relay(diagnostics, |item, diagnostics| writer.write_item(&item, diagnostics))?;
+    /// assert!(matches!(ending, Ending::Failed { message, .. } if message == "No tide table"));
+    /// assert!(writer.as_bytes().ends_with(b"\"retryAfter\":5}\n\n"));
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
     pub fn relay(
         &mut self,
         mut item: Item<'_>,
@@ -218,7 +238,12 @@ impl Judge {
             (run_id, &run.run_id, "/runId"),
         ] {
             if started != finished {
-                diagnostics.warn(WarningKind::OtherRunId(Excerpt::new(started)), path);
+                diagnostics.warn(
+                    WarningKind::OtherRunId {
+                        started: Excerpt::new(started),
+                    },
+                    path,
+                );
             }
         }
     }
@@ -258,7 +283,7 @@ fn flush(
 fn locate(error: Error, diagnostics: &Diagnostics) -> Error {
     let (own, current) = (error.position(), diagnostics.position());
     match own.line().or(own.byte()).is_none() && current.event().is_some() {
-        true => error.at(current),
+        true => error.with_position(current),
         false => error,
     }
 }

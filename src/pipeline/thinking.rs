@@ -5,7 +5,7 @@ use crate::{Diagnostics, Json, WarningKind};
 
 /// The retired events had no ids, so each opener gets one, which its followers reuse. It is made
 /// from the run's id, so it is unique in the thread and the same on every replay.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Thinking {
     run_id: String,
     ids_made: u64,

@@ -7,14 +7,15 @@ pub const PROTOCOL_VERSION: &str = "1.0";
 
 pub(super) fn compare(declared: Option<&str>, diagnostics: &mut Diagnostics) {
     let Some(declared) = declared else { return };
+    let version = Excerpt::new(declared);
     let kind = match numbers(declared) {
         Some(theirs) if theirs.len() == 2 && Some(&theirs) > numbers(PROTOCOL_VERSION).as_ref() => {
-            WarningKind::NewerVersion
+            WarningKind::NewerVersion { version }
         }
         Some(theirs) if theirs.len() == 2 => return,
-        _ => WarningKind::UnreadableVersion,
+        _ => WarningKind::UnreadableVersion { version },
     };
-    diagnostics.warn(kind(Excerpt::new(declared)), "/protocolVersion");
+    diagnostics.warn(kind, "/protocolVersion");
 }
 
 /// The numbers of `1.0` or `0.0.57`.

@@ -61,13 +61,13 @@ impl Diagnostics {
 
     /// The warnings that have first appeared since the last call.
     #[inline]
-    pub fn fresh(&mut self) -> &[Warning] {
+    pub fn fresh_warnings(&mut self) -> &[Warning] {
         let start = std::mem::replace(&mut self.handed_out, self.warnings.len());
         &self.warnings[start..]
     }
 
     /// How many warnings are not listed, because their kind had 200 distinct entries already.
-    pub fn unlisted(&self) -> u64 {
+    pub fn unlisted_warnings(&self) -> u64 {
         self.unlisted
     }
 
@@ -127,7 +127,7 @@ impl Diagnostics {
                 _,
             ) => Err(Error::from(ErrorKind::Strict(kind))
                 .with_path(path)
-                .with_hint(hint)),
+                .with_optional_hint(hint)),
             (None, Some(converted)) => Ok(converted),
             (None, None) => Err(Error::invalid("a value", "none")),
         }

@@ -11,10 +11,10 @@ use crate::limits::{Limit, Limits};
 /// assert_eq!((error.event_type(), error.path()), (Some("STEP_STARTED"), "/stepName"));
 /// assert!(error.to_string().ends_with("expected a string, found the number `7`"));
 /// ```
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Details {
     kind: ErrorKind,
     position: Position,
@@ -24,7 +24,17 @@ struct Details {
 }
 
 /// The cause of an [`Error`].
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+///
+/// Kinds and their fields may be added, so match with `..`. Text is for people, and may change.
+///
+/// ```
+/// use agui_wire::{ErrorKind, Event};
+///
+/// let error = Event::from_json(r#"{"type":"STEP_STARTED","step_name":"plan"}"#).unwrap_err();
+/// assert!(matches!(error.kind(), ErrorKind::MissingMember { member: "stepName", .. }));
+/// assert!(error.hint().is_some_and(|hint| hint.contains("step_name")));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The input ended too early. What came before it was sound.
@@ -40,22 +50,38 @@ pub enum ErrorKind {
     /// An event is out of order.
     #[error(transparent)]
     Violation(Violation),
-    /// A [`Middleware`](crate::pipeline::Middleware) or the application refused an event, for this
-    /// reason.
-    #[error("{}", Escaped(.0))]
-    Refused(String),
+    /// A [`Middleware`](crate::pipeline::Middleware) or the application refused an event. See
+    /// [`Error::refused`].
+    #[error("{}", Escaped(.reason))]
+    #[non_exhaustive]
+    Refused {
+        /// Why.
+        reason: String,
+    },
     /// Text or a protobuf string is not UTF-8.
     #[error("invalid UTF-8")]
     InvalidUtf8,
     /// The text is not JSON.
-    #[error("invalid JSON: {0}")]
-    InvalidJson(String),
+    #[error("invalid JSON: {problem}")]
+    #[non_exhaustive]
+    InvalidJson {
+        /// What is wrong with it.
+        problem: String,
+    },
     /// The bytes are not a protobuf `Event`.
-    #[error("malformed frame: {0}")]
-    InvalidProtobuf(String),
+    #[error("malformed frame: {problem}")]
+    #[non_exhaustive]
+    InvalidProtobuf {
+        /// What is wrong with them.
+        problem: String,
+    },
     /// A required member is absent.
-    #[error("the required member `{0}` is missing")]
-    MissingMember(&'static str),
+    #[error("the required member `{member}` is missing")]
+    #[non_exhaustive]
+    MissingMember {
+        /// Its name.
+        member: &'static str,
+    },
     /// A known member has a value that the schema does not allow.
     #[error("expected {expected}, found {found}")]
     #[non_exhaustive]
@@ -82,11 +108,22 @@ pub enum ErrorKind {
     #[error("{}", .0.cause())]
     Strict(WarningKind),
     /// A Rust value and a JSON value do not fit each other.
-    #[error("{}", Escaped(.0))]
-    Conversion(String),
+    #[error("{}", Escaped(.problem))]
+    #[non_exhaustive]
+    Conversion {
+        /// How they differ.
+        problem: String,
+    },
 }
 
 impl Error {
+    /// The error with which a [`Middleware`](crate::pipeline::Middleware), or the application that
+    /// takes a pipeline's events, rejects a stream. The pipeline adds the position.
+    pub fn refused(reason: impl fmt::Display) -> Self {
+        let reason = reason.to_string();
+        ErrorKind::Refused { reason }.into()
+    }
+
     /// The cause.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
@@ -121,13 +158,13 @@ impl Error {
     pub fn is_unknown_event(&self) -> bool {
         matches!(
             self.0.kind,
-            ErrorKind::Strict(WarningKind::UnknownEvent(_) | WarningKind::UnknownFrame(_))
+            ErrorKind::Strict(WarningKind::UnknownEvent { .. } | WarningKind::UnknownFrame { .. })
         )
     }
 
     /// Sets the position.
     #[must_use]
-    pub fn at(mut self, position: Position) -> Self {
+    pub fn with_position(mut self, position: Position) -> Self {
         self.0.position = position;
         self
     }
@@ -141,8 +178,12 @@ impl Error {
 
     /// Sets the cure.
     #[must_use]
-    pub fn with_hint(mut self, hint: impl Into<Option<String>>) -> Self {
-        self.0.hint = hint.into();
+    pub fn with_hint(self, hint: impl fmt::Display) -> Self {
+        self.with_optional_hint(Some(hint.to_string()))
+    }
+
+    pub(crate) fn with_optional_hint(mut self, hint: Option<String>) -> Self {
+        self.0.hint = hint;
         self
     }
 
@@ -159,7 +200,10 @@ impl Error {
 
     #[cold]
     pub(crate) fn protobuf(problem: impl Into<String>) -> Self {
-        ErrorKind::InvalidProtobuf(problem.into()).into()
+        ErrorKind::InvalidProtobuf {
+            problem: problem.into(),
+        }
+        .into()
     }
 
     #[cold]

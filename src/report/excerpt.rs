@@ -4,6 +4,12 @@ const MAX_CHARS: usize = 100;
 
 /// The start of some text that a peer sent. It displays in backticks, with control characters
 /// escaped, so it is safe in a terminal or a log.
+///
+/// ```
+/// let excerpt = agui_wire::Excerpt::new("one\ntwo");
+/// assert_eq!(excerpt.to_string(), r"`one\ntwo`");
+/// assert_eq!(excerpt.as_str(), "one\ntwo");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Excerpt(Box<str>);
 

@@ -3,13 +3,23 @@ use std::fmt;
 use super::excerpt::Escaped;
 
 /// Where an event is in its stream. The default is no position at all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+///
+/// ```
+/// use agui_wire::{Error, Position};
+///
+/// let position = Position::of_event(3).at_line(5);
+/// assert_eq!((position.event(), position.line(), position.byte()), (Some(3), Some(5), None));
+///
+/// let error = Error::refused("too long").with_position(position).with_path("/delta").with_hint("split it");
+/// assert_eq!(error.to_string(), "event 3, line 5, at /delta: too long; split it");
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Position {
     event: u64,
     place: Place,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 enum Place {
     #[default]
     Unknown,

@@ -4,30 +4,64 @@ use super::Excerpt;
 
 /// A sound event in a place where the protocol does not allow it, or an input that a thread may not
 /// send yet.
+///
+/// ```
+/// use agui_wire::pipeline::Verifier;
+/// use agui_wire::{EntityKind, ErrorKind, Event, Violation};
+///
+/// let mut verifier = Verifier::default();
+/// verifier.verify(&Event::run_started("t", "r"))?;
+/// let error = verifier.verify(&Event::tool_call_end("c1")).unwrap_err();
+///
+/// let ErrorKind::Violation(Violation::NotOpen { entity, .. }) = error.kind() else { panic!() };
+/// assert_eq!((entity.kind(), entity.id().as_str()), (EntityKind::ToolCall, "c1"));
+/// assert_eq!(error.position().event(), Some(2));
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Violation {
     /// The stream began with something other than a run.
     #[error("a stream must begin with RUN_STARTED or RUN_ERROR")]
     BeforeRun,
-    /// A run was started inside the run with this id.
-    #[error("the run {0} is still open")]
-    RunInsideRun(Excerpt),
+    /// A run was started inside another.
+    #[error("the run {run_id} is still open")]
+    #[non_exhaustive]
+    RunInsideRun {
+        /// The id of the open run.
+        run_id: Excerpt,
+    },
     /// The event follows the end of a run.
     #[error("the run has already ended")]
     AfterRun,
-    /// The run finished while this was open.
-    #[error("the run cannot finish while the {0} is open")]
-    StillOpen(Entity),
-    /// This was opened while it was open.
-    #[error("the {0} is already open")]
-    AlreadyOpen(Entity),
-    /// This was continued or ended while it was not open.
-    #[error("the {0} is not open")]
-    NotOpen(Entity),
-    /// This was sent partly as chunks, and partly as start, content and end events.
-    #[error("the {0} mixes chunks with explicit events")]
-    MixedForms(Entity),
+    /// The run finished while something was open.
+    #[error("the run cannot finish while the {entity} is open")]
+    #[non_exhaustive]
+    StillOpen {
+        /// The oldest thing that is open.
+        entity: Entity,
+    },
+    /// Something was opened while it was open.
+    #[error("the {entity} is already open")]
+    #[non_exhaustive]
+    AlreadyOpen {
+        /// What was opened.
+        entity: Entity,
+    },
+    /// Something was continued or ended while it was not open.
+    #[error("the {entity} is not open")]
+    #[non_exhaustive]
+    NotOpen {
+        /// What the event names.
+        entity: Entity,
+    },
+    /// An item was sent partly as chunks, and partly as start, content and end events.
+    #[error("the {entity} mixes chunks with explicit events")]
+    #[non_exhaustive]
+    MixedForms {
+        /// The item.
+        entity: Entity,
+    },
     /// An event's `subagentRunId` is not that of what it continues or belongs to.
     #[error("the {entity} belongs to {}, not to {}", Owner(.owner), Owner(.claimed))]
     #[non_exhaustive]
@@ -39,15 +73,27 @@ pub enum Violation {
         /// The one that the event implies.
         claimed: Option<Excerpt>,
     },
-    /// The subagent with this id was announced twice in one run.
-    #[error("the subagent {0} has already been started in this run")]
-    SubagentRestarted(Excerpt),
-    /// A subagent names this parent, which was never announced.
-    #[error("the parent subagent {0} has not been started in this run")]
-    UnknownParent(Excerpt),
-    /// A chunk that continues nothing lacks this member.
-    #[error("the first chunk of an item must have `{0}`")]
-    IncompleteFirstChunk(&'static str),
+    /// A subagent was announced twice in one run.
+    #[error("the subagent {id} has already been started in this run")]
+    #[non_exhaustive]
+    SubagentRestarted {
+        /// Its `subagentRunId`.
+        id: Excerpt,
+    },
+    /// A subagent names a parent that was never announced.
+    #[error("the parent subagent {id} has not been started in this run")]
+    #[non_exhaustive]
+    UnknownParent {
+        /// The `parentSubagentRunId`.
+        id: Excerpt,
+    },
+    /// A chunk that continues nothing lacks a member that a first chunk needs.
+    #[error("the first chunk of an item must have `{member}`")]
+    #[non_exhaustive]
+    IncompleteFirstChunk {
+        /// The member that it lacks.
+        member: &'static str,
+    },
     /// A chunk with no id and no `subagentRunId` could continue several items.
     #[error("the chunk could continue the open item of several subagents")]
     AmbiguousChunk,
@@ -60,24 +106,44 @@ pub enum Violation {
         /// The member that differs.
         member: &'static str,
     },
-    /// The next run's input has no tool message for the call with this id.
-    #[error("the tool call {0} has no answer")]
-    UnansweredCall(Excerpt),
-    /// The next run's input has no entry for the interrupt with this id.
-    #[error("the interrupt {0} is neither resolved nor cancelled")]
-    UnansweredInterrupt(Excerpt),
-    /// A resume entry names this id, which no open interrupt has.
-    #[error("the last run has no interrupt {0}")]
-    UnknownInterrupt(Excerpt),
-    /// Two resume entries name this id.
-    #[error("the interrupt {0} is answered twice")]
-    InterruptAnsweredTwice(Excerpt),
-    /// A resume entry resolves the expired interrupt with this id.
-    #[error("the interrupt {0} has expired, and can only be cancelled")]
-    ExpiredInterrupt(Excerpt),
+    /// The next run's input has no tool message for a call.
+    #[error("the tool call {id} has no answer")]
+    #[non_exhaustive]
+    UnansweredCall {
+        /// The call's id.
+        id: Excerpt,
+    },
+    /// The next run's input has no entry for an interrupt.
+    #[error("the interrupt {id} is neither resolved nor cancelled")]
+    #[non_exhaustive]
+    UnansweredInterrupt {
+        /// The interrupt's id.
+        id: Excerpt,
+    },
+    /// A resume entry names no open interrupt.
+    #[error("the last run has no interrupt {id}")]
+    #[non_exhaustive]
+    UnknownInterrupt {
+        /// The id in the entry.
+        id: Excerpt,
+    },
+    /// Two resume entries name one interrupt.
+    #[error("the interrupt {id} is answered twice")]
+    #[non_exhaustive]
+    InterruptAnsweredTwice {
+        /// The interrupt's id.
+        id: Excerpt,
+    },
+    /// A resume entry resolves an expired interrupt.
+    #[error("the interrupt {id} has expired, and can only be cancelled")]
+    #[non_exhaustive]
+    ExpiredInterrupt {
+        /// The interrupt's id.
+        id: Excerpt,
+    },
 }
 
-/// Something that events name by an id.
+/// Something that events name by an id. See [`Violation`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entity {
     kind: EntityKind,

@@ -1,10 +1,23 @@
 use std::fmt;
 
 use super::{Entity, Excerpt, Position};
-use crate::event::Role;
 
 /// Something that was dropped, translated or changed while the stream went on.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// ```
+/// use agui_wire::pipeline::Thread;
+/// use agui_wire::{Diagnostics, Event, Limits, PatchFault, WarningKind};
+///
+/// let delta = Event::from_json(r#"{"type":"STATE_DELTA","delta":[{"op":"remove","path":"/tide"}]}"#)?;
+/// let mut diagnostics = Diagnostics::new();
+/// Thread::new("t", Limits::default()).apply(&delta, &mut diagnostics)?;
+///
+/// let [warning] = diagnostics.warnings() else { panic!() };
+/// assert!(matches!(warning.kind(), WarningKind::PatchFailed { cause: PatchFault::NoValue, .. }));
+/// assert!(warning.to_string().starts_with("at /delta/0: skipped the whole patch: there is no value at `/tide`"));
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
     pub(super) kind: WarningKind,
     pub(super) position: Position,
@@ -48,22 +61,39 @@ impl fmt::Display for Warning {
     }
 }
 
-/// The subject of a [`Warning`].
+/// The subject of a [`Warning`], which has an example. Kinds and their fields may be added, so match
+/// with `..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum WarningKind {
-    /// An event of this unknown type was dropped.
-    #[error("dropped an event of the unknown type {0}")]
-    UnknownEvent(Excerpt),
-    /// A frame with this unknown envelope field was dropped.
-    #[error("skipped an unknown event (envelope field {0})")]
-    UnknownFrame(u32),
-    /// A member of this name, which the schema does not have, was stripped.
-    #[error("stripped the unknown member {0}")]
-    UnknownMember(Excerpt),
-    /// Whatever is at the path was stripped, because it is or requires this unknown value.
-    #[error("stripped because of the unknown value {0}")]
-    UnknownValue(Excerpt),
+    /// An event of an unknown type was dropped.
+    #[error("dropped an event of the unknown type {event_type}")]
+    #[non_exhaustive]
+    UnknownEvent {
+        /// Its `type`.
+        event_type: Excerpt,
+    },
+    /// A frame with an unknown envelope field was dropped.
+    #[error("skipped an unknown event (envelope field {field})")]
+    #[non_exhaustive]
+    UnknownFrame {
+        /// The number of its field in the envelope.
+        field: u32,
+    },
+    /// A member that the schema does not have was stripped.
+    #[error("stripped the unknown member {member}")]
+    #[non_exhaustive]
+    UnknownMember {
+        /// Its name.
+        member: Excerpt,
+    },
+    /// Whatever is at the path was stripped, because it is or requires an unknown value.
+    #[error("stripped because of the unknown value {value}")]
+    #[non_exhaustive]
+    UnknownValue {
+        /// The unknown value.
+        value: Excerpt,
+    },
     /// A content part of an unknown kind, or with an unknown source, was dropped from a frame.
     #[error("dropped a content part of an unknown kind")]
     UnknownPart,
@@ -106,21 +136,37 @@ pub enum WarningKind {
     /// An integer was rounded, because open values hold doubles.
     #[error("rounded an integer that a double cannot hold; send it as a string")]
     RoundedInteger,
-    /// This extra member of a patch operation has no field on the binary wire.
-    #[error("protobuf cannot carry the extra member {0} of a patch operation")]
-    NotCarried(Excerpt),
+    /// An extra member of a patch operation has no field on the binary wire.
+    #[error("protobuf cannot carry the extra member {member} of a patch operation")]
+    #[non_exhaustive]
+    NotCarried {
+        /// Its name.
+        member: Excerpt,
+    },
     /// An event was written that is larger than the official client accepts.
     #[error("wrote an event above 10 MiB, which the official client refuses")]
     LargeEvent,
-    /// This snake_case key was read as the protocol's camelCase one.
-    #[error("read {0} as its camelCase form")]
-    SnakeCaseKey(Excerpt),
-    /// The peer declares this version, which is newer than ours.
-    #[error("the peer speaks the newer version {0}; what 1.0 lacks is stripped")]
-    NewerVersion(Excerpt),
-    /// The peer declares this version, which is not `MAJOR.MINOR`.
-    #[error("cannot interpret the version {0}, which is not MAJOR.MINOR; reading it as 1.0")]
-    UnreadableVersion(Excerpt),
+    /// A snake_case key was read as the protocol's camelCase one.
+    #[error("read {key} as its camelCase form")]
+    #[non_exhaustive]
+    SnakeCaseKey {
+        /// The key as it was sent.
+        key: Excerpt,
+    },
+    /// The peer declares a version that is newer than ours.
+    #[error("the peer speaks the newer version {version}; what 1.0 lacks is stripped")]
+    #[non_exhaustive]
+    NewerVersion {
+        /// What it declares.
+        version: Excerpt,
+    },
+    /// The peer declares a version that is not `MAJOR.MINOR`.
+    #[error("cannot interpret the version {version}, which is not MAJOR.MINOR; reading it as 1.0")]
+    #[non_exhaustive]
+    UnreadableVersion {
+        /// What it declares.
+        version: Excerpt,
+    },
     /// A downgrade dropped something that the pinned older peer does not have.
     #[error("dropped {lost}, as the peer is pinned to {peer}; upgrade it to keep that")]
     #[non_exhaustive]
@@ -130,11 +176,15 @@ pub enum WarningKind {
         /// The peer's version.
         peer: Excerpt,
     },
-    /// `RUN_FINISHED` has another `threadId` or `runId` than its `RUN_STARTED`, which had this.
-    #[error("the run was started with the id {0}, and must finish with the same")]
-    OtherRunId(Excerpt),
+    /// `RUN_FINISHED` has another `threadId` or `runId` than its `RUN_STARTED`.
+    #[error("the run was started with the id {started}, and must finish with the same")]
+    #[non_exhaustive]
+    OtherRunId {
+        /// The id in `RUN_STARTED`.
+        started: Excerpt,
+    },
     /// A patch did not apply, so none of it was applied.
-    #[error("skipped the whole patch: {cause} {pointer}")]
+    #[error("skipped the whole patch: {cause} at {pointer}")]
     #[non_exhaustive]
     PatchFailed {
         /// Why.
@@ -142,38 +192,42 @@ pub enum WarningKind {
         /// Where in the state or the activity's content.
         pointer: Excerpt,
     },
-    /// An event was skipped, because the thread has nothing of this kind and id to apply it to.
-    #[error("skipped the event, as the thread has no {0} to take it")]
-    MissingTarget(Entity),
+    /// An event was skipped, because the thread has nothing to apply it to.
+    #[error("skipped the event, as the thread has no {entity} to take it")]
+    #[non_exhaustive]
+    MissingTarget {
+        /// What the event names.
+        entity: Entity,
+    },
     /// An event names a message whose role does not suit it.
     #[error("the id {id} already belongs to a message with the role `{role}`")]
     #[non_exhaustive]
     OtherRole {
         /// The message's id.
         id: Excerpt,
-        /// Its role.
-        role: Role,
+        /// Its role, as JSON spells it.
+        role: &'static str,
     },
 }
 
-/// Why a well-formed patch did not apply.
+/// Why a well-formed patch did not apply. See [`Warning`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum PatchFault {
     /// The operation needs a value that is not there.
-    #[error("there is no value at")]
+    #[error("there is no value")]
     NoValue,
     /// The parent of an added value is absent or a scalar, or the index is out of range.
-    #[error("there is no place for a value at")]
+    #[error("there is no place for a value")]
     NoPlace,
     /// A `test` operation found another value.
-    #[error("the test fails at")]
+    #[error("the test fails")]
     TestFailed,
     /// A value would be moved into itself.
-    #[error("a value cannot move into itself, from")]
+    #[error("a value would move into itself")]
     IntoItself,
     /// An activity's content would no longer be an object.
-    #[error("an activity must stay an object at its root")]
+    #[error("an activity must stay an object")]
     NotAnObject,
 }
 
@@ -181,10 +235,10 @@ impl WarningKind {
     /// The finding alone, for a strict conversion, which refuses and so changes nothing.
     pub(super) fn cause(&self) -> String {
         match self {
-            Self::UnknownEvent(name) => format!("unknown event type {name}"),
-            Self::UnknownFrame(number) => format!("unknown event (envelope field {number})"),
-            Self::UnknownMember(name) => format!("unknown member {name}"),
-            Self::UnknownValue(value) => format!("unknown value {value}"),
+            Self::UnknownEvent { event_type } => format!("unknown event type {event_type}"),
+            Self::UnknownFrame { field } => format!("unknown event (envelope field {field})"),
+            Self::UnknownMember { member } => format!("unknown member {member}"),
+            Self::UnknownValue { value } => format!("unknown value {value}"),
             Self::UnknownPart => "a content part of an unknown kind".to_owned(),
             Self::LoneSurrogate => "half of a surrogate pair".to_owned(),
             Self::RoundedInteger => "an integer that a double cannot hold".to_owned(),

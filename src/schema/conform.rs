@@ -26,11 +26,17 @@ pub(crate) fn conform(
         diagnostics,
     };
     let verdict = judge.value(json, shape, &Path::Root, false);
-    match verdict.map_err(|error| error.at(position).in_event(event_type))? {
+    match verdict.map_err(|error| error.with_position(position).in_event(event_type))? {
         Verdict::Known => return Ok(true),
         Verdict::Unknown(Stranger { value, .. }) if is_event && event_type.is_none() => {
             let hint = || hints::unknown_event(value.as_str());
-            diagnostics.warn_with_hint(WarningKind::UnknownEvent(value.clone()), &"", &hint);
+            diagnostics.warn_with_hint(
+                WarningKind::UnknownEvent {
+                    event_type: value.clone(),
+                },
+                &"",
+                &hint,
+            );
         }
         Verdict::Unknown(stranger) => {
             let member = stranger.member;
@@ -203,7 +209,9 @@ impl Judge<'_> {
         object.retain(|key, _| {
             let known = record.member(key).is_some();
             if !known {
-                let kind = WarningKind::UnknownMember(Excerpt::new(key));
+                let kind = WarningKind::UnknownMember {
+                    member: Excerpt::new(key),
+                };
                 self.diagnostics
                     .warn_with_hint(kind, &path.key(key), &|| hints::unknown_member(key, record));
             }
@@ -256,7 +264,9 @@ impl Judge<'_> {
     }
 
     fn strip(&mut self, stranger: Stranger, path: &Path<'_>) {
-        let kind = WarningKind::UnknownValue(stranger.value);
+        let kind = WarningKind::UnknownValue {
+            value: stranger.value,
+        };
         self.diagnostics
             .warn_with_hint(kind, path, &|| stranger.hint.clone());
     }
@@ -271,8 +281,8 @@ fn lowest(signed: bool) -> i64 {
 }
 
 fn missing(object: &Object, name: &'static str, record: Option<&Record>, path: &Path<'_>) -> Error {
-    let error = Error::from(ErrorKind::MissingMember(name)).with_path(path.key(name));
-    error.with_hint(hints::missing_member(object, name, record))
+    let error = Error::from(ErrorKind::MissingMember { member: name }).with_path(path.key(name));
+    error.with_optional_hint(hints::missing_member(object, name, record))
 }
 
 fn wrong_value(found: &Json, shape: Shape, path: &Path<'_>, optional: bool) -> Error {
@@ -295,5 +305,5 @@ fn wrong_value(found: &Json, shape: Shape, path: &Path<'_>, optional: bool) -> E
         Shape::Content(_) => "a string or an array of content parts".to_owned(),
     };
     let error = Error::invalid(expected, found.describe()).with_path(path);
-    error.with_hint(hints::wrong_value(shape, found, optional))
+    error.with_optional_hint(hints::wrong_value(shape, found, optional))
 }

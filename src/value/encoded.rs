@@ -224,5 +224,8 @@ impl Default for Value<'_> {
 }
 
 fn conversion(error: serde_json::Error) -> Error {
-    ErrorKind::Conversion(error.to_string()).into()
+    ErrorKind::Conversion {
+        problem: error.to_string(),
+    }
+    .into()
 }

@@ -183,7 +183,7 @@ fn a_whole_frame_around_a_cut_message_is_malformed() {
     for len in 0..message.len() {
         let error = read(Format::Frames, &frame(&message[..len])).error.unwrap();
         assert!(
-            matches!(error.kind(), ErrorKind::InvalidProtobuf(_)),
+            matches!(error.kind(), ErrorKind::InvalidProtobuf { .. }),
             "{error}"
         );
     }
@@ -192,7 +192,10 @@ fn a_whole_frame_around_a_cut_message_is_malformed() {
 #[test]
 fn a_whole_sse_event_around_cut_json_is_malformed() {
     let error = read(Format::Sse, b"data: {\"type\":\n\n").error.unwrap();
-    assert!(matches!(error.kind(), ErrorKind::InvalidJson(_)), "{error}");
+    assert!(
+        matches!(error.kind(), ErrorKind::InvalidJson { .. }),
+        "{error}"
+    );
 }
 
 #[test]
@@ -204,6 +207,9 @@ fn an_unknown_event_does_not_end_the_stream() {
     );
     let converted = convert(Format::Frames, Format::Json, &input).unwrap();
     assert_eq!(converted.events, [event()]);
-    assert_eq!(converted.warned(), [(WarningKind::UnknownFrame(99), "")]);
+    assert!(matches!(
+        converted.warned()[..],
+        [(WarningKind::UnknownFrame { field: 99, .. }, "")]
+    ));
     assert!(Event::decode(&unknown).unwrap_err().is_unknown_event());
 }

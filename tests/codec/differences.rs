@@ -51,7 +51,7 @@ fn assert_malformed(names: &[&str]) {
         assert!(
             matches!(
                 error.kind(),
-                ErrorKind::InvalidProtobuf(_) | ErrorKind::InvalidUtf8
+                ErrorKind::InvalidProtobuf { .. } | ErrorKind::InvalidUtf8
             ),
             "{name}: {error}"
         );
@@ -148,9 +148,8 @@ fn a_needless_from_that_is_not_a_string_is_not_written() {
         )))
         .unwrap();
         assert_eq!(sent.bytes, meant.bytes);
-        assert_eq!(
-            sent.warned()[0].0,
-            WarningKind::NotCarried(Excerpt::new("from"))
+        assert!(
+            matches!(&sent.warned()[0].0, WarningKind::NotCarried { member, .. } if *member == Excerpt::new("from"))
         );
     }
 }
@@ -223,7 +222,7 @@ fn lengths_do_not_wrap_and_every_occurrence_is_parsed() {
     .concat();
     assert!(matches!(
         Event::decode(&endless_varint).unwrap_err().kind(),
-        ErrorKind::InvalidProtobuf(_)
+        ErrorKind::InvalidProtobuf { .. }
     ));
 }
 

@@ -39,7 +39,13 @@ fn a_missing_member_in_json_lines() {
         ),
         (Some(3), Some(4), "/stepName")
     );
-    assert_eq!(*error.kind(), ErrorKind::MissingMember("stepName"));
+    assert!(matches!(
+        error.kind(),
+        ErrorKind::MissingMember {
+            member: "stepName",
+            ..
+        }
+    ));
     assert!(error.hint().unwrap().contains("step_name"), "{error}");
 }
 
@@ -49,7 +55,10 @@ fn broken_json_in_a_pretty_printed_array() {
         Format::Json,
         format!("[\n{GOOD},\n{{\n\"type\": \"RAW\",\n\"event\": {{\"a/b\": [1, oops]}}\n}}\n]"),
     );
-    assert!(matches!(error.kind(), ErrorKind::InvalidJson(_)), "{error}");
+    assert!(
+        matches!(error.kind(), ErrorKind::InvalidJson { .. }),
+        "{error}"
+    );
     assert_eq!(
         (
             error.position().event(),
@@ -137,7 +146,7 @@ fn a_repeated_warning_is_counted_at_its_first_position() {
     let [warning] = &warnings[..] else {
         panic!("{warnings:?}")
     };
-    assert!(matches!(warning.kind(), WarningKind::UnknownMember(_)));
+    assert!(matches!(warning.kind(), WarningKind::UnknownMember { .. }));
     assert_eq!(
         (warning.position().event(), warning.path(), warning.count()),
         (Some(2), "/extra", 2)

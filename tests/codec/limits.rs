@@ -271,7 +271,7 @@ fn absurd_depth_is_an_error_and_no_overflow() {
     let groups = [0xa3, 0x06].repeat(DEPTH);
     assert!(matches!(
         Event::decode(&groups).unwrap_err().kind(),
-        ErrorKind::InvalidProtobuf(_)
+        ErrorKind::InvalidProtobuf { .. }
     ));
 }
 

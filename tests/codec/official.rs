@@ -46,7 +46,7 @@ fn no_invalid_document_passes_in_silence() {
             let excused = |(kind, _): &(WarningKind, &str)| {
                 matches!(
                     kind,
-                    NullOptional | UnknownEvent(_) | UnknownMember(_) | UnknownValue(_)
+                    NullOptional | UnknownEvent { .. } | UnknownMember { .. } | UnknownValue { .. }
                 )
             };
             assert!(

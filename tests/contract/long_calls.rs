@@ -248,7 +248,10 @@ fn a_top_level_mark_moves_into_the_metadata() {
     );
     let kinds = Vec::from_iter(diagnostics.warnings().iter().map(|it| it.kind()));
     assert_eq!(kinds[0], &WarningKind::MovedToMetadata);
-    assert!(matches!(kinds.last(), Some(WarningKind::UnknownMember(_))));
+    assert!(matches!(
+        kinds.last(),
+        Some(WarningKind::UnknownMember { .. })
+    ));
 
     let started = json!({"type": "RUN_STARTED", "threadId": "t", "runId": "r", "input": input});
     let mut item = Item::Open(started.to_string().parse().unwrap());

@@ -22,13 +22,37 @@ fn each_kind_expands_and_the_next_item_ends_it() {
 #[test]
 fn a_first_chunk_says_what_it_opens() {
     use Violation::IncompleteFirstChunk as Lacks;
-    assert_breaks!("START; TEXT_MESSAGE_CHUNK delta=a", Lacks("messageId"));
-    assert_breaks!("START; REASONING_MESSAGE_CHUNK delta=a", Lacks("messageId"));
-    assert_breaks!("START; TOOL_CALL_CHUNK toolCallName=f", Lacks("toolCallId"));
-    assert_breaks!("START; TOOL_CALL_CHUNK toolCallId=c", Lacks("toolCallName"));
+    assert_breaks!(
+        "START; TEXT_MESSAGE_CHUNK delta=a",
+        Lacks {
+            member: "messageId",
+            ..
+        }
+    );
+    assert_breaks!(
+        "START; REASONING_MESSAGE_CHUNK delta=a",
+        Lacks {
+            member: "messageId",
+            ..
+        }
+    );
+    assert_breaks!(
+        "START; TOOL_CALL_CHUNK toolCallName=f",
+        Lacks {
+            member: "toolCallId",
+            ..
+        }
+    );
+    assert_breaks!(
+        "START; TOOL_CALL_CHUNK toolCallId=c",
+        Lacks {
+            member: "toolCallName",
+            ..
+        }
+    );
     assert_breaks!(
         "START; TEXT_MESSAGE_CHUNK messageId=m; TEXT_MESSAGE_CHUNK delta=a @s",
-        Lacks(_)
+        Lacks { .. }
     );
 }
 
@@ -128,7 +152,7 @@ fn the_two_forms_do_not_mix() {
     ] {
         assert_breaks!(
             &format!("START; {script}"),
-            Violation::MixedForms(_),
+            Violation::MixedForms { .. },
             "`m`",
             "event 2"
         );

@@ -156,7 +156,7 @@ fn a_thread_goes_on_once_its_calls_are_answered() {
         run("TOOL_CALL_CHUNK toolCallId=c toolCallName=f; TEXT_MESSAGE_CHUNK messageId=m").thread;
     assert!(matches!(
         violation(thread.next_input("r2")),
-        Some(Violation::UnansweredCall(_))
+        Some(Violation::UnansweredCall { .. })
     ));
     thread
         .push_message(Message::tool("answer", "declined", "c"))
@@ -188,15 +188,15 @@ fn every_open_interrupt_gets_exactly_one_entry() {
     assert_eq!(resume(&["i"]).unwrap().resume.unwrap().len(), 1);
     assert!(matches!(
         violation(resume(&[])),
-        Some(Violation::UnansweredInterrupt(_))
+        Some(Violation::UnansweredInterrupt { .. })
     ));
     assert!(matches!(
         violation(resume(&["i", "i"])),
-        Some(Violation::InterruptAnsweredTwice(_))
+        Some(Violation::InterruptAnsweredTwice { .. })
     ));
     assert!(matches!(
         violation(resume(&["i", "j"])),
-        Some(Violation::UnknownInterrupt(_))
+        Some(Violation::UnknownInterrupt { .. })
     ));
 }
 
@@ -221,7 +221,7 @@ fn an_expired_interrupt_can_only_be_cancelled() {
         assert_eq!(
             matches!(
                 resume(ResumeEntryStatus::Resolved),
-                Some(Violation::ExpiredInterrupt(_))
+                Some(Violation::ExpiredInterrupt { .. })
             ),
             expired,
             "{time}"

@@ -39,7 +39,7 @@ fn events_belong_inside_one_run() {
     assert_breaks!("CUSTOM n 1", Violation::BeforeRun);
     assert_breaks!("FINISH", Violation::BeforeRun);
     assert_breaks!("TEXT_MESSAGE_CHUNK delta=a", Violation::BeforeRun);
-    assert_breaks!("START; START", Violation::RunInsideRun(_), "`r`");
+    assert_breaks!("START; START", Violation::RunInsideRun { .. }, "`r`");
     assert_breaks!(
         "START; FINISH; RAW 1",
         Violation::AfterRun,
@@ -101,23 +101,23 @@ fn whatever_is_opened_is_closed_once_before_the_run_finishes() {
         run(&format!("{start}; {end}"));
         assert_breaks!(
             &format!("START; {start}; FINISH"),
-            Violation::StillOpen(_),
+            Violation::StillOpen { .. },
             "`x`",
             "event 2"
         );
-        assert_breaks!(&format!("START; {end}"), Violation::NotOpen(_));
+        assert_breaks!(&format!("START; {end}"), Violation::NotOpen { .. });
         assert_breaks!(
             &format!("START; {start}; {end}; {end}"),
-            Violation::NotOpen(_)
+            Violation::NotOpen { .. }
         );
         assert_breaks!(
             &format!("START; {start}; {start}"),
-            Violation::AlreadyOpen(_) | Violation::SubagentRestarted(_)
+            Violation::AlreadyOpen { .. } | Violation::SubagentRestarted { .. }
         );
         // An error ends everything, and nothing crosses into the next run.
         assert_breaks!(
             &format!("START; {start}; RUN_ERROR no; START; {end}"),
-            Violation::NotOpen(_)
+            Violation::NotOpen { .. }
         );
         run(&format!("{start} @x; RUN_ERROR no; START; {start}; {end}"));
     }
@@ -130,7 +130,7 @@ fn each_kind_has_its_own_ids_and_all_may_overlap() {
     run(&[&starts[..], &contents, &ends].concat().join(";"));
     assert_breaks!(
         "START; REASONING_START x; REASONING_MESSAGE_CONTENT x a",
-        Violation::NotOpen(_),
+        Violation::NotOpen { .. },
         "reasoning span"
     );
 }
@@ -141,7 +141,7 @@ fn late_content_names_the_event_that_closed_its_item() {
         let script = format!(r#"START; {start}; {{"type":"DROPPED"}}; {end}; {content}"#);
         assert_breaks!(
             &script,
-            Violation::NotOpen(_),
+            Violation::NotOpen { .. },
             "event 4 (",
             "_END) closed it",
             "line 9"
@@ -164,7 +164,7 @@ fn a_run_that_finishes_under_other_ids_gets_a_warning() {
     let consumed = consume("START; RUN_FINISHED t other");
     assert!(matches!(
         consumed.warned()[..],
-        [(WarningKind::OtherRunId(_), "/runId")]
+        [(WarningKind::OtherRunId { .. }, "/runId")]
     ));
 }
 
@@ -230,11 +230,11 @@ fn subagents_nest_and_end_on_their_own() {
     );
     assert_breaks!(
         "START; SUBAGENT_STARTED b n parentSubagentRunId=a",
-        Violation::UnknownParent(_)
+        Violation::UnknownParent { .. }
     );
     assert_breaks!(
         "START; SUBAGENT_STARTED a n; SUBAGENT_FINISHED a; SUBAGENT_STARTED a n",
-        Violation::SubagentRestarted(_)
+        Violation::SubagentRestarted { .. }
     );
 }
 

@@ -27,7 +27,7 @@ impl Middleware for Rewrite {
                     next(Event::custom("note", text).into(), diagnostics)
                 }
                 Some(kind) if kind.starts_with("THINKING") => panic!("compatibility comes first"),
-                Some("VETO") => Err(ErrorKind::Refused("vetoed".into()).into()),
+                Some("VETO") => Err(Error::refused("vetoed")),
                 _ => next(item, diagnostics),
             },
             Item::Event(Event::RunFinished(_)) => {
@@ -157,13 +157,13 @@ fn versions_compare_as_numbers() {
     }
     for version in ["1.1", "1.10", "2.0", "99999999999999999999.0"] {
         assert!(
-            matches!(warned(version), Some(Kind::NewerVersion(_))),
+            matches!(warned(version), Some(Kind::NewerVersion { .. })),
             "{version}"
         );
     }
     for version in ["", "1", "1.0.0", "v1.0", "1.+1", "1."] {
         assert!(
-            matches!(warned(version), Some(Kind::UnreadableVersion(_))),
+            matches!(warned(version), Some(Kind::UnreadableVersion { .. })),
             "{version}"
         );
     }
@@ -242,6 +242,9 @@ fn a_relay_verifies_a_copy_and_forwards_what_it_received() {
 
 #[test]
 fn a_pipeline_and_its_thread_can_move_to_another_task() {
+    fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(Pipeline, agui_wire::pipeline::Thread, Diagnostics, Error)>();
+
     let (pipeline, thread) = (rewriting(), new_thread());
     let task =
         std::thread::spawn(move || (pipeline.verifier().is_run_open(), thread.messages().len()));

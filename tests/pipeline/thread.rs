@@ -159,7 +159,10 @@ fn encrypted_values_are_kept_until_a_snapshot_restates_the_message() {
     );
     assert!(matches!(
         consumed.warned()[..],
-        [(Kind::MissingTarget(_), _), (Kind::MissingTarget(_), _)]
+        [
+            (Kind::MissingTarget { .. }, _),
+            (Kind::MissingTarget { .. }, _)
+        ]
     ));
 
     let restated = run(&format!(
@@ -206,7 +209,7 @@ fn content_for_a_message_that_a_snapshot_removed_gets_a_warning() {
     );
     assert!(matches!(
         consumed.warned()[..],
-        [(Kind::MissingTarget(_), "/messageId")]
+        [(Kind::MissingTarget { .. }, "/messageId")]
     ));
 }
 

@@ -56,13 +56,14 @@ impl From<Error> for Failure {
             ErrorKind::LimitExceeded { limit, .. } => cure(*limit),
             _ => None,
         };
-        let hint = [error.hint(), cure]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("; ");
-        Self::Event(error.with_hint(Some(hint).filter(|hint| !hint.is_empty())))
+        Self::Event(cure.into_iter().fold(error, add_hint))
     }
+}
+
+/// Keeps the hint that `error` has, and adds another after it.
+pub fn add_hint(error: Error, more: impl Display) -> Error {
+    let known = error.hint().map(|hint| format!("{hint}; "));
+    error.with_hint(format_args!("{}{more}", known.unwrap_or_default()))
 }
 
 /// What to tell someone whose input passed `limit`.

@@ -16,8 +16,10 @@ pub(super) fn from_open<T: FromJson>(
     if !conform(&mut json, shape, limits, diagnostics)? {
         return Ok(None);
     }
-    let unfit =
-        || Error::invalid("a value that the types can hold", "another").at(diagnostics.position());
+    let unfit = || {
+        Error::invalid("a value that the types can hold", "another")
+            .with_position(diagnostics.position())
+    };
     T::from_conforming(json).map(Some).ok_or_else(unfit)
 }
 

@@ -137,9 +137,10 @@ pub(super) fn decode_general<'a>(
 ) -> Result<Item<'a>, Error> {
     let position = diagnostics.position();
     if message.len() > limits.max_event_size() {
-        return Err(Error::limit(crate::Limit::EventSize, limits).at(position));
+        return Err(Error::limit(crate::Limit::EventSize, limits).with_position(position));
     }
-    let at_fault = |(error, at): (Error, usize)| error.at(position.at_byte(offset + at as u64));
+    let at_fault =
+        |(error, at): (Error, usize)| error.with_position(position.at_byte(offset + at as u64));
     if let Some(field) = scan::envelope(message, limits).map_err(at_fault)? {
         return Ok(Item::UnknownFrame(super::UnknownFrame {
             field,
@@ -147,6 +148,6 @@ pub(super) fn decode_general<'a>(
         }));
     }
     let event = pb::Event::decode(message)
-        .map_err(|error| Error::protobuf(error.to_string()).at(position))?;
+        .map_err(|error| Error::protobuf(error.to_string()).with_position(position))?;
     open_event(event, limits, diagnostics).map(Item::Open)
 }

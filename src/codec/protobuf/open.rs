@@ -24,8 +24,8 @@ pub(crate) fn open_event(
     };
     match event.open(&mut context, &Path::Root) {
         Ok(Opened::Value(json)) => Ok(json),
-        Ok(_) => Err(Error::protobuf("it holds no event").at(position)),
-        Err(error) => Err(error.at(position)),
+        Ok(_) => Err(Error::protobuf("it holds no event").with_position(position)),
+        Err(error) => Err(error.with_position(position)),
     }
 }
 

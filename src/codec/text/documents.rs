@@ -62,8 +62,10 @@ impl DocumentSplitter {
             );
             let slip = parse::document(start, position, limits)
                 .err()
-                .filter(|error| matches!(error.kind(), ErrorKind::InvalidJson(_)));
-            return Err(slip.unwrap_or_else(|| Error::limit(Limit::EventSize, limits).at(position)));
+                .filter(|error| matches!(error.kind(), ErrorKind::InvalidJson { .. }));
+            return Err(slip.unwrap_or_else(|| {
+                Error::limit(Limit::EventSize, limits).with_position(position)
+            }));
         }
         if !has_ended && input.end == End::NotYet {
             return Ok(None);
@@ -93,7 +95,8 @@ impl DocumentSplitter {
             let Some(next) = rest.chars().next() else {
                 return match self.context == Context::TopLevel || input.end == End::NotYet {
                     true => Ok(false),
-                    false => Err(Error::truncated("a JSON array").at(cursor.position(cursor.line))),
+                    false => Err(Error::truncated("a JSON array")
+                        .with_position(cursor.position(cursor.line))),
                 };
             };
             match (self.context, next) {
@@ -110,7 +113,7 @@ impl DocumentSplitter {
                 }
                 (Context::CommaOrEnd, ',') => self.context = Context::NextElement,
                 (Context::CommaOrEnd, _) | (_, ',' | ']' | '}') => {
-                    return Err(self.stray(next).at(cursor.position(cursor.line)));
+                    return Err(self.stray(next).with_position(cursor.position(cursor.line)));
                 }
                 _ => return Ok(true),
             }
@@ -136,7 +139,7 @@ impl DocumentSplitter {
             "expected {expected}, found {}",
             Excerpt::new(&found.to_string())
         );
-        Error::from(ErrorKind::InvalidJson(problem)).with_hint(hint.map(str::to_owned))
+        Error::from(ErrorKind::InvalidJson { problem }).with_optional_hint(hint.map(str::to_owned))
     }
 }
 

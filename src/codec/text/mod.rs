@@ -311,13 +311,14 @@ impl State {
             Splitter::Json(documents) => documents.next(input)?,
         };
         let error = match piece {
-            None if buffer.is_broken => Error::from(ErrorKind::InvalidUtf8)
-                .with_hint("AG-UI text is always UTF-8".to_owned()),
+            None if buffer.is_broken => {
+                Error::from(ErrorKind::InvalidUtf8).with_hint("AG-UI text is always UTF-8")
+            }
             None if is_cut => Error::truncated("a character"),
             piece => return Ok(piece),
         };
         let lines = buffer.text()[self.cursor.start..].matches('\n').count() as u64;
-        Err(error.at(self.cursor.position(self.cursor.line + lines)))
+        Err(error.with_position(self.cursor.position(self.cursor.line + lines)))
     }
 
     /// Gives `None` if the item went to the joiner.
@@ -360,8 +361,7 @@ impl State {
 fn explain(error: Error, text: &str, is_last: bool) -> Error {
     if text.starts_with("data:") {
         return error.with_hint(
-            "`data:` starts an SSE line, so this is SSE that is read as JSON, or is encoded twice"
-                .to_owned(),
+            "`data:` starts an SSE line, so this is SSE that is read as JSON, or is encoded twice",
         );
     }
     if is_last || !error.is_truncated() {
@@ -372,7 +372,9 @@ fn explain(error: Error, text: &str, is_last: bool) -> Error {
     } else {
         "the event ends before its JSON does"
     };
-    Error::from(ErrorKind::InvalidJson(problem.to_owned()))
-        .with_path(error.path())
-        .at(error.position())
+    Error::from(ErrorKind::InvalidJson {
+        problem: problem.to_owned(),
+    })
+    .with_path(error.path())
+    .with_position(error.position())
 }

@@ -56,7 +56,7 @@ impl SseSplitter {
                 || (so_far.len + line.len()).saturating_sub(OTHER_TEXT) > max
             {
                 return Err(Error::limit(Limit::EventSize, input.limits)
-                    .at(input.cursor.position(input.cursor.line)));
+                    .with_position(input.cursor.position(input.cursor.line)));
             }
             if found.is_none() {
                 self.searched = line.len();
@@ -95,7 +95,7 @@ impl SseSplitter {
             }
             None if !is_cut_data => Ok(None),
             _ => Err(Error::truncated("an SSE event, before its blank line")
-                .at(input.cursor.position(input.cursor.line))),
+                .with_position(input.cursor.position(input.cursor.line))),
         }
     }
 

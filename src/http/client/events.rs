@@ -172,7 +172,9 @@ impl Events {
         let verifier = self.pipeline.verifier();
         if self.rejoin.is_some() && verifier.is_run_open() {
             let position = self.items.diagnostics.position();
-            verifier.finish().map_err(|error| error.at(position))?;
+            verifier
+                .finish()
+                .map_err(|error| error.with_position(position))?;
         }
         self.is_over = true;
         let (delivery, diagnostics) = (&mut self.delivery, &mut self.items.diagnostics);

@@ -54,7 +54,7 @@ impl Tally {
             }
             Err(error) => {
                 let position = renumbered(error.position(), self.hidden, self.earlier);
-                Err(error.clone().at(position).into())
+                Err(error.clone().with_position(position).into())
             }
         }
     }

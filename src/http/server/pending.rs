@@ -103,7 +103,8 @@ impl Pending {
         }
         // What a consumer would strip from the copy is not lost here, so its warnings are not ours.
         let copy = item.clone().enforce(&self.limits, &mut Diagnostics::new());
-        let copy = copy.map_err(|error| SendError::Refused(error.at(self.next_position())))?;
+        let copy =
+            copy.map_err(|error| SendError::Refused(error.with_position(self.next_position())))?;
         self.admit(copy.as_ref())?;
         let written = self.writer.write_item(item, &mut self.diagnostics);
         self.record(written, copy.as_ref())

@@ -165,7 +165,9 @@ fn refusal(error: Error) -> Problem {
     };
     let problem = Problem::new(status, error.to_string());
     match (error.kind(), error.path()) {
-        (ErrorKind::MissingMember(name), path) if !path.ends_with(&format!("/{name}")) => {
+        (ErrorKind::MissingMember { member: name, .. }, path)
+            if !path.ends_with(&format!("/{name}")) =>
+        {
             problem.with_pointer(format!("{path}/{name}"))
         }
         (_, "") => problem,

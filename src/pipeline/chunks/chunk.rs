@@ -6,8 +6,9 @@ use crate::event::{
     BaseEvent, ReasoningMessageContentEvent, TextMessageContentEvent, TextMessageRole,
     TextMessageStartEvent, ToolCallArgsEvent, ToolCallStartEvent,
 };
+use crate::pipeline::ends::end_event;
 use crate::pipeline::implied::check_implied;
-use crate::pipeline::verifier::{check_owner, end_event};
+use crate::pipeline::owners::check_owner;
 use crate::{Entity, EntityKind, Error, Event, Violation};
 
 /// What the three kinds of chunk say about their item.
@@ -71,11 +72,11 @@ impl Lane {
 
     pub(super) fn open(chunk: Chunk<'_>, order: u64) -> Result<Self, Error> {
         let lacks = |member| {
-            Error::from(Violation::IncompleteFirstChunk(member)).with_path(format!("/{member}"))
+            Error::from(Violation::IncompleteFirstChunk { member }).with_path(format!("/{member}"))
         };
         let id = chunk.id.ok_or_else(|| {
             let hint = "no chunked item is open for it to continue, and most other events end one";
-            lacks(chunk.kind.id_member()).with_hint(hint.to_owned())
+            lacks(chunk.kind.id_member()).with_hint(hint)
         })?;
         if chunk.kind == EntityKind::ToolCall && chunk.name.is_none() {
             return Err(lacks("toolCallName"));

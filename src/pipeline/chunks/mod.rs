@@ -11,6 +11,20 @@ use crate::{Error, Event, Limits};
 ///
 /// The parent agent and each subagent have at most one chunked item open. It ends just before that
 /// agent's next item, or the end of the run.
+///
+/// ```
+/// use agui_wire::Event;
+/// use agui_wire::event::TextMessageChunkEvent;
+/// use agui_wire::pipeline::ChunkExpander;
+///
+/// let chunk = TextMessageChunkEvent::new().with_message_id("m").with_delta("Hello");
+/// let (mut expander, mut types) = (ChunkExpander::default(), Vec::new());
+/// for event in [chunk.into(), Event::run_finished("t", "r")] {
+///     expander.expand(event, |event| Ok(types.push(event.kind().as_str())))?;
+/// }
+/// assert_eq!(types, ["TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END", "RUN_FINISHED"]);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct ChunkExpander {
     lanes: Lanes,

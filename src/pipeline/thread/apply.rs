@@ -11,7 +11,7 @@ use crate::event::{
     FunctionCall, Message, ReasoningEncryptedValueEvent, ReasoningEncryptedValueSubtype, Role,
     TextMessageRole, TextMessageStartEvent, ToolCall, ToolCallResultEvent, ToolCallStartEvent,
 };
-use crate::{Diagnostics, Entity, EntityKind, Error, ErrorKind, Event, Excerpt, Map, WarningKind};
+use crate::{Diagnostics, Entity, EntityKind, Error, Event, Excerpt, Map, WarningKind};
 
 impl Thread {
     pub(super) fn change(
@@ -72,7 +72,7 @@ impl Thread {
             | Event::ToolCallChunk(_)
             | Event::ReasoningMessageChunk(_) => {
                 let reason = "a thread takes events from a pipeline, which expands chunks";
-                return Err(ErrorKind::Refused(reason.to_owned()).into());
+                return Err(Error::refused(reason));
             }
             _ => {}
         }
@@ -324,10 +324,15 @@ fn report_patch(
 }
 
 fn warn_of_absence(kind: EntityKind, id: &str, path: &str, diagnostics: &mut Diagnostics) {
-    diagnostics.warn(WarningKind::MissingTarget(Entity::new(kind, id)), path);
+    diagnostics.warn(
+        WarningKind::MissingTarget {
+            entity: Entity::new(kind, id),
+        },
+        path,
+    );
 }
 
 fn warn_of_reuse(id: &str, role: Role, path: &str, diagnostics: &mut Diagnostics) {
-    let id = Excerpt::new(id);
+    let (id, role) = (Excerpt::new(id), role.as_str());
     diagnostics.warn(WarningKind::OtherRole { id, role }, path);
 }

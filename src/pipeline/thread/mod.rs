@@ -98,7 +98,11 @@ impl Thread {
         self.admit()
             .and_then(|()| self.change(event, diagnostics))
             .and_then(|()| self.admit())
-            .map_err(|error| error.in_event(event.tag()).at(diagnostics.position()))
+            .map_err(|error| {
+                error
+                    .in_event(event.tag())
+                    .with_position(diagnostics.position())
+            })
     }
 
     /// Adds a message of the application's own. A tool message goes behind the call it answers.
@@ -177,6 +181,25 @@ impl Thread {
     ///
     /// Each needs exactly one entry. One whose `expiresAt` is an ISO 8601 time at or before `now`
     /// can only be cancelled.
+    ///
+    /// ```
+    /// use std::time::SystemTime;
+    ///
+    /// use agui_wire::event::{ResumeEntry, ResumeEntryStatus};
+    /// use agui_wire::pipeline::Thread;
+    /// use agui_wire::{Diagnostics, Event, Limits};
+    ///
+    /// let paused = Event::from_json(r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r1",
+    ///     "outcome":{"type":"interrupt","interrupts":[{"id":"i1","reason":"confirmation"}]}}"#)?;
+    /// let mut thread = Thread::new("t", Limits::default());
+    /// thread.apply(&paused, &mut Diagnostics::new())?;
+    /// assert!(thread.next_input("r2").is_err());
+    ///
+    /// let answers = thread.interrupts().iter().map(|it| ResumeEntry::new(&*it.id, ResumeEntryStatus::Resolved));
+    /// let input = thread.resume_input("r2", answers, SystemTime::now())?;
+    /// assert_eq!(input.resume.unwrap()[0].interrupt_id, "i1");
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
     pub fn resume_input<'a>(
         &self,
         run_id: impl Into<String>,

@@ -42,7 +42,7 @@ impl<'t> Room<'t> {
         verdict.map_err(|error| {
             let hint = "it also bounds what patches copy or shift beyond their own size, so \
                         `copy` less, or change a long array only near its ends";
-            error.with_hint(hint.to_owned())
+            error.with_hint(hint)
         })
     }
 }

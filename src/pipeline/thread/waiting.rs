@@ -84,36 +84,42 @@ impl Waiting {
     ) -> Result<(), Error> {
         if let (true, [call, ..]) = (self.succeeded, pending) {
             let hint = "add a tool message for it, even if the call failed or was declined";
-            let error = Error::from(Violation::UnansweredCall(Excerpt::new(&call.id)));
-            return Err(error.with_path("/messages").with_hint(hint.to_owned()));
+            let error = Error::from(Violation::UnansweredCall {
+                id: Excerpt::new(&call.id),
+            });
+            return Err(error.with_path("/messages").with_hint(hint));
         }
         let open: HashMap<&str, _> = self.interrupts.iter().map(|it| (&*it.id, it)).collect();
         let mut answered = HashSet::new();
         for (index, entry) in entries.iter().enumerate() {
             let id = &*entry.interrupt_id;
             let violation = match open.get(id).map(|it| it.expires_at.as_deref()) {
-                None => Violation::UnknownInterrupt,
-                Some(_) if !answered.insert(id) => Violation::InterruptAnsweredTwice,
+                None => Violation::UnknownInterrupt {
+                    id: Excerpt::new(id),
+                },
+                Some(_) if !answered.insert(id) => Violation::InterruptAnsweredTwice {
+                    id: Excerpt::new(id),
+                },
                 Some(Some(time))
                     if entry.status != ResumeEntryStatus::Cancelled && has_expired(time, now) =>
                 {
-                    Violation::ExpiredInterrupt
+                    Violation::ExpiredInterrupt {
+                        id: Excerpt::new(id),
+                    }
                 }
                 Some(_) => continue,
             };
-            return Err(
-                Error::from(violation(Excerpt::new(id))).with_path(format!("/resume/{index}"))
-            );
+            return Err(Error::from(violation).with_path(format!("/resume/{index}")));
         }
         match self
             .interrupts
             .iter()
             .find(|it| !answered.contains(&*it.id))
         {
-            Some(it) => Err(
-                Error::from(Violation::UnansweredInterrupt(Excerpt::new(&it.id)))
-                    .with_path("/resume"),
-            ),
+            Some(it) => Err(Error::from(Violation::UnansweredInterrupt {
+                id: Excerpt::new(&it.id),
+            })
+            .with_path("/resume")),
             None => Ok(()),
         }
     }

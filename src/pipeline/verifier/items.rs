@@ -3,16 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::end_event;
 use super::refusals::{about, already_open, mixed_forms, start_name};
-use super::register::{ENTRY_OVERHEAD, Entry, Owner, Register, Stamp, check_owner, wrong_owner};
+use super::register::{ENTRY_OVERHEAD, Entry, Owner, Register, Stamp};
 use crate::EntityKind::{
     Activity, Message, ReasoningMessage, ReasoningSpan, Step, Subagent, ToolCall,
 };
 use crate::event::{
     self, ReasoningEncryptedValueSubtype, SubagentStartedEvent, ToolCallStartEvent,
 };
+use crate::pipeline::ends::end_event;
 use crate::pipeline::implied::check_implied;
+use crate::pipeline::owners::{check_owner, wrong_owner};
 use crate::{Entity, EntityKind, Error, Event, Excerpt, Limit, Limits, Violation};
 
 /// The kinds that have a register, in the order of their discriminants.
@@ -191,13 +192,17 @@ impl Items {
     ) -> Result<(), Error> {
         let (id, started) = (&event.subagent_run_id, self.of(Subagent));
         if started.get(id).is_some() {
-            let error = Error::from(Violation::SubagentRestarted(Excerpt::new(id)));
-            let hint = "each invocation needs its own id".to_owned();
+            let error = Error::from(Violation::SubagentRestarted {
+                id: Excerpt::new(id),
+            });
+            let hint = "each invocation needs its own id";
             return Err(error.with_path("/subagentRunId").with_hint(hint));
         }
         match &event.parent_subagent_run_id {
             Some(parent) if started.get(parent).is_none() => {
-                let error = Error::from(Violation::UnknownParent(Excerpt::new(parent)));
+                let error = Error::from(Violation::UnknownParent {
+                    id: Excerpt::new(parent),
+                });
                 Err(error.with_path("/parentSubagentRunId"))
             }
             _ => self.start(Subagent, id, None, stamp),
@@ -253,8 +258,8 @@ impl Items {
             Some(((open, owner), _)) if **open == *name => {
                 wrong_owner(Step, name, owner.as_deref(), tag)
             }
-            _ => about(Violation::NotOpen, Step, name)
-                .with_hint("send STEP_STARTED first".to_owned()),
+            _ => about(|entity| Violation::NotOpen { entity }, Step, name)
+                .with_hint("send STEP_STARTED first"),
         })
     }
 
@@ -315,7 +320,10 @@ impl Items {
         if self.open_count() > 1 {
             hint += &format!(" ({} more open)", self.open_count() - 1);
         }
-        Err(Error::from(Violation::StillOpen(Entity::new(oldest.kind, oldest.id))).with_hint(hint))
+        Err(Error::from(Violation::StillOpen {
+            entity: Entity::new(oldest.kind, oldest.id),
+        })
+        .with_hint(hint))
     }
 
     #[cold]
@@ -332,7 +340,7 @@ impl Items {
             }
             (None, None) => format!("no {} in this run has that id", start_name(kind)),
         };
-        about(Violation::NotOpen, kind, id).with_hint(hint)
+        about(|entity| Violation::NotOpen { entity }, kind, id).with_hint(hint)
     }
 
     fn open(&self) -> impl Iterator<Item = Open<'_>> {

@@ -1,13 +1,10 @@
 //! Checks that events come in an order that the protocol allows.
 
-mod ends;
 mod items;
 mod refusals;
 mod register;
 mod runs;
 
-pub(super) use ends::end_event;
-pub(super) use register::check_owner;
 pub use runs::Ending;
 
 use self::items::Items;
@@ -129,6 +126,7 @@ impl Verifier {
     ///
     /// What was opened last ends first, and subagents end last, with `SUBAGENT_ERROR` and the code
     /// `cancelled`. Chunked items need no end and get none.
+    #[must_use = "nothing is closed until these are verified and sent"]
     pub fn closing_events(&self) -> Vec<Event<'static>> {
         self.order.items.closing_events()
     }
@@ -152,9 +150,11 @@ impl Order {
     #[inline]
     fn accept<'l>(&mut self, event: &Event<'_>, lanes: &'l Lanes) -> Result<Route<'l>, Error> {
         let number = self.accepted + 1;
-        let route = self
-            .judge(event, number, lanes)
-            .map_err(|error| error.in_event(event.tag()).at(Position::of_event(number)))?;
+        let route = self.judge(event, number, lanes).map_err(|error| {
+            error
+                .in_event(event.tag())
+                .with_position(Position::of_event(number))
+        })?;
         self.accepted = number;
         Ok(route)
     }

@@ -25,8 +25,8 @@ pub(super) fn about(violation: fn(Entity) -> Violation, kind: EntityKind, id: &s
 pub(super) fn already_open(kind: EntityKind, id: &str, opened: Option<Stamp>, now: Stamp) -> Error {
     match now.is_chunk() || opened.is_some_and(Stamp::is_chunk) {
         true => mixed_forms(kind, id, opened),
-        false => about(Violation::AlreadyOpen, kind, id)
-            .with_hint(opened.map(|opened| format!("{opened} opened it"))),
+        false => about(|entity| Violation::AlreadyOpen { entity }, kind, id)
+            .with_optional_hint(opened.map(|opened| format!("{opened} opened it"))),
     }
 }
 
@@ -35,5 +35,5 @@ pub(super) fn mixed_forms(kind: EntityKind, id: &str, opened: Option<Stamp>) -> 
         true => format!("{opened} opened it, so go on with chunks and send no end"),
         false => format!("{opened} opened it, so go on with explicit events"),
     });
-    about(Violation::MixedForms, kind, id).with_hint(hint)
+    about(|entity| Violation::MixedForms { entity }, kind, id).with_optional_hint(hint)
 }

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::event::EventType;
-use crate::{Entity, EntityKind, Error, Excerpt, Violation};
 
 /// A subagent's id, or `None` for the parent agent.
 pub(super) type Owner = Option<Arc<str>>;
@@ -97,33 +96,4 @@ impl Register {
             self.rest.insert(id, entry);
         }
     }
-}
-
-/// An event with no tag passes for any owner.
-#[inline]
-pub(in crate::pipeline) fn check_owner(
-    kind: EntityKind,
-    id: &str,
-    owner: Option<&str>,
-    tag: Option<&str>,
-) -> Result<(), Error> {
-    match tag.is_none() || tag == owner {
-        true => Ok(()),
-        false => Err(wrong_owner(kind, id, owner, tag)),
-    }
-}
-
-#[cold]
-pub(super) fn wrong_owner(
-    kind: EntityKind,
-    id: &str,
-    owner: Option<&str>,
-    claimed: Option<&str>,
-) -> Error {
-    let violation = Violation::WrongOwner {
-        entity: Entity::new(kind, id),
-        owner: owner.map(Excerpt::new),
-        claimed: claimed.map(Excerpt::new),
-    };
-    Error::from(violation).with_path("/subagentRunId")
 }

@@ -5,6 +5,9 @@ use crate::event::RunFinishedOutcome;
 use crate::{Error, ErrorKind, Event, Excerpt, Violation};
 
 /// How a run ended. A stream that was rejected or cut off has an [`Error`] instead.
+///
+/// [`Pipeline::finish`](crate::pipeline::Pipeline::finish) gives it, as in the example of the
+/// [module](crate::pipeline).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ending {
@@ -73,7 +76,7 @@ impl Runs {
                 "a run cannot be joined midway, so send or read it from its start".to_owned(),
             ),
             Self::Open { run_id, .. } => (
-                Violation::RunInsideRun(Excerpt::new(run_id)),
+                Violation::RunInsideRun { run_id: Excerpt::new(run_id) },
                 "end it with RUN_FINISHED or RUN_ERROR first; a nested agent is announced with SUBAGENT_STARTED".to_owned(),
             ),
             Self::Ended(_, stamp) => (

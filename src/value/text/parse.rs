@@ -69,7 +69,7 @@ pub(crate) fn document(text: &str, position: Position, limits: &Limits) -> Resul
                 &text.as_bytes()[..parser.at]
             };
             let lines = memchr::memchr_iter(b'\n', before).count() as u64;
-            Err(error.at(match position.line() {
+            Err(error.with_position(match position.line() {
                 Some(line) => position.at_line(line + lines),
                 None if lines > 0 => position.at_line(1 + lines),
                 None => position,
@@ -271,7 +271,7 @@ impl Parser<'_> {
             _ => "",
         };
         let problem = format!("expected {wanted}, found {}", Excerpt::new(found));
-        syntax(problem, path).with_hint((!hint.is_empty()).then(|| hint.to_owned()))
+        syntax(problem, path).with_optional_hint((!hint.is_empty()).then(|| hint.to_owned()))
     }
 
     #[cold]
@@ -310,5 +310,5 @@ fn cut_off(path: &Path<'_>) -> Error {
 }
 
 fn syntax(problem: String, path: &Path<'_>) -> Error {
-    Error::from(ErrorKind::InvalidJson(problem)).with_path(path)
+    Error::from(ErrorKind::InvalidJson { problem }).with_path(path)
 }

@@ -38,7 +38,7 @@ impl JsonReport {
 
     pub fn note_warnings(&mut self, diagnostics: &Diagnostics) {
         self.warnings.extend_from_slice(diagnostics.warnings());
-        self.unlisted += diagnostics.unlisted();
+        self.unlisted += diagnostics.unlisted_warnings();
     }
 
     pub fn flush(&mut self, output: &mut Output) -> Result {

@@ -11,7 +11,7 @@ use agui_wire::{Diagnostics, Error, ErrorKind, Limits, Position};
 
 use self::json::JsonReport;
 use self::summary::Summary;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, add_hint};
 use crate::input::{Consumer, Input, InputArgs};
 use crate::output::{Output, OutputArgs};
 
@@ -70,7 +70,10 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let verdict = input.feed(&mut checker).and_then(|read| {
         // None of our middleware holds anything back.
         let ending = checker.pipeline.verifier().finish();
-        Ok((read.events, ending.map_err(|error| error.at(checker.last))?))
+        Ok((
+            read.events,
+            ending.map_err(|error| error.with_position(checker.last))?,
+        ))
     });
     checker.conclude(verdict)
 }
@@ -153,17 +156,13 @@ fn name_option(error: Error, repairing: bool) -> Error {
     let is_mendable = match error.kind() {
         ErrorKind::Done => true,
         ErrorKind::InvalidValue { found, .. } => found == "null" && error.hint().is_some(),
-        ErrorKind::MissingMember(_) => error
+        ErrorKind::MissingMember { .. } => error
             .hint()
             .is_some_and(|hint| hint.contains("camelCase") && hint.contains('_')),
         _ => false,
     };
-    if !is_mendable || repairing {
-        return error;
+    match is_mendable && !repairing {
+        true => add_hint(error, "`--repair` reads past this"),
+        false => error,
     }
-    let option = "`--repair` reads past this";
-    let hint = error
-        .hint()
-        .map_or(option.to_owned(), |hint| format!("{hint}; {option}"));
-    error.with_hint(hint)
 }

@@ -52,12 +52,12 @@ impl Fault {
         let cause = match error.kind() {
             ErrorKind::Truncated { .. } => "it ends inside a run or an event".to_owned(),
             ErrorKind::Violation(_) => "an event is out of order".to_owned(),
-            ErrorKind::InvalidJson(_) => "invalid JSON".to_owned(),
-            ErrorKind::InvalidProtobuf(_) => "a malformed frame".to_owned(),
+            ErrorKind::InvalidJson { .. } => "invalid JSON".to_owned(),
+            ErrorKind::InvalidProtobuf { .. } => "a malformed frame".to_owned(),
             ErrorKind::InvalidValue { expected, .. } => format!("expected {expected}"),
             kind @ (ErrorKind::NoRun
             | ErrorKind::InvalidUtf8
-            | ErrorKind::MissingMember(_)
+            | ErrorKind::MissingMember { .. }
             | ErrorKind::Done
             | ErrorKind::LimitExceeded { .. }) => kind.to_string(),
             _ => "an event was refused".to_owned(),

@@ -216,7 +216,7 @@ impl Relay {
     fn log_warnings(&mut self) {
         let of_reading = &self.items.diagnostics().warnings()[self.warnings_seen..];
         self.warnings_seen += of_reading.len();
-        let of_judging = self.diagnostics.fresh().iter();
+        let of_judging = self.diagnostics.fresh_warnings().iter();
         let changes = of_judging.filter(|warning| !is_about_the_copy(warning.kind()));
         let room = LOGGED_WARNINGS - self.warnings_logged;
         for warning in of_reading.iter().chain(changes).take(room) {
@@ -239,11 +239,11 @@ fn keep_in(
 fn is_about_the_copy(kind: &WarningKind) -> bool {
     matches!(
         kind,
-        WarningKind::UnknownEvent(_)
-            | WarningKind::UnknownFrame(_)
-            | WarningKind::UnknownMember(_)
-            | WarningKind::UnknownValue(_)
+        WarningKind::UnknownEvent { .. }
+            | WarningKind::UnknownFrame { .. }
+            | WarningKind::UnknownMember { .. }
+            | WarningKind::UnknownValue { .. }
             | WarningKind::RoundedInteger
-            | WarningKind::NewerVersion(_)
+            | WarningKind::NewerVersion { .. }
     )
 }

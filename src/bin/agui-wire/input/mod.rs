@@ -14,7 +14,7 @@ use agui_wire::{Diagnostics, Limits};
 use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
 use self::origin::Origin;
 use self::warnings::Warnings;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, add_hint};
 use crate::progress::Progress;
 use crate::report::Totals;
 
@@ -207,7 +207,7 @@ impl Feed {
             && let Err(Failure::Rejected(cause) | Failure::Truncated(cause)) =
                 content.bytes.discard(GZIP_SEARCHED)
         {
-            return Failure::Event(error.with_hint(format!("also, {cause}")));
+            return Failure::Event(add_hint(error, format_args!("also, {cause}")));
         }
         Failure::Event(error)
     }

@@ -32,7 +32,7 @@ impl Warnings {
             let (which, count) = (reference(warning), warning.count());
             report::note(format_args!("{which} came up {count} times"));
         }
-        if let count @ 1.. = diagnostics.unlisted() {
+        if let count @ 1.. = diagnostics.unlisted_warnings() {
             report::note(format_args!("further warnings of these kinds: {count}"));
         }
     }

@@ -91,7 +91,7 @@ impl Timeline {
 
     /// What to say under the row of the event that was just pushed.
     fn marks(&mut self, fault: Option<Error>) -> Vec<(Style, String)> {
-        let warnings = self.diagnostics.fresh().iter();
+        let warnings = self.diagnostics.fresh_warnings().iter();
         let warnings = warnings.map(|w| (WARN, note("warning", w.path(), w.kind(), w.hint())));
         let mut marks: Vec<_> = warnings.collect();
         if let Some(error) = fault {
@@ -191,7 +191,7 @@ impl View for Timeline {
         let marks = self.marks(judged.err());
 
         // The reader's own warnings may be printed next, and must not find a draft in their way.
-        let stands_alone = !marks.is_empty() || !diagnostics.fresh().is_empty();
+        let stands_alone = !marks.is_empty() || !diagnostics.fresh_warnings().is_empty();
         if !stands_alone && self.open.as_mut().is_some_and(|open| open.absorb(&row)) {
             return Ok(());
         }
@@ -222,7 +222,7 @@ impl View for Timeline {
         self.close(screen)?;
         let (style, ending) = self.summary(failure);
         let warnings = self.diagnostics.warnings().iter().map(|w| w.count());
-        let warnings = match warnings.sum::<u64>() + self.diagnostics.unlisted() {
+        let warnings = match warnings.sum::<u64>() + self.diagnostics.unlisted_warnings() {
             0 => String::new(),
             total => format!(", {}", screen.paint(WARN, count(total, "warning"))),
         };

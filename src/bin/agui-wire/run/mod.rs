@@ -186,8 +186,11 @@ fn print_warnings(diagnostics: &Diagnostics) {
         let times = (warning.count() > 1).then(|| format!(" ({} times)", warning.count()));
         report::warning(format_args!("{warning}{}", times.unwrap_or_default()));
     }
-    if diagnostics.unlisted() > 0 {
-        report::note(format_args!("{} more warnings", diagnostics.unlisted()));
+    if diagnostics.unlisted_warnings() > 0 {
+        report::note(format_args!(
+            "{} more warnings",
+            diagnostics.unlisted_warnings()
+        ));
     }
 }
 

@@ -71,7 +71,7 @@ impl Consumer for Recorder {
         let item = mem::replace(item, Item::Done);
         if let Some(event) = self.normalizer.normalize(item, diagnostics)? {
             let verified = self.verifier.verify(&event);
-            verified.map_err(|error| error.at(diagnostics.position()))?;
+            verified.map_err(|error| error.with_position(diagnostics.position()))?;
             self.events.push(event.into_owned());
         }
         Ok(())

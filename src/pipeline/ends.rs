@@ -7,11 +7,7 @@ use crate::Event;
 use crate::event::SubagentErrorEvent;
 
 /// The event that ends an open item before its time.
-pub(in crate::pipeline) fn end_event<'e>(
-    kind: EntityKind,
-    id: &'e str,
-    owner: Option<&'e str>,
-) -> Event<'e> {
+pub(super) fn end_event<'e>(kind: EntityKind, id: &'e str, owner: Option<&'e str>) -> Event<'e> {
     let end = match kind {
         Message | Activity => Event::text_message_end(id),
         ToolCall => Event::tool_call_end(id),
@@ -26,7 +22,7 @@ pub(in crate::pipeline) fn end_event<'e>(
 }
 
 impl<'a> Event<'a> {
-    pub(in crate::pipeline) fn attributed_to(mut self, owner: Option<&'a str>) -> Self {
+    pub(super) fn attributed_to(mut self, owner: Option<&'a str>) -> Self {
         if let Some(tag) = self.subagent_run_id_mut() {
             *tag = owner.map(Into::into);
         }
