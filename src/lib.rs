@@ -21,6 +21,23 @@
 //!   Each has a feature of its name.
 //! - `resume` keeps runs and pending interrupts in a store, so that they outlive a connection.
 //! - [`pb`] has the prost messages.
+//!
+//! # Features
+//!
+//! The default is `cli`. With `default-features = false` there is no async runtime.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `server` | `server`: an agent as a tower service, and a listener for it |
+//! | `client` | `client`: runs on an agent, over HTTP/1.1 and HTTP/2 |
+//! | `tls` | HTTPS for the client and `rediss://` for the store, through rustls |
+//! | `gzip` | Compressed streams, for the server and the client |
+//! | `framed` | `framed`: a tokio-util codec |
+//! | `resume` | `resume`, with the store in memory |
+//! | `redis` | The store in Redis |
+//! | `cli` | The program, and all of the above |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod codec;
 pub mod contract;

@@ -56,10 +56,9 @@ impl DocumentSplitter {
             || !has_ended && allowed.len() > limits.max_event_size()
         {
             // A slip such as a missing bracket says more than the limit that it leads to.
-            let (position, start) = (
-                cursor.position(cursor.line),
-                &rest[..rest.floor_char_boundary(allowed.len().min(1 << 16))],
-            );
+            let position = cursor.position(cursor.line);
+            let start = allowed[..allowed.len().min(1 << 16)].utf8_chunks().next();
+            let start = start.map_or("", |chunk| chunk.valid());
             let slip = parse::document(start, position, limits)
                 .err()
                 .filter(|error| matches!(error.kind(), ErrorKind::InvalidJson { .. }));

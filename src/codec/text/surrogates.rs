@@ -48,7 +48,10 @@ impl Joiner {
 
     /// The oldest item, unless it is still waiting.
     pub(super) fn release(&mut self, diagnostics: &mut Diagnostics) -> Option<Item<'static>> {
-        let held = self.held.pop_front_if(|held| held.waiting.is_none())?;
+        if self.held.front()?.waiting.is_some() {
+            return None;
+        }
+        let held = self.held.pop_front()?;
         self.held_bytes -= held.size;
         diagnostics.set_position(held.position);
         for string in held.broken.iter().filter(|string| string.halves > 0) {

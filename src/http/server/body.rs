@@ -113,18 +113,15 @@ impl EventStream {
                 return Poll::Ready(self.encode(batch));
             }
             ready!(self.silence.poll(cx));
-            let comment: &[u8] = match self.format {
-                Format::Sse => b": keep-alive\n\n",
-                #[cfg(feature = "gzip")]
-                _ if let Some(gzip) = &mut self.gzip => {
-                    return Poll::Ready(gzip.padding().map(Batch::more));
-                }
-                _ => {
-                    self.outlet.quietly(Pending::write_keep_alive);
-                    continue;
-                }
-            };
-            return Poll::Ready(self.encode(Batch::more(Bytes::from_static(comment))));
+            if self.format == Format::Sse {
+                let comment = Bytes::from_static(b": keep-alive\n\n");
+                return Poll::Ready(self.encode(Batch::more(comment)));
+            }
+            #[cfg(feature = "gzip")]
+            if let Some(gzip) = &mut self.gzip {
+                return Poll::Ready(gzip.padding().map(Batch::more));
+            }
+            self.outlet.quietly(Pending::write_keep_alive);
         }
     }
 
