@@ -5,16 +5,17 @@
 //! cargo run --example approval ADDRESS    # only serves the agent
 //! ```
 
+mod demo;
+
 use std::time::{Duration, SystemTime};
 
-use agui_wire::client::{self, Client};
+use agui_wire::Limits;
+use agui_wire::client;
 use agui_wire::contract::{Decision, Proposal, Ruling, judge};
-use agui_wire::event::{FunctionCall, Interrupt, NonEmpty, RunAgentInput, ToolCall};
+use agui_wire::event::{FunctionCall, Interrupt, NonEmpty, ToolCall};
 use agui_wire::pipeline::Thread;
 use agui_wire::resume::{Approvals, Claim, Store};
 use agui_wire::server::{AgentService, BoxError, Run, RunRequest, Server};
-use agui_wire::{Diagnostics, Limits};
-use tokio::net::TcpListener;
 
 async fn agent(approvals: Approvals, request: RunRequest, run: Run) -> Result<(), BoxError> {
     run.start().await?;
@@ -82,7 +83,7 @@ async fn propose(
 }
 
 async fn answer(run: &Run, ruling: &Ruling<'_>, text: &str) -> Result<(), BoxError> {
-    let result = ruling.result(text).ok_or("no call was named")?;
+    let result = ruling.result_event(text).ok_or("no call was named")?;
     Ok(run.send(&result.into()).await?)
 }
 
@@ -101,37 +102,20 @@ fn transfer(arguments: &str) -> Result<String, BoxError> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let address = std::env::args().nth(1);
-    let listener = TcpListener::bind(address.as_deref().unwrap_or("127.0.0.1:0")).await?;
-    let url = format!("http://{}", listener.local_addr()?);
-    let approvals = Approvals::new(&Store::memory());
+    let approvals = Approvals::new(Store::memory());
     let service = AgentService::new(move |request, run| agent(approvals.clone(), request, run));
+    let (listener, client) = demo::listen().await?;
     let server = tokio::spawn(Server::new(service).serve(listener));
-    if address.is_some() {
-        eprintln!("listening on {url}");
+    let Some(client) = client else {
         return Ok(server.await?);
-    }
+    };
 
-    let client = Client::new(&url)?;
     let input = client::input("Send Ada 250 euros.");
     let mut thread = Thread::from_input(&input, Limits::default())?;
-    follow(&client, &input, &mut thread).await?;
+    demo::follow(&client, &input, &mut thread).await?;
 
     let approve = |interrupt| Decision::approve(interrupt).with_decision_id("decision-1");
     let answers = thread.interrupts().iter().map(|it| approve(it).into());
     let input = thread.resume_input("run-2", answers, SystemTime::now())?;
-    follow(&client, &input, &mut thread).await
-}
-
-async fn follow(
-    client: &Client,
-    input: &RunAgentInput<'_>,
-    thread: &mut Thread,
-) -> Result<(), BoxError> {
-    let mut events = client.run(input).await?;
-    while let Some(event) = events.next().await.transpose()? {
-        println!("{}", event.to_json());
-        thread.apply(event, &mut Diagnostics::new())?;
-    }
-    Ok(())
+    demo::follow(&client, &input, &mut thread).await
 }

@@ -5,16 +5,16 @@
 //! cargo run --example long_running_tool ADDRESS    # only serves the agent
 //! ```
 
+mod demo;
+
 use std::time::Duration;
 
-use agui_wire::client::{self, Client};
+use agui_wire::Limits;
+use agui_wire::client;
 use agui_wire::contract::{Progress, checkpoints};
-use agui_wire::event::RunAgentInput;
 use agui_wire::pipeline::Thread;
 use agui_wire::server::{AgentService, BoxError, Run, RunRequest, Server};
-use agui_wire::{Diagnostics, Limits};
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio::time::sleep;
 
 const CHAPTERS: u64 = 8;
@@ -59,31 +59,14 @@ async fn agent(request: RunRequest, run: Run) -> Result<(), BoxError> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let address = std::env::args().nth(1);
-    let listener = TcpListener::bind(address.as_deref().unwrap_or("127.0.0.1:0")).await?;
-    let url = format!("http://{}", listener.local_addr()?);
+    let (listener, client) = demo::listen().await?;
     let server = tokio::spawn(Server::new(AgentService::new(agent)).serve(listener));
-    if address.is_some() {
-        eprintln!("listening on {url}");
+    let Some(client) = client else {
         return Ok(server.await?);
-    }
+    };
 
-    let client = Client::new(&url)?;
     let input = client::input("Index the book.");
     let mut thread = Thread::from_input(&input, Limits::default())?;
-    follow(&client, &input, &mut thread).await?;
-    follow(&client, &thread.next_input("run-2")?, &mut thread).await
-}
-
-async fn follow(
-    client: &Client,
-    input: &RunAgentInput<'_>,
-    thread: &mut Thread,
-) -> Result<(), BoxError> {
-    let mut events = client.run(input).await?;
-    while let Some(event) = events.next().await.transpose()? {
-        println!("{}", event.to_json());
-        thread.apply(event, &mut Diagnostics::new())?;
-    }
-    Ok(())
+    demo::follow(&client, &input, &mut thread).await?;
+    demo::follow(&client, &thread.next_input("run-2")?, &mut thread).await
 }

@@ -8,6 +8,8 @@ use crate::{Json, Map};
 const AUDIT: &str = "agui-wire.audit";
 
 /// A decision as it goes in your log, in the store, and in the metadata of the tool's result.
+///
+/// [`judge`](super::judge) has an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Audit {
@@ -24,11 +26,15 @@ pub struct Audit {
 impl Audit {
     /// Reads it from the metadata of a tool's result.
     pub fn of(metadata: &Map<'_>) -> Option<Self> {
-        Self::from_json(&metadata.get(AUDIT)?.into())
+        Self::from_tree(&metadata.get(AUDIT)?.into())
     }
 
-    /// Its JSON form, for a log.
-    pub fn to_json(&self) -> Json {
+    /// JSON text, for a log.
+    pub fn to_json(&self) -> String {
+        self.to_tree().to_string()
+    }
+
+    fn to_tree(&self) -> Json {
         present([
             ("auditId", Some(self.id.as_str().into())),
             ("verdict", Some(self.verdict.as_str().into())),
@@ -37,7 +43,7 @@ impl Audit {
         ])
     }
 
-    pub(crate) fn from_json(json: &Json) -> Option<Self> {
+    pub(crate) fn from_tree(json: &Json) -> Option<Self> {
         let text = |name| json.get(name)?.as_str();
         Some(Self {
             id: text("auditId")?.to_owned(),
@@ -47,7 +53,7 @@ impl Audit {
         })
     }
 
-    pub(crate) fn result<'e>(
+    pub(crate) fn result_event<'e>(
         &self,
         proposal: &Proposal,
         content: Content<'e>,
@@ -55,6 +61,6 @@ impl Audit {
         let call_id = proposal.interrupt().tool_call_id.clone()?;
         // With a fixed id, a result that is sent again replaces the first in a thread.
         let result = ToolCallResultEvent::new(format!("{}:result", self.id), call_id, content);
-        Some(result.with_metadata(encode(&object([(AUDIT, self.to_json())]))))
+        Some(result.with_metadata(encode(&object([(AUDIT, self.to_tree())]))))
     }
 }

@@ -24,7 +24,8 @@ impl Tool<'_> {
     }
 }
 
-/// What the agent has reported on a call. See [`Thread::call_report`].
+/// What the agent has reported on a call. See [`Thread::call_report`], and the example of
+/// [`Reporter`](super::Reporter).
 #[derive(Clone, Copy, Debug)]
 pub struct CallReport<'t>(&'t Json);
 
@@ -78,6 +79,19 @@ impl Thread {
 /// The calls in a run's input that stopped early, each with its checkpoint, oldest first.
 ///
 /// A checkpoint has been through the client, so check it like any other input.
+///
+/// ```
+/// use agui_wire::{contract::checkpoints, event::RunAgentInput};
+///
+/// fn first_page(input: &RunAgentInput<'_>) -> u64 {
+///     let mut latest_first = checkpoints(input).into_iter().rev();
+///     let saved = latest_first.find(|(call, _)| call.function.name == "index");
+///     saved.and_then(|(_, page)| page.as_f64()).map_or(0, |page| page as u64)
+/// }
+///
+/// assert_eq!(first_page(&RunAgentInput::new("t", "r", [])), 0);
+/// ```
+#[must_use]
 pub fn checkpoints<'i, 'a>(input: &'i RunAgentInput<'a>) -> Vec<(&'i ToolCall<'a>, View<'i>)> {
     let saved = |metadata: &'i Option<Map<'a>>| metadata.as_ref()?.get(CHECKPOINT);
     let results = input.messages.iter().filter_map(|message| match message {

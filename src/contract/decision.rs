@@ -17,7 +17,8 @@ pub(super) const DECISION: &str = "agui-wire.decision";
 /// let entry = ResumeEntry::from(Decision::approve(&interrupt).with_operation_id("op-1"));
 /// assert_eq!(entry.payload.unwrap().to_string(), r#"{"approved":true}"#);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
+#[must_use = "a decision counts only in the `resume` of an input"]
 pub struct Decision {
     interrupt_id: String,
     payload: Option<Json>,
@@ -47,14 +48,12 @@ impl Decision {
     }
 
     /// Names the decision in the client's own records.
-    #[must_use]
     pub fn with_decision_id(mut self, id: impl Into<String>) -> Self {
         self.decision_id = Some(id.into());
         self
     }
 
     /// Names this attempt to deliver the decision. Another id never buys another execution.
-    #[must_use]
     pub fn with_operation_id(mut self, id: impl Into<String>) -> Self {
         self.operation_id = Some(id.into());
         self

@@ -23,6 +23,7 @@ use crate::value::text::print;
 /// assert_eq!(digest(r#"{"to": "é", "sum": 4.50}"#), digest(r#"{"sum":4.5,"to":"\u00e9"}"#));
 /// assert_ne!(digest("[9007199254740993]"), digest("[9007199254740992]"));
 /// ```
+#[must_use]
 pub fn call_digest(name: &str, arguments: &str) -> String {
     let arguments = match parse_exactly(arguments) {
         Some(json) => ("arguments", json),

@@ -46,7 +46,7 @@ impl CallStatus {
     }
 }
 
-/// How far a call has come. Every part is optional.
+/// How far a call has come. Every part is optional. [`Reporter`] has an example.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Progress<'a> {
@@ -114,6 +114,30 @@ impl<'a> Progress<'a> {
 
 /// Makes the events that report on one call: first [`start`](Self::start), then any updates, each
 /// of which holds only what changed. The server's `Run::long_call` does this for an agent.
+///
+/// ```
+/// use agui_wire::contract::{CallStatus, Progress, Reporter};
+/// use agui_wire::event::RunAgentInput;
+/// use agui_wire::{Diagnostics, Limits, pipeline::Thread};
+///
+/// let reporter = Reporter::new("c1");
+/// let events = [
+///     reporter.start(CallStatus::Running),
+///     reporter.progress(&Progress::new(2, 8).with_message("Reading chapter 3")),
+///     reporter.output("Two chapters are indexed."),
+/// ];
+///
+/// // In the consumer:
+/// let mut thread = Thread::from_input(&RunAgentInput::new("t", "r", []), Limits::default())?;
+/// for event in events {
+///     thread.apply(event, &mut Diagnostics::new())?;
+/// }
+/// let report = thread.call_report("c1").unwrap();
+/// assert_eq!(report.status(), Some(CallStatus::Running));
+/// assert_eq!(report.progress().unwrap().fraction(), Some(0.25));
+/// assert_eq!(report.output().last(), Some("Two chapters are indexed."));
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Reporter {
     tool_call_id: String,
@@ -136,6 +160,7 @@ impl Reporter {
     }
 
     /// Shows the call with no progress, checkpoint or output, whatever an earlier run said of it.
+    #[must_use = "the event must be sent"]
     pub fn start(&self, status: CallStatus) -> Event<'_> {
         let content = object([
             ("toolCallId", self.tool_call_id().into()),
@@ -146,21 +171,25 @@ impl Reporter {
     }
 
     /// Replaces the status.
+    #[must_use = "the event must be sent"]
     pub fn status(&self, status: CallStatus) -> Event<'_> {
         self.add(&["status"], status.as_str().into())
     }
 
     /// Replaces the progress.
+    #[must_use = "the event must be sent"]
     pub fn progress(&self, progress: &Progress<'_>) -> Event<'_> {
         self.add(&["progress"], encode(&progress.to_json()).into())
     }
 
     /// Replaces the checkpoint.
+    #[must_use = "the event must be sent"]
     pub fn checkpoint<'e>(&'e self, checkpoint: Value<'e>) -> Event<'e> {
         self.add(&["checkpoint"], checkpoint)
     }
 
     /// Appends to the partial output.
+    #[must_use = "the event must be sent"]
     pub fn output(&self, text: &str) -> Event<'_> {
         self.add(&["output", "-"], text.into())
     }

@@ -12,8 +12,27 @@ use crate::{Diagnostics, Error, Json, Limits};
 
 const GOVERNANCE: &str = "agui-wire.governance";
 
+/// Of the JSON in which a proposal is stored.
+const VERSION: u32 = 1;
+
 /// A question that the server has asked, with all that it needs to [`judge`](super::judge) the
 /// answer. Store it, then end the run with its [`interrupt`](Self::interrupt).
+///
+/// ```
+/// use agui_wire::contract::{Governance, Proposal, call_digest};
+/// use agui_wire::event::{FunctionCall, Interrupt, ToolCall};
+///
+/// let call = ToolCall::new("c1", FunctionCall::new("pay", r#"{"sum": 5}"#));
+/// let proposal = Proposal::from_interrupt("t", Interrupt::new("int_5f0c", "tool_call"))
+///     .with_call(&call)
+///     .with_approver_scope("finance");
+///
+/// let governance = Governance::of(proposal.interrupt()).unwrap();
+/// assert_eq!(governance.approver_scope, Some("finance"));
+/// assert_eq!(governance.digest, Some(&*call_digest("pay", r#"{"sum":5}"#)));
+/// assert_eq!(Proposal::from_json(&proposal.to_json())?, proposal);
+/// # Ok::<(), agui_wire::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
     thread_id: String,
@@ -25,11 +44,15 @@ impl Proposal {
     /// Asks for a governed approval of exactly this call, under a new random id.
     #[cfg(any(feature = "server", feature = "client"))]
     pub fn new(thread_id: impl Into<String>, call: &ToolCall<'_>) -> Self {
-        Self::from_random(thread_id, call, uuid::Uuid::new_v4().into_bytes())
+        Self::from_random_bytes(thread_id, call, uuid::Uuid::new_v4().into_bytes())
     }
 
     /// Asks for a governed approval of exactly this call, with an id made of these random bytes.
-    pub fn from_random(thread_id: impl Into<String>, call: &ToolCall<'_>, bytes: [u8; 16]) -> Self {
+    pub fn from_random_bytes(
+        thread_id: impl Into<String>,
+        call: &ToolCall<'_>,
+        bytes: [u8; 16],
+    ) -> Self {
         let id = format!("int_{:032x}", u128::from_be_bytes(bytes));
         let interrupt = Interrupt::new(id, "tool_call");
         Self::from_interrupt(thread_id, interrupt).with_call(call)
@@ -101,9 +124,10 @@ impl Proposal {
         self.call.as_ref()
     }
 
-    /// JSON text, for a store of your own.
+    /// JSON text, for a store of your own. Every later release reads it.
     pub fn to_json(&self) -> String {
         let members = [
+            ("version", Some(VERSION.into())),
             ("threadId", Some(self.thread_id().into())),
             ("interrupt", Some(self.interrupt.to_open())),
             ("call", self.call.as_ref().map(Document::to_open)),
@@ -111,11 +135,19 @@ impl Proposal {
         present(members).to_string()
     }
 
-    /// Reads what [`to_json`](Self::to_json) wrote.
+    /// Reads what [`to_json`](Self::to_json) wrote, and refuses a format that it does not know.
     pub fn from_json(text: &str) -> Result<Self, Error> {
         Diagnostics::strictly(|diagnostics| {
             let limits = &Limits::UNBOUNDED;
             let json = Json::parse(text, limits, diagnostics)?;
+            let version = json.get("version");
+            if version != Some(&VERSION.into()) {
+                let found = version.map_or("no version".into(), Json::describe);
+                return Err(Error::invalid(
+                    format_args!("a proposal of format version {VERSION}"),
+                    found,
+                ));
+            }
             let thread_id = json.get("threadId").and_then(Json::as_str);
             let (Some(thread_id), Some(interrupt)) = (thread_id, json.get("interrupt")) else {
                 return Err(Error::invalid("a proposal", json.describe()));
@@ -154,6 +186,8 @@ impl Proposal {
 }
 
 /// What binds an approval to one action. The call's id is the interrupt's own `toolCallId`.
+///
+/// [`Proposal`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Governance<'i> {

@@ -29,19 +29,25 @@ const LIKELY_EDITS: [&str; 2] = ["arguments", "args"];
 /// answer is approved any number of times: claim a ruling before acting on it.
 ///
 /// ```
-/// use agui_wire::contract::{Decision, Proposal, Verdict, judge};
+/// use agui_wire::contract::{Audit, Decision, Proposal, Verdict, judge};
 /// use agui_wire::event::{FunctionCall, RunAgentInput, ToolCall};
 /// use std::time::SystemTime;
 ///
 /// let call = ToolCall::new("c1", FunctionCall::new("pay", r#"{"sum": 5}"#));
-/// let stored = [Proposal::from_random("t", &call, [7; 16]).with_approver_scope("finance")];
+/// let stored = [Proposal::from_random_bytes("t", &call, [7; 16]).with_approver_scope("finance")];
 /// let yes = Decision::approve(stored[0].interrupt());
 /// let input = RunAgentInput::new("t", "r2", []).with_resume([yes.into()]);
 ///
 /// let now = SystemTime::now();
-/// assert_eq!(judge(&stored, &input, &["finance"], now)[0].verdict(), Verdict::Approved);
 /// assert_eq!(judge(&stored, &input, &["sales"], now)[0].verdict(), Verdict::OutOfScope);
+/// let ruling = &judge(&stored, &input, &["finance"], now)[0];
+/// assert_eq!(ruling.verdict(), Verdict::Approved);
+///
+/// // The result names the decision that allowed it.
+/// let result = ruling.result_event("Paid.").unwrap();
+/// assert_eq!(Audit::of(&result.base.metadata.unwrap()), Some(ruling.audit()));
 /// ```
+#[must_use = "judging changes nothing"]
 pub fn judge<'s>(
     stored: &'s [Proposal],
     input: &RunAgentInput<'_>,
@@ -157,8 +163,11 @@ impl<'s> Ruling<'s> {
     }
 
     /// The call's result, with the [`audit`](Self::audit). `None` if the interrupt names no call.
-    pub fn result<'e>(&self, content: impl Into<Content<'e>>) -> Option<ToolCallResultEvent<'e>> {
-        self.audit().result(self.proposal, content.into())
+    pub fn result_event<'e>(
+        &self,
+        content: impl Into<Content<'e>>,
+    ) -> Option<ToolCallResultEvent<'e>> {
+        self.audit().result_event(self.proposal, content.into())
     }
 }
 

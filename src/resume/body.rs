@@ -10,7 +10,9 @@ use http_body_util::combinators::UnsyncBoxBody;
 use crate::http::BoxError;
 
 /// The body of a request to the wrapped service, and of a response from the wrapper.
-#[derive(Debug)]
+///
+/// The default is empty.
+#[derive(Debug, Default)]
 pub struct Body(UnsyncBoxBody<Bytes, io::Error>);
 
 impl Body {

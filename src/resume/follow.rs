@@ -6,7 +6,7 @@ use http::{Request, Response, StatusCode};
 use tokio::time::timeout;
 
 use super::Body;
-use super::service::Runs;
+use super::runs::Runs;
 use super::store::{Batch, Handle, Page, Record, RunName, Stage, StoreError, Watch, persist};
 use super::transcript::{Standing, placeholder};
 use crate::Diagnostics;

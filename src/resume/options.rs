@@ -5,9 +5,11 @@ use http::HeaderName;
 use crate::{Limits, server};
 
 /// Longer times are cut to this, so that no deadline overflows.
-const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+pub(super) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// Who a run belongs to, and how much is kept. Processes that share a store should agree on it.
+///
+/// [`Resumable`](super::Resumable) has an example.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) server: server::Options,

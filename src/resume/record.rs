@@ -7,7 +7,8 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
-use super::service::{Agent, Runs, Unanswered};
+use super::agent::{Agent, Unanswered};
+use super::runs::Runs;
 use super::store::{Appended, Batch, Handle, Owner, RunName, StoreError};
 use super::submission::Submission;
 use super::transcript::{Standing, Transcript};

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Empty;
 
 use super::follow::Follower;
 use super::route::{self, Route};
-use super::service::Runs;
+use super::runs::Runs;
 use super::store::{Handle, Record, RunName};
 use super::{Body, RUN_LOCATION, caller, cors};
 use crate::server::Problem;
@@ -94,7 +93,7 @@ fn unknown() -> Problem {
 }
 
 fn empty(status: StatusCode) -> Response<Body> {
-    let mut response = Response::new(Body::new(Empty::new()));
+    let mut response = Response::new(Body::default());
     *response.status_mut() = status;
     response
 }

@@ -1,6 +1,5 @@
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -9,7 +8,9 @@ use http::{Method, Request, Response};
 use http_body_util::Full;
 use tower_service::Service;
 
+use super::agent::{Agent, Answer};
 use super::route::Route;
+use super::runs::Runs;
 use super::submission::Submission;
 use super::{Body, Options, Store, caller, cors, posted, rejoin, start};
 use crate::http::BoxError;
@@ -19,23 +20,41 @@ use crate::server::read_body;
 ///
 /// It must be given the paths under the agent's own as well, where runs are rejoined. Whatever is
 /// not a run passes through.
+///
+/// ```
+/// use std::time::Duration;
+/// use agui_wire::resume::{Options, RUN_LOCATION, Resumable, Store};
+/// use agui_wire::server::{AgentService, BoxError, Run, RunRequest};
+/// use http::Request;
+/// use http_body_util::BodyExt;
+/// use tower_service::Service;
+///
+/// async fn agent(_: RunRequest, run: Run) -> Result<(), BoxError> {
+///     run.start().await?;
+///     Ok(run.finish().await?)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), BoxError> {
+/// let options = Options::default().with_retention(Duration::from_secs(60));
+/// let mut service = Resumable::new(AgentService::new(agent), Store::memory(), options);
+///
+/// let input = r#"{"threadId":"t","runId":"r","messages":[]}"#.to_owned();
+/// let post = Request::post("/").header("content-type", "application/json");
+/// let first = service.call(post.body(input)?).await?;
+/// let location = first.headers()[RUN_LOCATION].to_str()?.to_owned();
+/// drop(first);
+///
+/// let again = service.call(Request::get(location).body(String::new())?).await?;
+/// let events = again.into_body().collect().await?.to_bytes();
+/// assert!(str::from_utf8(&events)?.contains("RUN_FINISHED"));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Resumable<S> {
     inner: S,
     runs: Arc<Runs>,
-}
-
-/// Marks an error response that stands for an agent that was called and gave no answer, such as a
-/// proxy's 504. Put it in the response's extensions. The agent may have acted, so the run is kept
-/// as failed, and a repeated POST does not call it again.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Unanswered;
-
-/// What every request of one wrapper shares.
-pub(super) struct Runs {
-    pub(super) store: Store,
-    pub(super) options: Options,
 }
 
 impl<S> Resumable<S> {
@@ -83,11 +102,6 @@ impl<S> fmt::Debug for Resumable<S> {
             .finish_non_exhaustive()
     }
 }
-
-type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
-
-/// One call of the wrapped service.
-pub(super) type Agent<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
 
 async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,

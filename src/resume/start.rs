@@ -9,12 +9,13 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
+use super::agent::Agent;
 use super::follow::Follower;
 use super::record::{Answered, Recorder};
-use super::service::{Agent, Runs};
-use super::store::{Claim, Handle, Limit, NewRun, Record, Stage, StoreError};
+use super::runs::Runs;
+use super::store::{Claim, Handle, NewRun, Record, Stage, StoreError};
 use super::submission::Submission;
-use super::{Body, RUN_LOCATION, caller, cors, route};
+use super::{Body, RUN_LOCATION, caller, cors, refusal, route};
 use crate::server::Problem;
 
 pub(super) async fn answer<E: Send + 'static>(
@@ -100,7 +101,7 @@ async fn find(
                 let recorder = Recorder::new(runs.clone(), owner, submission);
                 return Ok(Found::New(Box::new(recorder)));
             }
-            Claim::Refused(limit) => return Err(refusal(limit)),
+            Claim::Refused(limit) => return Err(refusal::at_limit(limit)),
             Claim::Taken { handle, is_same } => (handle, is_same),
         };
         drop(owner);
@@ -121,17 +122,6 @@ async fn wait_for_agent(follower: &mut Follower) -> Result<Option<Record>, Store
             record => return Ok(record),
         }
     }
-}
-
-fn refusal(limit: Limit) -> Problem {
-    let (status, detail) = match limit {
-        Limit::RunsPerCaller => (StatusCode::TOO_MANY_REQUESTS, "runs for one caller"),
-        Limit::Runs => (StatusCode::SERVICE_UNAVAILABLE, "runs"),
-        Limit::TotalBytes => (StatusCode::SERVICE_UNAVAILABLE, "bytes for all runs"),
-    };
-    tracing::warn!("refused a run: the store is at its limit of {detail}");
-    let detail = format!("the store is at its limit of {detail}; try again when some have expired");
-    Problem::new(status, detail)
 }
 
 /// The first reader gets the agent's own headers, but for those that describe the agent's body.

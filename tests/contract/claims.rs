@@ -43,7 +43,7 @@ on_both_stores! {
 
 /// As another process would have them.
 fn connect(stores: &Stores) -> Approvals {
-    Approvals::new(&stores.connect())
+    Approvals::new(stores.connect())
 }
 
 async fn propose(approvals: &Approvals) -> Proposal {
@@ -92,7 +92,7 @@ async fn of_racing_resumes_one_counts(stores: Stores) {
                     Claim::Granted(permit) => permit.record("sent").await.unwrap(),
                     Claim::Closed => {}
                     Claim::Settled(it) | Claim::NeedsReconciliation(it) => {
-                        return (false, it.audit.operation_id.unwrap());
+                        return (false, it.audit().operation_id.clone().unwrap());
                     }
                     other => panic!("{other:?}"),
                 }
@@ -131,7 +131,7 @@ async fn a_repeat_under_a_new_operation_id_gets_the_first_receipt(stores: Stores
         let Claim::Settled(receipt) = again else {
             panic!("{again:?}")
         };
-        assert_eq!(receipt.result_event(), ruling.result(""));
+        assert_eq!(receipt.result_event(), ruling.result_event(""));
     }
 }
 
@@ -151,7 +151,7 @@ async fn a_crash_needs_reconciliation_and_never_a_second_execution(stores: Store
     let again = claim(&approvals, &proposal, yes(&proposal)).await;
     assert!(matches!(again, Claim::NeedsReconciliation(_)), "{again:?}");
     let listed = approvals.unreconciled().await.unwrap();
-    assert_eq!((listed.len(), &*listed[0].proposal), (1, &proposal));
+    assert_eq!((listed.len(), listed[0].proposal()), (1, &proposal));
     let stranger = approvals.clone().with_namespace("other");
     assert!(stranger.unreconciled().await.unwrap().is_empty());
 
@@ -162,7 +162,7 @@ async fn a_crash_needs_reconciliation_and_never_a_second_execution(stores: Store
     assert!(matches!(contradiction, Err(ApprovalError::NoOpenClaim)));
     assert!(approvals.unreconciled().await.unwrap().is_empty());
     let again = claim(&approvals, &proposal, yes(&proposal)).await;
-    assert!(matches!(again, Claim::Settled(it) if it.result.as_deref() == Some("it was sent")));
+    assert!(matches!(again, Claim::Settled(it) if it.result() == Some("it was sent")));
 }
 
 async fn a_repeated_tool_message_finds_its_claim(stores: Stores) {
@@ -203,7 +203,7 @@ async fn an_edit_ends_the_proposal_and_approves_nothing(stores: Stores) {
         Claim::Closed
     ));
     let late = claim(&approvals, &first, yes(&first)).await;
-    assert!(matches!(late, Claim::Settled(it) if it.audit.verdict == Verdict::Edited));
+    assert!(matches!(late, Claim::Settled(it) if it.audit().verdict == Verdict::Edited));
     assert!(approvals.reconcile(&first, "sent").await.is_err());
 
     let second = Proposal::new("t", &call(r#"{"euros":9}"#));
@@ -262,11 +262,19 @@ async fn a_missing_forged_or_expired_record_is_a_refusal(stores: Stores) {
 async fn limits_refuse_and_retention_makes_room(stores: Stores) {
     let approvals = connect(&stores)
         .with_max_interrupts(1)
-        .with_max_record_size(1000);
+        .with_max_record_bytes(1000);
     let large = Proposal::new("t", &call(&"x".repeat(1000)));
     assert!(matches!(
         approvals.propose(&large).await,
-        Err(ApprovalError::TooLarge)
+        Err(ApprovalError::TooLarge { limit: 1000, .. })
+    ));
+    let no = |id: u32| Decision::cancel(&Interrupt::new(id.to_string(), "x")).into();
+    let answering =
+        |count| RunAgentInput::new("t", "r", []).with_resume(Vec::from_iter((0..count).map(no)));
+    assert_eq!(approvals.stored(&answering(1000)).await.unwrap(), []);
+    assert!(matches!(
+        approvals.stored(&answering(1001)).await,
+        Err(ApprovalError::TooManyAnswers { limit: 1000, .. })
     ));
     propose(&approvals.clone().with_retention(Duration::from_millis(5))).await;
     sleep(Duration::from_millis(20)).await;

@@ -202,7 +202,7 @@ fn the_decision_and_the_result_share_an_audit_id() {
     let yes = Decision::approve(stored[0].interrupt());
     let input = resuming(yes.with_decision_id("d1").with_operation_id("o1"));
     let ruling = judge(&stored, &input, &["pay"], at(0)).remove(0);
-    let result = ruling.result("sent").unwrap();
+    let result = ruling.result_event("sent").unwrap();
     let metadata = result.base.metadata.unwrap();
     assert_eq!(Audit::of(&metadata), Some(ruling.audit()));
     let id = &input.resume.unwrap()[0].interrupt_id;
@@ -228,7 +228,13 @@ fn a_proposal_carries_its_governance_and_survives_storage() {
     );
     assert_ne!(proposal.interrupt().id, governed().interrupt().id);
     assert_eq!(Proposal::from_json(&proposal.to_json()).unwrap(), proposal);
-    assert!(Proposal::from_json(r#"{"threadId":"t","interrupt":{}}"#).is_err());
+    assert!(Proposal::from_json(r#"{"version":1,"threadId":"t","interrupt":{}}"#).is_err());
+    let newer = (proposal.to_json()).replace(r#""version":1"#, r#""version":2"#);
+    let error = Proposal::from_json(&newer).unwrap_err().to_string();
+    assert!(
+        error.contains("format version 1") && error.contains('2'),
+        "{error}"
+    );
 }
 
 #[test]

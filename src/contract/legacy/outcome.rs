@@ -15,7 +15,15 @@ const SIGNAL: &str = "on_interrupt";
 ///
 /// Put it before [`StripRaw`](crate::pipeline::StripRaw), since LangGraph's own id for an interrupt
 /// is in `rawEvent`. Send requests through [`to_legacy_resume`](super::to_legacy_resume).
-#[derive(Debug, Default)]
+///
+/// ```
+/// use agui_wire::contract::LegacyInterrupts;
+/// use agui_wire::{Limits, pipeline::Pipeline};
+///
+/// let limits = Limits::default();
+/// let pipeline = Pipeline::new(limits).with_middleware(LegacyInterrupts::new(limits));
+/// ```
+#[derive(Clone, Debug, Default)]
 pub struct LegacyInterrupts {
     limits: Limits,
     interrupts: Vec<Interrupt<'static>>,

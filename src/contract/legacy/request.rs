@@ -17,6 +17,7 @@ use crate::{Diagnostics, Json, Limit, Limits};
 /// assert_eq!(body, br#"{"runId":"r","forwardedProps":{"command":{"resume":1.0}}}"#);
 /// assert_eq!(to_legacy_resume(&body, &Limits::default()), None);
 /// ```
+#[must_use]
 pub fn to_legacy_resume(body: &[u8], limits: &Limits) -> Option<Vec<u8>> {
     limits.admit(Limit::EventSize, body.len()).ok()?;
     let text = simdutf8::basic::from_utf8(body).ok()?;

@@ -1,9 +1,6 @@
 use std::time::Duration;
 
-use http::StatusCode;
 use tokio::time::{Instant, sleep};
-
-use crate::server::Problem;
 
 /// Why a store could not be used. It never shows a password, a credential or a run's handle.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -31,24 +28,13 @@ impl StoreError {
         matches!(self.0, Fault::Unavailable(_))
     }
 
+    /// Whether a record is damaged, or in the format of another version.
+    pub(in crate::resume) fn is_unreadable(&self) -> bool {
+        matches!(self.0, Fault::Version { .. } | Fault::Corrupt)
+    }
+
     pub(in crate::resume) fn corrupt() -> Self {
         Self(Fault::Corrupt)
-    }
-}
-
-/// Logs the cause, and tells the client only what it needs.
-impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        tracing::error!("{error}");
-        match error.0 {
-            Fault::Version { .. } | Fault::Corrupt => {
-                Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-            }
-            _ => Self::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the store of runs is unavailable",
-            ),
-        }
     }
 }
 

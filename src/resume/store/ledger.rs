@@ -1,11 +1,7 @@
-//! The records of interrupts, as texts, and those that are kept in memory. Each operation is atomic.
+//! The records of interrupts, as texts, in either kind of store. Each operation is atomic.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-
-use tokio::time::Instant;
 
 use super::{Backend, Store, StoreError};
 
@@ -55,7 +51,7 @@ pub(in crate::resume) struct Ledger(Backend);
 macro_rules! on_either {
     ($ledger:ident.$operation:ident($($argument:expr),*)) => {
         match &$ledger.0 {
-            Backend::Memory(memory) => Ok(current(&memory.interrupts).$operation($($argument),*)),
+            Backend::Memory(memory) => Ok(memory.interrupts().$operation($($argument),*)),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.$operation($($argument),*).await,
         }
@@ -63,8 +59,8 @@ macro_rules! on_either {
 }
 
 impl Ledger {
-    pub(in crate::resume) fn of(store: &Store) -> Self {
-        Self(store.backend.clone())
+    pub(in crate::resume) fn of(store: Store) -> Self {
+        Self(store.backend)
     }
 
     pub(in crate::resume) async fn put_entry(
@@ -123,131 +119,5 @@ impl Ledger {
 impl fmt::Debug for Ledger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ledger").finish_non_exhaustive()
-    }
-}
-
-/// No caller sees a record that is past its time.
-fn current(records: &Mutex<Records>) -> MutexGuard<'_, Records> {
-    let mut all = records.lock().unwrap_or_else(PoisonError::into_inner);
-    let now = Instant::now();
-    while let Some((deadline, key)) = all.deadlines.first().cloned()
-        && deadline <= now
-    {
-        all.deadlines.pop_first();
-        all.records.remove(&key);
-    }
-    all
-}
-
-#[derive(Default)]
-pub(super) struct Records {
-    records: BTreeMap<Key, Record>,
-    deadlines: BTreeSet<(Instant, Key)>,
-}
-
-struct Record {
-    proposal: String,
-    /// Present once it is claimed.
-    audit: Option<String>,
-    awaits_result: bool,
-    is_listed: bool,
-    result: Option<String>,
-    deadline: Instant,
-}
-
-impl Records {
-    fn put_entry(&mut self, key: &Key, proposal: &str, retention: Duration, max: u64) -> Stored {
-        match self.records.get(key) {
-            Some(record) if record.proposal == proposal => return Stored::Kept,
-            Some(_) => return Stored::Taken,
-            None if self.records.len() as u64 >= max => return Stored::Full,
-            None => {}
-        }
-        let record = Record {
-            proposal: proposal.to_owned(),
-            audit: None,
-            awaits_result: false,
-            is_listed: false,
-            result: None,
-            deadline: Instant::now() + retention,
-        };
-        self.deadlines.insert((record.deadline, key.clone()));
-        self.records.insert(key.clone(), record);
-        Stored::Kept
-    }
-
-    fn list_entries(&self, thread: &str, named: &[Key]) -> Vec<String> {
-        let open = self.oldest_under(thread, |record| record.audit.is_none());
-        let named = named.iter().filter_map(|key| self.records.get(key));
-        let all = open.chain(named.filter(|record| record.audit.is_some()));
-        all.map(|record| record.proposal.clone()).collect()
-    }
-
-    fn listed_claims(&self, thread: &str) -> Vec<Entry> {
-        let records = self.oldest_under(thread, |record| record.is_listed);
-        records.filter_map(Record::entry).collect()
-    }
-
-    fn claim_entry(&mut self, key: &Key, stake: &Stake) -> Claimed {
-        let record = self.records.get_mut(key);
-        let Some(record) = record.filter(|record| record.proposal == stake.proposal) else {
-            return Claimed::Refused;
-        };
-        match record.entry() {
-            Some(entry) => return Claimed::Earlier(entry),
-            None if !stake.may_consume => return Claimed::Refused,
-            None => {}
-        }
-        (record.audit, record.awaits_result) = (Some(stake.audit.clone()), stake.awaits_result);
-        record.is_listed = stake.is_listed;
-        self.renew(key, stake.retention);
-        Claimed::Now
-    }
-
-    fn settle_entry(&mut self, key: &Key, result: &str, retention: Duration) -> bool {
-        match self.records.get_mut(key) {
-            Some(record) if record.awaits_result => {
-                (record.awaits_result, record.result) = (false, Some(result.to_owned()));
-                self.renew(key, retention);
-                true
-            }
-            record => record.is_some_and(|record| record.result.as_deref() == Some(result)),
-        }
-    }
-
-    fn unsettled_entries(&self, namespace: &str) -> Vec<Entry> {
-        let records = self.oldest_under(namespace, |record| record.awaits_result);
-        records.take(PAGE).filter_map(Record::entry).collect()
-    }
-
-    fn oldest_under(
-        &self,
-        prefix: &str,
-        is_wanted: fn(&Record) -> bool,
-    ) -> std::vec::IntoIter<&Record> {
-        let range = self.records.range(prefix.to_owned()..);
-        let under = range.map_while(|(key, record)| key.starts_with(prefix).then_some(record));
-        let mut records = Vec::from_iter(under.filter(|record| is_wanted(record)));
-        records.sort_by_key(|record| record.deadline);
-        records.into_iter()
-    }
-
-    fn renew(&mut self, key: &Key, retention: Duration) {
-        if let Some(record) = self.records.get_mut(key) {
-            self.deadlines.remove(&(record.deadline, key.clone()));
-            record.deadline = Instant::now() + retention;
-            self.deadlines.insert((record.deadline, key.clone()));
-        }
-    }
-}
-
-impl Record {
-    fn entry(&self) -> Option<Entry> {
-        Some(Entry {
-            audit: self.audit.clone()?,
-            proposal: self.proposal.clone(),
-            awaits_result: self.awaits_result,
-            result: self.result.clone(),
-        })
     }
 }

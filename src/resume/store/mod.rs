@@ -25,7 +25,7 @@ use self::hub::Hub;
 use self::memory::Memory;
 use super::Options;
 
-/// Holds runs, in memory or in Redis. Clones share it.
+/// Holds runs and pending interrupts, in memory or in Redis. Clones share it.
 #[derive(Clone)]
 pub struct Store {
     backend: Backend,
@@ -52,6 +52,20 @@ impl Store {
     ///
     /// The URL is `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or with the `tls` feature
     /// `rediss://…`. It connects at its first use, and again whenever the connection has broken.
+    ///
+    /// TLS uses the process's default provider of rustls. A program that also has `aws-lc-rs` in
+    /// its rustls must call `CryptoProvider::install_default` first, or rustls panics.
+    ///
+    /// ```no_run
+    /// # async fn start() -> Result<(), agui_wire::resume::StoreError> {
+    /// let store = agui_wire::resume::Store::redis("redis://127.0.0.1:6379/2")?;
+    /// match store.check().await {
+    ///     Err(error) if error.is_unavailable() => eprintln!("not ready: {error}"),
+    ///     result => result?,
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
     #[cfg(feature = "redis")]
     pub fn redis(url: &str) -> Result<Self, StoreError> {
         let hub = Arc::<Hub>::default();

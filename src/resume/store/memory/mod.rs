@@ -1,27 +1,27 @@
 //! Runs in this process's memory.
 
+mod ledger;
+mod log;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use super::ledger::Records;
+use self::ledger::Records;
+use self::log::Log;
 use super::{
     Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, RunName, Stage,
     skip_lines,
 };
 use crate::resume::Options;
 
-/// Small batches are joined up to this size, so that a token costs its bytes and nothing more.
-const SEGMENT_BYTES: usize = 8 << 10;
-
 #[derive(Default)]
 pub(super) struct Memory {
     runs: Mutex<Runs>,
-    pub(super) interrupts: Mutex<Records>,
+    interrupts: Mutex<Records>,
 }
 
 #[derive(Default)]
@@ -167,48 +167,14 @@ impl Memory {
         (self.lock().runs.get(&handle)).map_or(Duration::MAX, |run| run.last_read.elapsed())
     }
 
+    /// No caller sees a record that is past its time.
+    pub(super) fn interrupts(&self) -> MutexGuard<'_, Records> {
+        let mut records = (self.interrupts.lock()).unwrap_or_else(PoisonError::into_inner);
+        records.drop_expired();
+        records
+    }
+
     fn lock(&self) -> MutexGuard<'_, Runs> {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Sealed segments are shared with readers, and hold no spare room.
-#[derive(Default)]
-struct Log {
-    sealed: Vec<Batch>,
-    tail: Vec<u8>,
-    count: u64,
-    bytes: u64,
-}
-
-impl Log {
-    fn push(&mut self, batch: &Batch) {
-        self.tail.extend_from_slice(&batch.lines);
-        self.count = batch.events.end;
-        self.bytes += batch.lines.len() as u64;
-        if self.tail.len() >= SEGMENT_BYTES {
-            self.seal();
-        }
-    }
-
-    fn seal(&mut self) {
-        if !self.tail.is_empty() {
-            let events = self.tail_start()..self.count;
-            let lines = std::mem::take(&mut self.tail).into_boxed_slice().into();
-            self.sealed.push(Batch { events, lines });
-        }
-    }
-
-    fn segment_after(&self, after: u64) -> Option<Batch> {
-        let index = self.sealed.partition_point(|it| it.events.end <= after);
-        let tail = || Batch {
-            events: self.tail_start()..self.count,
-            lines: Bytes::copy_from_slice(&self.tail),
-        };
-        (after < self.count).then(|| self.sealed.get(index).cloned().unwrap_or_else(tail))
-    }
-
-    fn tail_start(&self) -> u64 {
-        self.sealed.last().map_or(0, |segment| segment.events.end)
     }
 }

@@ -1,44 +1,82 @@
 //! Pending interrupts in a store, so that an approval is acted on at most once.
 
+mod claim;
+mod error;
+mod tool_messages;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+pub use claim::{Claim, Permit, Receipt};
+pub use error::ApprovalError;
+
+use self::tool_messages::{answered_again, tool_call_id};
+use super::options::LONGEST;
 use super::store::Digest;
-use super::store::ledger::{Claimed, Entry, Key, Ledger, Stake, Stored};
+use super::store::ledger::{Claimed, Key, Ledger, Stake, Stored};
 use super::{Store, StoreError};
-use crate::contract::{Audit, Proposal, Ruling, Verdict, judge};
-use crate::event::{Message, RunAgentInput, ToolCallResultEvent};
+use crate::contract::{Proposal, Ruling, Verdict};
+use crate::event::RunAgentInput;
 use crate::pipeline::expiry::has_expired;
 
 /// The client chooses how many ids an input names, and each is a look-up.
 const MAX_ANSWERS: usize = 1000;
-
-/// Far enough to mean for ever, and near enough for any clock.
-const MAX_RETENTION: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 /// Keeps the interrupts that an agent has raised, in the [`Store`] of resumable runs.
 ///
 /// [`propose`](Self::propose) before the run interrupts. In the run that resumes,
 /// [`judge`](crate::contract::judge) what is [`stored`](Self::stored), and [`claim`](Self::claim)
 /// each ruling. Execute only with a [`Permit`].
+///
+/// ```
+/// use std::time::SystemTime;
+/// use agui_wire::contract::{Decision, Proposal, judge};
+/// use agui_wire::event::{FunctionCall, RunAgentInput, ToolCall};
+/// use agui_wire::resume::{ApprovalError, Approvals, Claim, Store};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), ApprovalError> {
+/// let approvals = Approvals::new(Store::memory()).with_namespace("acme");
+/// let call = ToolCall::new("c1", FunctionCall::new("pay", r#"{"sum": 5}"#));
+/// let proposal = Proposal::new("t", &call);
+/// approvals.propose(&proposal).await?;
+///
+/// let yes = Decision::approve(proposal.interrupt());
+/// let input = RunAgentInput::new("t", "r2", []).with_resume([yes.into()]);
+/// let stored = approvals.stored(&input).await?;
+/// let ruling = &judge(&stored, &input, &[], SystemTime::now())[0];
+/// let Claim::Granted(permit) = approvals.claim(ruling).await? else { panic!() };
+///
+/// // Until the result is recorded, a crash would leave this for `reconcile`.
+/// assert_eq!(approvals.unreconciled().await?[0].proposal(), &proposal);
+/// permit.record("Paid.").await?;
+///
+/// // The same answer again gets the first result, and no permit.
+/// let Claim::Settled(receipt) = approvals.claim(ruling).await? else { panic!() };
+/// assert_eq!(receipt.result(), Some("Paid."));
+/// let contradiction = approvals.reconcile(&proposal, "Not paid.").await;
+/// assert!(matches!(contradiction, Err(ApprovalError::NoOpenClaim)));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Approvals {
     ledger: Ledger,
     namespace: String,
     retention: Duration,
     max_interrupts: u64,
-    max_record_size: usize,
+    max_record_bytes: u64,
 }
 
 impl Approvals {
     /// Approvals with the default options. All on one store share their records.
-    pub fn new(store: &Store) -> Self {
+    pub fn new(store: Store) -> Self {
         Self {
             ledger: Ledger::of(store),
             namespace: String::new(),
             retention: Duration::from_secs(86_400),
             max_interrupts: 100_000,
-            max_record_size: 256 << 10,
+            max_record_bytes: 256 << 10,
         }
     }
 
@@ -53,7 +91,7 @@ impl Approvals {
     /// Sets how long a record is kept after its last change: a day by default.
     #[must_use]
     pub fn with_retention(mut self, retention: Duration) -> Self {
-        self.retention = retention.clamp(Duration::from_millis(1), MAX_RETENTION);
+        self.retention = retention.clamp(Duration::from_millis(1), LONGEST);
         self
     }
 
@@ -66,8 +104,8 @@ impl Approvals {
 
     /// Sets the bytes that a proposal may take, and a result: 256 KiB each by default.
     #[must_use]
-    pub fn with_max_record_size(mut self, bytes: usize) -> Self {
-        self.max_record_size = bytes;
+    pub fn with_max_record_bytes(mut self, bytes: u64) -> Self {
+        self.max_record_bytes = bytes;
         self
     }
 
@@ -89,7 +127,7 @@ impl Approvals {
         let ids = input.resume.iter().flatten().map(|it| &*it.interrupt_id);
         let ids = BTreeSet::from_iter(ids);
         if ids.len() > MAX_ANSWERS {
-            return Err(ApprovalError::TooLarge);
+            return Err(ApprovalError::TooManyAnswers { limit: MAX_ANSWERS });
         }
         let thread = self.thread(&input.thread_id);
         let named = Vec::from_iter(ids.into_iter().map(|id| self.key_in(&thread, id)));
@@ -115,7 +153,7 @@ impl Approvals {
         let is_approved = ruling.verdict() == Verdict::Approved;
         let expiry = proposal.interrupt().expires_at.as_deref();
         let is_late = expiry.is_some_and(|time| has_expired(time, SystemTime::now()));
-        let audit = ruling.audit().to_json().to_string();
+        let audit = ruling.audit().to_json();
         self.admit(&audit)?;
         let stake = Stake {
             proposal: proposal.to_json(),
@@ -163,8 +201,9 @@ impl Approvals {
     }
 
     fn admit(&self, text: &str) -> Result<(), ApprovalError> {
-        let fits = text.len() <= self.max_record_size;
-        fits.then_some(()).ok_or(ApprovalError::TooLarge)
+        let limit = self.max_record_bytes;
+        let fits = text.len() as u64 <= limit;
+        fits.then_some(()).ok_or(ApprovalError::TooLarge { limit })
     }
 
     fn space(&self) -> String {
@@ -181,129 +220,6 @@ impl Approvals {
 
     fn key_in(&self, thread: &str, interrupt_id: &str) -> Key {
         format!("{thread}:{}", digest("interrupt", interrupt_id))
-    }
-}
-
-/// What came of [claiming](Approvals::claim) a ruling.
-#[derive(Debug)]
-#[must_use = "only a granted claim may be executed"]
-#[non_exhaustive]
-pub enum Claim {
-    /// The approval is yours alone. Execute the stored call, and record its result.
-    Granted(Permit),
-    /// The verdict was a refusal or an edit, and now stands. Nothing may be executed.
-    Closed,
-    /// The verdict settles nothing, so interrupt again.
-    StillOpen,
-    /// An earlier claim settled it.
-    Settled(Receipt),
-    /// An earlier claim was granted and has no result: the call may or may not have been executed.
-    NeedsReconciliation(Receipt),
-    /// The store has no such proposal, or the approval has expired since it was judged.
-    Refused,
-}
-
-/// The one right to execute an approved call. Dropping it leaves the claim to be reconciled.
-#[derive(Debug)]
-#[must_use = "a claim with no recorded result needs reconciliation"]
-pub struct Permit {
-    approvals: Approvals,
-    key: Key,
-}
-
-impl Permit {
-    /// Stores the call's result, success or failure, for any resume that comes again.
-    pub async fn record(self, result: &str) -> Result<(), ApprovalError> {
-        self.approvals.settle(&self.key, result).await
-    }
-}
-
-/// The record of the claim that consumed an interrupt.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Receipt {
-    /// What was asked.
-    pub proposal: Box<Proposal>,
-    /// The decision that counted.
-    pub audit: Audit,
-    /// What the call returned, if it was executed and that was recorded.
-    pub result: Option<String>,
-}
-
-impl Receipt {
-    /// The recorded result as an event, under the audit of the decision that counted.
-    pub fn result_event(&self) -> Option<ToolCallResultEvent<'_>> {
-        (self.audit).result(&self.proposal, self.result.as_deref()?.into())
-    }
-
-    fn read(entry: Entry) -> Result<Self, ApprovalError> {
-        let audit = entry.audit.parse().ok();
-        let audit = audit.and_then(|json| Audit::from_json(&json));
-        Ok(Self {
-            proposal: Box::new(read_proposal(&entry.proposal)?),
-            audit: audit.ok_or_else(StoreError::corrupt)?,
-            result: entry.result,
-        })
-    }
-}
-
-/// Why [`Approvals`] could not do something. None of these permits an execution.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ApprovalError {
-    /// The store failed.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    /// The store holds as many interrupts as it may.
-    #[error("the store holds too many interrupts")]
-    Full,
-    /// A proposal, a decision's ids or a result is over the record size, or an input answers more
-    /// than 1,000 interrupts.
-    #[error("the proposal, answer or result is too large to store")]
-    TooLarge,
-    /// The thread has a different interrupt with the same id.
-    #[error("the thread has another interrupt with this id")]
-    IdTaken,
-    /// The record is gone, was never granted, or has another result.
-    #[error("no granted claim awaits this result")]
-    NoOpenClaim,
-}
-
-/// The claims, beside those `known`, that a tool message of the input answers.
-///
-/// Such a message stays in the history of every later run. So a settled claim counts only where
-/// the input has no other purpose: it ends with the message, and answers nothing else by it or by id.
-fn answered_again(
-    claims: Vec<Entry>,
-    known: &[Proposal],
-    input: &RunAgentInput<'_>,
-) -> Result<Vec<Proposal>, ApprovalError> {
-    let known_ids = BTreeSet::from_iter(known.iter().map(|it| &*it.interrupt().id));
-    let mut repeated = BTreeSet::new();
-    if input.resume.iter().flatten().next().is_none() {
-        repeated.extend(input.messages.iter().rev().map_while(tool_call_id));
-    }
-    for id in known.iter().filter_map(Proposal::call_id_for_tool_message) {
-        repeated.remove(id);
-    }
-    let mut candidates = Vec::new();
-    for claim in claims {
-        let proposal = read_proposal(&claim.proposal)?;
-        let is_repeated =
-            (proposal.call_id_for_tool_message()).is_some_and(|id| repeated.contains(id));
-        if (claim.awaits_result || is_repeated) && !known_ids.contains(&*proposal.interrupt().id) {
-            candidates.push(proposal);
-        }
-    }
-    let rulings = judge(&candidates, input, &[], SystemTime::now());
-    let answered = rulings.iter().filter(|it| !it.verdict().leaves_open());
-    Ok(answered.map(|it| it.proposal().clone()).collect())
-}
-
-fn tool_call_id<'m>(message: &'m Message<'_>) -> Option<&'m str> {
-    match message {
-        Message::Tool(result) => Some(&result.tool_call_id),
-        _ => None,
     }
 }
 
