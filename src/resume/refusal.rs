@@ -22,6 +22,8 @@ pub(super) fn at_limit(limit: Limit) -> Problem {
         Limit::RunsPerCaller => (StatusCode::TOO_MANY_REQUESTS, "runs for one caller"),
         Limit::Runs => (StatusCode::SERVICE_UNAVAILABLE, "runs"),
         Limit::TotalBytes => (StatusCode::SERVICE_UNAVAILABLE, "bytes for all runs"),
+        #[cfg(feature = "redis")]
+        Limit::Memory => (StatusCode::SERVICE_UNAVAILABLE, "memory"),
     };
     tracing::warn!("refused a run: the store is at its limit of {detail}");
     let detail = format!("the store is at its limit of {detail}; try again when some have expired");

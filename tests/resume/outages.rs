@@ -11,20 +11,16 @@ use tokio::time::sleep;
 use crate::stores::{PASSWORD, Redis, Stores};
 use crate::support::*;
 
-const LEASE: Duration = Duration::from_secs(1);
+pub const LEASE: Duration = Duration::from_secs(1);
 
-async fn with_redis(options: Options) -> (Arc<Redis>, Node, Node) {
+pub async fn with_redis(options: Options) -> (Arc<Redis>, Node, Node) {
     let redis = Redis::start().await;
     let (owner, other) = Node::pair(&Stores::Redis(redis.clone()), options);
     (redis, owner, other)
 }
 
-fn record_key(location: &str) -> String {
-    format!("agui-wire:run:{}", location.rsplit('/').next().unwrap())
-}
-
 /// Starts a run on a runtime that then ends with no warning, as a killed process does.
-async fn orphan(redis: &Arc<Redis>, run_id: &'static str, events: Vec<Value>) -> String {
+pub async fn orphan(redis: &Arc<Redis>, run_id: &'static str, events: Vec<Value>) -> String {
     let stores = Stores::Redis(redis.clone());
     let process = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -147,8 +143,10 @@ async fn events_that_redis_has_lost_are_never_skipped() {
     let (redis, owner, other) = with_redis(without_heartbeat()).await;
     let (feed, mut reading, location) = owner.start(&[], "r").await;
     reading.relays(&feed, &[started()]).await;
-    redis.query::<()>(&["DEL", &format!("{}:events", record_key(&location))]);
+    let key = format!("{}:events", record_key(&location));
+    redis.query::<()>(&["DEL", &key]);
     reading.relays(&feed, &[chunk("a")]).await;
+    assert!(redis.query::<i64>(&["PTTL", &key]) > 0, "it must expire");
     let late = Reading::of(other.get(&location, &[]).await).await;
     assert_eq!(soon(late.error()).await, "store_unavailable");
 }
@@ -239,6 +237,10 @@ async fn no_secret_reaches_the_log() {
         "{refusal} {refusal:?} {invalid} {invalid:?} {wrong:?} {:?}",
         owner.service
     );
+    redis.query::<()>(&["ACL", "SETUSER", "default", "resetchannels"]);
+    let has_warned =
+        async || String::from_utf8_lossy(&log.0.lock().unwrap()).contains("denies the channels");
+    soon(eventually(has_warned)).await;
     redis.kill();
     other.get(&location, ALICE).await;
     soon(feed.stopped()).await;

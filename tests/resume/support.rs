@@ -154,6 +154,10 @@ pub fn location<B>(answer: &Response<B>) -> String {
     answer.headers()[RUN_LOCATION].to_str().unwrap().into()
 }
 
+pub fn record_key(location: &str) -> String {
+    format!("agui-wire:run:{}", location.rsplit('/').next().unwrap())
+}
+
 pub async fn text(answer: Answer) -> String {
     let bytes = answer.into_body().collect().await.unwrap().to_bytes();
     String::from_utf8(bytes.into()).unwrap()

@@ -73,7 +73,7 @@ impl Store {
         Ok(Self { backend, hub })
     }
 
-    /// Whether the store answers, for a health check.
+    /// Whether the store answers, for a health check. A read-only replica fails it.
     pub async fn check(&self) -> Result<(), StoreError> {
         self.describe(Handle::random()).await.map(drop)
     }
@@ -168,6 +168,9 @@ pub(super) enum Limit {
     Runs,
     RunsPerCaller,
     TotalBytes,
+    /// The `maxmemory` of Redis.
+    #[cfg(feature = "redis")]
+    Memory,
 }
 
 pub(super) enum Appended {

@@ -4,15 +4,12 @@
 --
 -- A proposal and its claim are one key, so no eviction can take the claim and leave the proposal.
 
-local VERSION = '1'
-
 local operation, subject = ARGV[1], ARGV[2]
 local record_prefix, all_key = 'agui-wire:interrupt:', 'agui-wire:interrupts'
 local thread = subject:match('^%x+:%x+') or ''
 local open_key, claimed_key = all_key .. ':open:' .. thread, all_key .. ':claimed:' .. thread
 local unsettled_key = all_key .. ':unsettled:' .. subject:match('^%x+')
 
-local seconds, microseconds = unpack(redis.call('TIME'))
 local now = seconds * 1000 + microseconds / 1000
 
 -- The first record in another format, which fails the operation.
@@ -56,7 +53,7 @@ function operations.put()
     return record and record.proposal == proposal and 'kept' or 'taken'
   end
   prune(all_key)
-  if redis.call('ZCARD', all_key) >= tonumber(ARGV[5]) then
+  if is_full or redis.call('ZCARD', all_key) >= tonumber(ARGV[5]) then
     return 'full'
   end
   redis.call('HSET', record_prefix .. subject, 'version', VERSION, 'proposal', proposal)

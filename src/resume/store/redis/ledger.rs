@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use redis::{Script, ScriptInvocation};
 
-use super::{Redis, StoreError, millis};
+use super::{Redis, StoreError, millis, script};
 use crate::resume::store::ledger::{Claimed, Entry, Key, PAGE, Stake, Stored};
 
-static LEDGER: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("ledger.lua")));
+static LEDGER: LazyLock<Script> = LazyLock::new(|| script(include_str!("ledger.lua")));
 
 /// The proposal, the audit, whether a result is awaited, and the result.
 type Fields = (String, String, bool, Option<String>);

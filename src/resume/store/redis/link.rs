@@ -19,7 +19,7 @@ use crate::resume::store::error::Fault;
 use crate::resume::store::hub::Hub;
 use crate::resume::store::{Handle, StoreError};
 
-/// The format of records that the scripts read and write.
+/// The format of records that the scripts read and write: `VERSION` in `prelude.lua`.
 const FORMAT_VERSION: u32 = 1;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -88,16 +88,15 @@ impl Link {
                 Err(error) => error,
             };
             // A primary that has become a replica is left for the new one.
-            if error.is_io_error()
-                || error.is_unrecoverable_error()
-                || error.code() == Some("READONLY")
-            {
+            let is_replica = error.code() == Some("READONLY");
+            if is_replica || error.is_io_error() || error.is_unrecoverable_error() {
                 let mut state = self.state.lock().await;
                 if matches!(*state, State::Open(current, _) if current == made) {
                     *state = State::Closed;
                 }
             }
-            if !(error.is_connection_dropped() && std::mem::take(&mut may_repeat)) {
+            let has_moved = is_replica || error.is_connection_dropped();
+            if !(has_moved && std::mem::take(&mut may_repeat)) {
                 return Err(explain(&error));
             }
         }
@@ -157,9 +156,17 @@ fn explain(error: &RedisError) -> StoreError {
 
 /// A message that is missed only delays things until the next heartbeat.
 async fn listen(client: Client, channel: String, hub: Arc<Hub>) {
+    let mut has_warned = false;
     loop {
-        if let Err(error) = relay(&client, &channel, &hub).await {
-            tracing::debug!("not subscribed: {}", explain(&error));
+        match relay(&client, &channel, &hub).await {
+            Ok(()) => {}
+            Err(error) if error.code() == Some("NOPERM") && !has_warned => {
+                has_warned = true;
+                tracing::warn!(
+                    "Redis denies the channels agui-wire:*, so news of runs will be late"
+                );
+            }
+            Err(error) => tracing::debug!("not subscribed: {}", explain(&error)),
         }
         sleep(RESUBSCRIBE_AFTER).await;
     }

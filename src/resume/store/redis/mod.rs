@@ -1,4 +1,4 @@
-//! Runs in Redis. Each operation is one atomic script: `runs.lua` has them, and the keys' layout.
+//! Runs in Redis. Each operation is one atomic script: `runs.lua` has them.
 
 mod ledger;
 mod link;
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::resume::Options;
 
-static RUNS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("runs.lua")));
+static RUNS: LazyLock<Script> = LazyLock::new(|| script(include_str!("runs.lua")));
 
 pub(super) struct Redis {
     link: Link,
@@ -59,6 +59,7 @@ impl Redis {
             "granted" => Claim::Granted,
             "caller" => Claim::Refused(Limit::RunsPerCaller),
             "runs" => Claim::Refused(Limit::Runs),
+            "memory" => Claim::Refused(Limit::Memory),
             "bytes" => Claim::Refused(Limit::TotalBytes),
             _ => Claim::Taken {
                 handle: Handle::parse(&other).ok_or_else(StoreError::corrupt)?,
@@ -213,6 +214,10 @@ impl Drop for Undo {
             runtime.spawn(async move { redis.abandon(handle, lease).await });
         }
     }
+}
+
+fn script(operations: &str) -> Script {
+    Script::new(&[include_str!("prelude.lua"), operations].concat())
 }
 
 fn parse_stage(name: &str) -> Result<Stage, StoreError> {

@@ -2,7 +2,6 @@
 -- the operation's own arguments. Each is safe to repeat. Times are milliseconds on Redis's clock.
 -- docs/resumable-runs.md lists the keys.
 
-local VERSION = '1'
 local PAGE_BYTES = 65536
 
 local operation, handle, process = ARGV[1], ARGV[2], ARGV[3]
@@ -12,8 +11,7 @@ local events_key = record_key .. ':events'
 local waiting_key = record_key .. ':waiting'
 local runs_key, sizes_key = prefix .. 'runs', prefix .. 'sizes'
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now = seconds * 1000 + math.floor(microseconds / 1000)
 
 -- Lua would write a large number with an exponent.
 local function whole(number)
@@ -40,8 +38,9 @@ local function is_live()
   return run.stage == 'starting' or run.stage == 'running'
 end
 
+-- A refusal must not fail what has been written already. The heartbeat brings the news then.
 local function tell(listener, verb)
-  redis.call('PUBLISH', prefix .. 'process:' .. listener, verb .. ' ' .. handle)
+  redis.pcall('PUBLISH', prefix .. 'process:' .. listener, verb .. ' ' .. handle)
 end
 
 -- A process asks again each time that it catches up, so a slow one gets few messages.
@@ -117,9 +116,8 @@ end
 -- An entry's id is the number of events up to its end.
 local function add(first, last, lines)
   redis.call('XADD', events_key, last .. '-0', 'first', first, 'lines', lines)
-  if first == '0' then
-    redis.call('PEXPIREAT', events_key, run.expiry)
-  end
+  -- Each time, since after an eviction this has made the key anew.
+  redis.call('PEXPIREAT', events_key, run.expiry)
   redis.call('HSET', record_key, 'count', last)
   redis.call('HINCRBY', sizes_key, handle, #lines)
   redis.call('HINCRBY', sizes_key, 'total', #lines)
@@ -145,6 +143,8 @@ local function claim(caller, request, body, lease, retention, per_caller, max_ru
   local first = other and load(prefix .. 'run:' .. other)
   if first then
     return wrong_version(first) or { first.body == body and 'same' or 'different', other }
+  elseif is_full then
+    return { 'memory', '' }
   end
 
   if redis.call('EXISTS', runs_key) == 0 then
@@ -213,11 +213,10 @@ function anyone.read(after)
     end
   end
   if is_live() then
-    -- A full Redis refuses these, and its runs can still be read.
-    redis.pcall('HSET', record_key, 'read', whole(now))
+    redis.call('HSET', record_key, 'read', whole(now))
     if reached >= count and run.owner ~= process then
-      redis.pcall('SADD', waiting_key, process)
-      redis.pcall('PEXPIREAT', waiting_key, run.expiry)
+      redis.call('SADD', waiting_key, process)
+      redis.call('PEXPIREAT', waiting_key, run.expiry)
     end
   end
   return { run.stage, count, first, #parts > 0 and reached or 0, table.concat(parts) }
@@ -240,7 +239,7 @@ function owner.append(first, last, lines, max_bytes)
     return 1
   elseif run.count ~= first then
     return redis.error_reply('AGUILAPSED events are missing')
-  elseif not has_room(#lines, max_bytes) then
+  elseif is_full or not has_room(#lines, max_bytes) then
     return 0
   end
   add(first, last, lines)

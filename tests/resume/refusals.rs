@@ -1,0 +1,117 @@
+//! A Redis that is up, and refuses some of what a script asks. A script has no rollback.
+
+use agui_wire::contract::{Decision, Proposal, judge};
+use agui_wire::event::{Interrupt, RunAgentInput};
+use agui_wire::resume::{ApprovalError, Approvals, Claim, Options, Store};
+
+use crate::outages::{LEASE, orphan, with_redis};
+use crate::stores::Redis;
+use crate::support::*;
+
+/// The scripts go too, so they must be loaded into a full Redis.
+fn fill(redis: &Redis) {
+    redis.query::<()>(&["SCRIPT", "FLUSH"]);
+    redis.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_full_redis_refuses_a_new_run_before_the_agent_is_called() {
+    let (redis, node, _) = with_redis(without_heartbeat()).await;
+    let old = node.play(ALICE, "r", &short_run()).await;
+    fill(&redis);
+    for caller in [ALICE, &[]] {
+        let answer = tokio::select! {
+            answer = node.post(caller, "new") => answer.unwrap(),
+            _ = node.call() => panic!("the agent was called"),
+        };
+        assert_eq!(answer.status(), 503);
+        assert!(text(answer).await.contains("limit of memory"));
+    }
+    assert_eq!(location(&node.post(ALICE, "r").await.unwrap()), old);
+    assert_eq!(soon(node.read(&old, ALICE)).await, short_run());
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_full_redis_lets_every_run_end() {
+    let (redis, owner, other) = with_redis(Options::default()).await;
+    let lost = orphan(&redis, "lost", vec![started()]).await;
+    let (growing_feed, mut growing, _) = owner.start(ALICE, "growing").await;
+    growing.relays(&growing_feed, &[started()]).await;
+    let (feed, mut silent, location) = owner.start(ALICE, "r").await;
+    silent.relays(&feed, &[started()]).await;
+    fill(&redis);
+
+    assert_eq!(other.cancel(&location, ALICE).await.status(), 202);
+    assert_eq!(soon(silent.rest()).await[0]["outcome"]["type"], "cancelled");
+    growing_feed.send(&[chunk("a")]).await;
+    assert_eq!(soon(growing.error()).await, "store_full");
+    assert_eq!(soon(other.read(&lost, ALICE)).await[1]["code"], "run_lost");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_full_redis_takes_no_proposal_and_settles_those_that_it_has() {
+    let redis = Redis::start().await;
+    let approvals = Approvals::new(Store::redis(&redis.url()).unwrap());
+    let [old, new] =
+        ["old", "new"].map(|id| Proposal::from_interrupt("t", Interrupt::new(id, "x")));
+    approvals.propose(&old).await.unwrap();
+    fill(&redis);
+    let refusal = approvals.propose(&new).await;
+    assert!(matches!(refusal, Err(ApprovalError::Full)), "{refusal:?}");
+
+    let yes = Decision::approve(old.interrupt());
+    let input = RunAgentInput::new("t", "r", []).with_resume([yes.into()]);
+    let stored = approvals.stored(&input).await.unwrap();
+    let rulings = judge(&stored, &input, &[], std::time::SystemTime::now());
+    let Ok(Claim::Granted(permit)) = approvals.claim(&rulings[0]).await else {
+        panic!()
+    };
+    permit.record("sent").await.unwrap();
+}
+
+/// It may lag, and would then deny a run that exists.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_replica_is_never_read() {
+    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+    let location = owner.play(ALICE, "r", &short_run()).await;
+    // Without its password, the replica keeps the data that it has.
+    let primary = Redis::start().await;
+    redis.query::<()>(&["REPLICAOF", "127.0.0.1", &primary.port.to_string()]);
+    assert_eq!(other.get(&location, ALICE).await.status(), 503);
+    let error = Store::redis(&redis.url())
+        .unwrap()
+        .check()
+        .await
+        .unwrap_err();
+    assert!(
+        error.is_unavailable() && error.to_string().contains("READONLY"),
+        "{error}"
+    );
+
+    redis.query::<()>(&["REPLICAOF", "NO", "ONE"]);
+    assert_eq!(soon(other.read(&location, ALICE)).await, short_run());
+}
+
+/// Since Redis 7, a new user has no channels.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn without_the_right_to_publish_news_comes_with_the_heartbeat() {
+    let (redis, owner, other) = with_redis(Options::default().with_lease(3 * LEASE)).await;
+    redis.query::<()>(&[
+        "ACL",
+        "SETUSER",
+        "default",
+        "resetchannels",
+        "resetkeys",
+        "~agui-wire:*",
+    ]);
+    let (feed, _first, location) = owner.start(ALICE, "r").await;
+    let mut second = Reading::of(other.get(&location, ALICE).await).await;
+    soon(second.relays(&feed, &[started()])).await;
+    assert_eq!(other.cancel(&location, ALICE).await.status(), 202);
+    assert_eq!(soon(second.rest()).await[0]["outcome"]["type"], "cancelled");
+}
