@@ -33,3 +33,31 @@ mod refusals;
 mod replay;
 mod stores;
 mod support;
+
+/// Losing one of these would break users, and nothing else would show it.
+const _: fn() = || {
+    use agui_wire::{contract::*, resume::*};
+
+    fn shared<T: Send + Sync + Clone + std::fmt::Debug>() {}
+    fn moved<T: Send + std::fmt::Debug>() {}
+    fn error<T: std::error::Error + Send + Sync + 'static>() {}
+    shared::<(
+        Store,
+        Options,
+        Resumable<()>,
+        Unanswered,
+        Approvals,
+        Receipt,
+    )>();
+    shared::<(
+        Proposal,
+        Ruling<'_>,
+        Decision,
+        Audit,
+        Reporter,
+        LegacyInterrupts,
+    )>();
+    moved::<(Body, Claim, Permit)>();
+    error::<StoreError>();
+    error::<ApprovalError>();
+};
