@@ -129,7 +129,7 @@ impl<'a> Progress<'a> {
 ///
 /// // In the consumer:
 /// let mut thread = Thread::from_input(&RunAgentInput::new("t", "r", []), Limits::default())?;
-/// for event in events {
+/// for event in &events {
 ///     thread.apply(event, &mut Diagnostics::new())?;
 /// }
 /// let report = thread.call_report("c1").unwrap();
