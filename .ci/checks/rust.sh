@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Lints what `--all-targets` leaves out, and checks the rustdoc and the dependencies.
+set -euo pipefail
+mapfile -t benches < <(sed -n '/^\[\[bench\]\]/{n;s/^name = "\(.*\)"/--bench=\1/p}' Cargo.toml)
+cargo clippy --quiet --locked "${benches[@]}" -- -D warnings
+
+for package in benches/peers fuzz .ci/api; do
+  cargo fmt --manifest-path $package/Cargo.toml --check
+  cargo clippy --quiet --locked --manifest-path $package/Cargo.toml --target-dir target -- -D warnings
+done
+
+RUSTDOCFLAGS='-D warnings' cargo doc --quiet --locked --no-deps
+"$OLDEST_RUST_BIN/cargo-machete"
