@@ -362,3 +362,42 @@ fn calls_that_share_an_id_do_not_multiply_its_checkpoint() {
     let input = consumed.thread.next_input("r2").unwrap();
     assert_eq!(agui_wire::contract::checkpoints(&input).len(), 1);
 }
+
+#[test]
+fn a_value_too_heavy_for_the_thread_never_becomes_a_tree() {
+    let heavy = json!({"k": vec![[[[0]]]; 5_000]});
+    let activity = json!({"id": "a", "role": "activity", "activityType": "k", "content": heavy});
+    let tagged = json!({"id": "m", "role": "assistant", "metadata": heavy});
+    let input = json!({"threadId": "t", "runId": "r", "messages": [activity]});
+    let delta =
+        |op| json!({"type": "STATE_DELTA", "delta": [{"op": op, "path": "", "value": heavy}]});
+    let event = |json| serde_json::from_value::<Event<'static>>(json).unwrap();
+    let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(1_000_000));
+    let history = event(json!({"type": "MESSAGES_SNAPSHOT", "messages": [tagged]}));
+    thread.apply(&history, &mut Diagnostics::new()).unwrap();
+
+    let mut apply = |json| {
+        let (event, mut outcome) = (event(json), Ok(()));
+        let counted = allocation_counter::measure(|| {
+            outcome = thread.apply(&event, &mut Diagnostics::new());
+        });
+        assert!(
+            counted.bytes_total < 10_000,
+            "{}: {counted:?}",
+            event.kind()
+        );
+        outcome
+    };
+    for json in [
+        json!({"type": "STATE_SNAPSHOT", "snapshot": heavy}),
+        delta("add"),
+        delta("replace"),
+        json!({"type": "ACTIVITY_SNAPSHOT", "messageId": "a", "activityType": "k", "content": heavy}),
+        json!({"type": "MESSAGES_SNAPSHOT", "messages": [activity]}),
+        json!({"type": "RUN_STARTED", "threadId": "t", "runId": "r", "input": input}),
+        json!({"type": "TEXT_MESSAGE_END", "messageId": "m", "metadata": {"other": 1}}),
+    ] {
+        assert_eq!(limit_of(apply(json)), Limit::RetainedBytes);
+    }
+    apply(delta("test")).unwrap();
+}

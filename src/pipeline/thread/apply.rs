@@ -52,7 +52,7 @@ impl Thread {
             }
             Event::ToolCallResult(it) => self.add_result(it),
             Event::ReasoningEncryptedValue(it) => self.keep_encrypted(it, diagnostics),
-            Event::StateSnapshot(it) => self.set_state(&it.snapshot)?,
+            Event::StateSnapshot(it) => self.decode_state(&it.snapshot)?,
             Event::StateDelta(it) => {
                 let room = Room::new(self.limits, self.weight(), &mut self.debt);
                 let outcome = self.state.patch(&it.delta, room, false);
@@ -64,6 +64,7 @@ impl Thread {
             Event::RunStarted(it) => {
                 for message in it.input.iter().flat_map(|input| &input.messages) {
                     if self.history.find(message.id()).is_none() {
+                        self.admit_message(message)?;
                         self.history.append(message.clone().into_owned());
                     }
                 }

@@ -1,6 +1,7 @@
 //! The messages and state that a stream builds.
 
 mod apply;
+mod forecast;
 mod history;
 mod patch;
 mod pointers;
@@ -15,15 +16,17 @@ mod weight;
 
 use std::time::SystemTime;
 
+use self::forecast::activity_weight;
 use self::history::History;
 use self::room::Debt;
+use self::size::{Size, measure_encoded};
 use self::tree::Tree;
 use self::waiting::Waiting;
 use super::long_running::calls_of;
 use super::prepare_input;
 use crate::event::{Interrupt, Message, ResumeEntry, RunAgentInput, ToolCall};
 use crate::value::Object;
-use crate::{Diagnostics, Error, Event, Json, Limit, Limits};
+use crate::{Diagnostics, Error, Event, Json, Limit, Limits, Value};
 
 /// A conversation as its consumer holds it: the messages, the shared state, and what the last run
 /// left to answer.
@@ -81,10 +84,11 @@ impl Thread {
     pub fn from_input(input: &RunAgentInput<'_>, limits: Limits) -> Result<Self, Error> {
         let mut thread = Self::new(&*input.thread_id, limits);
         for message in &input.messages {
+            thread.admit_message(message)?;
             thread.history.append(message.clone().into_owned());
         }
         if let Some(state) = &input.state {
-            thread.set_state(state)?;
+            thread.decode_state(state)?;
         }
         thread.admit().map(|()| thread)
     }
@@ -95,7 +99,8 @@ impl Thread {
     /// is an error to pass one of the [`Limits`], and to give a chunk.
     pub fn apply(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
         self.debt.repay();
-        self.admit()
+        self.limits
+            .admit(Limit::RetainedBytes, self.forecast(event))
             .and_then(|()| self.change(event, diagnostics))
             .and_then(|()| self.admit())
             .map_err(|error| {
@@ -107,7 +112,7 @@ impl Thread {
 
     /// Adds a message of the application's own. A tool message goes behind the call it answers.
     pub fn push_message(&mut self, message: Message<'_>) -> Result<(), Error> {
-        self.admit()?;
+        self.admit_message(&message)?;
         self.waiting.note_message(&message);
         self.history.add(message.into_owned());
         self.admit()
@@ -116,9 +121,7 @@ impl Thread {
     /// Replaces the state with the application's own.
     pub fn set_state(&mut self, state: impl Into<Json>) -> Result<(), Error> {
         let state = Tree::new(state.into());
-        self.limits.admit(Limit::Depth, state.height())?;
-        self.limits
-            .admit(Limit::RetainedBytes, self.history.weight() + state.weight())?;
+        self.admit_state(state.size())?;
         self.state = state;
         Ok(())
     }
@@ -216,6 +219,26 @@ impl Thread {
         prepare_input(&mut input, None, &mut Diagnostics::new());
         self.carry_checkpoints(&mut input.messages);
         Ok(input)
+    }
+
+    fn decode_state(&mut self, state: &Value<'_>) -> Result<(), Error> {
+        let size = measure_encoded(state.view());
+        self.admit_state(size)?;
+        // The old state goes first, so that the two are never in memory together.
+        self.state = Tree::new(Json::Null);
+        self.state = Tree::with_size(state.into(), size);
+        Ok(())
+    }
+
+    fn admit_state(&self, size: Size) -> Result<(), Error> {
+        self.limits.admit(Limit::Depth, size.height)?;
+        let weight = self.history.weight() + size.weight;
+        self.limits.admit(Limit::RetainedBytes, weight)
+    }
+
+    fn admit_message(&self, message: &Message<'_>) -> Result<(), Error> {
+        let weight = self.weight() + activity_weight(message);
+        self.limits.admit(Limit::RetainedBytes, weight)
     }
 
     fn weight(&self) -> usize {

@@ -6,10 +6,10 @@ use std::mem;
 
 use super::pointers::{depth, index, parent, walk};
 use super::room::Room;
-use super::size::{KEY_WEIGHT, Size, measure, measure_and_count, measure_within};
+use super::size::{KEY_WEIGHT, Size, measure, measure_and_count, measure_encoded, measure_within};
 use super::spare::tight_copy;
 use crate::event::{JsonPatchOperation, Pointer};
-use crate::value::Array;
+use crate::value::{Array, View};
 use crate::{Error, Excerpt, Json, Limit, PatchFault};
 
 /// A moved value with more values in it than this is not looked into, if that can be avoided.
@@ -120,15 +120,14 @@ impl<'t, 'p> Transaction<'t, 'p> {
     fn apply(&mut self, operation: &'p JsonPatchOperation<'p>) -> Result<(), Fault> {
         match operation {
             JsonPatchOperation::Add(it) => {
+                self.admit(measure_encoded(it.value.view()), &it.path)?;
                 self.in_hand = Json::from(&it.value);
-                self.admit(measure(&self.in_hand), &it.path)?;
                 self.add(&it.path)
             }
             JsonPatchOperation::Replace(it) => {
                 self.find(&it.path)?;
-                let value = Json::from(&it.value);
-                self.admit(measure(&value), &it.path)?;
-                self.replace(&it.path, value)
+                self.admit(measure_encoded(it.value.view()), &it.path)?;
+                self.replace(&it.path, Json::from(&it.value))
             }
             JsonPatchOperation::Remove(it) if it.path == Pointer::ROOT => {
                 self.admit(measure(&Json::Null), &it.path)?;
@@ -143,7 +142,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
                 self.add(&it.path)
             }
             JsonPatchOperation::Move(it) => self.relocate(&it.from, &it.path),
-            JsonPatchOperation::Test(it) => match Json::from(&it.value) == *self.find(&it.path)? {
+            JsonPatchOperation::Test(it) => match equals(it.value.view(), self.find(&it.path)?) {
                 true => Ok(()),
                 false => Err(unfit(PatchFault::TestFailed, &it.path)),
             },
@@ -286,6 +285,23 @@ impl<'t, 'p> Transaction<'t, 'p> {
             }
         }
         Some(())
+    }
+}
+
+/// Builds no tree of `value`, which could be many times larger than the document.
+fn equals(value: View<'_>, json: &Json) -> bool {
+    match (value, json) {
+        (View::Array(elements), Json::Array(array)) => {
+            elements.clone().count() == array.len()
+                && elements.zip(array).all(|(value, json)| equals(value, json))
+        }
+        (View::Object(mut entries), Json::Object(object)) => {
+            entries.clone().count() == object.len()
+                && entries
+                    .all(|(key, value)| object.get(key).is_some_and(|json| equals(value, json)))
+        }
+        (View::Array(_) | View::Object(_), _) => false,
+        (scalar, json) => Json::from(scalar) == *json,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Estimates what open JSON takes in memory.
 
 use crate::Json;
-use crate::value::Object;
+use crate::value::{Object, View};
 
 /// What a value takes beside its text, allocator included.
 const VALUE_WEIGHT: usize = 56;
@@ -15,6 +15,38 @@ pub(super) struct Size {
     pub weight: usize,
     /// The most objects and arrays inside one another.
     pub height: usize,
+}
+
+impl Size {
+    const CONTAINER: Self = Self {
+        weight: VALUE_WEIGHT + CONTAINER_WEIGHT,
+        height: 1,
+    };
+
+    fn of_scalar(text: Option<&str>) -> Self {
+        let weight = VALUE_WEIGHT + text.map_or(0, str::len);
+        Self { weight, height: 0 }
+    }
+
+    fn with_child(self, key: Option<&str>, child: Self) -> Self {
+        Self {
+            weight: self.weight + key.map_or(0, |key| KEY_WEIGHT + key.len()) + child.weight,
+            height: self.height.max(child.height + 1),
+        }
+    }
+}
+
+/// The size that an encoded value would have as a tree.
+pub(super) fn measure_encoded(value: View<'_>) -> Size {
+    match value {
+        View::Array(elements) => elements.fold(Size::CONTAINER, |size, child| {
+            size.with_child(None, measure_encoded(child))
+        }),
+        View::Object(entries) => entries.fold(Size::CONTAINER, |size, (key, child)| {
+            size.with_child(Some(key), measure_encoded(child))
+        }),
+        scalar => Size::of_scalar(scalar.as_str()),
+    }
 }
 
 pub(super) fn measure(json: &Json) -> Size {
@@ -31,27 +63,17 @@ pub(super) fn measure_and_count(json: &Json) -> (Size, usize) {
 /// Gives up after this many `steps`.
 pub(super) fn measure_within(json: &Json, steps: &mut usize) -> Option<Size> {
     *steps = steps.checked_sub(1 + json.as_object().map_or(0, Object::gaps))?;
-    let mut size = Size {
-        weight: VALUE_WEIGHT + CONTAINER_WEIGHT,
-        height: 1,
-    };
-    let mut include = |child: &Json, key_weight: usize| {
-        let child = measure_within(child, steps)?;
-        size.weight += key_weight + child.weight;
-        size.height = size.height.max(child.height + 1);
-        Some(())
-    };
     match json {
-        Json::Array(array) => array.iter().try_for_each(|child| include(child, 0))?,
+        Json::Array(array) => array.iter().try_fold(Size::CONTAINER, |size, child| {
+            Some(size.with_child(None, measure_within(child, steps)?))
+        }),
         Json::Object(object) => object
             .iter()
-            .try_for_each(|(key, child)| include(child, KEY_WEIGHT + key.len()))?,
-        scalar => {
-            let weight = VALUE_WEIGHT + scalar.as_str().map_or(0, str::len);
-            return Some(Size { weight, height: 0 });
-        }
+            .try_fold(Size::CONTAINER, |size, (key, child)| {
+                Some(size.with_child(Some(key), measure_within(child, steps)?))
+            }),
+        scalar => Some(Size::of_scalar(scalar.as_str())),
     }
-    Some(size)
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::OnceLock;
 
-use super::size::{KEY_WEIGHT, measure};
+use super::size::{KEY_WEIGHT, measure, measure_encoded};
 use super::tree::Tree;
 use super::weight::{ENTRY_WEIGHT, MESSAGE_WEIGHT, weigh, weigh_content};
 use crate::event::{Content, ContentPart, Message, ToolCall};
-use crate::pipeline::long_running::encode;
+use crate::pipeline::long_running::{calls_of, encode};
 use crate::value::Object;
 use crate::{Json, Map};
 
@@ -133,6 +133,8 @@ impl Stored {
 
     /// Takes all but the metadata from another activity message.
     pub fn replace_activity(&mut self, message: Message<'static>) {
+        // The old tree goes first, so that the two are never in memory together.
+        self.activity = None;
         let Self {
             mut message,
             activity,
@@ -163,6 +165,19 @@ impl Stored {
 
     pub fn merge_metadata(&mut self, metadata: Option<&Map<'_>>) {
         metadata.and_then(|metadata| self.merge(None, metadata));
+    }
+
+    /// The weight of the trees that merging `update` would build, if any.
+    pub fn merge_weight(&self, call: Option<usize>, update: &Map<'_>) -> Option<usize> {
+        let weight = |map: &Map<'_>| measure_encoded(map.view()).weight;
+        if self.metadata.contains_key(&call) {
+            return Some(weight(update));
+        }
+        let current = match call {
+            Some(index) => calls_of(&self.message).get(index)?.metadata.as_ref(),
+            None => self.message.metadata(),
+        }?;
+        (current != update).then(|| weight(current) + weight(update))
     }
 
     fn merge(&mut self, call: Option<usize>, update: &Map<'_>) -> Option<()> {

@@ -19,8 +19,13 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn new(json: Json) -> Self {
+        let size = measure(&json);
+        Self::with_size(json, size)
+    }
+
+    pub fn with_size(json: Json, size: Size) -> Self {
         Self {
-            size: measure(&json),
+            size,
             json,
             gaps: 0,
         }
@@ -34,8 +39,8 @@ impl Tree {
         self.size.weight
     }
 
-    pub fn height(&self) -> usize {
-        self.size.height
+    pub fn size(&self) -> Size {
+        self.size
     }
 
     /// Applies all of `operations`, or none and says which failed.
