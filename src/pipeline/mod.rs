@@ -65,3 +65,7 @@ pub use stages::Pipeline;
 pub use thread::Thread;
 pub use verifier::{Ending, Verifier};
 pub use version::PROTOCOL_VERSION;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/pipeline.md")]
+struct Guide;

@@ -4,7 +4,7 @@
 use agui_wire::schema::descriptors::{self, Enum, Kind, Label, Message};
 use agui_wire::wire::{Broken, Field, Fields, Payload};
 
-use crate::describe::quote;
+use crate::escape::quote;
 use crate::screen::count;
 
 /// What a field holds.

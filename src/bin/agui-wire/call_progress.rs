@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use agui_wire::codec::Document;
 use agui_wire::contract::{PROGRESS_ACTIVITY, Progress};
 use agui_wire::{Event, Json};
 use console::{Term, truncate_str};
 
-use crate::describe::{parse, quote, shorten};
+use crate::escape::{quote, shorten};
 
 const BAR_WIDTH: usize = 16;
 const TEXT_CHARACTERS: usize = 200;
@@ -113,7 +114,7 @@ impl Gauges {
         let Some(row) = (self.rows.iter_mut()).find(|row| row.activity_id == activity_id) else {
             return;
         };
-        let event = parse(&event.to_json()).unwrap_or_default();
+        let event = event.to_open();
         for change in changes(&event).unwrap_or_default() {
             match change {
                 ("progress", value) => row.gauge = gauge(value, TEXT_CHARACTERS),

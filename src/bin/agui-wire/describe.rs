@@ -1,11 +1,11 @@
 //! An event in one line, for people.
 
-use agui_wire::codec::Item;
+use agui_wire::codec::{Document, Item};
 use agui_wire::{Diagnostics, Json, Limits};
 use anstyle::{AnsiColor, Style};
 
 use crate::call_progress;
-use crate::report::disturbs_terminal;
+use crate::escape::{quote, shorten};
 use crate::screen::count;
 
 /// The members that name what an event is about, the most telling first.
@@ -88,7 +88,7 @@ impl Description {
 pub fn as_json(item: &Item<'_>) -> Json {
     let stand_in = |kind: String| Json::Object([("type", kind)].into_iter().collect());
     match item {
-        Item::Event(event) => parse(&event.to_json()).unwrap_or_default(),
+        Item::Event(event) => event.to_open(),
         Item::Open(json) => json.clone(),
         Item::UnknownFrame(frame) => stand_in(format!("(unknown field {})", frame.field())),
         _ => stand_in("[DONE]".into()),
@@ -102,24 +102,6 @@ pub fn parse(text: &str) -> Result<Json, agui_wire::Error> {
         .with_max_elements(text.len().max(1))
         .with_max_depth(Limits::DEPTH_CEILING);
     Json::parse(text, &limits, &mut Diagnostics::new())
-}
-
-/// The first `room` characters of `text`, with whatever could disturb a terminal escaped.
-pub fn shorten(text: &str, room: usize) -> String {
-    let mut short = String::new();
-    for (index, character) in text.chars().enumerate() {
-        match character {
-            _ if index == room => return short + "…",
-            '\u{2028}' | '\u{2029}' | '\u{feff}' => short.extend(character.escape_default()),
-            _ if disturbs_terminal(character) => short.extend(character.escape_default()),
-            _ => short.push(character),
-        }
-    }
-    short
-}
-
-pub fn quote(text: &str, room: usize) -> String {
-    format!("\"{}\"", shorten(text, room))
 }
 
 /// Puts names first and bookkeeping last, so that a cut line loses the least.

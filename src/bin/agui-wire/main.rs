@@ -13,6 +13,7 @@ mod decode;
 mod describe;
 mod duration;
 mod encode;
+mod escape;
 mod failure;
 mod gateway;
 mod input;

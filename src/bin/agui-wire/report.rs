@@ -6,6 +6,8 @@ use std::io::{self, IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 use indicatif::{DecimalBytes, HumanCount};
 
+use crate::escape::escape;
+
 /// How much went in or out.
 pub struct Totals {
     pub events: u64,
@@ -46,24 +48,6 @@ pub fn summary(verb: &str, read: &Totals, written: &Totals) {
         verb,
         format_args!("{events}{of} {noun}: {bytes_in} in, {bytes_out} out"),
     );
-}
-
-/// Makes text from the input safe to show.
-pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if disturbs_terminal(character) {
-            escaped.extend(character.escape_default());
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
-}
-
-/// Control characters, and those that reverse the text after them.
-pub fn disturbs_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn say(color: AnsiColor, label: &str, message: impl Display) {

@@ -1,9 +1,7 @@
 //! Results for people: lines and tables, coloured and fitted only on a terminal.
 
 use std::fmt::{Display, Write};
-use std::io;
 
-use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use console::{Alignment, Term, measure_text_width, pad_str};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
@@ -40,9 +38,9 @@ impl Screen {
         let terminal = output.is_terminal();
         let size = Term::stdout().size_checked().filter(|_| terminal);
         Ok(Self {
+            color: output.takes_color(),
             output,
             buffer: String::new(),
-            color: terminal && AutoStream::choice(&io::stdout()) != ColorChoice::Never,
             width: size.map(|(_, columns)| columns.into()),
             draft: false,
         })

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Reply;
-use crate::describe::shorten;
+use crate::escape::shorten;
 use crate::report;
 
 /// How long a process gets to exit once its input or output is closed.

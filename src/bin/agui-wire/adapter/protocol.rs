@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use crate::describe::shorten;
+use crate::escape::shorten;
 
 pub const HELLO: &str = r#"{"id":0,"op":"hello","version":1}"#;
 

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use agui_wire::event::Message;
 use agui_wire::pipeline::{Ending, Thread};
 use agui_wire::{Diagnostics, Event, Excerpt, Json};
-use anstream::{AutoStream, ColorChoice};
-use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
 
 use crate::failure::Result;
 use crate::output::Output;
+use crate::screen::{DIM, GOOD, PLAIN, count};
 
 /// How many calls or interrupts are named.
 const LISTED: usize = 5;
@@ -48,14 +47,9 @@ impl Summary {
         thread: &Thread,
         output: &mut Output,
     ) -> Result {
-        let colored =
-            output.is_terminal() && AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
-        let (verdict, label) = match colored {
-            true => (
-                Style::new().bold().fg_color(Some(AnsiColor::Green.into())),
-                Style::new().dimmed(),
-            ),
-            false => Default::default(),
+        let (verdict, label) = match output.takes_color() {
+            true => (GOOD.bold(), DIM),
+            false => (PLAIN, PLAIN),
         };
         let mut text = format!(
             "{verdict}accepted{verdict:#}: {} in {}",
@@ -66,7 +60,7 @@ impl Summary {
             text += &format!(" ({} failed)", HumanCount(self.failed_runs));
         }
         if self.warnings > 0 {
-            text += &format!(", with {}", count(self.warnings as u64, "warning"));
+            text += &format!(", with {}", count(self.warnings, "warning"));
         }
 
         let calls = thread.pending_tool_calls().into_iter();
@@ -132,8 +126,8 @@ fn messages(thread: &Thread) -> String {
 fn state(state: &Json) -> String {
     match state {
         Json::Object(object) if object.is_empty() => String::new(),
-        Json::Object(object) => format!("an object with {}", count(object.len() as u64, "key")),
-        Json::Array(array) => format!("an array of {}", count(array.len() as u64, "element")),
+        Json::Object(object) => format!("an object with {}", count(object.len(), "key")),
+        Json::Array(array) => format!("an array of {}", count(array.len(), "element")),
         scalar => Excerpt::new(&scalar.to_string()).to_string(),
     }
 }
@@ -144,12 +138,4 @@ fn list<'t>(entries: impl ExactSizeIterator<Item = (&'t str, &'t str)>) -> Strin
         .take(LISTED)
         .map(|(id, what)| format!("{} ({})", Excerpt::new(id), Excerpt::new(what)));
     Vec::from_iter(named.chain(more.map(|more| format!("and {more} more")))).join(", ")
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        HumanCount(number),
-        if number == 1 { "" } else { "s" }
-    )
 }

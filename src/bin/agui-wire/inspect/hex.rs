@@ -13,8 +13,8 @@ use console::{measure_text_width, truncate_str};
 use super::View;
 use crate::anatomy::{Part, Parts, Type};
 use crate::describe::{Description, as_json};
+use crate::escape::escape;
 use crate::failure::{Failure, Result};
-use crate::report::escape;
 use crate::screen::{BAD, BOLD, DIM, GOOD, NAME, PLAIN, Screen, WARN, count};
 
 const HEADER: usize = size_of::<u32>();

@@ -9,9 +9,9 @@ use anstyle::Style;
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
 use super::View;
-use crate::describe::{Description, as_json, quote};
+use crate::describe::{Description, as_json};
+use crate::escape::{escape, quote};
 use crate::failure::{Failure, Result};
-use crate::report::escape;
 use crate::screen::{BAD, DIM, GOOD, Screen, WARN, count};
 
 const NUMBER_WIDTH: usize = 9;

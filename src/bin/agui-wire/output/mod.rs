@@ -6,8 +6,11 @@ mod replace;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
+use anstream::{AutoStream, ColorChoice};
+
 pub use self::events::EventOutput;
 use self::replace::Replacement;
+use crate::escape::escape_json;
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -51,9 +54,13 @@ impl Output {
         self.terminal
     }
 
+    pub fn takes_color(&self) -> bool {
+        self.terminal && AutoStream::choice(&io::stdout()) != ColorChoice::Never
+    }
+
     pub fn write_json(&mut self, json: &[u8]) -> Result {
         match self.is_terminal() {
-            true => self.write(escape_for_terminal(json).as_bytes()),
+            true => self.write(escape_json(json).as_bytes()),
             false => self.write(json),
         }
     }
@@ -81,17 +88,4 @@ impl Output {
 
 fn write_failure(name: &str, error: &io::Error) -> Failure {
     Failure::io(format_args!("write {name}"), error)
-}
-
-/// JSON lets some control characters stand in a string. Escaped, they mean the same.
-fn escape_for_terminal(json: &[u8]) -> String {
-    let mut escaped = String::with_capacity(json.len());
-    for character in String::from_utf8_lossy(json).chars() {
-        if character != '\n' && crate::report::disturbs_terminal(character) {
-            escaped += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }

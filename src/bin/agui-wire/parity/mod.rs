@@ -126,7 +126,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         health: Default::default(),
     };
     for (_, check) in &checks {
-        run.progress.set_message(crate::report::escape(&check.area));
+        run.progress.set_message(crate::escape::escape(&check.area));
         run.check(check);
         run.progress.inc(1);
     }

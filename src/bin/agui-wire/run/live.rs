@@ -10,9 +10,9 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
 use crate::call_progress::Gauges;
+use crate::escape::escape;
 use crate::failure::Result;
 use crate::output::Output;
-use crate::report;
 
 /// How much of a call's arguments or result is shown.
 const SHOWN_CHARS: usize = 200;
@@ -136,7 +136,7 @@ impl LiveView {
 
     fn paint(&mut self, style: Style, text: &str) {
         let style = if self.has_color { style } else { PLAIN };
-        let _ = write!(self.screen, "{style}{}{style:#}", report::escape(text));
+        let _ = write!(self.screen, "{style}{}{style:#}", escape(text));
     }
 }
 

@@ -7,7 +7,7 @@ use agui_wire::schema::descriptors::Label;
 
 use super::{Difference, ROOM, causes, contrast, spell};
 use crate::anatomy::{Part, Parts, Type};
-use crate::describe::quote;
+use crate::escape::quote;
 
 /// Deeper messages are compared as bytes, which bounds the stack.
 const MAX_DEPTH: usize = Limits::DEPTH_CEILING;

@@ -4,7 +4,8 @@ use agui_wire::Json;
 use agui_wire::value::Object;
 
 use super::{Difference, ROOM, causes, contrast};
-use crate::describe::{parse, shorten};
+use crate::describe::parse;
+use crate::escape::shorten;
 
 /// With nothing `expected`, any JSON will do.
 pub fn json(expected: Option<&str>, actual: &str) -> Option<Difference> {

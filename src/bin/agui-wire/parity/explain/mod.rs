@@ -6,7 +6,7 @@ mod json;
 
 pub use self::bytes::bytes;
 pub use self::json::json;
-use crate::describe::shorten;
+use crate::escape::shorten;
 use crate::screen::count;
 
 /// How much of a value is shown.

@@ -1,8 +1,8 @@
 //! The report as JUnit XML, with a suite for each area.
 
 use super::Report;
+use crate::escape::escape;
 use crate::parity::run::{Record, Status};
-use crate::report::escape;
 
 impl Report {
     pub fn junit(&self) -> String {

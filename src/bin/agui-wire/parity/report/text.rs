@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::{Report, tally};
+use crate::escape::escape;
 use crate::failure::Result;
 use crate::parity::check::Outcome;
 use crate::parity::corpus::{Body, Case};
 use crate::parity::run::{Record, Status};
-use crate::report::escape;
 use crate::screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, Screen, WARN, count, heading};
 
 /// One mistake fails hundreds of checks, so only a few of each kind are explained.
