@@ -3,15 +3,18 @@
 //!
 //! `cargo bench --bench program`
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+mod process;
+
+use std::fs::File;
+use std::iter;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use agui_wire::workloads::{Digest, Workload};
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_agui-wire");
+use self::process::{PROGRAM, Usage, measure, save};
+
 /// Copies of a 6 MB workload in a timed file.
 const COPIES: usize = 10;
 /// Runs of the program before the official codec's turn, and again after it.
@@ -26,32 +29,27 @@ const GOALS: [(Workload, [u32; 2]); 3] = [
 ];
 
 fn main() {
-    let folder = tempfile::tempdir().unwrap();
     println!("60 MB of JSON, from a file to the null device:\n");
     println!("| Command | Workload | agui-wire, ms | Official, ms | Ratio | Goal |");
     println!("|---|---|--:|--:|--:|--:|");
     for (workload, goals) in GOALS {
-        compare(workload, goals, folder.path());
+        compare(workload, goals);
     }
 
     println!("\nPeak memory on 1 GB of tokens, from a pipe:\n");
-    println!("| Command | Resident, MB | Goal |");
-    println!("|---|--:|--:|");
-    for (command, input) in COMMANDS
-        .into_iter()
-        .zip(checked_inputs(Workload::Tokens, folder.path()))
-    {
-        println!(
-            "| {command} | {:.1} | under 20 |",
-            peak_megabytes(command, &input)
-        );
+    println!("| Command | CPU, s | Resident, MB | Goal |");
+    println!("|---|--:|--:|--:|");
+    for (command, input) in COMMANDS.into_iter().zip(checked_inputs(Workload::Tokens)) {
+        let usage = stream(command, &input);
+        let (seconds, megabytes) = (usage.cpu_seconds, usage.peak_megabytes);
+        println!("| {command} | {seconds:.1} | {megabytes:.1} | under 20 |");
     }
 }
 
-fn compare(workload: Workload, goals: [u32; 2], folder: &Path) {
-    let inputs = checked_inputs(workload, folder);
-    let files = [0, 1].map(|index| save(folder, COMMANDS[index], &inputs[index].repeat(COPIES)));
-    let ours = || [0, 1].map(|index| best_seconds(COMMANDS[index], &files[index]));
+fn compare(workload: Workload, goals: [u32; 2]) {
+    let inputs = checked_inputs(workload);
+    let files = inputs.map(|input| save(&input.repeat(COPIES)));
+    let ours = || [0, 1].map(|index| best_seconds(COMMANDS[index], files[index].path()));
 
     let before = ours();
     let mut node = Command::new("node");
@@ -69,14 +67,9 @@ fn compare(workload: Workload, goals: [u32; 2], folder: &Path) {
 }
 
 /// The workload's JSON and frames, once both commands have proved right on them.
-fn checked_inputs(workload: Workload, folder: &Path) -> [Vec<u8>; 2] {
-    let convert = |command, input: &[u8]| {
-        output(
-            Command::new(PROGRAM)
-                .arg(command)
-                .arg(save(folder, "check", input)),
-        )
-    };
+fn checked_inputs(workload: Workload) -> [Vec<u8>; 2] {
+    let convert =
+        |command, input: &[u8]| output(Command::new(PROGRAM).arg(command).arg(save(input).path()));
     let json = workload.json_lines().into_bytes();
     let frames = convert("encode", &json);
     assert_eq!(
@@ -107,29 +100,11 @@ fn best_seconds(command: &str, file: &Path) -> f64 {
     (0..RUNS).map(run).fold(f64::INFINITY, f64::min)
 }
 
-fn peak_megabytes(command: &str, input: &[u8]) -> f64 {
-    let report = tempfile::NamedTempFile::new().unwrap();
-    let mut child = Command::new("time")
-        .args(["--format=%M", "--output"])
-        .arg(report.path())
-        .args([PROGRAM, command])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .expect("GNU time is installed");
-    for _ in 0..LONG_STREAM_LEN.div_ceil(input.len()) {
-        child.stdin.as_mut().unwrap().write_all(input).unwrap();
-    }
-    assert!(child.wait().unwrap().success(), "{command} failed");
-    let kibibytes: f64 = fs::read_to_string(report).unwrap().trim().parse().unwrap();
-    kibibytes * 1024.0 / 1e6
-}
-
-fn save(folder: &Path, name: &str, bytes: &[u8]) -> PathBuf {
-    let path = folder.join(name);
-    fs::write(&path, bytes).unwrap();
-    path
+fn stream(command: &str, input: &[u8]) -> Usage {
+    let copies = iter::repeat_n(input, LONG_STREAM_LEN.div_ceil(input.len()));
+    let usage = measure(&[&PROGRAM, &command], 1, copies);
+    assert_eq!(usage.status, Some(0), "{command}: {}", usage.stderr);
+    usage
 }
 
 fn output(command: &mut Command) -> Vec<u8> {
