@@ -13,7 +13,7 @@ use agui_wire::{Diagnostics, Limits};
 
 use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
 use self::origin::Origin;
-use self::warnings::Warnings;
+pub use self::warnings::Warnings;
 use crate::failure::{Failure, Result, add_hint};
 use crate::progress::Progress;
 use crate::report::Totals;

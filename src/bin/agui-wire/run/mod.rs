@@ -1,6 +1,7 @@
 //! `agui-wire run`
 
 mod live;
+mod view;
 
 use std::cell::Cell;
 use std::error::Error as _;
@@ -10,15 +11,15 @@ use std::pin::pin;
 use std::time::Duration;
 
 use agui_wire::client::{self, Client, ErrorKind, Events};
-use agui_wire::codec::Format;
 use agui_wire::event::RunAgentInput;
 use agui_wire::pipeline::Pipeline;
-use agui_wire::{Diagnostics, Event, Limits};
+use agui_wire::{Diagnostics, Limits};
 use futures_util::FutureExt;
 
-use self::live::LiveView;
+use self::view::{Target, View};
 use crate::failure::{Failure, Result};
-use crate::output::{EventOutput, Output, OutputArgs};
+use crate::input::Warnings;
+use crate::output::OutputArgs;
 use crate::{duration, report};
 
 /// Run an agent and print its events
@@ -58,7 +59,7 @@ pub struct Args {
     #[arg(long)]
     repair: bool,
 
-    /// Give up if no connection is made in this time
+    /// Give up if no connection is made in this time; 0 leaves it to the system
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
     connect_timeout: Duration,
 
@@ -71,18 +72,11 @@ pub struct Args {
     rejoin_timeout: Duration,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Target {
-    Jsonl,
-    Frames,
-    Sse,
-}
-
 pub fn run(args: &Args, limits: Limits) -> Result {
     let client = client(args, limits)?;
     let input = input(args, limits)?;
     // Opened first, so that an unwritable file does not waste a run.
-    let mut view = View::open(args, limits)?;
+    let mut view = View::open(args.to, &args.output, limits)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
@@ -105,8 +99,8 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         };
         let ended = view.end();
         if !matches!(shown, Err(Failure::ClosedPipe)) {
-            print_warnings(events.diagnostics());
-            print_warnings(&losses);
+            Warnings::default().print_rest(events.diagnostics());
+            Warnings::default().print_rest(&losses);
             if events.rejoins() > 0 {
                 report::note(format_args!("breaks rejoined: {}", events.rejoins()));
             }
@@ -124,7 +118,7 @@ fn client(args: &Args, limits: Limits) -> Result<Client> {
         .with_protobuf(!args.sse)
         .with_connect_timeout(args.connect_timeout)
         .with_rejoin_timeout(args.rejoin_timeout)
-        .with_idle_timeout(Some(args.idle_timeout).filter(|time| !time.is_zero()));
+        .with_idle_timeout(args.idle_timeout);
     // Split here and not by clap, which would repeat a credential in its complaint.
     args.headers.iter().try_fold(client, |client, header| {
         let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
@@ -177,70 +171,6 @@ async fn show(events: &mut Events, view: &mut View, losses: &mut Diagnostics) ->
         match event {
             Some(event) => view.add(event?, losses)?,
             None => return Ok(()),
-        }
-    }
-}
-
-fn print_warnings(diagnostics: &Diagnostics) {
-    for warning in diagnostics.warnings() {
-        let times = (warning.count() > 1).then(|| format!(" ({} times)", warning.count()));
-        report::warning(format_args!("{warning}{}", times.unwrap_or_default()));
-    }
-    if diagnostics.unlisted_warnings() > 0 {
-        report::note(format_args!(
-            "{} more warnings",
-            diagnostics.unlisted_warnings()
-        ));
-    }
-}
-
-enum View {
-    Events(EventOutput),
-    Live(LiveView),
-}
-
-impl View {
-    fn open(args: &Args, limits: Limits) -> Result<Self> {
-        let format = match args.to {
-            Some(Target::Jsonl) => Format::Json,
-            Some(Target::Frames) => Format::Frames,
-            Some(Target::Sse) => Format::Sse,
-            None => Format::Json,
-        };
-        let events = EventOutput::open(&args.output, format, limits)?;
-        match args.to.is_none() && crate::input::Consumer::uses_terminal(&events) {
-            true => Ok(Self::Live(LiveView::new(Output::open(&args.output)?))),
-            false => Ok(Self::Events(events)),
-        }
-    }
-
-    #[inline]
-    fn add(&mut self, event: &Event<'_>, losses: &mut Diagnostics) -> Result {
-        match self {
-            Self::Events(output) => output.write(event, losses)?,
-            Self::Live(view) => view.add(event),
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result {
-        match self {
-            Self::Events(output) => output.flush(),
-            Self::Live(view) => view.flush(),
-        }
-    }
-
-    fn end(&mut self) -> Result {
-        if let Self::Live(view) = self {
-            view.end_line();
-        }
-        self.flush()
-    }
-
-    fn commit(self) -> Result {
-        match self {
-            Self::Events(output) => output.commit().map(drop),
-            Self::Live(_) => Ok(()),
         }
     }
 }
