@@ -1,4 +1,5 @@
-//! A [`tokio_util::codec`] pair, so that events run over any socket or pipe.
+//! A [`tokio_util::codec`] pair, so that events run over any socket or pipe. The traits are
+//! those of tokio-util 0.7.
 //!
 //! ```
 //! use agui_wire::framed::{EventDecoder, EventEncoder};
@@ -32,6 +33,17 @@ use crate::pipeline::{Pipeline, Verifier};
 use crate::{Diagnostics, Error, Event, Limits};
 
 /// Writes events, and refuses one that is out of order. By default it writes frames.
+///
+/// ```
+/// use agui_wire::{Event, Limits, codec::Format, framed::EventEncoder};
+/// use tokio_util::codec::Encoder;
+///
+/// let (mut encoder, mut out) = (EventEncoder::new(Format::Sse, Limits::DEFAULT), Default::default());
+/// assert!(encoder.encode(Event::text_message_end("m"), &mut out).is_err());
+/// encoder.encode(Event::run_started("t", "r"), &mut out)?;
+/// assert!(out.starts_with(br#"data: {"type":"RUN_STARTED""#));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct EventEncoder {
     writer: Writer,
@@ -67,15 +79,17 @@ impl Default for EventEncoder {
 impl Encoder<&Event<'_>> for EventEncoder {
     type Error = io::Error;
 
-    /// After an event that is too large, only `RUN_ERROR` can follow.
+    /// After an event that is too large, `RUN_ERROR` must end its run.
     fn encode(&mut self, event: &Event<'_>, out: &mut BytesMut) -> io::Result<()> {
         match (&self.failure, event) {
             (None, _) => self.verifier.verify(event).map_err(wrap)?,
-            (Some(_), Event::RunError(_)) => {}
+            // The verifier refuses it if what it counted in vain was a `RUN_ERROR` too.
+            (Some(_), Event::RunError(_)) => _ = self.verifier.verify(event),
             (Some(failure), _) => return Err(wrap(failure.clone())),
         }
         let written = self.writer.write(event, &mut self.diagnostics);
         written.map_err(|error| wrap(self.failure.insert(error).clone()))?;
+        self.failure = None;
         out.extend_from_slice(self.writer.as_bytes());
         self.writer.clear();
         Ok(())
@@ -93,6 +107,18 @@ impl Encoder<Event<'_>> for EventEncoder {
 /// Reads events through the whole [`Pipeline`]. By default it reads frames.
 ///
 /// `RUN_ERROR` is an event like any other, since more runs may follow on one connection.
+///
+/// ```
+/// use agui_wire::{Event, Limits, codec::Format, framed::EventDecoder};
+/// use tokio_util::codec::Decoder;
+///
+/// let mut decoder = EventDecoder::new(Format::Sse, Limits::DEFAULT);
+/// let mut bytes = "data: {\"type\":\"RUN_STARTED\",\"threadId\":\"t\",\"runId\":\"r\"}\n\n".into();
+/// assert_eq!(decoder.decode(&mut bytes)?, Some(Event::run_started("t", "r")));
+/// let cut = decoder.decode_eof(&mut bytes).unwrap_err();
+/// assert_eq!(cut.kind(), std::io::ErrorKind::UnexpectedEof);
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct EventDecoder {
     reader: Reader,

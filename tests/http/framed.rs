@@ -60,3 +60,22 @@ fn the_encoder_writes_only_a_sound_stream() {
     encoder.encode(&error, &mut out).unwrap();
     assert_eq!(out, encode(Format::Frames, &[run[0].clone(), error]));
 }
+
+#[test]
+fn a_connection_outlives_the_run_of_an_event_that_was_too_large() {
+    let (large, error) = ("a".repeat(50), Event::run_error("too large"));
+    for too_large in [
+        Event::text_message_start(&*large),
+        Event::run_error(&*large),
+    ] {
+        let limits = Limits::default().with_max_event_size(50);
+        let (mut encoder, mut out) = (EventEncoder::new(Format::Frames, limits), BytesMut::new());
+        let mut write = |event: &Event<'_>| encoder.encode(event, &mut out).is_ok();
+        let run = short_run();
+        assert!(write(&run[0]) && !write(&too_large) && write(&error));
+        assert!(!write(&run[1]));
+        assert!(run.iter().all(write));
+        let written = [&[run[0].clone(), error.clone()][..], &run].concat();
+        assert_eq!(out, encode(Format::Frames, &written));
+    }
+}
