@@ -8,12 +8,19 @@ mod media;
 pub mod server;
 mod silence;
 
+use std::time::Duration;
+
 /// Any error that can cross threads.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The response header that says where a resumable run can be rejoined.
 #[cfg(feature = "client")]
 pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
+
+/// Wherever a time can be turned off, zero does so too.
+fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {
+    time.into().filter(|time| !time.is_zero())
+}
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()

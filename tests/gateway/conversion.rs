@@ -39,11 +39,17 @@ async fn every_form_converts_to_both() {
 #[tokio::test]
 async fn sse_under_another_name_is_converted() {
     let pair = Pair::start(&[]).await;
-    for headers in [&[][..], &[("content-type", "text/plain")]] {
+    let plain = &[("content-type", "text/plain")][..];
+    for (headers, lead) in [
+        (&[][..], ""),
+        (plain, ""),
+        (plain, "\u{feff}"),
+        (plain, "\r\n\n"),
+    ] {
         let upstream = async {
             let mut call = pair.upstream.call().await;
             call.begin(201, headers).await;
-            for piece in sse(&RUN).as_bytes().chunks(2) {
+            for piece in format!("{lead}{}", sse(&RUN)).as_bytes().chunks(2) {
                 call.send(piece).await;
             }
             call.end().await;
@@ -53,7 +59,8 @@ async fn sse_under_another_name_is_converted() {
         assert_eq!(response.status(), 200);
         assert_eq!(response.body(), &frames(&RUN));
     }
-    for text in ["", "dat", "database is down"] {
+    let late = "\n".repeat(100) + "data: {}";
+    for text in ["", "dat", "database is down", "\u{feff}\n{}", &late] {
         assert_eq!(pair.exchange(&[], (200, &[]), text).await.body(), text);
     }
 }

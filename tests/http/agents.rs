@@ -4,8 +4,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use agui_wire::Event;
-use agui_wire::codec::Format;
-use agui_wire::event::{Interrupt, JsonPatchOperation, Pointer};
+use agui_wire::event::{Interrupt, JsonPatchOperation, Pointer, SubagentFinishedEvent};
 use agui_wire::server::{AgentService, Options, Responder, Run, RunRequest, SendError};
 use futures_util::stream;
 use serde_json::json;
@@ -29,7 +28,7 @@ async fn every_family_is_written_in_order() {
         run.patch_state(count()?).await?;
         let activity = run.activity("search", &json!({})).await?;
         activity.patch(count()?).await?;
-        step.end().await?;
+        step.finish().await?;
         Ok(run.interrupt(Interrupt::new("i", "approval")).await?)
     });
     let seen = seen.await.finished();
@@ -64,7 +63,7 @@ async fn a_subagent_tags_what_it_writes() {
         inner.say("Hi").await?;
         inner.fail("lost", "No way").await?;
         outer.send(&Event::custom("note", 1)).await?;
-        outer.finish().await?;
+        outer.finish_with(|event| event.with_result(3)).await?;
         Ok(run.finish().await?)
     });
     let events = seen.await.finished().events;
@@ -81,6 +80,8 @@ async fn a_subagent_tags_what_it_writes() {
         panic!("{events:?}")
     };
     assert_eq!(started.parent_subagent_run_id.as_deref(), outer);
+    let finished = SubagentFinishedEvent::new(outer.unwrap()).with_result(3);
+    assert_eq!(events[8], finished.into());
 }
 
 #[tokio::test]
@@ -189,23 +190,6 @@ async fn a_stream_of_events_is_a_response_and_is_ended_like_any() {
     assert_eq!(read(respond(events[..3].into())).await.code(), "incomplete");
     assert_eq!(read(respond(Vec::new())).await.code(), "incomplete");
     assert_eq!(read(respond(events[2..].into())).await.code(), "internal");
-}
-
-#[tokio::test]
-async fn a_continued_stream_may_start_anywhere() {
-    let events = short_run();
-    for skipped in 1..=events.len() {
-        let rest = short_run()
-            .into_iter()
-            .skip(skipped)
-            .map(Ok::<_, Infallible>);
-        let responder = Responder::new(Format::Sse, &Options::default());
-        let response = responder
-            .continuing(skipped < events.len())
-            .stream(stream::iter(rest));
-        let body = http_body_util::BodyExt::collect(response).await.unwrap();
-        assert_eq!(body.to_bytes(), encode(Format::Sse, &events[skipped..]));
-    }
 }
 
 #[test]

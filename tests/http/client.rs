@@ -149,7 +149,7 @@ async fn a_refusal_keeps_its_head_and_body_and_shows_no_credential() {
     let body = br#"{"error":{"message":"bad key sk-0123456789"}}"#;
     let client = answering(
         "429 Slow\nretry-after: 7\ncontent-encoding: gzip",
-        &gzip(body),
+        &[gzip(&body[..9]), gzip(&body[9..])].concat(),
     )
     .await;
     let client = client
@@ -197,6 +197,11 @@ async fn gzip_is_read_in_members_and_checked_to_its_end() {
     let members = [gzip(&plain[..100]), gzip(&plain[100..])].concat();
     assert_eq!(seen(head, &members).await.finished().events, short_run());
     (seen(head, &members[..members.len() - 3]).await).failed(ErrorKind::Truncated);
+
+    // Nothing may follow the last member, but the events before it stand.
+    let padded = seen(head, &[&members[..], b"\0\0"].concat()).await;
+    assert_eq!(padded.events, short_run());
+    padded.failed(ErrorKind::Rejected);
 
     // The trailer is a checksum and a length, of four bytes each.
     for from_end in [8, 4] {
@@ -259,12 +264,13 @@ async fn silence_times_out_before_the_head_and_after_it() {
 }
 
 #[tokio::test]
-async fn an_idle_timeout_of_zero_is_none() {
+async fn a_timeout_of_zero_is_none() {
     let address = serve(Options::default(), |request, run| async move {
         tokio::time::sleep(Duration::from_millis(20)).await;
         hello(request, run).await
     });
-    let client = client(address.await).with_idle_timeout(Duration::ZERO);
+    let client = (client(address.await).with_idle_timeout(Duration::ZERO))
+        .with_connect_timeout(Duration::ZERO);
     assert_eq!(soon(call(&client)).await.finished().tags(), HELLO);
 }
 

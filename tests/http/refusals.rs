@@ -155,6 +155,18 @@ async fn a_client_that_sends_everything_before_it_reads_sees_the_413() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_timeout_of_zero_is_none() {
+    let late = stream::once(async {
+        sleep(Duration::from_secs(3600)).await;
+        Ok::<_, Infallible>(Frame::data(Bytes::from(INPUT)))
+    });
+    let options = Options::default().with_request_timeout(Duration::ZERO);
+    let mut service = AgentService::new(hello).with_options(options);
+    let response = service.call(post(&[], "").map(|_| StreamBody::new(late)));
+    assert_eq!(read(response.await.unwrap()).await.finished().tags(), HELLO);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_body_that_trickles_times_out() {
     let trickle = stream::repeat(()).then(|()| async {
         sleep(Duration::from_secs(7)).await;

@@ -37,22 +37,22 @@ type Transport = hyper_rustls::HttpsConnector<HttpConnector>;
 #[cfg(not(feature = "tls"))]
 type Transport = HttpConnector;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Settings {
-    pub(super) timeout: Duration,
+    pub(super) timeout: Option<Duration>,
     /// `None` lets TLS negotiate.
     version: Option<Version>,
     #[cfg(feature = "tls")]
-    pub(super) tls: Option<rustls::ClientConfig>,
+    pub(super) tls: super::tls::Tls,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            timeout: Duration::from_secs(10),
+            timeout: Some(Duration::from_secs(10)),
             version: None,
             #[cfg(feature = "tls")]
-            tls: None,
+            tls: Default::default(),
         }
     }
 }
@@ -70,7 +70,7 @@ impl Settings {
         tcp.set_keepalive(Some(TCP_KEEP_ALIVE));
         let connector = Connector {
             transport: self.secure(tcp, url)?,
-            timeout: self.timeout,
+            timeout: self.timeout.unwrap_or(Duration::MAX),
         };
         Ok(Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
@@ -83,19 +83,12 @@ impl Settings {
 
     #[cfg(feature = "tls")]
     fn secure(&self, mut tcp: HttpConnector, url: &Uri) -> Result<Transport, Error> {
-        let mut config = match &self.tls {
-            Some(config) => config.clone(),
-            None => default_tls(url).map_err(|cause| {
-                let message = "cannot set up TLS with the system's root certificates";
-                Error::invalid(message).caused_by(cause)
-            })?,
-        };
+        let mut config = self.tls.config(url.scheme_str() == Some("https"))?;
         let (http2, http1) = (b"h2".to_vec(), b"http/1.1".to_vec());
         config.alpn_protocols = match self.version {
             Some(Version::HTTP_2) => vec![http2],
             Some(_) => vec![http1],
-            None if config.alpn_protocols.is_empty() => vec![http2, http1],
-            None => config.alpn_protocols,
+            None => vec![http2, http1],
         };
         tcp.enforce_http(false);
         Ok((tcp, config).into())
@@ -105,27 +98,6 @@ impl Settings {
     fn secure(&self, tcp: HttpConnector, _: &Uri) -> Result<Transport, Error> {
         Ok(tcp)
     }
-}
-
-#[cfg(feature = "tls")]
-fn default_tls(url: &Uri) -> Result<rustls::ClientConfig, BoxError> {
-    use hyper_rustls::ConfigBuilderExt;
-    use rustls::crypto::{CryptoProvider, ring};
-
-    let provider = CryptoProvider::get_default().cloned();
-    #[allow(
-        deprecated,
-        reason = "ring builds anywhere; a program can install another"
-    )]
-    let provider = provider.unwrap_or_else(|| ring::default_provider().into());
-    let builder = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?;
-    let builder = match url.scheme_str() {
-        Some("https") => builder.with_native_roots()?,
-        // Plain HTTP must work on a system with no certificates.
-        _ => builder.with_root_certificates(rustls::RootCertStore::empty()),
-    };
-    Ok(builder.with_no_client_auth())
 }
 
 /// Puts the name lookup, TCP and the TLS handshake under one timeout.

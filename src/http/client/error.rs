@@ -8,7 +8,7 @@ use crate::http::BoxError;
 
 /// Why a call did not give a finished run. [`kind`](Self::kind) tells the causes apart.
 ///
-/// It never shows a request's headers or query.
+/// It never shows a request's headers or query. `{:#}` adds its sources, on the same line.
 ///
 /// ```
 /// use agui_wire::client::{ErrorKind, Events};
@@ -167,16 +167,16 @@ impl From<crate::Error> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&self.0.message)?;
+        let first = std::error::Error::source(self).filter(|_| f.alternate());
+        std::iter::successors(first, |cause| cause.source())
+            .try_for_each(|cause| write!(f, ": {cause}"))
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}({}", self.0.kind, self.0.message)?;
-        std::iter::successors(std::error::Error::source(self), |cause| cause.source())
-            .try_for_each(|cause| write!(f, ": {cause}"))?;
-        f.write_str(")")
+        write!(f, "{:?}({self:#})", self.0.kind)
     }
 }
 

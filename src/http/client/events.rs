@@ -1,11 +1,9 @@
 //! A response as the events that an application should see.
 
-use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
 
 use bytes::Buf;
 use futures_util::Stream;
@@ -13,6 +11,7 @@ use futures_util::stream::FusedStream;
 use http::Response;
 use http::response::Parts;
 
+use super::delivery::Delivery;
 use super::rejoin::Rejoin;
 use super::{Client, Error, ErrorKind, Items};
 use crate::codec::Format;
@@ -29,6 +28,24 @@ use crate::{Diagnostics, Event, Limits};
 ///
 /// Dropping it closes the response, which is how a caller abandons a run. A resumable run goes on
 /// until it is [cancelled](Client::cancel).
+///
+/// ```
+/// use agui_wire::client::{Error, Events};
+/// use agui_wire::{codec::Format, pipeline::Ending};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+/// let lines = br#"{"type":"RUN_STARTED","threadId":"t","runId":"r"}
+/// {"type":"TEXT_MESSAGE_CHUNK","messageId":"m","delta":"Hello"}
+/// {"type":"RUN_FINISHED","threadId":"t","runId":"r"}"#;
+/// let bytes = futures_util::stream::iter([std::io::Result::Ok(&lines[..])]);
+/// let (mut events, mut tags) = (Events::from_stream(Format::Json, bytes), Vec::new());
+/// while let Some(event) = events.next().await {
+///     tags.push(event?.tag());
+/// }
+/// assert_eq!(tags[1..4], ["TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END"]);
+/// assert!(matches!(events.ending(), Some(Ending::Success { .. })));
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping the events abandons the run"]
 pub struct Events {
     items: Items,
@@ -74,7 +91,7 @@ impl Events {
     #[inline]
     pub async fn next(&mut self) -> Option<Result<&Event<'static>, Error>> {
         let advanced = poll_fn(|cx| self.poll_advance(cx)).await?;
-        Some(advanced.map(|()| &self.delivery.current))
+        Some(advanced.map(|()| self.delivery.current()))
     }
 
     /// The status and headers of the response. A bare stream has no headers.
@@ -197,11 +214,7 @@ impl From<Items> for Events {
         Self {
             pipeline: Pipeline::new(items.limits),
             items,
-            delivery: Delivery {
-                current: blank(),
-                is_fresh: false,
-                queue: VecDeque::new(),
-            },
+            delivery: Delivery::new(),
             failure: None,
             is_over: false,
             ending: None,
@@ -214,13 +227,13 @@ impl Stream for Events {
     type Item = Result<Event<'static>, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        (self.poll_advance(cx)).map_ok(|()| mem::replace(&mut self.delivery.current, blank()))
+        (self.poll_advance(cx)).map_ok(|()| self.delivery.take_current())
     }
 }
 
 impl FusedStream for Events {
     fn is_terminated(&self) -> bool {
-        self.is_over && self.failure.is_none() && self.delivery.queue.is_empty()
+        self.is_over && self.failure.is_none() && self.delivery.is_empty()
     }
 }
 
@@ -228,66 +241,4 @@ impl fmt::Debug for Events {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Events").field("items", &self.items)).finish_non_exhaustive()
     }
-}
-
-/// Holds what the pipeline made of one item, which is nearly always one event.
-struct Delivery {
-    current: Event<'static>,
-    is_fresh: bool,
-    queue: VecDeque<Event<'static>>,
-}
-
-impl Delivery {
-    #[inline]
-    fn accept(&mut self, event: &Event<'_>) -> Result<(), crate::Error> {
-        match mem::replace(&mut self.is_fresh, true) {
-            false => overwrite(&mut self.current, event),
-            true => self.queue.push_back(event.clone().into_owned()),
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn advance(&mut self) -> bool {
-        if mem::take(&mut self.is_fresh) {
-            return true;
-        }
-        let next = self.queue.pop_front();
-        next.map(|event| self.current = event).is_some()
-    }
-}
-
-fn blank() -> Event<'static> {
-    Event::step_started("")
-}
-
-/// A delta that follows one of its kind is copied into that one's strings.
-#[inline]
-fn overwrite(old: &mut Event<'static>, new: &Event<'_>) {
-    macro_rules! refill {
-        ($old:ident, $new:ident, $id:ident) => {{
-            copy(&mut $old.$id, &$new.$id);
-            copy(&mut $old.delta, &$new.delta);
-            match (&mut $old.subagent_run_id, &$new.subagent_run_id) {
-                (Some(old), Some(new)) => copy(old, new),
-                (old, new) => *old = new.as_deref().map(|tag| tag.to_owned().into()),
-            }
-            $old.base = $new.base.clone().into_owned();
-        }};
-    }
-    match (old, new) {
-        (Event::TextMessageContent(old), Event::TextMessageContent(new)) => {
-            refill!(old, new, message_id);
-        }
-        (Event::ReasoningMessageContent(old), Event::ReasoningMessageContent(new)) => {
-            refill!(old, new, message_id);
-        }
-        (Event::ToolCallArgs(old), Event::ToolCallArgs(new)) => refill!(old, new, tool_call_id),
-        (old, new) => *old = new.clone().into_owned(),
-    }
-}
-
-#[inline]
-fn copy(old: &mut Cow<'static, str>, new: &str) {
-    new.clone_into(old.to_mut());
 }

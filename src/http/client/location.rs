@@ -9,6 +9,18 @@ use crate::http::RUN_LOCATION;
 
 impl Client {
     /// Reads a resumable run from its first event, given its [location](Events::location).
+    ///
+    /// ```no_run
+    /// # use agui_wire::client::{self, BoxError, Client};
+    /// # async fn example(client: Client) -> Result<(), BoxError> {
+    /// let events = client.run(&client::input("Index the book.")).await?;
+    /// let location = events.location().ok_or("the run is not resumable")?.to_owned();
+    /// drop(events);
+    ///
+    /// let from_the_start = client.rejoin(&location).await?;
+    /// client.cancel(&location).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn rejoin(&self, location: &str) -> Result<Events, Error> {
         let location = self.own_path(location).ok_or_else(foreign)?;
         let items = self.items_after(&location, 0).await?;

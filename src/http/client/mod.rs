@@ -2,10 +2,12 @@
 
 mod body;
 mod connect;
+mod delivery;
 mod error;
 mod events;
 #[cfg(feature = "gzip")]
 mod gzip;
+mod input;
 mod items;
 mod location;
 mod refusal;
@@ -13,11 +15,14 @@ mod rejoin;
 mod request;
 mod source;
 mod tally;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub use body::Body;
 pub use error::{Error, ErrorKind};
 pub use events::Events;
+pub use input::input;
 pub use items::{Items, format_of};
-pub use request::{Client, input};
+pub use request::Client;
 
 pub use super::BoxError;

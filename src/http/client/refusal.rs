@@ -46,10 +46,16 @@ pub(super) async fn explain<B: http_body::Body>(response: Response<B>, sent: &He
 fn decompressed(body: Vec<u8>) -> Bytes {
     #[cfg(feature = "gzip")]
     if body.starts_with(&[0x1f, 0x8b]) {
-        let mut gunzip = super::gzip::Gunzip::default();
+        let (mut gunzip, mut plain) = (super::gzip::Gunzip::default(), Vec::new());
         gunzip.push(body.into());
-        let (plain, _) = gunzip.inflate();
-        return Bytes::copy_from_slice(&plain[..plain.len().min(KEPT_BYTES)]);
+        while gunzip.has_more() && plain.len() < KEPT_BYTES {
+            let (piece, fault) = gunzip.inflate();
+            plain.put(piece.take(KEPT_BYTES - plain.len()));
+            if fault.is_some() {
+                break;
+            }
+        }
+        return plain.into();
     }
     body.into()
 }

@@ -1,3 +1,5 @@
+//! The client, and the requests that it makes.
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,23 +13,26 @@ use super::connect::{Pool, Settings};
 use super::error::Evidence;
 use super::{Body, Error, ErrorKind, Events, Items, refusal};
 use crate::codec::Document;
-use crate::event::{Content, Message, RunAgentInput};
-use crate::http::{BoxError, media, new_id};
+use crate::event::RunAgentInput;
+use crate::http::{BoxError, media, unless_zero};
 use crate::{Diagnostics, Limit, Limits, pipeline};
 
 const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
 
-/// The input for a new thread that holds one message from the user. Every id in it is new.
-pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
-    let mut input = RunAgentInput::new(new_id(), new_id(), [Message::user(new_id(), message)]);
-    // Optional in 1.0, but servers on earlier SDKs require them.
-    (input.tools, input.context) = (Some(Vec::new()), Some(Vec::new()));
-    input.state = Some(crate::Map::default().into());
-    input.forwarded_props = input.state.clone();
-    input
-}
-
 /// Calls the agent at one URL. Clones share their connections.
+///
+/// ```no_run
+/// use agui_wire::client::{self, Client, Error};
+/// use futures_util::TryStreamExt;
+/// use std::time::Duration;
+///
+/// # async fn example() -> Result<(), Error> {
+/// let client = Client::new("http://127.0.0.1:8000/agent")?
+///     .with_header("authorization", "Bearer 0123456789")?
+///     .with_idle_timeout(Duration::from_secs(60));
+/// let events: Vec<_> = client.run(&client::input("Hello")).await?.try_collect().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client {
     pub(super) url: Uri,
@@ -84,7 +89,7 @@ impl Client {
     /// default. A keep-alive starts it again. `None` or zero waits for ever.
     #[must_use]
     pub fn with_idle_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.idle_timeout = timeout.into().filter(|timeout| !timeout.is_zero());
+        self.idle_timeout = unless_zero(timeout);
         self
     }
 
@@ -92,7 +97,7 @@ impl Client {
     /// default. `None` or zero never rejoins.
     #[must_use]
     pub fn with_rejoin_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.rejoin_timeout = timeout.into().filter(|timeout| !timeout.is_zero());
+        self.rejoin_timeout = unless_zero(timeout);
         self
     }
 
@@ -103,30 +108,55 @@ impl Client {
         self
     }
 
-    /// Sets the time to make a connection, with its TLS handshake: ten seconds by default.
+    /// Sets the time to make a connection, with its TLS handshake: ten seconds by default. `None` or
+    /// zero leaves it to the system.
     #[must_use]
-    pub fn with_connect_timeout(self, timeout: Duration) -> Self {
-        self.reconnected(|settings| settings.timeout = timeout)
+    pub fn with_connect_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.settings_mut().timeout = unless_zero(timeout);
+        self
     }
 
     /// Speaks HTTP/1.1 even to a server that offers HTTP/2, so that each run has its own connection.
     #[must_use]
-    pub fn with_http1_only(self, only: bool) -> Self {
-        self.reconnected(|settings| settings.insist_on(http::Version::HTTP_11, only))
+    pub fn with_http1_only(mut self, only: bool) -> Self {
+        self.settings_mut().insist_on(http::Version::HTTP_11, only);
+        self
     }
 
     /// Speaks HTTP/2 without negotiating it, which is the only way to have it without TLS.
     #[must_use]
-    pub fn with_http2_only(self, only: bool) -> Self {
-        self.reconnected(|settings| settings.insist_on(http::Version::HTTP_2, only))
+    pub fn with_http2_only(mut self, only: bool) -> Self {
+        self.settings_mut().insist_on(http::Version::HTTP_2, only);
+        self
     }
 
-    /// Replaces the default TLS set-up, which trusts the system's root certificates. The
-    /// configuration is that of rustls 0.23.
+    /// Trusts only these root certificates, in PEM, and not the system's.
+    ///
+    /// ```no_run
+    /// use agui_wire::client::{BoxError, Client};
+    /// use std::fs::read;
+    ///
+    /// let client = Client::new("https://agent.internal/")?
+    ///     .with_root_certificates(read("ca.pem")?)?
+    ///     .with_client_certificate(read("client.pem")?, read("client.key")?)?;
+    /// # Ok::<(), BoxError>(())
+    /// ```
     #[cfg(feature = "tls")]
-    #[must_use]
-    pub fn with_tls_config(self, config: rustls::ClientConfig) -> Self {
-        self.reconnected(|settings| settings.tls = Some(config))
+    pub fn with_root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, Error> {
+        self.settings_mut().tls.trust(pem.as_ref())?;
+        Ok(self)
+    }
+
+    /// Sets what to show a server that asks for a certificate: a chain that starts with the client's
+    /// own, and its private key, both in PEM.
+    #[cfg(feature = "tls")]
+    pub fn with_client_certificate(
+        mut self,
+        chain: impl AsRef<[u8]>,
+        key: impl AsRef<[u8]>,
+    ) -> Result<Self, Error> {
+        (self.settings_mut().tls).identify(chain.as_ref(), key.as_ref())?;
+        Ok(self)
     }
 
     /// Starts a run. Its request is never repeated once any of it has been sent, but a resumable
@@ -212,10 +242,10 @@ impl Client {
         Ok(self.pool.get_or_init(|| pool))
     }
 
-    fn reconnected(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(&mut self.settings);
+    /// Connections that were made under the old settings stay with the clones.
+    fn settings_mut(&mut self) -> &mut Settings {
         self.pool = Arc::default();
-        self
+        &mut self.settings
     }
 
     fn host(&self) -> &str {

@@ -17,6 +17,8 @@ use crate::codec::Format;
 use crate::http::silence::Silence;
 
 /// The body of a response. Dropping it before its end cancels the agent. The default is empty.
+///
+/// [`Responder`](super::Responder) has an example.
 #[derive(Default)]
 pub struct Body(Content);
 

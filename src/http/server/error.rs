@@ -1,6 +1,18 @@
 use crate::Error;
 
 /// Why an event was not sent.
+///
+/// ```
+/// use agui_wire::Event;
+/// use agui_wire::server::{Run, SendError};
+///
+/// async fn send_if_in_order(run: &Run, event: &Event<'_>) -> Result<(), SendError> {
+///     match run.send(event).await {
+///         Err(SendError::Refused(rule)) => Ok(eprintln!("left out: {rule}")),
+///         other => other,
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {

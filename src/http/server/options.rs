@@ -1,13 +1,24 @@
 use std::time::Duration;
 
 use crate::Limits;
+use crate::http::unless_zero;
 
 /// How requests are read and responses are written.
+///
+/// ```
+/// use agui_wire::{Limits, server::Options};
+/// use std::time::Duration;
+///
+/// let options = Options::default()
+///     .with_limits(Limits::DEFAULT.with_max_event_size(1 << 20))
+///     .with_keep_alive(Duration::from_secs(5))
+///     .with_request_timeout(None);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) limits: Limits,
     pub(super) keep_alive: Option<Duration>,
-    pub(super) request_timeout: Duration,
+    pub(super) request_timeout: Option<Duration>,
     pub(super) cancel_grace: Option<Duration>,
     pub(super) gzip: bool,
 }
@@ -18,7 +29,7 @@ impl Default for Options {
             limits: Limits::DEFAULT,
             // Well under the 30 or 60 seconds after which proxies usually give up.
             keep_alive: Some(Duration::from_secs(15)),
-            request_timeout: Duration::from_secs(30),
+            request_timeout: Some(Duration::from_secs(30)),
             cancel_grace: None,
             gzip: false,
         }
@@ -37,14 +48,15 @@ impl Options {
     /// turns them off.
     #[must_use]
     pub fn with_keep_alive(mut self, silence: impl Into<Option<Duration>>) -> Self {
-        self.keep_alive = silence.into().filter(|silence| !silence.is_zero());
+        self.keep_alive = unless_zero(silence);
         self
     }
 
-    /// Sets the time in which a request's whole body must arrive: 30 seconds by default.
+    /// Sets the time in which a request's whole body must arrive: 30 seconds by default. `None` or
+    /// zero waits for ever.
     #[must_use]
-    pub fn with_request_timeout(mut self, timeout: Duration) -> Self {
-        self.request_timeout = timeout;
+    pub fn with_request_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.request_timeout = unless_zero(timeout);
         self
     }
 

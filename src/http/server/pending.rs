@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tokio::time::Instant;
 
-use super::{SendError, log_warnings};
+use super::SendError;
+use super::log::log_warnings;
 use crate::codec::{Format, Item, Writer};
 use crate::event::{RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent};
 use crate::http::keep_alive;

@@ -58,7 +58,8 @@ impl Problem {
         self.pointer.as_deref()
     }
 
-    /// The response that tells the client.
+    /// The response that tells the client. A 405 has `Allow: POST`.
+    #[must_use]
     pub fn into_response(self) -> Response<Body> {
         let mut document = serde_json::json!({
             "title": self.status.canonical_reason().unwrap_or("Error"),

@@ -11,7 +11,8 @@ use http_body_util::BodyExt;
 use tokio::task::coop::{consume_budget, cooperative};
 use tokio::time::timeout;
 
-use super::{Options, Problem, log_warnings};
+use super::log::log_warnings;
+use super::{Options, Problem};
 use crate::event::RunAgentInput;
 use crate::http::media;
 use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, pipeline};
@@ -29,6 +30,7 @@ const LINGER: Duration = Duration::from_secs(2);
 /// Checks a request's method and media type, and reads its body as a run's input.
 ///
 /// Unknown members are stripped and retired shapes translated, each with a logged warning.
+/// [`Problem`] and [`Responder`](super::Responder) have examples.
 pub async fn read_input<B>(request: Request<B>, options: &Options) -> Result<RunRequest, Problem>
 where
     B: http_body::Body + Send + 'static,
@@ -69,7 +71,8 @@ where
     B: http_body::Body + Send + 'static,
 {
     let (head, body) = request.into_parts();
-    let (max, patience) = (options.limits.max_event_size(), options.request_timeout);
+    let max = options.limits.max_event_size();
+    let patience = options.request_timeout.unwrap_or(Duration::MAX);
     if body.size_hint().lower() > max as u64 {
         discard_unread(&head, body);
         return Err(too_large(max));

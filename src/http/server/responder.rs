@@ -17,6 +17,22 @@ use crate::http::media;
 ///
 /// It has everything that [`AgentService`](super::AgentService) does once a request is read: the
 /// headers, the order check, keep-alives, gzip, and a terminal event whatever happens.
+///
+/// ```
+/// use agui_wire::Event;
+/// use agui_wire::server::{BoxError, Options, Responder};
+/// use http_body_util::BodyExt;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let request = http::Request::post("/").header("accept", "text/event-stream").body(())?;
+/// let events = [Event::run_started("t", "r"), Event::run_finished("t", "r")];
+/// let events = futures_util::stream::iter(events.map(Ok::<_, BoxError>));
+/// let response = Responder::negotiate(&request, &Options::default()).stream(events);
+/// assert_eq!(response.headers()["content-type"], "text/event-stream");
+/// let sse = response.into_body().collect().await?.to_bytes();
+/// assert!(sse.starts_with(br#"data: {"type":"RUN_STARTED""#));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "nothing is answered until `run` or `stream` is called"]
 pub struct Responder {
@@ -60,7 +76,8 @@ impl Responder {
 
     /// For the rest of a stream whose beginning the client has already, and so whose order cannot
     /// be checked. `inside_run` says whether that beginning left a run open.
-    pub fn continuing(mut self, inside_run: bool) -> Self {
+    #[cfg(feature = "resume")]
+    pub(crate) fn continuing(mut self, inside_run: bool) -> Self {
         self.continued = Some(inside_run);
         self
     }
@@ -71,6 +88,7 @@ impl Responder {
     /// # Panics
     ///
     /// Outside a tokio runtime.
+    #[must_use = "dropping the response cancels the agent"]
     pub fn run<F, E>(
         self,
         thread_id: impl Into<String>,
@@ -100,6 +118,7 @@ impl Responder {
     /// # Panics
     ///
     /// Outside a tokio runtime.
+    #[must_use = "dropping the response drops the stream"]
     pub fn stream<I, E>(
         self,
         items: impl Stream<Item = Result<I, E>> + Send + 'static,
@@ -144,5 +163,34 @@ impl Responder {
             response.body_mut().compress();
         }
         response
+    }
+}
+
+#[cfg(all(test, feature = "resume"))]
+mod tests {
+    use futures_util::stream;
+    use http_body_util::BodyExt;
+
+    use super::*;
+    use crate::Event;
+
+    #[tokio::test]
+    async fn a_continued_stream_may_start_anywhere() {
+        let events = [
+            Event::run_started("t", "r"),
+            Event::text_message_start("m"),
+            Event::text_message_content("m", "é潮🌊"),
+            Event::text_message_end("m"),
+            Event::run_finished("t", "r"),
+        ];
+        for skipped in 1..=events.len() {
+            let rest = events[skipped..].to_vec();
+            let lines = rest.iter().map(|it| format!("data: {}\n\n", it.to_json()));
+            let expected: String = lines.collect();
+            let response = Responder::new(Format::Sse, &Options::default())
+                .continuing(!rest.is_empty())
+                .stream(stream::iter(rest).map(Ok::<_, BoxError>));
+            assert_eq!(response.collect().await.unwrap().to_bytes(), expected);
+        }
     }
 }

@@ -20,6 +20,19 @@ use crate::pipeline::PROTOCOL_VERSION;
 /// Each event is checked against those before it, and encoded at once. Events go out when the agent
 /// next waits for anything, and within a millisecond or so if it keeps writing. A write waits only
 /// when the reader has fallen behind, and its event counts even if that wait is abandoned.
+///
+/// ```
+/// use agui_wire::Event;
+/// use agui_wire::event::Interrupt;
+/// use agui_wire::server::{Run, SendError};
+///
+/// async fn agent(run: Run) -> Result<(), SendError> {
+///     run.start().await?;
+///     run.send(&Event::custom("price", 250)).await?;
+///     run.say("The ticket costs 250 euros.").await?;
+///     run.interrupt(Interrupt::new("buy", "confirmation")).await
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Run {
     pub(super) outlet: Arc<Outlet>,
@@ -57,7 +70,7 @@ impl Run {
     }
 
     /// Sends an item as it was received, with whatever is unknown in it that the format can carry.
-    /// What is known in it is checked like any event.
+    /// What is known in it is checked like any event, and a subagent's handle adds no tag.
     #[inline]
     pub async fn forward(&self, item: &Item<'_>) -> Result<(), SendError> {
         let pace = self.outlet.write(|pending| pending.write_item(item));

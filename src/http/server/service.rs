@@ -11,6 +11,26 @@ use super::{Body, BoxError, Options, Responder, Run, RunRequest, read_input};
 /// An agent as a tower `Service`, which answers on any path.
 ///
 /// Serve it with [`Server`](super::Server), or mount it in axum with `route_service`.
+///
+/// ```
+/// use agui_wire::server::{AgentService, BoxError, Run, RunRequest};
+/// use http_body_util::BodyExt;
+/// use tower_service::Service;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let mut service = AgentService::new(|request: RunRequest, run: Run| async move {
+///     run.start().await?;
+///     run.say(&format!("I read {} messages.", request.body().messages.len())).await?;
+///     run.finish().await
+/// });
+///
+/// // A test needs no socket.
+/// let request = http::Request::post("/").header("content-type", "application/json");
+/// let request = request.body(r#"{"threadId":"t","runId":"r","messages":[]}"#.to_owned())?;
+/// let sse = service.call(request).await?.into_body().collect().await?.to_bytes();
+/// assert!(str::from_utf8(&sse)?.contains("I read 0 messages."));
+/// # Ok(()) }
+/// ```
 pub struct AgentService<A> {
     agent: Arc<A>,
     options: Options,

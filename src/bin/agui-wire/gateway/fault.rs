@@ -4,7 +4,6 @@ use agui_wire::server::BoxError;
 use agui_wire::{Error, ErrorKind, client};
 
 use super::metrics::Outcome;
-use super::upstream::with_causes;
 
 pub struct Fault {
     /// Its name is the code of the `RUN_ERROR`.
@@ -40,7 +39,7 @@ impl Fault {
         Self {
             outcome,
             message: format!("The upstream agent {what}: {error}"),
-            summary: format!("the upstream {what}: {}", with_causes(error)),
+            summary: format!("the upstream {what}: {error:#}"),
         }
     }
 

@@ -11,9 +11,10 @@ use http::{Request, Response, StatusCode};
 use http_body_util::Either;
 use tower_service::Service;
 
+use super::body::Body;
+use super::headers;
 use super::metrics::Metrics;
 use super::refusal::Refusal;
-use super::{Body, headers};
 
 #[derive(Clone)]
 pub struct Front<S> {

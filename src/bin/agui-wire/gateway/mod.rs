@@ -4,6 +4,7 @@
 //! [`proxy::Proxy`], which calls the upstream and hands each run to [`relay`].
 
 mod admin;
+mod body;
 mod fault;
 mod front;
 mod headers;
@@ -19,10 +20,6 @@ use std::sync::Arc;
 
 use agui_wire::Limits;
 use agui_wire::resume::Resumable;
-use agui_wire::server::BoxError;
-use bytes::Bytes;
-use http_body_util::BodyExt;
-use http_body_util::combinators::UnsyncBoxBody;
 
 use self::admin::Admin;
 use self::front::Front;
@@ -68,11 +65,13 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let for_clients = args.listen.options(limits);
     let proxy = Arc::new(Proxy {
         upstream: Upstream::new(&args.upstream)?,
-        conversion: args.conversion,
         options: for_clients.clone(),
-        limits,
-        log_requests: args.log_requests,
-        metrics: metrics.clone(),
+        relay: relay::Settings {
+            conversion: args.conversion,
+            limits,
+            log_requests: args.log_requests,
+            metrics: metrics.clone(),
+        },
     });
     allow_many_connections();
 
@@ -96,15 +95,6 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             () = admin.serve(metrics.clone(), store.clone()) => Ok(()),
         }
     })
-}
-
-type Body = UnsyncBoxBody<Bytes, BoxError>;
-
-fn boxed<B>(body: B) -> Body
-where
-    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    body.map_err(Into::into).boxed_unsync()
 }
 
 /// A stream takes two file descriptors, and the usual soft limit of 1,024 would allow only 500.

@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use agui_wire::Excerpt;
 use agui_wire::contract::to_legacy_resume;
 use agui_wire::resume::posted::{self, Ids};
 use agui_wire::server::{BoxError, Options, Responder, read_body};
-use agui_wire::{Excerpt, Limits};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::ORIGIN;
@@ -15,19 +15,16 @@ use http::{Request, Response};
 use http_body_util::Full;
 use tower_service::Service;
 
-use super::metrics::Metrics;
+use super::body::{Body, boxed};
 use super::refusal::Refusal;
-use super::relay::{self, Conversion};
+use super::relay;
 use super::upstream::Upstream;
-use super::{Body, boxed, headers, sniff};
+use super::{headers, sniff};
 
 pub struct Proxy {
     pub upstream: Upstream,
-    pub conversion: Conversion,
     pub options: Options,
-    pub limits: Limits,
-    pub log_requests: bool,
-    pub metrics: Arc<Metrics>,
+    pub relay: relay::Settings,
 }
 
 impl Proxy {
@@ -35,9 +32,9 @@ impl Proxy {
         ProxyService(self)
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
+    async fn answer(&self, request: Request<Body>) -> Response<Body> {
         // Never the query, which may hold a credential.
-        let line = (self.log_requests)
+        let line = (self.relay.log_requests)
             .then(|| (request.method().clone(), Excerpt::new(request.uri().path())));
         let has_origin = request.headers().contains_key(ORIGIN);
         let response = match posted::may_be_a_run(&request) {
@@ -51,13 +48,13 @@ impl Proxy {
         response
     }
 
-    async fn post(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Refusal> {
+    async fn post(&self, request: Request<Body>) -> Result<Response<Body>, Refusal> {
         let whole = |body: Bytes| boxed(Full::new(body));
         let mut request = read_body(request, &self.options).await?;
         let Some(requested) = posted::scan(request.body(), Ids::read).await else {
             return self.upstream.send(request.map(whole)).await;
         };
-        if self.conversion.legacy_interrupts {
+        if self.relay.conversion.legacy_interrupts {
             self.translate_resume(&mut request).await;
         }
 
@@ -69,7 +66,7 @@ impl Proxy {
             response = sniff::label_sse(response).await;
         }
         if sniff::is_event_stream(&response) {
-            let relayed = relay::respond(self, responder, response, requested.run_id);
+            let relayed = relay::respond(&self.relay, responder, response, requested.run_id);
             return relayed.await.map_err(Refusal::Sent);
         }
         if expects_events {
@@ -84,7 +81,7 @@ impl Proxy {
 
     /// This is the one place that changes a request's body.
     async fn translate_resume(&self, request: &mut Request<Bytes>) {
-        let limits = self.limits;
+        let limits = self.relay.limits;
         let translate = move |body: &[u8]| to_legacy_resume(body, &limits);
         if let Some(body) = posted::scan(request.body(), translate).await {
             headers::forget_the_bytes(request.headers_mut());

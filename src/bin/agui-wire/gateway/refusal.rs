@@ -5,7 +5,7 @@ use agui_wire::server::Problem;
 use http::header::ACCESS_CONTROL_ALLOW_ORIGIN;
 use http::{HeaderValue, Response};
 
-use super::{Body, boxed};
+use super::body::{Body, boxed};
 
 pub enum Refusal {
     Unsent(Problem),

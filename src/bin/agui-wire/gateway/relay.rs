@@ -13,13 +13,21 @@ use futures_util::StreamExt;
 use http::{Response, StatusCode};
 use http_body_util::{BodyStream, StreamBody};
 
+use super::body::{Body, boxed};
 use super::fault::Fault;
-use super::metrics::{Outcome, Tally};
-use super::proxy::Proxy;
-use super::{Body, boxed, headers};
+use super::headers;
+use super::metrics::{Metrics, Outcome, Tally};
 
 /// The upstream chooses how many warnings there are, and must not be able to flood the log.
 const LOGGED_WARNINGS: usize = 10;
+
+/// What is the same for every response.
+pub struct Settings {
+    pub conversion: Conversion,
+    pub limits: Limits,
+    pub log_requests: bool,
+    pub metrics: Arc<Metrics>,
+}
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Conversion {
@@ -55,7 +63,7 @@ impl Conversion {
 
 /// Answers with the events of `upstream`, in the encoding that `responder` has chosen.
 pub async fn respond(
-    proxy: Arc<Proxy>,
+    settings: &Settings,
     responder: Responder,
     upstream: Response<Body>,
     run_id: Option<String>,
@@ -64,7 +72,7 @@ pub async fn respond(
     let breakage = Arc::<OnceLock<BoxError>>::default();
     let mut source = Response::new(until_broken(body, breakage.clone()));
     *source.headers_mut() = headers::of_encoding(&head.headers);
-    let items = (Items::from_response(source, proxy.limits).await).map_err(|error| {
+    let items = (Items::from_response(source, settings.limits).await).map_err(|error| {
         tracing::warn!("the upstream's answer is unreadable: {error}");
         Problem::new(StatusCode::BAD_GATEWAY, error.to_string())
     })?;
@@ -72,14 +80,14 @@ pub async fn respond(
     let mut relay = Box::new(Relay {
         items,
         breakage,
-        pipeline: proxy.conversion.pipeline(proxy.limits),
+        pipeline: settings.conversion.pipeline(settings.limits),
         diagnostics: Diagnostics::new(),
         passed: Vec::new(),
         requested: run_id.clone(),
         has_reached_requested: run_id.is_none(),
         warnings_seen: 0,
         warnings_logged: 0,
-        tally: Tally::start(proxy.metrics.clone(), proxy.log_requests),
+        tally: Tally::start(settings.metrics.clone(), settings.log_requests),
     });
     let response = responder.run("", run_id.unwrap_or_default(), |run| async move {
         relay.carry(&run).await;

@@ -1,6 +1,5 @@
 //! The one server that the gateway calls, and where on it each request goes.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use agui_wire::client::{self, Client, ErrorKind};
@@ -9,8 +8,9 @@ use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 
+use super::body::{Body, boxed};
+use super::headers;
 use super::refusal::Refusal;
-use super::{Body, boxed, headers};
 use crate::duration;
 use crate::failure::{self, Failure};
 
@@ -24,7 +24,7 @@ pub struct UpstreamArgs {
     #[arg(long)]
     preserve_host: bool,
 
-    /// Give up on making a connection to the upstream after this long
+    /// Give up on making a connection to the upstream after this long; 0 leaves it to the system
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
     connect_timeout: Duration,
 
@@ -44,12 +44,11 @@ impl Upstream {
         let unusable =
             |cause: &dyn std::error::Error| Failure::usage(format!("--upstream: {cause}"));
         let client = Client::new(&args.upstream).map_err(|error| unusable(&error))?;
-        let idle_timeout = Some(args.upstream_timeout).filter(|time| !time.is_zero());
         Ok(Self {
             // On HTTP/2, runs beyond the upstream's limit on streams would wait for others to end.
             client: (client.with_http1_only(true))
                 .with_connect_timeout(args.connect_timeout)
-                .with_idle_timeout(idle_timeout),
+                .with_idle_timeout(args.upstream_timeout),
             base: args.upstream.parse().map_err(|error| unusable(&error))?,
             preserve_host: args.preserve_host,
         })
@@ -146,7 +145,7 @@ fn refuse_what_cannot_be_carried<B>(response: &Response<B>) -> Result<(), Refusa
 
 /// The client learns what went wrong, and only the log says where.
 fn unanswered(error: client::Error) -> Refusal {
-    tracing::warn!("the upstream did not answer: {}", with_causes(&error));
+    tracing::warn!("the upstream did not answer: {error:#}");
     let (status, detail) = match error.kind() {
         ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "did not answer in time"),
         ErrorKind::NoResponse => (
@@ -160,9 +159,4 @@ fn unanswered(error: client::Error) -> Refusal {
         ErrorKind::Connect | ErrorKind::InvalidRequest => Refusal::Unsent(problem),
         _ => Refusal::Sent(problem),
     }
-}
-
-pub fn with_causes(error: &client::Error) -> String {
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }

@@ -25,6 +25,11 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The silence after which an HTTP/2 peer is asked whether it is still there.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
+/// hyper has these as its defaults, and promises none of them.
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_STREAMS: u32 = 200;
+const MAX_HTTP2_HEAD: u32 = 16 << 10;
+
 /// What hyper may hold for one response, beyond the piece that it was last given.
 const BUFFERED_BYTES: usize = 128 << 10;
 
@@ -88,6 +93,9 @@ fn builder(watchdog: Watchdog) -> auto::Builder<Watchdog> {
         .max_buf_size(BUFFERED_BYTES);
     (builder.http2().timer(TokioTimer::new()))
         .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HTTP2_HEAD)
         .max_send_buf_size(BUFFERED_BYTES);
     builder
 }

@@ -23,6 +23,7 @@ use tower_service::Service;
 
 use self::connection::Connection;
 use super::{BoxError, Shutdown};
+use crate::http::unless_zero;
 
 /// The time for the last `RUN_ERROR` to reach a reader, once an agent has stopped.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -34,6 +35,19 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 ///
 /// Unlike a general server, it can end the runs that outlast a shutdown with `RUN_ERROR`, and it
 /// drops readers that stall. See [Connections](super#connections).
+///
+/// ```no_run
+/// use agui_wire::server::{AgentService, Run, Server};
+/// use std::time::Duration;
+///
+/// # async fn example() -> std::io::Result<()> {
+/// let agent = AgentService::new(|_, run: Run| async move { run.fail("closed", "Try later.").await });
+/// let listener = tokio::net::TcpListener::bind("127.0.0.1:8000").await?;
+/// let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+/// let server = Server::new(agent).with_drain_timeout(Duration::from_secs(5));
+/// server.serve_until(listener, stopped).await;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "a server does nothing until it serves"]
 pub struct Server<S> {
@@ -70,7 +84,7 @@ where
     /// Sets how long a response may wait for a client that is not reading: 60 seconds by default.
     /// The client then counts as disconnected. `None` or zero waits for ever.
     pub fn with_send_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.send_timeout = timeout.into().filter(|timeout| !timeout.is_zero());
+        self.send_timeout = unless_zero(timeout);
         self
     }
 

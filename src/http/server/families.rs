@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{Run, SendError};
 use crate::event::{
-    Content, JsonPatchOperation, SubagentErrorEvent, SubagentStartedEvent, TextMessageRole,
-    TextMessageStartEvent, ToolCallStartEvent,
+    Content, JsonPatchOperation, SubagentErrorEvent, SubagentFinishedEvent, SubagentStartedEvent,
+    TextMessageRole, TextMessageStartEvent, ToolCallStartEvent,
 };
 use crate::http::new_id;
 use crate::{Event, Map, Value};
@@ -124,6 +124,17 @@ impl Run {
 }
 
 /// A message, a reasoning message or a tool call that has started.
+///
+/// ```
+/// # use agui_wire::server::{Run, SendError};
+/// # async fn example(run: Run) -> Result<(), SendError> {
+/// let call = run.tool_call("weather").await?;
+/// call.push(r#"{"city":"#).await?;
+/// call.push(r#""Oslo"}"#).await?;
+/// let id = call.end().await?;
+/// run.tool_result(&id, "4 °C").await
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use = "a run cannot finish until this has ended"]
 pub struct Streamed {
@@ -177,6 +188,16 @@ impl Streamed {
 }
 
 /// An activity that is on show. It needs no end.
+///
+/// ```
+/// use agui_wire::event::{JsonPatchOperation, Pointer};
+/// # use agui_wire::server::{BoxError, Run};
+///
+/// # async fn example(run: Run) -> Result<(), BoxError> {
+/// let search = run.activity("search", &serde_json::json!({"hits": 0})).await?;
+/// search.patch([JsonPatchOperation::replace(Pointer::new("/hits")?, 12)]).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Activity {
     run: Run,
@@ -208,8 +229,17 @@ impl Activity {
 }
 
 /// A step that has started.
+///
+/// ```
+/// # use agui_wire::server::{Run, SendError};
+/// # async fn example(run: Run) -> Result<(), SendError> {
+/// let step = run.step("plan").await?;
+/// run.say("First the train, then the ferry.").await?;
+/// step.finish().await
+/// # }
+/// ```
 #[derive(Debug)]
-#[must_use = "a run cannot finish until this has ended"]
+#[must_use = "a run cannot finish until this has"]
 pub struct Step {
     run: Run,
     name: String,
@@ -217,14 +247,26 @@ pub struct Step {
 
 impl Step {
     /// Sends `STEP_FINISHED`.
-    pub async fn end(self) -> Result<(), SendError> {
+    pub async fn finish(self) -> Result<(), SendError> {
         self.run.send(&Event::step_finished(&*self.name)).await
     }
 }
 
 /// A subagent that has started. It is a [`Run`] that tags what it writes.
+///
+/// [`finish`](Self::finish), [`finish_with`](Self::finish_with) and [`fail`](Self::fail) end the
+/// subagent alone. [`Run::interrupt`] and [`Run::cancel`] concern the whole run.
+///
+/// ```
+/// # use agui_wire::server::{Run, SendError};
+/// # async fn example(run: Run) -> Result<(), SendError> {
+/// let researcher = run.subagent("researcher").await?;
+/// researcher.say("I found three trains.").await?;
+/// researcher.finish_with(|event| event.with_result(3)).await
+/// # }
+/// ```
 #[derive(Debug)]
-#[must_use = "a run cannot finish until this has ended"]
+#[must_use = "a run cannot finish until this has"]
 pub struct Subagent {
     run: Run,
 }
@@ -237,7 +279,16 @@ impl Subagent {
 
     /// Sends `SUBAGENT_FINISHED`. The run goes on.
     pub async fn finish(self) -> Result<(), SendError> {
-        self.run.send(&Event::subagent_finished(self.id())).await
+        self.finish_with(|event| event).await
+    }
+
+    /// Like [`finish`](Self::finish), after `complete` has added a result or an outcome.
+    pub async fn finish_with<'a>(
+        self,
+        complete: impl FnOnce(SubagentFinishedEvent<'a>) -> SubagentFinishedEvent<'a>,
+    ) -> Result<(), SendError> {
+        let event = complete(SubagentFinishedEvent::new(self.id().to_owned()));
+        self.run.send(&event.into()).await
     }
 
     /// Sends `SUBAGENT_ERROR`. The run goes on.
