@@ -40,7 +40,7 @@ impl Proxy {
         let process = match kind {
             Kind::None => None,
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
-            Kind::Gateway => Some(Process::ours(&["gateway", "--upstream", &url])),
+            Kind::Gateway => Some(Process::ours(&["gateway", "--upstream", &url], &[])),
         };
         Self {
             address: process.as_ref().map_or(upstream, |it| it.address),

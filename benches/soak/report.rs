@@ -6,7 +6,7 @@ pub const HEADING: &str = "\
 | Server | Visits | Resident, MB: second third | last third | Sockets: idle | most | after | Tasks: idle | after |
 |---|--:|--:|--:|--:|--:|--:|--:|--:|";
 
-/// An allocator keeps the most that it has ever needed, and that creeps up with each busier moment.
+/// The runs that are under way or retained differ from one minute to the next.
 const TOLERATED_GROWTH: f64 = 0.05;
 
 pub struct Report {
