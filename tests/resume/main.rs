@@ -31,6 +31,7 @@ mod outages;
 mod reading;
 mod refusals;
 mod replay;
+mod router;
 mod stores;
 mod support;
 
