@@ -28,7 +28,8 @@ pub struct Object {
     index: Option<Box<Index>>,
 }
 
-type Slot = Option<(String, Json)>;
+/// A boxed key saves a seventh of the memory of an object with one member.
+type Slot = Option<(Box<str>, Json)>;
 
 #[derive(Clone, Default)]
 struct Index {
@@ -79,7 +80,7 @@ impl Object {
         if let Some(old) = self.get_mut(&key) {
             return Some(std::mem::replace(old, value));
         }
-        self.slots.push(Some((key, value)));
+        self.slots.push(Some((key.into(), value)));
         match &mut self.index {
             Some(index) => index.add(&self.slots, self.slots.len() - 1),
             None if self.slots.len() > UNINDEXED_SLOTS => self.reindex(),
@@ -117,7 +118,7 @@ impl Object {
         self.slots
             .iter_mut()
             .flatten()
-            .map(|(key, value)| (key.as_str(), value))
+            .map(|(key, value)| (&**key, value))
     }
 
     /// Removes a member and gives its slot, which stays free until the next [`remove`](Self::remove)
@@ -128,12 +129,12 @@ impl Object {
             index.forget(key, slot);
         }
         let (key, value) = self.slots[slot].take()?;
-        Some((slot, key, value))
+        Some((slot, key.into(), value))
     }
 
     /// Undoes [`detach`](Self::detach).
     pub(crate) fn reattach(&mut self, slot: usize, key: String, value: Json) {
-        self.slots[slot] = Some((key, value));
+        self.slots[slot] = Some((key.into(), value));
         if let Some(index) = &mut self.index {
             index.add(&self.slots, slot);
         }
@@ -201,7 +202,7 @@ impl Index {
 }
 
 fn key_in(slots: &[Slot], slot: usize) -> Option<&str> {
-    slots[slot].as_ref().map(|(key, _)| key.as_str())
+    slots[slot].as_ref().map(|(key, _)| &**key)
 }
 
 impl<K: Into<String>, V: Into<Json>> FromIterator<(K, V)> for Object {
@@ -276,6 +277,7 @@ impl Iterator for IntoMembers {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.find_map(|slot| slot)
+        let (key, value) = self.0.find_map(|slot| slot)?;
+        Some((key.into(), value))
     }
 }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use agui_wire::codec::{Format, Reader, Writer};
 use agui_wire::pipeline::Normalizer;
-use agui_wire::{Diagnostics, Event, Limits};
+use agui_wire::{Diagnostics, Event, Json, Limits, Value};
 
 use crate::support::stream::{FORMATS, write};
 
@@ -100,4 +100,23 @@ fn json_to_frame() {
 fn frame_to_json() {
     assert_no_allocation(Format::Frames, Format::Sse);
     assert_no_allocation(Format::Frames, Format::Json);
+}
+
+#[test]
+fn many_nested_objects_take_little_more_than_their_encoding() {
+    // Every tenth is long enough for lengths of three bytes.
+    let nested = |index: usize| {
+        let text = "a".repeat(if index.is_multiple_of(10) { 16_000 } else { 0 });
+        format!("{}\"{text}\"{}", "{\"a\":".repeat(99), "}".repeat(99))
+    };
+    let text = format!("[{}]", Vec::from_iter((0..2_000).map(nested)).join(","));
+    let tree: Json = text.parse().unwrap();
+
+    let mut value = Value::NULL;
+    let counted = allocation_counter::measure(|| value = Value::try_from(&tree).unwrap());
+    assert!(
+        counted.bytes_max < 3 * value.as_bytes().len() as u64,
+        "{counted:?}"
+    );
+    assert!(value == text.parse().unwrap() && value.to_string() == text);
 }

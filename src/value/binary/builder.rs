@@ -11,6 +11,10 @@ use super::{ENTRY_KEY, ENTRY_VALUE, ITEM, Node, STRING};
 use crate::value::span::{self, Span};
 use crate::varint;
 
+/// A note takes 16 bytes, and a few bytes of input can need three. Past this many, a length of two
+/// bytes gets its room at once, which moves less than 16 KiB.
+const MANY_LENGTHS: usize = 1 << 16;
+
 /// Where a value goes.
 #[derive(Clone, Copy)]
 pub(crate) enum Place<'k> {
@@ -47,7 +51,7 @@ impl Builder {
     }
 
     pub(crate) fn capacity(&self) -> usize {
-        self.bytes.capacity()
+        self.bytes.capacity() + self.lengths.capacity() * size_of::<Length>()
     }
 
     /// Adds a value that is complete.
@@ -127,10 +131,38 @@ impl Builder {
                 self.bytes[length.offset] = length.value as u8;
                 // Whatever it holds is shorter still, so it is the last one.
                 self.lengths.pop();
+            } else if index >= MANY_LENGTHS && length.value < 1 << 14 {
+                // The same holds here.
+                self.widen_last();
             } else {
                 self.growth += varint::size(length.value as u64) - 1;
             }
         }
+    }
+
+    #[cold]
+    fn widen_last(&mut self) {
+        if let Some(Length { offset, value }) = self.lengths.pop() {
+            self.bytes[offset] = value as u8 | 0x80;
+            self.bytes.insert(offset + 1, (value >> 7) as u8);
+        }
+    }
+
+    /// The finished bytes, with no second copy of them.
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        let (mut bytes, mut growth) = (self.bytes, self.growth);
+        let mut end = bytes.len();
+        bytes.reserve_exact(growth);
+        bytes.resize(end + growth, 0);
+        for &Length { offset, value } in self.lengths.iter().rev() {
+            bytes.copy_within(offset + 1..end, offset + 1 + growth);
+            let (length, size) = varint::encode(value as u64);
+            growth -= size - 1;
+            bytes[offset + growth..][..size].copy_from_slice(&length[..size]);
+            end = offset;
+        }
+        bytes.shrink_to_fit();
+        bytes
     }
 
     /// The finished bytes, in `arena` if there is one.

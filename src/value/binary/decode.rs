@@ -61,7 +61,7 @@ impl Decoder<'_> {
         let levels = self.descend(levels, path)?;
         let mut array = match json.take() {
             Some(Json::Array(array)) => array,
-            _ => Array::with_capacity(1),
+            _ => Array::with_capacity(usize::from(!bytes.is_empty())),
         };
         for item in payloads(bytes, ITEM, path) {
             array.push_back(self.complete(&[item?], &path.index(array.len()), levels)?);

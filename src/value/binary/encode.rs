@@ -12,7 +12,7 @@ pub(crate) fn encode(tree: &impl Tree, limits: &Limits) -> Result<Value<'static>
         limits,
     };
     tree.encode(&mut encoder, Place::Root)?;
-    Ok(Value::from_canonical(encoder.builder.finish(None)))
+    Ok(Value::from_canonical(encoder.builder.into_bytes()))
 }
 
 pub(crate) trait Tree {
