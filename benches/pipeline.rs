@@ -157,18 +157,25 @@ fn threads(criterion: &mut Criterion, size: usize) {
             bencher.iter(|| thread.apply(black_box(&event), &mut diagnostics).unwrap())
         });
     }
-    // Each result is new, and goes in near the start of the history.
-    let mut serial = 0_u64..;
+    // Each result is new, and goes in near the start of the history. So that the thread stays near
+    // its size and is not timed cold, every fresh copy of it takes a whole batch.
+    let result = |id| Event::tool_call_result(format!("t{id}"), "c", "ok");
+    let batch = Vec::from_iter((0..size / 4).map(result));
     group.bench_function(BenchmarkId::new("result", size), |bencher| {
         bencher.iter_custom(|count| {
-            let ids = serial.by_ref().take(count as usize);
-            let results =
-                Vec::from_iter(ids.map(|id| Event::tool_call_result(format!("t{id}"), "c", "ok")));
-            let (mut thread, start) = (thread.clone(), Instant::now());
-            results
-                .iter()
-                .for_each(|event| thread.apply(event, &mut diagnostics).unwrap());
-            start.elapsed()
+            let batches = (count as usize).div_ceil(batch.len());
+            let time_a_batch = |_| {
+                let mut thread = thread.clone();
+                let (before, start) = (thread.messages().len(), Instant::now());
+                for event in &batch {
+                    thread.apply(event, &mut diagnostics).unwrap();
+                }
+                let elapsed = start.elapsed();
+                assert_eq!(thread.messages().len(), before + batch.len());
+                elapsed
+            };
+            let total: Duration = (0..batches).map(time_a_batch).sum();
+            total.mul_f64(count as f64 / (batches * batch.len()) as f64)
         })
     });
     assert_eq!(diagnostics.warnings(), []);
