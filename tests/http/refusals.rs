@@ -136,6 +136,23 @@ async fn a_declared_length_is_refused_before_the_body_is_asked_for() {
 }
 
 #[tokio::test]
+async fn a_head_past_its_limits_is_a_431() {
+    let address = serve(Options::default(), never).await;
+    let start = "POST / HTTP/1.1\r\n";
+    let unfinished = format!("{start}a: {}", "a".repeat(128 << 10));
+    let crowded = format!("{start}{}\r\n", "a: a\r\n".repeat(101));
+    for head in [&unfinished[..128 << 10], &crowded] {
+        let (mut socket, mut status) = (TcpStream::connect(address).await.unwrap(), [0; 12]);
+        socket.write_all(head.as_bytes()).await.unwrap();
+        soon(socket.read_exact(&mut status)).await.unwrap();
+        assert_eq!(&status, b"HTTP/1.1 431");
+    }
+    let client = client(address).with_http2_only(true);
+    let seen = call(&client.with_header("a", "a".repeat(16 << 10)).unwrap()).await;
+    assert_eq!(seen.error.unwrap().status().unwrap(), 431);
+}
+
+#[tokio::test]
 async fn a_client_that_sends_everything_before_it_reads_sees_the_413() {
     let body = vec![b' '; 16 << 20];
     for framing in [
