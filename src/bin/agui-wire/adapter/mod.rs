@@ -13,6 +13,7 @@ use agui_wire::Limits;
 pub use self::builtin::Builtin;
 use self::process::Process;
 pub use self::protocol::{Operation, Reply, Request, ascii};
+use crate::duration;
 use crate::failure::{Failure, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -129,14 +130,10 @@ impl Launch {
     }
 }
 
+/// A number of seconds, or a time with a unit.
 pub fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    let (number, per_second) = match text.strip_suffix("ms") {
-        Some(number) => (number, 1000.0),
-        None => (text.strip_suffix('s').unwrap_or(text), 1.0),
-    };
-    let seconds = number.parse::<f64>().map(|number| number / per_second);
-    let seconds = seconds.ok().filter(|s| (0.001..=86_400.0).contains(s));
-    seconds
-        .map(Duration::from_secs_f64)
+    let time = duration::parse(text).or_else(|_| duration::parse(&format!("{text}s")));
+    time.ok()
+        .filter(|time| (0.001..=86_400.0).contains(&time.as_secs_f64()))
         .ok_or("expected seconds from 0.001 to 86400, as in 2.5 or 500ms")
 }

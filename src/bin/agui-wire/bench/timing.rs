@@ -95,13 +95,9 @@ fn time_pass(sample: &Sample, task: Operation) -> Result<f64> {
             [] => reader.finish(),
             _ => reader.push(chunk),
         }
-        loop {
-            match &reader.read(&mut diagnostics) {
-                Ok(Some(item)) => writer.write_item(item, &mut diagnostics)?,
-                Ok(None) => break,
-                Err(error) => return Err(error.clone().into()),
-            }
-        }
+        reader.for_each(&mut diagnostics, |item, diagnostics| {
+            writer.write_item(item, diagnostics)
+        })?;
         black_box(writer.as_bytes());
         writer.clear();
     }
