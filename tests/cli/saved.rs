@@ -141,6 +141,16 @@ fn broken_gzip_is_rejected() {
 }
 
 #[test]
+fn an_error_in_broken_gzip_keeps_its_own_cure() {
+    let whole = gzip(jsonl());
+    run_on_file(
+        &["encode", "--max-event-size", "10"],
+        &whole[..whole.len() - 1],
+    )
+    .says(1, &["`--max-event-size` changes it", "also, the gzip data"]);
+}
+
+#[test]
 fn binary_data_saved_as_text_is_named() {
     let as_text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\n', "\r\n");
     let marked = |bytes: &[u8]| format!("\u{feff}{}", as_text(bytes));
