@@ -23,7 +23,7 @@ check_program() {
   cargo install --quiet --debug --locked --force --root installed "$@"
   installed/bin/agui-wire encode "$trace.sse" | cmp - "$trace.bin"
   installed/bin/agui-wire check "$trace.bin" >/dev/null
-  installed/bin/agui-wire parity -- installed/bin/agui-wire adapter >/dev/null
+  installed/bin/agui-wire parity >/dev/null
 }
 
 check_library() {
