@@ -5,11 +5,13 @@ mod support;
 
 mod chunks;
 mod costs;
+mod hints;
 mod input;
 mod official;
 mod order;
 mod patches;
 mod properties;
+mod retained;
 mod script;
 mod stages;
 mod thread;

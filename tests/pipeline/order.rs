@@ -191,6 +191,10 @@ fn a_tag_must_be_that_of_the_owner_and_no_tag_passes() {
 #[test]
 fn owners_come_from_whatever_names_an_id() {
     let message = r#"{"id":"m","role":"assistant","subagentRunId":"s","toolCalls":[{"id":"c","type":"function","function":{"name":"f","arguments":""}}]}"#;
+    let others = r#"{"id":"m","role":"assistant","subagentRunId":"z"}"#;
+    let reasoning = r#"{"id":"x","role":"reasoning","subagentRunId":"s","content":""}"#;
+    let activity =
+        r#"{"id":"a","role":"activity","subagentRunId":"s","activityType":"k","content":{}}"#;
     for script in [
         format!("START; MESSAGES_SNAPSHOT [{message}]; TEXT_MESSAGE_START m"),
         format!("START; MESSAGES_SNAPSHOT [{message}]; TOOL_CALL_START c f"),
@@ -198,6 +202,15 @@ fn owners_come_from_whatever_names_an_id() {
         "START; TOOL_CALL_RESULT m c ok @s; REASONING_ENCRYPTED_VALUE message m v".into(),
         "START; TOOL_CALL_START c f @s; REASONING_ENCRYPTED_VALUE tool-call c v".into(),
         "START; REASONING_START x @s; REASONING_MESSAGE_START x".into(),
+        "START; REASONING_MESSAGE_START x @s; REASONING_START x".into(),
+        "START; REASONING_MESSAGE_START x @s; REASONING_ENCRYPTED_VALUE message x v".into(),
+        format!("START; MESSAGES_SNAPSHOT [{reasoning}]; REASONING_MESSAGE_START x"),
+        format!("START; REASONING_START x @z; MESSAGES_SNAPSHOT [{reasoning}]; REASONING_END x"),
+        format!("START; REASONING_START m @s; MESSAGES_SNAPSHOT [{others}]; REASONING_END m"),
+        format!("START; MESSAGES_SNAPSHOT [{activity}]; ACTIVITY_DELTA a k []"),
+        "START; TEXT_MESSAGE_START m @s; TOOL_CALL_RESULT m c ok @z; TEXT_MESSAGE_END m".into(),
+        "START; ACTIVITY_SNAPSHOT a k {} @z; ACTIVITY_SNAPSHOT a k {} @s; ACTIVITY_DELTA a k []".into(),
+        "START; TEXT_MESSAGE_START m @s; TOOL_CALL_START c f @s; TOOL_CALL_END c; TOOL_CALL_START c f parentMessageId=m".into(),
         "START; ACTIVITY_SNAPSHOT a k {} @s; ACTIVITY_DELTA a k []".into(),
         "START; ACTIVITY_SNAPSHOT a k {} @s; ACTIVITY_SNAPSHOT a k {} replace=false @z; ACTIVITY_DELTA a k []".into(),
         "START; TEXT_MESSAGE_START m @s; TOOL_CALL_START c f parentMessageId=m".into(),
