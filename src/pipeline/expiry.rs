@@ -1,4 +1,7 @@
 //! Reads and writes an interrupt's `expiresAt`.
+//!
+//! A date library would be the bare crate's largest dependency, and a form that it refused would
+//! never expire.
 
 use std::time::{Duration, SystemTime};
 

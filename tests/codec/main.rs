@@ -4,6 +4,7 @@
 mod support;
 
 mod allocations;
+mod buffers;
 mod corpus;
 mod coverage;
 mod cuts;
@@ -12,4 +13,6 @@ mod errors;
 mod limits;
 mod official;
 mod properties;
+mod splitting;
+mod surrogates;
 mod traces;
