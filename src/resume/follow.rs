@@ -98,7 +98,29 @@ impl Follower {
     }
 
     async fn follow(mut self, run: Run, format: Format) -> Result<(), BoxError> {
-        let (code, message) = loop {
+        let (code, message) = match self.send_all(&run, format).await {
+            Ok(None) => return Ok(()),
+            Ok(Some(failure)) => failure,
+            Err(error) if error.is::<StoreError>() => {
+                tracing::error!("cannot read a run: {error}");
+                ("store_unavailable", "The store of runs cannot be read.")
+            }
+            Err(error) => return Err(error),
+        };
+        match self.standing {
+            Standing::Failed => Ok(()),
+            Standing::Finished if self.position >= self.known => Ok(()),
+            _ => Ok(run.fail(code, message).await?),
+        }
+    }
+
+    /// Gives the code and message for a run whose last event turns out to be missing.
+    async fn send_all(
+        &mut self,
+        run: &Run,
+        format: Format,
+    ) -> Result<Option<(&'static str, &'static str)>, BoxError> {
+        loop {
             let local = self.watch.look();
             if let Some(local) = &local {
                 self.known = self.known.max(local.count);
@@ -109,35 +131,26 @@ impl Follower {
                 if let Some(batch) = &local.latest
                     && batch.events.start == self.position
                 {
-                    self.send(batch, &run, format).await?;
+                    self.send(batch, run, format).await?;
                     continue;
                 }
             }
-            let page = match Box::pin(self.read()).await {
-                Ok(Some(page)) => page,
-                Ok(None) => break ("expired", "The run is no longer stored."),
-                Err(error) => {
-                    tracing::error!("cannot read a run: {error}");
-                    break ("store_unavailable", "The store of runs cannot be read.");
-                }
+            let Some(page) = Box::pin(self.read()).await? else {
+                return Ok(Some(("expired", "The run is no longer stored.")));
             };
             self.known = page.count;
-            self.send(&page.batch, &run, format).await?;
+            self.send(&page.batch, run, format).await?;
             match page.stage {
                 _ if self.position < page.count => {}
                 Stage::Starting | Stage::Running if local.is_some() => {}
                 Stage::Starting | Stage::Running => self.changed().await,
                 // The owner saw the response end here, so the agent chose its own `runId`.
-                Stage::Ended if self.standing == Standing::Between => return Ok(()),
+                Stage::Ended if self.standing == Standing::Between => return Ok(None),
                 Stage::Ended | Stage::Lost => {
-                    break ("run_lost", "The server that ran the agent has gone.");
+                    let message = "The server that ran the agent has gone.";
+                    return Ok(Some(("run_lost", message)));
                 }
             }
-        };
-        match self.standing {
-            Standing::Failed => Ok(()),
-            Standing::Finished if self.position >= self.known => Ok(()),
-            _ => Ok(run.fail(code, message).await?),
         }
     }
 
@@ -158,7 +171,8 @@ impl Follower {
     async fn send(&mut self, batch: &Batch, run: &Run, format: Format) -> Result<(), BoxError> {
         let mut diagnostics = Diagnostics::new();
         self.reader.push(&batch.lines[..]);
-        while let Some(item) = self.reader.read(&mut diagnostics)? {
+        let damaged = |_| StoreError::corrupt();
+        while let Some(item) = self.reader.read(&mut diagnostics).map_err(damaged)? {
             let known = |item: &Item<'_>| -> Result<bool, crate::Error> {
                 let copy = item
                     .clone()

@@ -235,11 +235,16 @@ impl Recorder {
 
     /// Stores the last events. Only our own are exempt from the limits, so that a run can end.
     async fn close(&mut self, stop: Stop) -> Result<(), StoreError> {
-        let batch = self.transcript.take();
-        let stop = self.store(batch).await.err().unwrap_or(stop);
+        // The lines of a write that failed are gone, so nothing may be written after it.
         if let Stop::Store(error) = stop {
             return Err(error);
         }
+        let batch = self.transcript.take();
+        let stop = match self.store(batch).await {
+            Ok(()) => stop,
+            Err(Stop::Store(error)) => return Err(error),
+            Err(other) => other,
+        };
         if let Some((code, message)) = self.failure(stop) {
             let id = Excerpt::new(self.name().as_str());
             // The message may quote the stream.

@@ -123,6 +123,42 @@ async fn a_run_survives_a_restart_of_redis_that_keeps_its_data() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn an_outage_that_outlasts_the_lease_loses_the_run_and_keeps_its_record_whole() {
+    let (redis, owner, other) = with_redis(Options::default().with_lease(3 * LEASE)).await;
+    let (feed, mut reading, location) = owner.start(&[], "r").await;
+    reading.relays(&feed, &[started()]).await;
+    // With no reader to mark the run as lost, Redis would accept whatever the owner wrote next.
+    drop(reading);
+    redis.query::<()>(&["SAVE"]);
+    redis.kill();
+    feed.send(&[chunk("a")]).await;
+    soon(feed.stopped()).await;
+    assert!(redis.launch().await);
+    sleep(LEASE).await;
+
+    let events = soon(other.read(&location, &[])).await;
+    assert_eq!(events[0], started());
+    assert_eq!(events[1]["code"], "run_lost");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn damaged_events_are_blamed_on_the_store() {
+    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+    for (id, lines) in [("few", ""), ("broken", "}\n")] {
+        let (feed, mut reading, location) = owner.start(&[], id).await;
+        reading.relays(&feed, &[started()]).await;
+        let key = record_key(&location);
+        let events = format!("{key}:events");
+        redis.query::<()>(&["XADD", &events, "2-0", "first", "1", "lines", lines]);
+        redis.query::<()>(&["HSET", &key, "count", "2"]);
+        let events = soon(other.read(&location, &[])).await;
+        assert_eq!(events[1]["code"], "store_unavailable", "{id}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_restart_of_redis_from_an_older_copy_is_an_error() {
     let (redis, owner, _) = with_redis(without_heartbeat()).await;
     let (feed, mut reading, location) = owner.start(&[], "r").await;
