@@ -6,6 +6,8 @@ The model is scripted, so it needs no key. From this folder:
     uvicorn pydantic_agent:app --port 8000
     agui-wire gateway --upstream http://127.0.0.1:8000 --resumable
     agui-wire run http://127.0.0.1:8080 --message "Book the night train to Bergen"
+
+A repeated POST books no second ticket if it has an `Authorization` header.
 """
 
 import asyncio

@@ -49,7 +49,7 @@ const initialMessages = [{ id: "question", role: "user", content: "Please see to
 const scenarios = {
   run: () => call(newAgent({ initialMessages }), {}),
 
-  // The recipe of docs/gateway.md. Each attempt is a reloaded page, which has only what was saved.
+  // The recipe of docs/resumable-runs.md. Each attempt is a reloaded page, which has only what was saved.
   async recover() {
     const saved = JSON.stringify({
       runId: crypto.randomUUID(),

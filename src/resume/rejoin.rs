@@ -21,7 +21,8 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
         return preflight(&runs, route, &request).await;
     }
     if request.method() != method {
-        let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {method}"));
+        let detail = "GET a run's location to rejoin it, or POST to it with `/cancel` added";
+        let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail);
         let mut response = cors::refuse(problem, request.headers());
         response
             .headers_mut()

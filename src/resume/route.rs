@@ -19,11 +19,17 @@ impl Route {
         let run = path.strip_suffix("/cancel");
         let mut segments = run.unwrap_or(path).rsplit('/');
         let (handle, parent) = (segments.next()?, segments.next()?);
-        (parent == RUNS).then(|| Self {
-            handle: Handle::parse(handle),
+        (parent == RUNS || has_handle(path)).then(|| Self {
+            handle: Handle::parse(handle).filter(|_| parent == RUNS),
             is_cancel: run.is_some(),
         })
     }
+}
+
+/// A mistyped path must not take a run's handle to the agent, and so into logs.
+fn has_handle(path: &str) -> bool {
+    let mut pairs = path.split('/').zip(path.split('/').skip(1));
+    pairs.any(|(parent, handle)| parent == RUNS && Handle::parse(handle).is_some())
 }
 
 pub(super) fn location(prefix: &str, agent_path: &str, handle: Handle) -> HeaderValue {

@@ -32,7 +32,8 @@ pub(super) async fn answer<E: Send + 'static>(
     let (handle, mut response) = match find(&runs, &request, submission).await {
         Err(problem) => return refuse(problem),
         Ok(Found::Conflict(record)) => {
-            let detail = "this runId was used with another body; a new run needs a new runId";
+            let detail =
+                "this runId was used with a body whose bytes differ; a new run needs a new runId";
             let mut response = Problem::new(StatusCode::CONFLICT, detail).into_response();
             cors::repeat(&record.cors, response.headers_mut());
             return Ok(response.map(Body::new));
@@ -132,9 +133,15 @@ fn pass_on(mut agent: HeaderMap, response: &mut HeaderMap) {
     for (name, value) in &*response {
         if name != VARY {
             agent.insert(name, value.clone());
-        } else if !agent.get_all(VARY).iter().any(|it| it == value) {
+        } else if !varies_by(&agent, value) {
             agent.append(VARY, value.clone());
         }
     }
     *response = agent;
+}
+
+fn varies_by(headers: &HeaderMap, name: &HeaderValue) -> bool {
+    let lines = headers.get_all(VARY).iter();
+    let mut names = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
+    names.any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
 }

@@ -1,6 +1,6 @@
 //! Start-up, logs, health, metrics and shutdown.
 
-use crate::process::program;
+use crate::process::{Gateway, program};
 use crate::support::*;
 
 #[tokio::test]
@@ -16,11 +16,29 @@ async fn wrong_usage_is_refused_without_showing_credentials() {
         ],
         &["--upstream", "http://me:hunter2@127.0.0.1:1"],
         &["--upstream", "http://127.0.0.1:1", "--admin-listen", "x"],
+        &["--upstream=http://127.0.0.1:1", "--resumable", "--lease=0"],
     ] {
         let output = soon(program().arg("gateway").args(flags).output()).await;
         let output = output.unwrap();
         assert_eq!(output.status.code(), Some(2), "{flags:?}");
         assert!(!String::from_utf8_lossy(&output.stderr).contains("hunter2"));
+    }
+}
+
+#[tokio::test]
+async fn a_store_that_will_not_be_used_is_reported_at_the_start() {
+    // It answers no command.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    for (flags, warning) in [
+        (&[][..], "no effect without --resumable"),
+        (&["--resumable"], "runs get 503"),
+    ] {
+        let mut program = program();
+        program.env("AGUI_WIRE_STORE", format!("redis://{address}"));
+        let gateway = Gateway::start_as(&mut program, &format!("http://{address}"), flags).await;
+        gateway.process.says(warning).await;
+        assert!(gateway.process.log().starts_with("listening on"));
     }
 }
 

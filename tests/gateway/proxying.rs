@@ -203,6 +203,7 @@ async fn answers_that_are_no_stream_pass_through() {
         assert_eq!(response.body(), body);
     }
     assert!(other.is_left_alone().await);
+    pair.gateway.process.says("redirected a run").await;
 }
 
 #[tokio::test]

@@ -168,6 +168,10 @@ async fn a_bad_count_or_method_is_refused(stores: Stores) {
             .status(),
         405
     );
+    for mistyped in ["/", "/cancel/", "/events"] {
+        let path = format!("{location}{mistyped}");
+        assert_eq!(node.get(&path, &[]).await.status(), 404, "{mistyped}");
+    }
     assert!(!node.was_called());
 }
 

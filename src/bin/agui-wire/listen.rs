@@ -81,6 +81,10 @@ impl ListenArgs {
 
 /// Listens on `HOST:PORT` or a port on loopback, and gives the address that it got.
 pub fn bind(address: &str) -> Result<(TcpListener, SocketAddr)> {
+    if address.contains("://") {
+        let problem = format!("cannot listen on {address}: give HOST:PORT, with no scheme");
+        return Err(Failure::usage(problem));
+    }
     let listen = || {
         let mut candidates = match address.trim_start_matches(':').parse::<u16>() {
             Ok(port) => ("127.0.0.1", port).to_socket_addrs()?,

@@ -33,7 +33,7 @@ impl Fault {
         }
         let (outcome, what) = match error.kind() {
             client::ErrorKind::Timeout => (Outcome::UpstreamTimeout, "went silent"),
-            client::ErrorKind::Truncated => (Outcome::UpstreamTruncated, "broke off"),
+            client::ErrorKind::Truncated => (Outcome::UpstreamTruncated, "stopped early"),
             _ => (Outcome::UpstreamMalformed, "sent a malformed stream"),
         };
         Self {

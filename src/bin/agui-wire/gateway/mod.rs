@@ -16,6 +16,7 @@ mod resumable;
 mod sniff;
 mod upstream;
 
+use std::future::pending;
 use std::sync::Arc;
 
 use agui_wire::Limits;
@@ -83,7 +84,12 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         let resumable = Resumable::new(proxy, store, args.resumable.options(for_clients, limits));
         args.listen.serve(Front::new(resumable, metrics)).await
     };
-    listen::block_on(async {
+    // After the first poll of `serving`, since scripts read its address from the first line.
+    let check = async {
+        resumable::warn_of_set_up(store.as_ref()).await;
+        pending().await
+    };
+    let with_admin = async {
         let Some(address) = &args.admin_listen else {
             return serving.await;
         };
@@ -93,6 +99,13 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             biased;
             result = serving => result,
             () = admin.serve(metrics.clone(), store.clone()) => Ok(()),
+        }
+    };
+    listen::block_on(async {
+        tokio::select! {
+            biased;
+            result = with_admin => result,
+            never = check => never,
         }
     })
 }

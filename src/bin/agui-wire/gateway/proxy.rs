@@ -69,8 +69,13 @@ impl Proxy {
             let relayed = relay::respond(&self.relay, responder, response, requested.run_id);
             return relayed.await.map_err(Refusal::Sent);
         }
-        if expects_events {
-            let status = response.status().as_u16();
+        let status = response.status().as_u16();
+        if response.status().is_redirection() && requested.run_id.is_some() {
+            tracing::warn!(
+                status,
+                "the upstream redirected a run, perhaps past the gateway; check the path's last slash"
+            );
+        } else if expects_events {
             tracing::warn!(
                 status,
                 "passed on an answer to a run that is not an event stream"

@@ -50,15 +50,15 @@ pub struct ResumableArgs {
     path_prefix: Option<String>,
 
     /// Keep a run for this long after its end [default: 15m]
-    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse_positive)]
     retention: Option<Duration>,
 
     /// End a run that has had no reader for this long [default: 10m]
-    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse_positive)]
     max_unattended: Option<Duration>,
 
     /// Take a run for lost when its gateway has not reached Redis for this long [default: 10s]
-    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse)]
+    #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse_positive)]
     lease: Option<Duration>,
 
     /// End a run whose events are larger [default: 64MiB]
@@ -112,6 +112,21 @@ impl ResumableArgs {
             .given(bytes(self.max_total_bytes), Options::with_max_total_bytes)
             .given(self.max_runs, Options::with_max_runs)
             .given(self.max_runs_per_caller, Options::with_max_runs_per_caller)
+    }
+}
+
+/// Says at the start what would otherwise show only with the first run.
+pub async fn warn_of_set_up(store: Option<&Store>) {
+    match store {
+        Some(store) => {
+            if let Err(error) = store.check().await {
+                tracing::warn!("runs get 503 for as long as {error}");
+            }
+        }
+        None if std::env::var_os(STORE_VARIABLE).is_some() => {
+            tracing::warn!("{STORE_VARIABLE} has no effect without --resumable");
+        }
+        None => {}
     }
 }
 

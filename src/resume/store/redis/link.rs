@@ -122,7 +122,7 @@ impl Link {
             .client
             .get_multiplexed_async_connection_with_config(&config);
         let (result, now) = (
-            Box::pin(attempt).await.map_err(|it| explain(&it)),
+            Box::pin(attempt).await.map_err(|it| explain_refusal(&it)),
             Instant::now(),
         );
         *state = match &result {
@@ -136,6 +136,15 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.listener.get().inspect(|listener| listener.abort());
+    }
+}
+
+fn explain_refusal(error: &RedisError) -> StoreError {
+    match explain(error).0 {
+        Fault::Unavailable(cause) if !error.is_io_error() => StoreError(Fault::Unavailable(
+            format!("{cause} on connecting; check the URL's user, password and database"),
+        )),
+        fault => StoreError(fault),
     }
 }
 
