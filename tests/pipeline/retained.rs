@@ -1,4 +1,4 @@
-//! What a verifier counts against the limit on retained bytes.
+//! What a verifier counts against its limits.
 
 use agui_wire::Limits;
 use agui_wire::pipeline::Verifier;
@@ -52,4 +52,12 @@ fn a_replaced_owner_and_a_finished_step_no_longer_count() {
     let steps = "STEP_STARTED p @owner; STEP_STARTED q";
     let rounds = "STEP_STARTED p @owner; STEP_FINISHED p @owner;".repeat(5);
     assert_eq!(needed(&(rounds + steps)), needed(steps));
+}
+
+#[test]
+fn exactly_as_many_items_as_the_limit_can_be_open() {
+    let mut verifier = Verifier::new(Limits::default().with_max_open_items(2));
+    let events = events("START; STEP_STARTED p; TEXT_MESSAGE_START m; TOOL_CALL_START c f");
+    let accepted = events.iter().map(|event| verifier.verify(event).is_ok());
+    assert!(accepted.eq([true, true, true, false]));
 }
