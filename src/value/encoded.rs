@@ -4,17 +4,15 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::binary::{self, Node};
 use super::text::print;
-use super::{Entries, Json, View, finite};
-use crate::{Error, ErrorKind};
+use super::{Entries, Json, View};
+use crate::Error;
 
 /// Any JSON value, held as the canonical bytes of a `google.protobuf.Value`.
 ///
-/// Numbers are doubles, so an integer beyond 2^53 is rounded. Keys are in the official order:
+/// Numbers are doubles, so an integer beyond 2^53 is rounded, on either binding.
+/// [`from_serde`](Self::from_serde) refuses to do that. Keys are in the official order:
 /// array indices first, ascending, then the rest as they were given. Two values are equal if
 /// their bytes are. The limits on depth and elements apply when a value is made.
 ///
@@ -55,30 +53,6 @@ impl Value<'_> {
     pub fn view(&self) -> View<'_> {
         Node::of(&self.0).into()
     }
-
-    /// Converts any serde type. NaN and the infinities are errors.
-    ///
-    /// ```
-    /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
-    /// struct Plan { days: u32 }
-    ///
-    /// let value = agui_wire::Value::from_serde(&Plan { days: 3 })?;
-    /// assert_eq!(value.to_serde::<Plan>()?, Plan { days: 3 });
-    /// # Ok::<(), agui_wire::Error>(())
-    /// ```
-    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        let text = serde_json::to_string(value).map_err(conversion)?;
-        // serde_json writes a NaN as null, so only text with a null can hide one.
-        if text.contains("null") {
-            finite::check(value).map_err(conversion)?;
-        }
-        text.parse()
-    }
-
-    /// Converts to any serde type.
-    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_json::from_value(self.into()).map_err(conversion)
-    }
 }
 
 impl Map<'_> {
@@ -105,16 +79,6 @@ impl Map<'_> {
     /// The object, for walking without allocating.
     pub fn view(&self) -> View<'_> {
         View::Object(self.iter())
-    }
-
-    /// Converts any serde type that is an object in JSON.
-    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        Value::from_serde(value)?.try_into()
-    }
-
-    /// Converts to any serde type.
-    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_json::from_value(self.view().into()).map_err(conversion)
     }
 }
 
@@ -221,11 +185,4 @@ impl Default for Value<'_> {
     fn default() -> Self {
         Self::NULL
     }
-}
-
-fn conversion(error: serde_json::Error) -> Error {
-    ErrorKind::Conversion {
-        problem: error.to_string(),
-    }
-    .into()
 }

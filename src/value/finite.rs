@@ -9,7 +9,7 @@ pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Checked {
     value.serialize(Finite)
 }
 
-struct Finite;
+pub(super) struct Finite;
 
 macro_rules! accept {
     ($($method:ident($($parameter:ty),*) -> $output:ty = $value:expr;)*) => {$(

@@ -14,6 +14,7 @@ mod serde;
 pub(crate) mod span;
 pub(crate) mod text;
 mod tree;
+mod typed;
 mod view;
 
 pub use encoded::{Map, Value};

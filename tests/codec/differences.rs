@@ -90,8 +90,24 @@ fn numbers_that_are_not_finite_are_refused() {
             &field(1, &[&[0x11][..], &number.to_le_bytes()].concat()),
         ));
         assert_eq!(Event::decode(&message).unwrap_err().path(), "/snapshot/0");
-        assert!(Value::from_serde(&[number]).is_err());
+        assert_eq!(Value::from_serde(&[number]).unwrap_err().path(), "/0");
     }
+}
+
+#[test]
+fn an_applications_own_integer_is_refused_and_never_rounded() {
+    const EDGE: i64 = 1 << 53;
+    for number in [EDGE + 1, -EDGE - 1, 1 << 60, i64::MAX] {
+        let error = Value::from_serde(&serde_json::json!({"a/b": [0, number]})).unwrap_err();
+        assert_eq!(error.path(), "/a~1b/1");
+    }
+    for number in [EDGE - 1, EDGE, -EDGE, 10_i64.pow(18)] {
+        let value = Value::from_serde(&number).unwrap();
+        assert_eq!(value.to_string(), number.to_string());
+    }
+    // A key is text, and a double loses nothing.
+    let map = std::collections::BTreeMap::from([(u64::MAX, 1.2345678901234567e18)]);
+    assert_eq!(Value::from_serde(&map).unwrap().to_serde(), Ok(map));
 }
 
 #[test]

@@ -1,0 +1,123 @@
+//! Conversions between open values and the application's own serde types.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
+
+use super::text::Scanner;
+use super::{Json, Map, Value, finite};
+use crate::report::Path;
+use crate::{Error, ErrorKind};
+
+impl Value<'_> {
+    /// Converts any serde type. What a double cannot hold is an error: NaN, the infinities, and
+    /// an integer that would be rounded.
+    ///
+    /// ```
+    /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
+    /// struct Plan { days: u64 }
+    ///
+    /// let value = agui_wire::Value::from_serde(&Plan { days: 3 })?;
+    /// assert_eq!(value.to_serde::<Plan>()?, Plan { days: 3 });
+    /// let error = agui_wire::Value::from_serde(&Plan { days: u64::MAX }).unwrap_err();
+    /// assert_eq!(error.path(), "/days");
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        let text = to_text(value)?;
+        // The scanner declines every integer beyond 2^53.
+        if let Some(value) = Scanner::whole_value(&text) {
+            return Ok(value);
+        }
+        let json = text.parse()?;
+        refuse_rounding(&json, &Path::Root)?;
+        Self::try_from(&json)
+    }
+
+    /// Converts to any serde type.
+    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        from_tree(self.into())
+    }
+}
+
+impl Map<'_> {
+    /// Converts any serde type that is an object in JSON, as [`Value::from_serde`] does.
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        Value::from_serde(value)?.try_into()
+    }
+
+    /// Converts to any serde type.
+    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        from_tree(self.into())
+    }
+}
+
+impl Json {
+    /// Converts any serde type. NaN and the infinities are errors, and integers keep their digits.
+    ///
+    /// ```
+    /// use agui_wire::Json;
+    ///
+    /// let json = Json::from_serde(&[u64::MAX])?;
+    /// assert_eq!(json.to_serde::<Vec<u64>>()?, [u64::MAX]);
+    /// assert_eq!(json.to_serde::<Vec<u8>>().unwrap_err().path(), "/0");
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
+        to_text(value)?.parse()
+    }
+
+    /// Converts to any serde type.
+    pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        from_tree(self.into())
+    }
+}
+
+fn to_text<T: Serialize + ?Sized>(value: &T) -> Result<String, Error> {
+    let text = serde_json::to_string(value).map_err(conversion)?;
+    // serde_json writes a NaN as null, so only text with a null can hide one.
+    if text.contains("null") && finite::check(value).is_err() {
+        serde_path_to_error::serialize(value, finite::Finite).map_err(located)?;
+    }
+    Ok(text)
+}
+
+fn from_tree<T: DeserializeOwned>(tree: serde_json::Value) -> Result<T, Error> {
+    serde_path_to_error::deserialize(tree).map_err(located)
+}
+
+fn refuse_rounding(json: &Json, path: &Path<'_>) -> Result<(), Error> {
+    match json {
+        Json::Number(number) => match number.digits() {
+            Some(digits) if digits != number.as_f64().to_string() => {
+                Err(Error::invalid("a number that a double holds", digits)
+                    .with_path(path)
+                    .with_hint("send an integer beyond 2^53 as a string"))
+            }
+            _ => Ok(()),
+        },
+        Json::Array(array) => (array.iter().enumerate())
+            .try_for_each(|(index, item)| refuse_rounding(item, &path.index(index))),
+        Json::Object(object) => {
+            (object.iter()).try_for_each(|(key, value)| refuse_rounding(value, &path.key(key)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn located(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
+    let steps = error.path().iter().map_while(|segment| match segment {
+        Segment::Seq { index } => Some(Path::Root.index(*index).to_string()),
+        Segment::Map { key } | Segment::Enum { variant: key } => {
+            Some(Path::Root.key(key).to_string())
+        }
+        Segment::Unknown => None,
+    });
+    let path = String::from_iter(steps);
+    conversion(error.into_inner()).with_path(path)
+}
+
+fn conversion(error: serde_json::Error) -> Error {
+    let problem = error.to_string();
+    ErrorKind::Conversion { problem }.into()
+}
