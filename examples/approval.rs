@@ -23,7 +23,7 @@ async fn agent(approvals: Approvals, request: RunRequest, run: Run) -> Result<()
     let stored = approvals.stored(input).await?;
     let mut open = Vec::new();
     if stored.is_empty() {
-        if input.resume.is_some() {
+        if input.resume.iter().flatten().next().is_some() {
             return Ok(run.fail("refused", "Nothing awaits that answer.").await?);
         }
         let wish = FunctionCall::new("transfer", r#"{"to": "Ada", "euros": 250}"#);

@@ -7,8 +7,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
-use agui_wire::server::{AgentService, BoxError, Run, RunRequest};
+use agui_wire::server::{AgentService, BoxError, Run, RunRequest, Shutdown};
 use axum::routing::get;
 use axum::{Extension, Router};
 use serde_json::json;
@@ -34,10 +35,16 @@ async fn greeter(request: RunRequest, run: Run) -> Result<(), BoxError> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
+    // An agent's errors are logged, and never sent to the client.
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
+    let shutdown = Shutdown::new();
     let app = Router::new()
         .route("/health", get("ok"))
         .route_service("/agent", AgentService::new(greeter))
-        .layer(Extension(Visits::default()));
+        .layer(Extension(Visits::default()))
+        .layer(Extension(shutdown.clone()));
 
     let address = std::env::args().nth(1).unwrap_or("127.0.0.1:8000".into());
     let listener = TcpListener::bind(address).await?;
@@ -46,5 +53,15 @@ async fn main() -> Result<(), BoxError> {
     let listener = axum::serve::ListenerExt::tap_io(listener, |socket| {
         let _ = socket.set_nodelay(true);
     });
-    Ok(axum::serve(listener, app).await?)
+    let stop = async move {
+        let _ = tokio::signal::ctrl_c().await;
+        // axum now waits for every response, so runs that take too long must be ended meanwhile.
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_secs(10)).await;
+            shutdown.end_runs();
+        });
+    };
+    Ok(axum::serve(listener, app)
+        .with_graceful_shutdown(stop)
+        .await?)
 }

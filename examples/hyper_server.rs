@@ -29,6 +29,10 @@ async fn echo(request: RunRequest, run: Run) -> Result<(), BoxError> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
+    // An agent's errors are logged, and never sent to the client.
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
     let address = std::env::args().nth(1).unwrap_or("127.0.0.1:8000".into());
     let listener = TcpListener::bind(address).await?;
     eprintln!("listening on http://{}", listener.local_addr()?);

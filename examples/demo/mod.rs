@@ -1,6 +1,5 @@
 //! What the examples that play both sides have in common.
 
-use agui_wire::Diagnostics;
 use agui_wire::client::Client;
 use agui_wire::event::RunAgentInput;
 use agui_wire::pipeline::Thread;
@@ -26,9 +25,11 @@ pub async fn follow(
     thread: &mut Thread,
 ) -> Result<(), BoxError> {
     let mut events = client.run(input).await?;
-    while let Some(event) = events.next().await.transpose()? {
+    while let Some(event) = events.next_into(thread).await.transpose()? {
         println!("{}", event.to_json());
-        thread.apply(event, &mut Diagnostics::new())?;
+    }
+    for warning in events.diagnostics().warnings() {
+        eprintln!("warning: {warning}");
     }
     Ok(())
 }

@@ -7,6 +7,8 @@ The model is scripted, so it needs no key. From this folder:
     uvicorn langgraph_agent:app --port 8000
     agui-wire gateway --upstream http://127.0.0.1:8000 --legacy-interrupts --strip-raw
     agui-wire run http://127.0.0.1:8080 --message "Refund order 7"
+
+The run ends with an interrupt. docs/interrupts.md shows the request that answers it.
 """
 
 from collections.abc import Iterator

@@ -51,6 +51,12 @@ impl<'a> From<&'a str> for Content<'a> {
     }
 }
 
+impl<'a> From<&'a String> for Content<'a> {
+    fn from(text: &'a String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
 impl From<String> for Content<'_> {
     fn from(text: String) -> Self {
         Self::Text(text.into())

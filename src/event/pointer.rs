@@ -29,7 +29,8 @@ impl<'a> Pointer<'a> {
         let text = text.into();
         match is_pointer(&text) {
             true => Ok(Self(text)),
-            false => Err(Error::invalid_text("a JSON Pointer", &text)),
+            false => Err(Error::invalid_text("a JSON Pointer", &text)
+                .with_hint("each step starts with `/`, and `~` is written `~0`")),
         }
     }
 

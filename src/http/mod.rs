@@ -22,6 +22,8 @@ fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {
     time.into().filter(|time| !time.is_zero())
 }
 
-fn new_id() -> String {
+/// A random id for a thread, a run or a message: a UUID of version 4.
+#[must_use]
+pub fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }

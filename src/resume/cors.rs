@@ -62,7 +62,7 @@ pub(super) fn preflight(request: &HeaderMap, remembered: Option<&str>, response:
 /// A refusal for which the agent's CORS headers are not known. It tells nothing of any run, so any
 /// page may read it.
 pub(super) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
-    let mut response = problem.into_response().map(Body::new);
+    let mut response = problem.into_http_response().map(Body::new);
     allow_anyone(request, response.headers_mut());
     response
 }

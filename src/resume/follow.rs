@@ -89,7 +89,7 @@ impl Follower {
     pub(super) fn respond(self, request: &Request<()>) -> Response<Body> {
         // A run can outlive this server, so a shutdown must not tell its reader that it failed.
         let mut request = request.clone();
-        request.extensions_mut().remove::<Shutdown>();
+        Shutdown::remove_from(request.extensions_mut());
         let responder = Responder::negotiate(&request, &self.runs.options.server);
         let format = responder.format();
         let responder = responder.continuing(self.standing == Standing::Inside);

@@ -14,9 +14,9 @@ const PATIENCE: Duration = Duration::from_secs(4);
 
 /// The server of `request` waits until this is dropped, or has run out of patience.
 pub(super) fn hold<B>(request: &Request<B>) -> impl Future<Output = Infallible> + use<B> {
-    let shutdown = request.extensions().get::<Shutdown>();
+    let shutdown = Shutdown::of(request.extensions());
     // A token of its own, so that runs share no lock each time that they are polled.
-    let held = shutdown.and_then(|it| Some((it.hold()?, it.token.child_token())));
+    let held = shutdown.hold().map(|it| (it, shutdown.token.child_token()));
     async move {
         if let Some((_hold, end_of_runs)) = held {
             end_of_runs.cancelled().await;

@@ -37,7 +37,8 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
         true => cancel(&runs, handle).await,
         false => rejoin(runs, handle, record.name, &request).await,
     };
-    let mut response = response.unwrap_or_else(|problem| problem.into_response().map(Body::new));
+    let mut response =
+        response.unwrap_or_else(|problem| problem.into_http_response().map(Body::new));
     cors::repeat(&record.cors, response.headers_mut());
     cors::expose_location(response.headers_mut());
     uncached(response)

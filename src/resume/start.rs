@@ -34,7 +34,7 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(Found::Conflict(record)) => {
             let detail =
                 "this runId was used with a body whose bytes differ; a new run needs a new runId";
-            let mut response = Problem::new(StatusCode::CONFLICT, detail).into_response();
+            let mut response = Problem::new(StatusCode::CONFLICT, detail).into_http_response();
             cors::repeat(&record.cors, response.headers_mut());
             return Ok(response.map(Body::new));
         }

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use agui_wire::client::{self, Client, ErrorKind, Events};
 use agui_wire::codec::Format;
-use agui_wire::event::{Message, TextMessageChunkEvent, TextMessageContentEvent};
-use agui_wire::pipeline::{Ending, Pipeline};
+use agui_wire::event::{
+    JsonPatchOperation, Message, Pointer, TextMessageChunkEvent, TextMessageContentEvent,
+};
+use agui_wire::pipeline::{Ending, Pipeline, Thread};
 use agui_wire::server::{Options, Run};
 use agui_wire::{Event, Limits, Map};
 use bytes::Bytes;
@@ -346,4 +348,31 @@ async fn the_pipeline_can_be_replaced() {
     let lenient = Pipeline::new(Limits::default()).with_repairs();
     let events = bytewise(Format::Sse, bytes.into()).with_pipeline(lenient);
     assert_eq!(drain(events).await.finished().events, short_run());
+}
+
+#[tokio::test]
+async fn a_thread_is_built_as_events_are_read_and_a_failed_patch_is_reported() {
+    let response = respond(Options::default(), &[], |_, run: Run| async move {
+        let early = run.say("Too early").await.unwrap_err();
+        assert!(early.to_string().contains("`Run::start`"), "{early}");
+        run.start().await?;
+        run.state(&serde_json::json!({"total": 1})).await?;
+        for key in ["totl", "total"] {
+            let replace = JsonPatchOperation::replace(Pointer::ROOT.join(key), 2);
+            run.patch_state([replace]).await?;
+        }
+        Ok(run.finish().await?)
+    });
+    let mut events = Events::from_response(response.await).await.unwrap();
+    let mut thread = Thread::new("t", Limits::default());
+    while events
+        .next_into(&mut thread)
+        .await
+        .transpose()
+        .unwrap()
+        .is_some()
+    {}
+    assert_eq!(thread.state().to_string(), r#"{"total":2}"#);
+    let warned = events.diagnostics().warnings().iter();
+    assert!(warned.map(|it| it.position().event()).eq([Some(3)]));
 }

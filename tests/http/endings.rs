@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agui_wire::client::{self, ErrorKind};
-use agui_wire::server::{AgentService, Options, Run, SendError, Server};
+use agui_wire::server::{AgentService, Options, Run, SendError, Server, Shutdown};
 use agui_wire::{Event, Limits};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep};
@@ -295,5 +295,28 @@ async fn a_run_that_outlasts_a_shutdown_is_told_so() {
         drop(stop);
         soon(server).await.unwrap();
         assert_eq!(drain(events).await.code(), "shutdown");
+    }
+}
+
+#[tokio::test]
+async fn the_servers_shutdown_and_the_applications_own_both_end_runs() {
+    for is_own in [false, true] {
+        let service = AgentService::new(|_, run: Run| async move {
+            run.start().await?;
+            pending::<Outcome>().await
+        });
+        let own = Shutdown::new();
+        let router = axum::Router::new().route_service("/", service);
+        let server = Server::new(router.layer(axum::Extension(own.clone())));
+        let (listener, address) = listen().await;
+        let (stop, signal) = tokio::sync::oneshot::channel::<()>();
+        let server = server.with_drain_timeout(Duration::from_millis(20));
+        tokio::spawn(server.serve_until(listener, signal));
+        let events = client(address).run(&client::input("Hi")).await.unwrap();
+        match is_own {
+            true => own.end_runs(),
+            false => drop(stop),
+        }
+        assert_eq!(soon(drain(events)).await.code(), "shutdown");
     }
 }

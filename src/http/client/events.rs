@@ -17,7 +17,7 @@ use super::{Client, Error, ErrorKind, Items};
 use crate::codec::Format;
 use crate::event::RunErrorEvent;
 use crate::http::BoxError;
-use crate::pipeline::{Ending, Pipeline};
+use crate::pipeline::{Ending, Pipeline, Thread};
 use crate::{Diagnostics, Event, Limits};
 
 /// The events of a response, through the whole [`Pipeline`].
@@ -92,6 +92,20 @@ impl Events {
     pub async fn next(&mut self) -> Option<Result<&Event<'static>, Error>> {
         let advanced = poll_fn(|cx| self.poll_advance(cx)).await?;
         Some(advanced.map(|()| self.delivery.current()))
+    }
+
+    /// Like [`next`](Self::next), after the event has been applied to `thread`. What could not be
+    /// applied, such as a patch that does not fit, is among the [`diagnostics`](Self::diagnostics).
+    pub async fn next_into(
+        &mut self,
+        thread: &mut Thread,
+    ) -> Option<Result<&Event<'static>, Error>> {
+        if let Err(error) = poll_fn(|cx| self.poll_advance(cx)).await? {
+            return Some(Err(error));
+        }
+        let event = self.delivery.current();
+        let applied = thread.apply(event, &mut self.items.diagnostics);
+        Some(applied.map(|()| event).map_err(Error::from))
     }
 
     /// The status and headers of the response. A bare stream has no headers.

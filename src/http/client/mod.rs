@@ -25,4 +25,4 @@ pub use input::input;
 pub use items::{Items, format_of};
 pub use request::Client;
 
-pub use super::BoxError;
+pub use super::{BoxError, new_id};

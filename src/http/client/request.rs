@@ -268,7 +268,13 @@ impl fmt::Debug for Client {
 }
 
 fn parse_url(url: &str) -> Result<Uri, Error> {
-    let url = Uri::try_from(url).map_err(|cause| Error::invalid("invalid URL").caused_by(cause))?;
+    let url = Uri::try_from(url).map_err(|cause| {
+        let problem = match url.contains("://") {
+            true => "invalid URL",
+            false => "the URL must start with http:// or https://",
+        };
+        Error::invalid(problem).caused_by(cause)
+    })?;
     let authority = url.authority().map_or("", |it| it.as_str());
     let port = authority.strip_prefix(url.host().unwrap_or_default());
     let fault = match url.scheme_str() {

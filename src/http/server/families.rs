@@ -63,13 +63,15 @@ impl Run {
         (self.send(&Event::tool_call_result(new_id(), tool_call_id, content))).await
     }
 
-    /// Replaces the shared state.
+    /// Replaces the shared state. What [`Value::from_serde`] refuses is refused, such as an integer
+    /// that a double would round.
     pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
         let snapshot = Value::from_serde(state).map_err(SendError::Refused)?;
         self.send(&Event::state_snapshot(snapshot)).await
     }
 
-    /// Changes the shared state by a JSON Patch.
+    /// Changes the shared state by a JSON Patch. The server keeps no copy of the state, so only
+    /// the client finds out if the patch does not fit it.
     pub async fn patch_state<'a>(
         &self,
         patch: impl IntoIterator<Item = JsonPatchOperation<'a>>,

@@ -11,7 +11,7 @@ use crate::codec::{Format, Item, Writer};
 use crate::event::{RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent};
 use crate::http::keep_alive;
 use crate::pipeline::Verifier;
-use crate::{Diagnostics, Error, Event, Limits, Position};
+use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position, Violation};
 
 /// The agent waits once this much has gathered. More would save no time on system calls.
 pub(super) const FULL: usize = 64 << 10;
@@ -214,7 +214,7 @@ impl Pending {
             None => self.diagnostics.set_position(self.next_position()),
         }
         match (&mut self.verifier, event) {
-            (Some(verifier), Some(event)) => verifier.verify(event).map_err(SendError::Refused),
+            (Some(verifier), Some(event)) => verifier.verify(event).map_err(refused),
             _ => Ok(()),
         }
     }
@@ -266,4 +266,13 @@ impl Pending {
         (self.batched, self.busy_since) = (0, None);
         Pace::Yield
     }
+}
+
+/// The verifier's own hint is for a consumer.
+#[cold]
+fn refused(error: Error) -> SendError {
+    SendError::Refused(match error.kind() {
+        ErrorKind::Violation(Violation::BeforeRun) => error.with_hint("call `Run::start` first"),
+        _ => error,
+    })
 }

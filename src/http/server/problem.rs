@@ -16,7 +16,7 @@ use super::Body;
 /// let problem = read_input(request, &Options::default()).await.unwrap_err();
 /// assert_eq!(problem.pointer(), Some("/messages"));
 /// assert!(problem.detail().contains("messages"));
-/// assert_eq!(problem.into_response().status(), 400);
+/// assert_eq!(problem.into_http_response().status(), 400);
 /// # }
 /// ```
 #[derive(Clone, Debug)]
@@ -59,8 +59,10 @@ impl Problem {
     }
 
     /// The response that tells the client. A 405 has `Allow: POST`.
+    ///
+    /// An axum handler can return it. The name leaves `into_response` to axum's trait.
     #[must_use]
-    pub fn into_response(self) -> Response<Body> {
+    pub fn into_http_response(self) -> Response<Body> {
         let mut document = serde_json::json!({
             "title": self.status.canonical_reason().unwrap_or("Error"),
             "status": self.status.as_u16(),

@@ -153,6 +153,10 @@ fn discard<B: http_body::Body + Send + 'static>(mut body: Pin<Box<B>>) {
 }
 
 fn parse(body: &[u8], limits: &Limits) -> Result<RunAgentInput<'static>, Problem> {
+    if body.is_empty() {
+        let detail = "the body is empty; send a run's input as JSON";
+        return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
+    }
     let mut diagnostics = Diagnostics::new();
     let input = pipeline::accept_input(body, limits, &mut diagnostics).map_err(refusal)?;
     log_warnings("run input", &diagnostics, 0);

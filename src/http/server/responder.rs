@@ -52,7 +52,7 @@ impl Responder {
         Self {
             #[cfg(feature = "gzip")]
             gzip: options.gzip && negotiate::admits_gzip(request.headers()),
-            shutdown: request.extensions().get().cloned().unwrap_or_default(),
+            shutdown: Shutdown::of(request.extensions()),
             ..Self::new(negotiate::format(request.headers()), options)
         }
     }

@@ -83,7 +83,7 @@ where
                 Ok(request) => request,
                 Err(problem) => {
                     tracing::debug!(status = problem.status().as_u16(), "refused a request");
-                    return Ok(problem.into_response());
+                    return Ok(problem.into_http_response());
                 }
             };
             let input = request.body();

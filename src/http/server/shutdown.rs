@@ -1,3 +1,6 @@
+use std::future::pending;
+
+use http::Extensions;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -27,8 +30,14 @@ use tokio_util::sync::CancellationToken;
 pub struct Shutdown {
     pub(crate) token: CancellationToken,
     /// A channel that closes when the last agent has let go of it.
-    pub(super) agents: Option<mpsc::WeakSender<()>>,
+    agents: Option<mpsc::WeakSender<()>>,
+    /// The application's own, where it has added one under our server.
+    other: Option<CancellationToken>,
 }
+
+/// Our server's own, as another type, so that a layer of the application cannot replace it.
+#[derive(Clone)]
+struct OfServer(Shutdown);
 
 impl Shutdown {
     /// One that has not begun.
@@ -39,6 +48,49 @@ impl Shutdown {
     /// Cancels every run that watches this, now and later. Each ends with `RUN_ERROR`.
     pub fn end_runs(&self) {
         self.token.cancel();
+    }
+
+    pub(super) fn waiting_for(agents: mpsc::WeakSender<()>) -> Self {
+        let agents = Some(agents);
+        Self {
+            agents,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn insert_as_the_servers(&self, extensions: &mut Extensions) {
+        extensions.insert(OfServer(self.clone()));
+    }
+
+    /// The server's and the application's together, whichever are there.
+    pub(crate) fn of(extensions: &Extensions) -> Self {
+        let own = extensions.get::<Self>();
+        match extensions.get() {
+            Some(OfServer(shutdown)) => Self {
+                other: own.map(|own| own.token.clone()),
+                ..shutdown.clone()
+            },
+            None => own.cloned().unwrap_or_default(),
+        }
+    }
+
+    #[cfg(feature = "resume")]
+    pub(crate) fn remove_from(extensions: &mut Extensions) {
+        extensions.remove::<Self>();
+        extensions.remove::<OfServer>();
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        let mut tokens = [&self.token].into_iter().chain(&self.other);
+        tokens.any(CancellationToken::is_cancelled)
+    }
+
+    /// Completes when the one begins that a run's own token is no child of.
+    pub(super) async fn other_begins(&self) {
+        match &self.other {
+            Some(token) => token.cancelled().await,
+            None => pending().await,
+        }
     }
 
     /// The server waits until this is dropped, so let go of it soon after `token` is cancelled.

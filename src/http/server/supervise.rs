@@ -33,17 +33,24 @@ pub(super) fn supervise(
             run.outlet.quietly(Pending::start_time_slice);
             agent.poll_unpin(cx)
         });
+        let cancelled = async {
+            tokio::select! {
+                biased;
+                () = run.cancelled() => {}
+                () = shutdown.other_begins() => run.cancel(),
+            }
+        };
         let cause = tokio::select! {
             biased;
             result = &mut sliced => cause_of(result),
-            () = run.cancelled() => match grace.or_else(|| default_grace(run)) {
+            () = cancelled => match grace.or_else(|| default_grace(run)) {
                 None | Some(Duration::ZERO) => Cause::Returned,
                 Some(grace) => timeout(grace, &mut sliced).await.map_or(Cause::Returned, cause_of),
             },
         };
         // Before the run ends, so that the agent's long calls can say that they were cancelled.
         drop(sliced);
-        if shutdown.token.is_cancelled() {
+        if shutdown.has_begun() {
             conclude(run, Cause::Shutdown);
         } else if cause == Cause::Returned && run.is_cancelled() {
             // This fails only where there is no run left to cancel.

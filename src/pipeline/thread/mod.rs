@@ -111,6 +111,7 @@ impl Thread {
     }
 
     /// Adds a message of the application's own. A tool message goes behind the call it answers.
+    /// Give each a new id: one that is in use is not refused.
     pub fn push_message(&mut self, message: Message<'_>) -> Result<(), Error> {
         self.admit_message(&message)?;
         self.waiting.note_message(&message);
@@ -118,7 +119,7 @@ impl Thread {
         self.admit()
     }
 
-    /// Replaces the state with the application's own.
+    /// Replaces the state with the application's own. [`Json::from_serde`] makes one of any type.
     pub fn set_state(&mut self, state: impl Into<Json>) -> Result<(), Error> {
         let state = Tree::new(state.into());
         self.admit_state(state.size())?;
@@ -183,7 +184,8 @@ impl Thread {
     /// The input of the run that answers the open interrupts.
     ///
     /// Each needs exactly one entry. One whose `expiresAt` is an ISO 8601 time at or before `now`
-    /// can only be cancelled.
+    /// can only be cancelled. The interrupts close when that run starts, so keep the input: if the
+    /// run fails, send it again with a new `run_id`.
     ///
     /// ```
     /// use std::time::SystemTime;

@@ -119,7 +119,8 @@ impl Waiting {
             Some(it) => Err(Error::from(Violation::UnansweredInterrupt {
                 id: Excerpt::new(&it.id),
             })
-            .with_path("/resume")),
+            .with_path("/resume")
+            .with_hint("give `resume_input` an entry for each open interrupt")),
             None => Ok(()),
         }
     }

@@ -24,7 +24,7 @@ impl Refusal {
     pub fn into_response(self, has_origin: bool) -> Response<Body> {
         let was_sent = matches!(self, Self::Sent(_));
         let (Self::Unsent(problem) | Self::Sent(problem)) = self;
-        let mut response = problem.into_response().map(boxed);
+        let mut response = problem.into_http_response().map(boxed);
         if was_sent {
             response.extensions_mut().insert(Unanswered::default());
         }

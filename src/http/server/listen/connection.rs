@@ -53,7 +53,8 @@ where
         let usage = Usage::new();
         let requests = usage.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(self.shutdown.clone());
+            self.shutdown
+                .insert_as_the_servers(request.extensions_mut());
             request.extensions_mut().insert(self.peer);
             answer(self.service.clone(), request, requests.clone())
         });

@@ -97,10 +97,7 @@ where
     /// outlast the drain timeout are cancelled, and end with `RUN_ERROR`.
     pub async fn serve_until(self, listener: TcpListener, signal: impl Future) {
         let (agents, mut agents_gone) = mpsc::channel(1);
-        let shutdown = Shutdown {
-            token: CancellationToken::new(),
-            agents: Some(agents.downgrade()),
-        };
+        let shutdown = Shutdown::waiting_for(agents.downgrade());
         let draining = CancellationToken::new();
         let mut connections = JoinSet::new();
         let mut signal = pin!(async { drop(signal.await) });
