@@ -188,3 +188,56 @@ fn other_forms_are_named() {
         assert_eq!(run(&["encode"], form).says(1, &[cause]), b"");
     }
 }
+
+#[test]
+fn an_event_without_its_length_is_named_and_can_be_read() {
+    let start = |id: usize| {
+        format!(
+            r#"{{"type":"TEXT_MESSAGE_START","messageId":"{}"}}"#,
+            "m".repeat(id)
+        )
+    };
+    let snapshot = |size: usize| {
+        format!(
+            r#"{{"type":"STATE_SNAPSHOT","snapshot":"{}"}}"#,
+            "x".repeat(size)
+        )
+    };
+    let call = r#"{"type":"TOOL_CALL_START","toolCallId":"c","toolCallName":"n"}"#;
+    let chunk = r#"{"type":"TEXT_MESSAGE_CHUNK"}"#;
+    // Read as text, these start with `\n:`, `\n{`, `:\n\n`, `:`, `"` and no character.
+    for event in [
+        start(54),
+        start(119),
+        snapshot(2),
+        snapshot(300_000),
+        call.into(),
+        chunk.into(),
+    ] {
+        let frame = run(&["encode"], &event).clean();
+        let bare = &frame[4..];
+        run(&["decode"], bare).says(1, &["no length prefix", "`--from event`"]);
+        assert!(run(&["encode", "--from", "event"], bare).clean() == frame);
+    }
+    let (bare, from) = (
+        &FRAMES[2][4..],
+        ["decode", "--from", "event", "--max-event-size"],
+    );
+    run(&[&from[..], &["8"]].concat(), bare).says(1, &["`--max-event-size`"]);
+    run(&from[..3], "").says(1, &["event 1"]);
+}
+
+#[test]
+fn a_colon_starts_sse_only_if_text_follows() {
+    run(&["decode"], b":\x06\x12\0\x0a\x02\x08\x06").says(1, &["3a 06 12 00"]);
+    for start in [
+        ":\n\n",
+        ":é\t\x1b[0m\n",
+        ":\nid:\x01\n",
+        ": a longer comment \0\x08\n",
+    ] {
+        assert_eq!(run(&["encode"], join(start, sse())).clean(), frames());
+    }
+    let forced = run(&["encode", "--from", "sse"], join(":\x01\n", sse()));
+    assert_eq!(forced.clean(), frames());
+}

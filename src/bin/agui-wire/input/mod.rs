@@ -3,6 +3,7 @@
 //! [`Input::open`] it, then [`feed`](Input::feed) it to a [`Consumer`].
 
 mod detect;
+mod event;
 mod origin;
 mod warnings;
 
@@ -51,6 +52,8 @@ enum InputFormat {
     Sse,
     #[value(aliases = ["protobuf", "proto"])]
     Frames,
+    // One protobuf event with no length prefix. A doc comment would turn the help into a list.
+    Event,
 }
 
 /// What a command does with its input.
@@ -77,21 +80,16 @@ pub trait Consumer {
 /// An open input of which nothing is read yet.
 pub struct Input {
     origin: Origin,
-    format: Option<Format>,
+    from: Option<InputFormat>,
     limits: Limits,
 }
 
 impl Input {
     pub fn open(args: &InputArgs, limits: Limits) -> Result<Self> {
         let path = args.file.as_deref().filter(|path| path.as_os_str() != "-");
-        let format = args.from.map(|format| match format {
-            InputFormat::Jsonl | InputFormat::Json => Format::Json,
-            InputFormat::Sse => Format::Sse,
-            InputFormat::Frames => Format::Frames,
-        });
         Ok(Self {
             origin: Origin::open(path)?,
-            format,
+            from: args.from,
             limits,
         })
     }
@@ -100,7 +98,14 @@ impl Input {
     pub fn feed(self, consumer: &mut impl Consumer) -> Result<Totals> {
         let (progress, live) = (self.origin.progress.clone(), self.origin.live);
         self.origin.announce(!consumer.uses_terminal());
-        let mut content = detect(Lookahead::new(self.origin), self.format)?;
+        let bytes = Lookahead::new(self.origin);
+        let mut content = match self.from {
+            None => detect(bytes, None),
+            Some(InputFormat::Jsonl | InputFormat::Json) => detect(bytes, Some(Format::Json)),
+            Some(InputFormat::Sse) => detect(bytes, Some(Format::Sse)),
+            Some(InputFormat::Frames) => detect(bytes, Some(Format::Frames)),
+            Some(InputFormat::Event) => event::as_frame(bytes, &self.limits),
+        }?;
         let mut feed = Feed {
             reader: Reader::new(content.format, self.limits),
             diagnostics: Diagnostics::new(),

@@ -1,5 +1,6 @@
 //! Takes the wrappers off an input, and tells its format from the first bytes inside.
 
+mod binary;
 mod gzip;
 mod http;
 mod source;
@@ -20,7 +21,7 @@ use crate::failure::{Failure, Result};
 const MAX_WRAPPERS: usize = 8;
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
-const SSE_STARTS: [&[u8]; 5] = [b":", b"data:", b"event:", b"id:", b"retry:"];
+const SSE_FIELDS: [&[u8]; 4] = [b"data:", b"event:", b"id:", b"retry:"];
 
 /// The events inside an input.
 pub struct Content {
@@ -69,6 +70,10 @@ pub fn detect(mut bytes: Lookahead, forced: Option<Format>) -> Result<Content> {
         while bytes.skip(UTF8_BOM)? {
             wrappers.text = true;
         }
+        // Its first byte may be that of a blank line, a JSON string or an SSE comment.
+        if forced.is_none() && !wrappers.text && binary::is_bare_event(&mut bytes)? {
+            return Err(unreadable::bare_event());
+        }
         let may_be_frames = !skip_white_space(&mut bytes, &mut wrappers)? && !wrappers.text;
         if bytes.starts_with(http::MAGIC)? {
             let head = Head::read(&mut bytes)?;
@@ -111,8 +116,11 @@ fn format(
 }
 
 fn is_sse(bytes: &mut Lookahead) -> Result<bool> {
-    for start in SSE_STARTS {
-        if bytes.starts_with(start)? {
+    if bytes.starts_with(b":")? {
+        return binary::is_comment(bytes);
+    }
+    for field in SSE_FIELDS {
+        if bytes.starts_with(field)? {
             return Ok(true);
         }
     }

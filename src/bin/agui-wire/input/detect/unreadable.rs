@@ -1,5 +1,6 @@
 //! Names the cause when an input is in no form that we read.
 
+use super::binary::is_binary;
 use super::{Lookahead, Wrappers, is_sse};
 use crate::failure::{Failure, Result};
 
@@ -75,6 +76,12 @@ pub fn explain(bytes: &mut Lookahead, wrappers: &Wrappers) -> Failure {
 
 pub fn saved_as_text() -> Failure {
     Failure::rejected(format_args!("the input is {}", saved_as_text_cause()))
+}
+
+pub fn bare_event() -> Failure {
+    Failure::rejected(
+        "the input looks like one protobuf event with no length prefix; `--from event` reads it",
+    )
 }
 
 /// Whether the start of malformed frames shows the traces that a text stream leaves.
@@ -160,10 +167,7 @@ fn unrecognised(start: &[u8], wrappers: &Wrappers) -> Failure {
     let declared = declared
         .map(|name| format!(" (Content-Type: {name})"))
         .unwrap_or_default();
-    let binary = start
-        .iter()
-        .take(32)
-        .any(|b| b.is_ascii_control() && !b"\t\r\n\x1b".contains(b));
+    let binary = start.iter().take(32).any(|byte| is_binary(*byte));
     let detail = if binary {
         let hex: Vec<_> = start
             .iter()

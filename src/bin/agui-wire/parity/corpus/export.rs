@@ -28,6 +28,8 @@ const README: &str = "\
 | `traces/NAME.sse`, `.bin` | The events encode to the frames in `.bin`. |
 | `proto/*.proto` | The messages. They import only `google/protobuf/struct.proto`. |
 
+`agui-wire inspect --hex --from event FILE.bin` shows an event field by field.
+
 A `.bin` file is one `ag_ui.Event` with no length before it, except under `traces/`, where each event
 follows its length, a big-endian `u32`. Compare decoded JSON by value, with numbers as doubles.
 ";
