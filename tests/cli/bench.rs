@@ -1,5 +1,8 @@
 //! `bench`. No test here depends on how fast anything is.
 
+use std::thread;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::parity::adapter::{Act, correct, with_adapter};
@@ -7,14 +10,15 @@ use crate::support::*;
 
 const RECORDING: &str = "corpus/traces/langgraph-interrupt.sse";
 
-/// Claims that its first pass is slow, as a cold runtime's is, and that the others take 4 ms.
+/// Its first pass is slow, as a cold runtime's is, and the others take 4 ms.
 fn timed(request: &Value) -> Act {
     match request["op"].as_str().unwrap() {
         "hello" => Act::Reply(json!({ "name": "fake", "supports": ["encode", "time"] })),
         "time" => {
             assert_eq!(request["inputs"].as_array().unwrap().len(), 31);
             let passes = request["passes"].as_u64().unwrap() as usize;
-            let seconds = if passes == 1 { 9.0 } else { 0.004 };
+            let seconds = if passes == 1 { 0.05 } else { 0.004 };
+            thread::sleep(Duration::from_secs_f64(seconds * passes as f64));
             Act::Reply(json!({ "seconds": vec![seconds; passes] }))
         }
         _ => correct(request),
@@ -70,4 +74,13 @@ fn what_cannot_be_timed_is_refused() {
         false => timed(request),
     };
     with_adapter(&["bench", RECORDING], wrong).says(1, &["not timed", "event 1"]);
+}
+
+#[test]
+fn more_seconds_than_have_passed_are_refused() {
+    let slow = |request: &Value| match request["op"] == "time" {
+        true => Act::Reply(json!({ "seconds": [4000] })),
+        false => timed(request),
+    };
+    with_adapter(&["bench", RECORDING], slow).says(1, &["add up to 4000.000", "in seconds"]);
 }

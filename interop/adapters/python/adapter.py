@@ -48,10 +48,12 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     if request["op"] == "hello":
         name = f"Python protobuf {google.protobuf.__version__}"
         return {"name": name, "supports": ["reencode", "time"]}
-    if request["op"] == "time":
+    if request["op"] == "time" and request["task"] == "reencode":
         messages = [bytes.fromhex(text) for text in request["inputs"]]
         return {"seconds": [time_pass(messages) for _ in range(request["passes"])]}
-    return {"hex": reencode(bytes.fromhex(request["hex"])).hex()}
+    if request["op"] == "reencode":
+        return {"hex": reencode(bytes.fromhex(request["hex"])).hex()}
+    return {"unsupported": "an unknown operation"}
 
 
 for line in sys.stdin:

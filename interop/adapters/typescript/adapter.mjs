@@ -28,7 +28,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
   let reply;
   try {
-    reply = await operations[request.op](request);
+    reply = (await operations[request.op]?.(request)) ?? { unsupported: "an unknown operation" };
   } catch (error) {
     if (error instanceof AGUIUnknownEventTypeError) reply = { unknown: true };
     // A TypeError is a slip in the code, not a judgement of the input.
@@ -52,6 +52,7 @@ async function split({ chunks }) {
 
 /** @param {Request} request */
 function time({ task, inputs, passes }) {
+  if (!(task in codec)) return { unsupported: "an unknown task" };
   const prepared = task === "encode" ? inputs : inputs.map(fromHex);
   const seconds = Array.from({ length: passes }, () => {
     const start = performance.now();

@@ -31,6 +31,7 @@ mod serve;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::failure::Failure;
@@ -68,7 +69,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| suggest_separator(error).exit());
     let limits = cli.limits.limits();
     let result = match cli.command {
         Command::Encode(args) => encode::run(&args, limits),
@@ -90,4 +91,21 @@ fn main() -> ExitCode {
     };
     report::error(message);
     ExitCode::from(status)
+}
+
+/// A stray word after `parity` or `bench` is most likely an adapter.
+fn suggest_separator(mut error: clap::Error) -> clap::Error {
+    let is_stray = error.kind() == clap::error::ErrorKind::UnknownArgument
+        && (error.get(ContextKind::InvalidArg)).is_some_and(|a| !a.to_string().starts_with('-'));
+    if is_stray
+        && let Ok(matches) = Cli::command().ignore_errors(true).try_get_matches()
+        && let Some(name @ ("parity" | "bench")) = matches.subcommand_name()
+    {
+        let tip = format!("an adapter comes after `--`, as in `agui-wire {name} -- ./adapter`");
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
+    }
+    error
 }

@@ -83,7 +83,7 @@ fn another_order_does_not_hide_another_value() {
 fn a_dropped_field_is_named() {
     let expected = json!({
         "path": "text_message_content.delta",
-        "message": "TextMessageContentEvent",
+        "messageType": "TextMessageContentEvent",
         "field": 3,
         "offset": 9,
         "expected": "\"hi\"",
@@ -108,7 +108,11 @@ fn known_slips_in_the_bytes_get_their_causes() {
     let start = r#"{"type":"TEXT_MESSAGE_START","messageId":"m"}"#;
     let stamped = r#"{"type":"TEXT_MESSAGE_START","messageId":"","timestamp":1}"#;
     let empty = r#"{"type":"TEXT_MESSAGE_CHUNK","delta":""}"#;
+    let named = |id| format!(r#"{{"type":"TEXT_MESSAGE_START","messageId":"{id}"}}"#);
     for (event, hex, cause) in [
+        (&*named("é"), "0a05 0a00 1201e9", "Latin-1"),
+        (&named("\u{fffd}"), "0a07 0a00 1203eda0bc", "becomes U+FFFD"),
+        (&named("🌊"), "0a0a 0a00 1206eda0bcedbc8a", "four bytes"),
         (start, "0a07 0a020800 12016d", "a default was written"),
         (empty, "8a0104 0a020813", "a default was left out"),
         (start, "0a05 12016d 0a00", "out of order"),
@@ -193,6 +197,27 @@ fn wrong_verdicts_are_told_apart() {
     let report = report(always(&["decode"], json!({ "refused": "no" })), 1);
     for id in ["envelope/plain:verdict", "unknown/arm-32:verdict"] {
         assert_eq!(check(&report, id)["outcome"], "wrongly-refused");
+    }
+}
+
+#[test]
+fn a_wrong_verdict_shows_the_input_and_what_would_pass() {
+    let accepts = |request: &Value| match request["op"] == "decode" {
+        true => Act::Reply(json!({ "json": "{}" })),
+        false => correct(request),
+    };
+    let args = ["parity", "--filter", "group/unclosed", "--json"];
+    let input = &report(with_adapter(&args, accepts), 1)["checks"][0]["input"];
+    assert_eq!(input["hex"], "1a090a02080212016da301");
+    assert_eq!(input["allowed"], json!(["malformed"]));
+    assert_says(&input["refusal"], "never closed");
+    let shown = String::from_utf8(with_adapter(&args[..3], accepts).says(1, &[])).unwrap();
+    for words in [
+        "1a090a02080212016da301",
+        "never closed",
+        "reply with `refused`",
+    ] {
+        assert!(shown.contains(words), "{shown}");
     }
 }
 

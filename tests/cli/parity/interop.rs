@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use super::{file, report};
-use crate::support::run;
+use crate::support::{EVENTS, FRAMES, run};
 
 const TYPESCRIPT: [&str; 3] = ["--", "node", "interop/adapters/typescript/adapter.mjs"];
 const PYTHON: [&str; 3] = [
@@ -91,4 +91,16 @@ sdk.decode = decode
     for outcome in ["identical", "different", "wrongly-refused"] {
         assert!(totals[outcome].as_u64() > Some(0), "{totals}");
     }
+
+    let fixed = format!(
+        "sdk.encode = lambda text: bytes.fromhex('{}')\nsdk.decode = lambda message: '{}'\n",
+        hex::encode(&FRAMES[0][4..]),
+        EVENTS[0]
+    );
+    let (_file, path) = file(&format!("{sdk}{fixed}{code}"));
+    let args = [
+        "bench", "-", "--json", "--time", "1ms", "--", "python3", &path,
+    ];
+    let timed = String::from_utf8(run(&args, EVENTS[0]).clean()).unwrap();
+    assert_eq!(timed.matches("\"ratio\"").count(), 2);
 }

@@ -5,6 +5,7 @@ mod corpus;
 mod faults;
 mod interop;
 mod options;
+mod process;
 
 use std::fs;
 

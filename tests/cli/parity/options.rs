@@ -46,6 +46,64 @@ fn known_failures_have_to_be_exact() {
 }
 
 #[test]
+fn lost_coverage_fails() {
+    let skips_plain = |request: &Value| match request["hex"] == "1a070a02080212016d" {
+        true => Act::Reply(json!({ "unsupported": "later" })),
+        false => correct(request),
+    };
+    let with = |options: &[&str]| {
+        let args = ["parity", "--json", "--filter", "envelope/"];
+        with_adapter(&[&args, options].concat(), skips_plain)
+    };
+    let passed = report(with(&[]), 0)["totals"]["identical"]
+        .as_u64()
+        .unwrap();
+    report(with(&["--min-passed", &passed.to_string()]), 0);
+    let short = report(with(&["--min-passed", &(passed + 1).to_string()]), 1);
+    assert_says(&short["error"], "`--min-passed`");
+
+    for (list, cure) in [
+        ("envelope/plain:verdict", "take `"),
+        ("envelope/plain:*", "narrow `"),
+    ] {
+        let (_file, path) = file(list);
+        let report = report(with(&["--known-failures", &path]), 1);
+        let check = check(&report, "envelope/plain:verdict");
+        assert_eq!(check["status"], "unexpected-skip");
+        assert_says(&check["message"], cure);
+    }
+}
+
+#[test]
+fn the_report_of_a_failed_run_is_written_but_not_that_of_a_broken_one() {
+    let (_file, path) = file("old");
+    let args = ["parity", "--json", "--filter", "envelope/", "-o", &path];
+    with_adapter(&args, |_| Act::Crash).says(1, &["`hello`"]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+    with_adapter(&args, refuses_plain).says(1, &["1 check failed"]);
+    let report: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    assert_eq!(report["passed"], false);
+}
+
+#[test]
+fn a_random_failure_on_an_empty_key_gives_the_command_that_reruns_it() {
+    let renames = |request: &Value| after(request, |text| text.replace(r#"{"":"#, r#"{"_":"#));
+    let shown =
+        |args: &[&str]| String::from_utf8(with_adapter(args, renames).says(1, &[])).unwrap();
+    let first = shown(&["parity", "--random", "100", "--seed", "1", "--strict"]);
+    let mut lines = first.lines();
+    let command = lines.find_map(|line| line.strip_prefix("    rerun     agui-wire "));
+    let (options, adapter) = command.unwrap().split_once(" -- ").unwrap();
+    assert!(
+        options.ends_with("--strict") && adapter.contains("relay"),
+        "{first}"
+    );
+    let again = shown(&options.split(' ').collect::<Vec<_>>());
+    assert!(again.ends_with("fake: 1 failed (--seed 1)\n"), "{again}");
+    assert_eq!(again.lines().next(), first.lines().next());
+}
+
+#[test]
 fn users_text_is_escaped_in_both_reports() {
     let (_file, junit) = file("");
     let args = ["parity", "--filter", "envelope/plain", "--junit", &junit];
@@ -58,7 +116,7 @@ fn users_text_is_escaped_in_both_reports() {
         "{xml}"
     );
     assert!(
-        xml.contains(r"&lt;no&gt; &amp; &quot;never&quot;\u{0}\u{1b}[2J\u{ffff}<"),
+        xml.contains("&lt;no&gt; &amp; &quot;never&quot;\\u{0}\\u{1b}[2J\\u{ffff}\ninput "),
         "{xml}"
     );
 }

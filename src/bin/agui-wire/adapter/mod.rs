@@ -2,10 +2,13 @@
 //! process that speaks the protocol in docs/parity.md.
 
 mod builtin;
+mod log;
 mod process;
 mod protocol;
 
+use std::env;
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::time::Duration;
 
 use agui_wire::Limits;
@@ -13,8 +16,8 @@ use agui_wire::Limits;
 pub use self::builtin::Builtin;
 use self::process::Process;
 pub use self::protocol::{Operation, Reply, Request, ascii};
-use crate::duration;
 use crate::failure::{Failure, Result};
+use crate::{duration, report};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -59,11 +62,40 @@ struct Launch {
     max_line: usize,
 }
 
+impl AdapterArgs {
+    /// The arguments that start the same adapter again, for a POSIX shell.
+    pub fn words(&self) -> Vec<String> {
+        let timeout = self
+            .timeout
+            .map(|time| format!("--timeout {}", time.as_secs_f64()));
+        let separator = (!self.command.is_empty()).then(|| "--".into());
+        let is_plain = |c: char| c.is_alphanumeric() || "-_./:,=+@".contains(c);
+        let command = self
+            .command
+            .iter()
+            .map(|word| match word.to_string_lossy() {
+                word if !word.is_empty() && word.chars().all(is_plain) => word.into(),
+                word => format!("'{}'", word.replace('\'', r"'\''")),
+            });
+        timeout
+            .into_iter()
+            .chain(separator)
+            .chain(command)
+            .collect()
+    }
+}
+
 impl Adapter {
     /// Starts the adapter, if the user named one.
     pub fn start(args: &AdapterArgs, limits: &Limits) -> Result<Option<Self>> {
         if args.command.is_empty() {
-            return Ok(None);
+            // clap forgets a `--` with nothing after it, which an empty shell variable leaves.
+            return match env::args_os().any(|word| word == "--") {
+                true => Err(Failure::usage(
+                    "no COMMAND follows `--`; name the adapter, or leave `--` out for this build alone",
+                )),
+                false => Ok(None),
+            };
         }
         let launch = Launch {
             command: args.command.clone(),
@@ -72,7 +104,15 @@ impl Adapter {
             // Hex doubles an event, and escaping its JSON may do more.
             max_line: limits.max_event_size().saturating_mul(4).max(1 << 20),
         };
-        let (process, hello) = launch.start()?;
+        let (process, hello) = launch.start().map_err(|failure| match failure {
+            Failure::Rejected(why) => rejection(why),
+            other => other,
+        })?;
+        for entry in &hello.ignored {
+            report::warning(format_args!(
+                "the adapter's `supports` has {entry}, which this version does not know and ignores"
+            ));
+        }
         Ok(Some(Self {
             launch,
             hello,
@@ -114,6 +154,14 @@ impl Implementation for Adapter {
     }
 }
 
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        if let Some(fault) = self.process.take().and_then(Process::finish) {
+            report::warning(print_details(&fault));
+        }
+    }
+}
+
 impl Launch {
     fn start(&self) -> Result<(Process, protocol::Hello)> {
         let program = self.command[0].to_string_lossy();
@@ -122,12 +170,31 @@ impl Launch {
         let timeout = self.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
         let hello = match process.exchange(protocol::HELLO.into(), timeout) {
             Ok(line) => protocol::Hello::read(&line, &program),
-            Err(Reply::TimedOut(why)) => Err(format!("{why}; does it flush each line?")),
+            Err(Reply::TimedOut(why)) => Err(annotate(&why, "; does it flush each line?")),
             Err(failed) => Err(failed.to_string()),
         };
         let failure = |why| Failure::rejected(format_args!("the adapter failed at `hello`: {why}"));
         Ok((process, hello.map_err(failure)?))
     }
+}
+
+/// Adds to the first line of a message, since a log may follow it.
+pub fn annotate(message: &str, note: impl Display) -> String {
+    let (first, log) = message.split_at(message.find('\n').unwrap_or(message.len()));
+    format!("{first}{note}{log}").trim_start().into()
+}
+
+/// A failure has one line, so the adapter's log is printed ahead of it.
+pub fn rejection(message: impl Display) -> Failure {
+    Failure::rejected(print_details(&message.to_string()))
+}
+
+/// Prints all lines but the first, which it returns.
+fn print_details(message: &str) -> &str {
+    let mut lines = message.lines();
+    let first = lines.next().unwrap_or_default();
+    lines.for_each(report::note);
+    first
 }
 
 /// A number of seconds, or a time with a unit.

@@ -9,13 +9,12 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Reply;
-use crate::escape::shorten;
+use super::log::Log;
 use crate::report;
 
 /// How long a process gets to exit once its input or output is closed.
 const GRACE: Duration = Duration::from_millis(500);
 
-const LOG_LINES_KEPT: usize = 12;
 const LOG_LINE_BYTES: usize = 4096;
 
 /// Each pipe has a thread, so that no full or silent pipe can block the runner.
@@ -24,7 +23,7 @@ pub struct Process {
     requests: Option<Sender<String>>,
     replies: Receiver<Vec<u8>>,
     /// The last lines on standard error since the last request.
-    log: Arc<Mutex<Vec<String>>>,
+    log: Arc<Mutex<Log>>,
     logger: JoinHandle<()>,
     trace: bool,
 }
@@ -49,20 +48,16 @@ impl Process {
         });
         let (read, replies) = mpsc::sync_channel(0);
         thread::spawn(move || lines(stdout, max_line).try_for_each(|line| read.send(line)));
-        let log = Arc::<Mutex<Vec<String>>>::default();
+        let log = Arc::<Mutex<Log>>::default();
         let kept = log.clone();
         let logger = thread::spawn(move || {
             for line in lines(stderr, LOG_LINE_BYTES) {
-                let line = String::from_utf8_lossy(line.trim_ascii());
+                let line = String::from_utf8_lossy(line.trim_ascii_end());
                 if trace {
                     report::note(format_args!("stderr {line}"));
                 }
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                if kept.len() == LOG_LINES_KEPT {
-                    // Some runtimes name the cause first, and others last.
-                    kept.remove(LOG_LINES_KEPT / 2);
-                }
-                kept.extend((!line.is_empty()).then(|| shorten(&line, 160)));
+                kept.push(&line);
             }
         });
         Ok(Self {
@@ -105,18 +100,28 @@ impl Process {
                     Some(status) => format!("it ended without an answer ({status})"),
                     None => "it closed its output without an answer".into(),
                 };
-                wait_for(|| self.logger.is_finished().then_some(()));
-                Err(Reply::Crashed(ending + &self.take_log()))
+                Err(Reply::Crashed(ending + &self.last_log()))
             }
         }
     }
 
+    /// Asks it to exit, and says what went wrong if it does so with an error.
+    pub fn finish(mut self) -> Option<String> {
+        let status = self.stop().filter(|status| !status.success())?;
+        let log = self.last_log();
+        Some(format!(
+            "the adapter failed after its last answer ({status}){log}"
+        ))
+    }
+
+    fn last_log(&self) -> String {
+        wait_for(|| self.logger.is_finished().then_some(()));
+        self.take_log()
+    }
+
     fn take_log(&self) -> String {
         let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
-        match std::mem::take(&mut *log).join(" | ") {
-            lines if lines.is_empty() => lines,
-            lines => format!("; on standard error: {lines}"),
-        }
+        std::mem::take(&mut *log).labelled("stderr")
     }
 
     /// Closes its input, which asks it to exit.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::log::Log;
 use crate::escape::shorten;
 
 pub const HELLO: &str = r#"{"id":0,"op":"hello","version":1}"#;
@@ -21,6 +22,8 @@ pub enum Operation {
 pub struct Hello {
     pub name: String,
     pub supports: Vec<Operation>,
+    /// The other entries of `supports`, as JSON: misspelled, or from a later version.
+    pub ignored: Vec<String>,
 }
 
 pub enum Request {
@@ -72,16 +75,21 @@ impl Operation {
 impl Hello {
     pub fn read(line: &[u8], program: &str) -> Result<Self, String> {
         let reply = object(line, 0)?;
-        let all = Operation::ALL.map(Operation::name).join(", ");
-        let names = reply["supports"].as_array().filter(|list| !list.is_empty());
-        let names = names.ok_or_else(|| garbage(line, &format!("`supports` with any of {all}")))?;
-        let supports = names.iter().map(|name| {
-            let known = Operation::ALL.into_iter().find(|op| name == op.name());
-            known.ok_or_else(|| garbage(line, &format!("nothing in `supports` but {all}")))
-        });
+        let (mut supports, mut ignored) = (Vec::new(), Vec::new());
+        for entry in reply["supports"].as_array().into_iter().flatten() {
+            match Operation::ALL.into_iter().find(|op| entry == op.name()) {
+                Some(operation) => supports.push(operation),
+                None => ignored.push(shorten(&entry.to_string(), 60)),
+            }
+        }
+        if supports.is_empty() {
+            let all = Operation::ALL.map(Operation::name).join(", ");
+            return Err(garbage(line, &format!("`supports` with any of {all}")));
+        }
         Ok(Self {
             name: shorten(reply["name"].as_str().unwrap_or(program), 60),
-            supports: supports.collect::<Result<_, _>>()?,
+            supports,
+            ignored,
         })
     }
 }
@@ -133,7 +141,12 @@ impl Reply {
         let is_set =
             |key: &str| !matches!(reply[key], Value::Null | Value::Bool(false)) && reply[key] != "";
         let reason = |key: &str| match &reply[key] {
-            Value::String(text) => shorten(text, 300),
+            Value::String(text) => {
+                let (mut lines, mut log) = (text.trim().lines(), Log::default());
+                let first = shorten(lines.next().unwrap_or_default(), 300);
+                lines.for_each(|line| log.push(line));
+                first + &log.labelled("")
+            }
             other => shorten(&other.to_string(), 300),
         };
         let bytes = |value: &Value| hex::decode(value.as_str()?).ok();

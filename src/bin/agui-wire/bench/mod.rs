@@ -27,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     input: RecordingArgs,
 
-    /// Run only this built-in workload
+    /// Run only this built-in workload; each is about 6 MB
     #[arg(
         long,
         value_name = "NAME",
@@ -36,7 +36,7 @@ pub struct Args {
     )]
     workload: Vec<String>,
 
-    /// How long to measure each figure
+    /// How long to measure each figure; a slow codec takes longer, as it runs at least four passes
     #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = parse_seconds)]
     time: Duration,
 

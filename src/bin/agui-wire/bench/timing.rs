@@ -7,7 +7,7 @@ use agui_wire::Diagnostics;
 use agui_wire::codec::{Format, Reader, Writer};
 
 use super::sample::Sample;
-use crate::adapter::{Adapter, Implementation, Operation, Reply, Request};
+use crate::adapter::{Adapter, Implementation, Operation, Reply, Request, rejection};
 use crate::failure::{Failure, Result};
 use crate::parity::compare;
 
@@ -22,6 +22,10 @@ const MAX_BATCH_SECONDS: f64 = 2.0;
 
 /// How many events, spread over the sample, an adapter has to get right before it is timed.
 const VERIFIED_EVENTS: usize = 100;
+
+/// What a coarse or drifting clock in the adapter may add to a batch: a share of it, and one tick.
+const CLOCK_DRIFT: f64 = 1.05;
+const CLOCK_TICK_SECONDS: f64 = 0.02;
 
 /// The seconds that one pass over a sample takes.
 pub struct Timing {
@@ -119,14 +123,23 @@ fn time_adapter(
         inputs: inputs.collect(),
         passes,
     };
-    match adapter.ask(&request) {
-        Reply::Seconds(seconds) => Ok(seconds),
-        other => Err(Failure::rejected(format_args!(
-            "the adapter failed to time `{}` on {}: {other}",
-            task.name(),
-            sample.name
-        ))),
-    }
+    let start = Instant::now();
+    let reply = adapter.ask(&request);
+    let waited = start.elapsed().as_secs_f64();
+    let fault = match reply {
+        Reply::Seconds(seconds) => match seconds.iter().sum::<f64>() {
+            sum if sum <= waited * CLOCK_DRIFT + CLOCK_TICK_SECONDS => return Ok(seconds),
+            sum => format!(
+                "its `seconds` add up to {sum:.3}, but it answered in {waited:.3} seconds; \
+                 give each pass's own wall time, in seconds"
+            ),
+        },
+        other => other.to_string(),
+    };
+    let (task, name) = (task.name(), &sample.name);
+    Err(rejection(format_args!(
+        "the adapter failed to time `{task}` on {name}: {fault}"
+    )))
 }
 
 /// A wrong answer can be had at any speed.
@@ -136,7 +149,7 @@ fn verify(sample: &Sample, task: Operation, adapter: &mut Adapter) -> Result {
         let (json, _) = sample.event(index);
         compare(adapter, task, json, sample.limits).map_err(|why| {
             let (task, event, name) = (task.name(), index + 1, &sample.name);
-            Failure::rejected(format_args!(
+            rejection(format_args!(
                 "the adapter is not timed, as it fails to {task} event {event} of {name}: {why}"
             ))
         })?;

@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
+use agui_wire::Limits;
+
 use super::corpus::{Body, Case, Verdict, data_lines, messages};
 use super::explain::{self, Difference};
-use crate::adapter::{Implementation, Operation, Reply, Request};
+use crate::adapter::{Builtin, Implementation, Operation, Reply, Request, annotate};
+use crate::escape::shorten;
 
 /// A prime, so that a trace is divided at ever different places in its frames.
 const TRACE_CHUNK: usize = 1009;
@@ -42,6 +45,15 @@ pub struct Finding {
     pub outcome: Outcome,
     pub message: String,
     pub difference: Option<Difference>,
+    pub misjudged: Option<Misjudged>,
+}
+
+/// Bytes to which `decode` gave the wrong verdict.
+pub struct Misjudged {
+    pub hex: String,
+    pub allowed: Vec<Verdict>,
+    /// Why this build refuses them, if it does.
+    pub refusal: Option<String>,
 }
 
 impl Outcome {
@@ -84,6 +96,7 @@ impl Finding {
             outcome,
             message: message.to_string(),
             difference: None,
+            misjudged: None,
         }
     }
 
@@ -101,9 +114,45 @@ impl Finding {
 
     /// The explanation, as lines.
     pub fn lines(&self) -> Vec<String> {
-        let message = Some(self.message.clone()).filter(|text| !text.is_empty());
+        let message = self.message.lines().map(String::from);
         let difference = self.difference.iter().flat_map(Difference::lines);
-        message.into_iter().chain(difference).collect()
+        let misjudged = self.misjudged.iter().flat_map(Misjudged::lines);
+        message.chain(difference).chain(misjudged).collect()
+    }
+}
+
+impl Misjudged {
+    fn new(message: &[u8], allowed: &[Verdict]) -> Self {
+        let refusal = match Builtin(Limits::DEFAULT).ask(&Request::Decode(message.into())) {
+            Reply::Refused(why) => Some(why),
+            _ => None,
+        };
+        Self {
+            hex: hex::encode(message),
+            allowed: allowed.into(),
+            refusal,
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        let input = match &*self.hex {
+            "" => "no bytes".into(),
+            hex => shorten(hex, 200),
+        };
+        let replies = self.allowed.iter().map(|verdict| match verdict {
+            Verdict::Event => "`json`",
+            Verdict::Unknown => "`unknown`",
+            Verdict::Malformed => "`refused`",
+        });
+        let replies = replies.collect::<Vec<_>>().join(" or ");
+        let lines = [
+            Some(format!("input     {input}")),
+            self.refusal
+                .as_ref()
+                .map(|why| format!("agui-wire refuses it: {why}")),
+            Some(format!("to pass   reply with {replies}")),
+        ];
+        lines.into_iter().flatten()
     }
 }
 
@@ -204,12 +253,20 @@ impl Check {
             if finding.outcome == Outcome::Identical {
                 continue;
             }
+            if let (Request::Decode(message), Expected::Reading(allowed, _)) = (request, expected)
+                && matches!(
+                    finding.outcome,
+                    Outcome::WronglyAccepted | Outcome::WronglyRefused
+                )
+            {
+                finding.misjudged = Some(Misjudged::new(message, allowed));
+            }
             if self.steps.len() > 1 {
                 finding.message = format!("event {}: {}", index + 1, finding.message);
                 finding.message.truncate(finding.message.trim_end().len());
             }
             if let Some(why) = &self.why {
-                finding.message = format!("{} ({why})", finding.message).trim().into();
+                finding.message = annotate(&finding.message, format_args!(" ({why})"));
             }
             if finding.outcome != Outcome::Equivalent {
                 return finding;

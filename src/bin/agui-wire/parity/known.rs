@@ -13,6 +13,19 @@ pub struct Entry {
     pub reason: String,
 }
 
+impl Entry {
+    /// What to do when it matches a check that does not fail.
+    pub fn cure(&self) -> String {
+        let pattern = &self.pattern;
+        match pattern.contains('*') {
+            true => {
+                format!("narrow `{pattern}` in the known failures to the checks that still fail")
+            }
+            false => format!("take `{pattern}` out of the known failures"),
+        }
+    }
+}
+
 pub fn load(file: &Path) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for (index, line) in corpus::text(file)?.lines().enumerate() {

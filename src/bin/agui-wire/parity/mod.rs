@@ -25,11 +25,15 @@ use crate::failure::{Failure, Result};
 use crate::output::OutputArgs;
 use crate::screen::{Screen, steps};
 
+const OUTPUT_HELP: &str =
+    "Write the report to FILE, whether the checks pass or fail [default: standard output]";
+
 /// Check this build, or an implementation in any language, against the corpus
 ///
 /// COMMAND is an adapter: a small program that answers one JSON line with another. The protocol is
 /// in docs/parity.md. The exit status is 1 if a check fails, or if none was run.
 #[derive(clap::Args)]
+#[command(mut_arg("output", |output| output.help(OUTPUT_HELP)))]
 pub struct Args {
     /// A .jsonl file of cases, a folder of them, or an exported folder [default: the built-in corpus]
     #[arg(long, value_name = "PATH")]
@@ -43,9 +47,13 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
-    /// Checks that are expected to fail; one that passes fails the run
+    /// Checks that are expected to fail; one that passes or is unsupported fails the run
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
+
+    /// Fail if fewer than N checks pass, as when some have become unsupported
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    min_passed: usize,
 
     /// Compare with this build on N events drawn from the schema, instead of the built-in corpus
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
@@ -127,7 +135,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     };
     for (_, check) in &checks {
         run.progress.set_message(crate::escape::escape(&check.area));
-        run.check(check);
+        run.check(check, None);
         run.progress.inc(1);
     }
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
@@ -141,7 +149,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         name: run.implementation.name().into(),
         records: run.records,
         stale,
+        min_passed: args.min_passed,
         seed: args.random.map(|_| seed),
+        rerun_options: (args.strict.then(|| "--strict".into()).into_iter())
+            .chain(args.adapter.words())
+            .collect(),
     };
     if let Some(file) = &args.junit {
         fs::write(file, report.junit()).map_err(|error| unwritable(file, &error))?;
@@ -153,11 +165,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         true => screen.line(ascii(&report.json())),
         false => report.print(args.verbose, &mut screen),
     };
-    // A reader that closes the pipe must not turn a failure into a success.
-    let printed = printed.and_then(|()| screen.flush());
-    report.verdict().map_err(Failure::Rejected)?;
-    printed?;
-    screen.commit()
+    match printed.and_then(|()| screen.commit()) {
+        // A reader that closes the pipe must not turn a failure into a success.
+        Ok(()) | Err(Failure::ClosedPipe) => report.verdict().map_err(Failure::Rejected),
+        unwritten => unwritten,
+    }
 }
 
 fn save(records: &[Record], file: &Path) -> std::io::Result<()> {

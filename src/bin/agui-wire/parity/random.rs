@@ -26,7 +26,8 @@ const PIECES: [&str; 16] = [
     "🌊",
     "\u{10ffff}",
 ];
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
+    "",
     "a",
     "b",
     "z",

@@ -9,7 +9,7 @@ use super::check::{Check, Finding, Outcome};
 use super::corpus::{Body, Case};
 use super::known::{Entry, matches};
 use super::{random, shrink};
-use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
+use crate::adapter::{Builtin, Implementation, Operation, Reply, Request, annotate};
 use crate::failure::{Failure, Result};
 
 /// Random failures mostly repeat one another.
@@ -34,6 +34,8 @@ pub struct Record {
     pub area: String,
     pub finding: Finding,
     pub status: Status,
+    /// The number of its random event.
+    pub drawn: Option<u64>,
     /// The smallest event found that fails in the same way.
     pub shrunk: Option<Case>,
 }
@@ -46,6 +48,8 @@ pub enum Status {
     Known(String),
     /// The known-failures file says that it fails.
     UnexpectedPass,
+    /// The known-failures file says that it fails, but it is unsupported.
+    UnexpectedSkip,
 }
 
 #[derive(Default)]
@@ -57,12 +61,15 @@ pub struct Health {
 
 impl Record {
     pub fn is_failure(&self) -> bool {
-        matches!(self.status, Status::Failed | Status::UnexpectedPass)
+        matches!(
+            self.status,
+            Status::Failed | Status::UnexpectedPass | Status::UnexpectedSkip
+        )
     }
 }
 
 impl Run<'_> {
-    pub fn check(&mut self, check: &Check) {
+    pub fn check(&mut self, check: &Check, drawn: Option<u64>) {
         let health = self.health.entry(check.operation).or_default();
         let (finding, status) = match health.given_up {
             Some(outcome) => {
@@ -82,6 +89,7 @@ impl Run<'_> {
             area: check.area.clone(),
             finding,
             status,
+            drawn,
             shrunk: None,
         });
     }
@@ -101,7 +109,7 @@ impl Run<'_> {
             })?;
             let mut is_shrunk = false;
             for check in Check::of(&case).iter().filter(|check| is_chosen(check)) {
-                self.check(check);
+                self.check(check, Some(number));
                 if shrunk < MAX_SHRUNK && !is_shrunk && self.shrink(&name, &event, check, limits) {
                     (shrunk, is_shrunk) = (shrunk + 1, true);
                 }
@@ -136,19 +144,24 @@ impl Run<'_> {
     fn status(&self, id: &str, finding: &mut Finding) -> Status {
         let entry = self.known.iter().find(|entry| matches(&entry.pattern, id));
         let fails = finding.outcome.is_failure(self.strict);
+        let is_skipped = finding.outcome == Outcome::Unsupported;
         match entry {
-            _ if finding.outcome == Outcome::Unsupported => Status::Skipped,
+            None if is_skipped => Status::Skipped,
             None if fails => Status::Failed,
             None => Status::Passed,
+            Some(entry) if is_skipped => {
+                let note = format!("; support it, or {}", entry.cure());
+                finding.message = format!("unsupported: {}", annotate(&finding.message, note));
+                Status::UnexpectedSkip
+            }
             Some(entry) if !fails => {
-                let pattern = &entry.pattern;
-                finding.message = format!("it passes; take `{pattern}` out of the known failures");
+                finding.message = format!("it passes; {}", entry.cure());
                 Status::UnexpectedPass
             }
             Some(entry) => match entry.outcome {
                 Some(listed) if listed != finding.outcome => {
-                    let note = format!("listed as {} in the known failures", listed.name());
-                    finding.message = format!("{} ({note})", finding.message).trim().into();
+                    let note = format!(" (listed as {} in the known failures)", listed.name());
+                    finding.message = annotate(&finding.message, note);
                     Status::Failed
                 }
                 _ => Status::Known(entry.reason.clone()),
@@ -183,7 +196,8 @@ pub fn compare(
     for check in Check::of(&case).iter().filter(|c| c.operation == operation) {
         let finding = check.run(implementation);
         if finding.outcome.is_failure(false) {
-            return Err(finding.lines().join("; "));
+            let difference = finding.difference.map(|found| found.lines().join("; "));
+            return Err(difference.unwrap_or(finding.message));
         }
     }
     Ok(())

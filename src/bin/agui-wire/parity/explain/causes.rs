@@ -38,7 +38,7 @@ pub fn of_value(expected: &Part<'_>, actual: &Part<'_>) -> Option<&'static str> 
         }
         (Type::Text, (Delimited(ours), Delimited(theirs))) => match str::from_utf8(theirs) {
             Ok(theirs) => of_text(&String::from_utf8_lossy(ours), theirs)?,
-            Err(_) => "the string is not UTF-8; half of a surrogate pair becomes U+FFFD",
+            Err(error) => of_encoding(ours, theirs, error.valid_up_to()),
         },
         _ => return None,
     })
@@ -142,6 +142,21 @@ pub fn of_text(ours: &str, theirs: &str) -> Option<&'static str> {
         "null" | "undefined" | "None" | "nil" => "an absent value was turned into text",
         _ => return None,
     })
+}
+
+/// `theirs` stops being UTF-8 at `index`.
+fn of_encoding(ours: &[u8], theirs: &[u8], index: usize) -> &'static str {
+    let ours = String::from_utf8_lossy(ours);
+    match theirs[index..] {
+        [0xed, 0xa0..=0xbf, ..] if ours.contains('\u{fffd}') => {
+            "the string is not UTF-8; half of a surrogate pair becomes U+FFFD"
+        }
+        [0xed, 0xa0..=0xbf, ..] => {
+            "the string is not UTF-8; a surrogate pair is one character, of four bytes"
+        }
+        [byte, ..] if ours.contains(char::from(byte)) => "the string is Latin-1, not UTF-8",
+        _ => "the string is not UTF-8",
+    }
 }
 
 fn of_integer(ours: i64, theirs: u64) -> Option<&'static str> {

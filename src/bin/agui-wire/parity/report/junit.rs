@@ -10,7 +10,10 @@ impl Report {
             .areas()
             .into_iter()
             .map(|(area, records)| {
-                let cases: Vec<_> = records.into_iter().map(test_case).collect();
+                let cases: Vec<_> = records
+                    .into_iter()
+                    .map(|r| test_case(r, &self.lines(r)))
+                    .collect();
                 (area, cases)
             })
             .collect();
@@ -57,10 +60,10 @@ impl TestCase {
     }
 }
 
-fn test_case(record: &Record) -> TestCase {
+fn test_case(record: &Record, lines: &[String]) -> TestCase {
     let skipped = |why: &str| (Kind::Skip, format!(r#"<skipped message="{}"/>"#, xml(why)));
     let failure = |label: &str| {
-        let lines: Vec<_> = record.finding.lines().iter().map(|l| xml(l)).collect();
+        let lines: Vec<_> = lines.iter().map(|l| xml(l)).collect();
         let element = format!(
             r#"<failure message="{label}">{}</failure>"#,
             lines.join("\n")
@@ -73,6 +76,7 @@ fn test_case(record: &Record) -> TestCase {
         Status::Known(reason) => skipped(&format!("known failure: {reason}")),
         Status::Failed => failure(record.finding.outcome.name()),
         Status::UnexpectedPass => failure("unexpected-pass"),
+        Status::UnexpectedSkip => failure("unexpected-skip"),
     };
     TestCase::new(&record.area, &record.id, kind, inside)
 }

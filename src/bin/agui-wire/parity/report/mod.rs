@@ -17,7 +17,10 @@ pub struct Report {
     pub records: Vec<Record>,
     /// Known failures that match no check.
     pub stale: Vec<String>,
+    pub min_passed: usize,
     pub seed: Option<u64>,
+    /// What ends the command that reruns a random check.
+    pub rerun_options: Vec<String>,
 }
 
 impl Report {
@@ -29,11 +32,16 @@ impl Report {
         match (failed.count(), &self.stale[..]) {
             (failed @ 1.., _) => Err(format!("{} failed", count(failed, "check"))),
             (_, [_, ..]) => Err(format!(
-                "known failures match no check: {}",
+                "known failures match no check: {}; an entry is a whole id, in which `*` is any text",
                 self.stale.join(", ")
             )),
             _ if self.records.is_empty() => Err("no check matches `--filter`".into()),
             _ if passed + known == 0 => Err("no check was run that it supports".into()),
+            _ if passed < self.min_passed => Err(format!(
+                "{} passed, but `--min-passed` is {}",
+                count(passed, "check"),
+                self.min_passed
+            )),
             _ => Ok(()),
         }
     }
@@ -48,12 +56,25 @@ impl Report {
         json!({
             "implementation": self.name,
             "passed": self.verdict().is_ok(),
+            "error": self.verdict().err(),
             "seed": self.seed,
             "totals": totals(&self.records.iter().collect::<Vec<_>>()),
             "areas": areas,
             "checks": self.records.iter().map(record_json).collect::<Value>(),
             "staleKnownFailures": self.stale,
         })
+    }
+
+    /// The explanation of a check, as lines.
+    fn lines(&self, record: &Record) -> Vec<String> {
+        let mut lines = record.finding.lines();
+        if let Some((number, seed)) = record.drawn.zip(self.seed) {
+            let (id, options) = (&record.id, self.rerun_options.join(" "));
+            let command =
+                format!("agui-wire parity --random {number} --seed {seed} --filter {id} {options}");
+            lines.push(format!("rerun     {}", command.trim_end()));
+        }
+        lines
     }
 
     fn areas(&self) -> BTreeMap<&str, Vec<&Record>> {
@@ -82,18 +103,23 @@ fn record_json(record: &Record) -> Value {
         Status::Failed => ("failed", None),
         Status::Known(reason) => ("known-failure", Some(reason)),
         Status::UnexpectedPass => ("unexpected-pass", None),
+        Status::UnexpectedSkip => ("unexpected-skip", None),
     };
     let finding = &record.finding;
     let difference = finding.difference.as_ref().map(|difference| {
         without_nulls(json!({
             "path": difference.path,
-            "message": difference.field.map(|(message, _)| message),
+            "messageType": difference.field.map(|(message, _)| message),
             "field": difference.field.map(|(_, number)| number),
             "offset": difference.offset,
             "expected": difference.expected,
             "actual": difference.actual,
             "cause": difference.cause,
         }))
+    });
+    let input = finding.misjudged.as_ref().map(|input| {
+        let allowed: Vec<_> = input.allowed.iter().map(|verdict| verdict.name()).collect();
+        without_nulls(json!({ "hex": input.hex, "allowed": allowed, "refusal": input.refusal }))
     });
     without_nulls(json!({
         "id": record.id,
@@ -103,6 +129,7 @@ fn record_json(record: &Record) -> Value {
         "reason": reason,
         "message": Some(&finding.message).filter(|text| !text.is_empty()),
         "difference": difference,
+        "input": input,
         "shrunk": record.shrunk.as_ref().and_then(Case::to_line),
     }))
 }

@@ -56,7 +56,7 @@ impl Report {
             let is_needed =
                 record.shrunk.is_some() || matches!(record.status, Status::UnexpectedPass);
             match verbose || is_needed || *alike <= SHOWN_PER_CAUSE {
-                true => explain(record, screen)?,
+                true => explain(record, self.lines(record), screen)?,
                 false => hidden += 1,
             }
         }
@@ -98,16 +98,16 @@ impl Report {
     }
 }
 
-fn explain(record: &Record, screen: &mut Screen) -> Result {
+fn explain(record: &Record, mut lines: Vec<String>, screen: &mut Screen) -> Result {
     let outcome = record.finding.outcome.name();
     let label = match &record.status {
         Status::UnexpectedPass => screen.paint(BAD, "✗ unexpected pass"),
+        Status::UnexpectedSkip => screen.paint(BAD, "✗ unexpected skip"),
         Status::Failed => screen.paint(BAD, format_args!("✗ {outcome}")),
         _ => screen.paint(WARN, format_args!("~ {outcome}")),
     };
     let id = screen.paint(BOLD, escape(&record.id));
     screen.line(format_args!("{label}  {id}"))?;
-    let mut lines = record.finding.lines();
     if let Some(Case {
         body: Body::Event { json, .. },
         ..
