@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(unwrap(input, 1 + input.len() % 7, forced), whole);
 
     // One more layer changes nothing, unless it is one too many.
-    if input.len() % 5 == 0 && whole.is_ok() && !input.starts_with(b"\x1f\x8b") {
+    if input.len().is_multiple_of(5) && whole.is_ok() && !input.starts_with(b"\x1f\x8b") {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
         gzip.write_all(input).unwrap();
         let layers = memchr::memmem::find_iter(input, b"HTTP/").count();

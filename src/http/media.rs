@@ -1,6 +1,6 @@
 //! Media types and content codings, as headers name them.
 
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName};
 
 pub(super) const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
@@ -37,8 +37,9 @@ pub(super) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<I
 }
 
 /// Where there are several, the last counts, as it does in a browser.
+#[cfg(feature = "client")]
 pub(super) fn content_type(headers: &HeaderMap) -> Option<Element<'_>> {
-    elements(headers, CONTENT_TYPE).last()
+    elements(headers, http::header::CONTENT_TYPE).last()
 }
 
 /// The codings that were applied to a body.

@@ -75,19 +75,16 @@ fn lost_coverage_fails() {
 }
 
 #[test]
-fn the_report_of_a_failed_run_is_written_but_not_that_of_a_broken_one() {
+fn a_failed_run_leaves_the_output_file_alone() {
     let (_file, path) = file("old");
     let args = ["parity", "--json", "--filter", "envelope/", "-o", &path];
-    with_adapter(&args, |_| Act::Crash).says(1, &["`hello`"]);
-    assert_eq!(fs::read_to_string(&path).unwrap(), "old");
     with_adapter(&args, refuses_plain).says(1, &["1 check failed"]);
-    let report: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    assert_eq!(report["passed"], false);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "old");
 }
 
 #[test]
-fn a_random_failure_on_an_empty_key_gives_the_command_that_reruns_it() {
-    let renames = |request: &Value| after(request, |text| text.replace(r#"{"":"#, r#"{"_":"#));
+fn a_random_failure_gives_the_command_that_reruns_it() {
+    let renames = |request: &Value| after(request, |text| text.replace(r#"{"z":"#, r#"{"_":"#));
     let shown =
         |args: &[&str]| String::from_utf8(with_adapter(args, renames).says(1, &[])).unwrap();
     let first = shown(&["parity", "--random", "100", "--seed", "1", "--strict"]);

@@ -25,15 +25,11 @@ use crate::failure::{Failure, Result};
 use crate::output::OutputArgs;
 use crate::screen::{Screen, steps};
 
-const OUTPUT_HELP: &str =
-    "Write the report to FILE, whether the checks pass or fail [default: standard output]";
-
 /// Check this build, or an implementation in any language, against the corpus
 ///
 /// COMMAND is an adapter: a small program that answers one JSON line with another. The protocol is
 /// in docs/parity.md. The exit status is 1 if a check fails, or if none was run.
 #[derive(clap::Args)]
-#[command(mut_arg("output", |output| output.help(OUTPUT_HELP)))]
 pub struct Args {
     /// A .jsonl file of cases, a folder of them, or an exported folder [default: the built-in corpus]
     #[arg(long, value_name = "PATH")]
@@ -165,11 +161,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         true => screen.line(ascii(&report.json())),
         false => report.print(args.verbose, &mut screen),
     };
-    match printed.and_then(|()| screen.commit()) {
-        // A reader that closes the pipe must not turn a failure into a success.
-        Ok(()) | Err(Failure::ClosedPipe) => report.verdict().map_err(Failure::Rejected),
-        unwritten => unwritten,
-    }
+    // A reader that closes the pipe must not turn a failure into a success.
+    let printed = printed.and_then(|()| screen.flush());
+    report.verdict().map_err(Failure::Rejected)?;
+    printed?;
+    screen.commit()
 }
 
 fn save(records: &[Record], file: &Path) -> std::io::Result<()> {

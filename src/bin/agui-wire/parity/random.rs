@@ -26,8 +26,8 @@ const PIECES: [&str; 16] = [
     "🌊",
     "\u{10ffff}",
 ];
-const KEYS: [&str; 15] = [
-    "",
+/// The empty key is left to the corpus. A runtime that always writes it would fail every tenth check.
+const KEYS: [&str; 14] = [
     "a",
     "b",
     "z",
