@@ -1,7 +1,7 @@
 //! The corpus, byte for byte.
 
-use agui_wire::codec::{Format, Item};
-use agui_wire::{Diagnostics, Event, Limits, pb};
+use agui_wire::codec::{Document, Format, Item, Reader};
+use agui_wire::{Diagnostics, Error, Event, Limits, pb};
 use prost::Message as _;
 
 use crate::support::cases::{EncodeCase, by_value, decode_cases, encode_cases, unhex};
@@ -38,6 +38,32 @@ fn events_survive_json_and_serde() {
             event,
             "{name}"
         );
+    }
+}
+
+#[test]
+fn our_own_json_takes_the_tuned_lane() {
+    for EncodeCase { name, hex, .. } in encode_cases() {
+        let bytes = unhex(&hex);
+        let event = Event::decode(&bytes).unwrap();
+        let mut line = b"data: ".to_vec();
+        event.write_json(&mut line);
+        // These two are sound, and are left to the general lane by design.
+        let has_extra_member = format!("{event:?}").contains("extra: Some(");
+        let mut numbers = line.split(|byte| !byte.is_ascii_digit());
+        let has_long_integer = numbers.any(|digits| digits.len() > 15);
+        let mut reader = Reader::new(Format::Sse, Limits::default());
+        reader.push(&[&line[..], b"\n\n"].concat()[..]);
+        let mut items = Vec::new();
+        let keep = |item: &mut Item<'_>, _: &mut Diagnostics| {
+            items.push(item.clone().into_owned());
+            Ok::<_, Error>(())
+        };
+        reader.for_each(&mut Diagnostics::new(), keep).unwrap();
+        match &items[..] {
+            [Item::Open(_)] if has_long_integer || has_extra_member => {}
+            items => assert_eq!(items, [event.into()], "{name}"),
+        }
     }
 }
 

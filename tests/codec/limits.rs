@@ -103,6 +103,27 @@ fn event_size() {
 }
 
 #[test]
+fn an_unfinished_event_is_over_the_limit_only_past_it() {
+    let error = |format, text: String| {
+        let limits = Limits::default().with_max_event_size(100);
+        Err::<(), _>(
+            read_pieces(format, limits, [text.as_bytes()])
+                .error
+                .unwrap(),
+        )
+    };
+    for last in ["a", "\\"] {
+        let json = |len: usize| format!(r#"{{"a":"{}{last}"#, "a".repeat(len - 7));
+        assert!(error(Format::Json, json(100)).is_err_and(|it| it.is_truncated()));
+        assert_over(Limit::EventSize, error(Format::Json, json(101)));
+    }
+    // An SSE event has 64 KiB for what is not data.
+    let sse = |len: usize| format!("data: a\n:{}", "a".repeat(len + (64 << 10) - 9));
+    assert!(error(Format::Sse, sse(100)).is_err_and(|it| it.is_truncated()));
+    assert_over(Limit::EventSize, error(Format::Sse, sse(101)));
+}
+
+#[test]
 fn a_refused_event_leaves_no_bytes_behind() {
     let (small, large) = (
         Event::step_started("s"),

@@ -3,7 +3,7 @@
 use agui_wire::codec::{Document, Format, Item, Reader};
 use agui_wire::{Diagnostics, Limits, WarningKind};
 
-use crate::support::stream::read;
+use crate::support::stream::{read, read_pieces};
 
 /// The most events that a reader holds back.
 const HELD: usize = 256;
@@ -30,7 +30,13 @@ fn lines(script: &str) -> String {
 /// Asserts the deltas, with `|` after each, and that every half that was lost is warned of.
 #[track_caller]
 fn assert_deltas(script: &str, expected: &str) {
-    let transcript = read(Format::Json, lines(script).as_bytes());
+    let text = lines(script);
+    let transcript = read(Format::Json, text.as_bytes());
+    let each_line = text.split_inclusive('\n').map(str::as_bytes);
+    assert_eq!(
+        read_pieces(Format::Json, Limits::default(), each_line),
+        transcript
+    );
     let deltas = transcript.items.iter().filter_map(|item| {
         let json = match item {
             Item::Event(event) => event.to_open(),

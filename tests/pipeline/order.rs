@@ -219,10 +219,13 @@ fn owners_come_from_whatever_names_an_id() {
         assert!(consume(&format!("{script} @s; RUN_ERROR no")).verdict.is_ok(), "{script}");
         assert_breaks!(&format!("{script} @z"), Violation::WrongOwner { .. });
     }
-    assert_breaks!(
-        "START; TEXT_MESSAGE_START m @s; TOOL_CALL_START c f @z; TOOL_CALL_END c; TOOL_CALL_START c f parentMessageId=m",
-        Violation::WrongOwner { .. }
-    );
+    for tag in ["@s", ""] {
+        let script = format!(
+            "START; TEXT_MESSAGE_START m {tag}; TOOL_CALL_START c f @z; TOOL_CALL_END c;
+             TOOL_CALL_START c f parentMessageId=m"
+        );
+        assert_breaks!(&script, Violation::WrongOwner { .. }, "/parentMessageId");
+    }
 }
 
 #[test]
