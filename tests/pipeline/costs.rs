@@ -323,6 +323,30 @@ fn metadata_counts_as_it_is_stored_and_not_as_its_shorter_json() {
 }
 
 #[test]
+fn metadata_is_weighed_as_a_tree_only_for_an_event_that_merges_into_it() {
+    let large = json!({"k": vec![json!([]); 3_000]});
+    let text = ["TEXT_MESSAGE_START m", "REASONING_MESSAGE_END m"];
+    let activity = [
+        "ACTIVITY_SNAPSHOT m k {} replace=false",
+        "ACTIVITY_DELTA m k []",
+    ];
+    for (own, others) in [(text, activity), (activity, text)] {
+        let mut thread = Thread::new("t", small());
+        let mut apply = |script| thread.apply(&events(script)[0], &mut Diagnostics::new());
+        let opening = format!("{} metadata={large}", own[0]);
+        let [own, others] =
+            [own, others].map(|it| it.map(|it| it.to_owned() + r#" metadata={"b":1}"#));
+        apply(&opening).unwrap();
+        for script in &others {
+            assert_eq!(apply(script), Ok(()), "{script}");
+        }
+        for script in &own {
+            assert_eq!(limit_of(apply(script)), Limit::RetainedBytes, "{script}");
+        }
+    }
+}
+
+#[test]
 fn a_huge_id_is_accepted_where_it_is_stated_and_not_where_it_is_implied() {
     for (opening, stated, implied) in [
         (

@@ -40,21 +40,27 @@ impl Thread {
     }
 
     fn merge_weight(&self, event: &Event<'_>, update: &Map<'_>) -> Option<usize> {
-        let message = |id| Some((self.history.find(id)?, None));
+        // An event for the other kind of message merges nothing. Weighing for it would walk all of
+        // that message's metadata, as often as a peer likes.
+        let message = |id, is_activity| {
+            let place = self.history.find(id)?;
+            (self.history.get(place)?.activity().is_some() == is_activity).then_some((place, None))
+        };
+        let (text, activity) = (|id| message(id, false), |id| message(id, true));
         let call = |id| {
             self.history
                 .find_call(id)
                 .map(|(place, index)| (place, Some(index)))
         };
         let (place, call) = match event {
-            Event::TextMessageStart(it) => message(&it.message_id),
-            Event::TextMessageContent(it) => message(&it.message_id),
-            Event::TextMessageEnd(it) => message(&it.message_id),
-            Event::ReasoningMessageStart(it) => message(&it.message_id),
-            Event::ReasoningMessageContent(it) => message(&it.message_id),
-            Event::ReasoningMessageEnd(it) => message(&it.message_id),
-            Event::ActivitySnapshot(it) => message(&it.message_id),
-            Event::ActivityDelta(it) => message(&it.message_id),
+            Event::TextMessageStart(it) => text(&it.message_id),
+            Event::TextMessageContent(it) => text(&it.message_id),
+            Event::TextMessageEnd(it) => text(&it.message_id),
+            Event::ReasoningMessageStart(it) => text(&it.message_id),
+            Event::ReasoningMessageContent(it) => text(&it.message_id),
+            Event::ReasoningMessageEnd(it) => text(&it.message_id),
+            Event::ActivitySnapshot(it) => activity(&it.message_id),
+            Event::ActivityDelta(it) => activity(&it.message_id),
             Event::ToolCallStart(it) => call(&it.tool_call_id),
             Event::ToolCallArgs(it) => call(&it.tool_call_id),
             Event::ToolCallEnd(it) => call(&it.tool_call_id),
