@@ -10,8 +10,8 @@ use crate::report::Path;
 use crate::{Error, ErrorKind};
 
 impl Value<'_> {
-    /// Converts any serde type. What a double cannot hold is an error: NaN, the infinities, and
-    /// an integer that would be rounded.
+    /// Converts any serde type. What the wire cannot give back is an error: NaN, the infinities,
+    /// and an integer beyond ±2^53.
     ///
     /// ```
     /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
@@ -67,7 +67,7 @@ impl Json {
         to_text(value)?.parse()
     }
 
-    /// Converts to any serde type.
+    /// Converts to any serde type. An integer beyond 64 bits reaches it as the nearest double.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
         from_tree(self.into())
     }
@@ -89,10 +89,11 @@ fn from_tree<T: DeserializeOwned>(tree: serde_json::Value) -> Result<T, Error> {
 fn refuse_rounding(json: &Json, path: &Path<'_>) -> Result<(), Error> {
     match json {
         Json::Number(number) => match number.digits() {
-            Some(digits) if digits != number.as_f64().to_string() => {
-                Err(Error::invalid("a number that a double holds", digits)
+            // Even one that a double happens to hold, so that a type fails for all its large values.
+            Some(digits) if number.as_i64().is_none_or(|it| it.unsigned_abs() > 1 << 53) => {
+                Err(Error::invalid("an integer within ±2^53", digits)
                     .with_path(path)
-                    .with_hint("send an integer beyond 2^53 as a string"))
+                    .with_hint("send a larger one as a string"))
             }
             _ => Ok(()),
         },

@@ -97,12 +97,20 @@ fn numbers_that_are_not_finite_are_refused() {
 #[test]
 fn an_applications_own_integer_is_refused_and_never_rounded() {
     const EDGE: i64 = 1 << 53;
-    for number in [EDGE + 1, -EDGE - 1, 1 << 60, i64::MAX] {
+    for number in [
+        EDGE + 1,
+        -EDGE - 1,
+        1 << 60,
+        10_i64.pow(18),
+        1234567890123456800,
+        i64::MIN,
+    ] {
         let error = Value::from_serde(&serde_json::json!({"a/b": [0, number]})).unwrap_err();
         assert_eq!(error.path(), "/a~1b/1");
     }
-    for number in [EDGE - 1, EDGE, -EDGE, 10_i64.pow(18)] {
+    for number in [EDGE - 1, EDGE, -EDGE] {
         let value = Value::from_serde(&number).unwrap();
+        assert_eq!(value.to_serde(), Ok(number));
         assert_eq!(value.to_string(), number.to_string());
     }
     // A key is text, and a double loses nothing.
