@@ -376,3 +376,16 @@ async fn a_thread_is_built_as_events_are_read_and_a_failed_patch_is_reported() {
     let warned = events.diagnostics().warnings().iter();
     assert!(warned.map(|it| it.position().event()).eq([Some(3)]));
 }
+
+#[tokio::test]
+async fn an_event_that_the_thread_refuses_ends_the_stream() {
+    let mut run = short_run().to_vec();
+    run.insert(1, Event::state_snapshot("x".repeat(2_000)));
+    let mut events = bytewise(Format::Sse, encode(Format::Sse, &run).into());
+    let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(1_000));
+    events.next_into(&mut thread).await.unwrap().unwrap();
+    let error = events.next_into(&mut thread).await.unwrap().unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::Rejected), "{error}");
+    assert!(events.next_into(&mut thread).await.is_none());
+    assert!(events.ending().is_none());
+}

@@ -96,6 +96,7 @@ impl Events {
 
     /// Like [`next`](Self::next), after the event has been applied to `thread`. What could not be
     /// applied, such as a patch that does not fit, is among the [`diagnostics`](Self::diagnostics).
+    /// An event that passes the thread's limits is an error, and ends the stream as any error does.
     pub async fn next_into(
         &mut self,
         thread: &mut Thread,
@@ -103,9 +104,14 @@ impl Events {
         if let Err(error) = poll_fn(|cx| self.poll_advance(cx)).await? {
             return Some(Err(error));
         }
-        let event = self.delivery.current();
-        let applied = thread.apply(event, &mut self.items.diagnostics);
-        Some(applied.map(|()| event).map_err(Error::from))
+        if let Err(error) = thread.apply(self.delivery.current(), &mut self.items.diagnostics) {
+            // Later events would land on a thread that lacks this one.
+            self.items.source.close();
+            self.delivery = Delivery::new();
+            (self.is_over, self.failure, self.ending) = (true, None, None);
+            return Some(Err(error.into()));
+        }
+        Some(Ok(self.delivery.current()))
     }
 
     /// The status and headers of the response. A bare stream has no headers.
