@@ -134,7 +134,7 @@ pub fn assert_crosses_pb(case: &EncodeCase) {
     let message = pb::Event::decode(&bytes[..]).unwrap_or_else(|error| panic!("{name}: {error}"));
     assert_eq!(hex::encode(message.encode_to_vec()), case.hex, "{name}");
     assert_eq!(
-        pb::Event::from(&encode(&case.json).unwrap().events[0]),
+        pb::Event::from(encode(&case.json).unwrap().events.remove(0)),
         message,
         "{name}"
     );

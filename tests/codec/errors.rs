@@ -71,18 +71,19 @@ fn broken_json_in_a_pretty_printed_array() {
 
 #[test]
 fn invalid_utf8_in_text() {
-    let error = error_of(
-        Format::Json,
-        [GOOD.as_bytes(), b"\n{\"type\":\"\xff\"}\n"].concat(),
-    );
-    assert_eq!(
-        (
-            error.kind(),
-            error.position().event(),
-            error.position().line()
-        ),
-        (&ErrorKind::InvalidUtf8, Some(2), Some(2))
-    );
+    let on_its_first_line = &b"\n{\"type\":\"\xff\"}\n"[..];
+    let on_its_third_line = &b"\n{\n\"type\":\n\"\xff\"}\n"[..];
+    for (second, line) in [(on_its_first_line, 2), (on_its_third_line, 4)] {
+        let error = error_of(Format::Json, [GOOD.as_bytes(), second].concat());
+        assert_eq!(
+            (
+                error.kind(),
+                error.position().event(),
+                error.position().line()
+            ),
+            (&ErrorKind::InvalidUtf8, Some(2), Some(line))
+        );
+    }
 }
 
 #[test]

@@ -103,6 +103,23 @@ fn event_size() {
 }
 
 #[test]
+fn event_size_of_a_message_or_a_document_alone() {
+    let message = Event::step_started("s").encode_to_vec();
+    let general = |max| {
+        let limits = Limits::default().with_max_event_size(max);
+        Item::decode_general(&message, &limits, &mut Diagnostics::new())
+    };
+    assert!(general(message.len()).is_ok());
+    assert_over(Limit::EventSize, general(message.len() - 1));
+
+    let mut json = Event::step_started("s").to_json();
+    json += &" ".repeat(Limits::default().max_event_size() - json.len());
+    assert!(Event::from_json(&json).is_ok());
+    json.push(' ');
+    assert_over(Limit::EventSize, Event::from_json(&json));
+}
+
+#[test]
 fn an_unfinished_event_is_over_the_limit_only_past_it() {
     let error = |format, text: String| {
         let limits = Limits::default().with_max_event_size(100);
