@@ -41,7 +41,7 @@ async fn main() {
 }
 
 async fn compare_paced(upstream: &Upstream) {
-    let kinds = [Kind::None, Kind::Nginx, Kind::Gateway];
+    let kinds = [Kind::None, Kind::Nginx, Kind::Gateway, Kind::Resumable];
     let proxies = kinds.map(|kind| Proxy::start(kind, upstream.address));
     let mut rounds = kinds.map(|_| Vec::new());
     for _ in 0..ROUNDS {
@@ -51,7 +51,7 @@ async fn compare_paced(upstream: &Upstream) {
     }
     drop(proxies);
 
-    let [direct, nginx, gateway] = rounds.map(|rounds| Round {
+    let [direct, nginx, gateway, resumable] = rounds.map(|rounds| Round {
         cpu_per_event: median(&rounds, |round| round.cpu_per_event),
         p50: median(&rounds, |round| round.p50),
         p99: median(&rounds, |round| round.p99),
@@ -59,7 +59,7 @@ async fn compare_paced(upstream: &Upstream) {
     println!("{PACED_STREAMS} streams, a token every {PACE:?}; the median of {ROUNDS} rounds:\n");
     println!("| Through | CPU per event, µs | p50, µs | p99, µs |");
     println!("|---|--:|--:|--:|");
-    for (kind, round) in kinds.iter().zip([&direct, &nginx, &gateway]) {
+    for (kind, round) in kinds.iter().zip([&direct, &nginx, &gateway, &resumable]) {
         let cpu = round.cpu_per_event.as_secs_f64() * 1e6;
         let (p50, p99) = (round.p50.as_micros(), round.p99.as_micros());
         println!("| {} | {cpu:.1} | {p50} | {p99} |", kind.name());
@@ -78,7 +78,7 @@ async fn compare_idle(upstream: &Upstream, streams: usize) {
     println!("{streams} idle streams; the goal is under 64 KB:\n");
     println!("| Through | Resident for each, KB |");
     println!("|---|--:|");
-    for kind in [Kind::Nginx, Kind::Gateway] {
+    for kind in [Kind::Nginx, Kind::Gateway, Kind::Resumable] {
         let kilobytes = idle(kind, upstream, streams).await;
         println!("| {} | {kilobytes:.1} |", kind.name());
     }

@@ -15,6 +15,7 @@ pub enum Kind {
     None,
     Nginx,
     Gateway,
+    Resumable,
 }
 
 impl Kind {
@@ -23,6 +24,7 @@ impl Kind {
             Self::None => "No proxy",
             Self::Nginx => "nginx, SSE as it is",
             Self::Gateway => "The gateway, SSE to protobuf",
+            Self::Resumable => "The same, with resumable runs in memory",
         }
     }
 }
@@ -41,6 +43,17 @@ impl Proxy {
             Kind::None => None,
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
             Kind::Gateway => Some(Process::ours(&["gateway", "--upstream", &url], &[])),
+            Kind::Resumable => {
+                // So that the runs of one round are over before the next.
+                let args = [
+                    "gateway",
+                    "--upstream",
+                    &url,
+                    "--resumable",
+                    "--max-unattended=100ms",
+                ];
+                Some(Process::ours(&args, &[]))
+            }
         };
         Self {
             address: process.as_ref().map_or(upstream, |it| it.address),
@@ -52,7 +65,7 @@ impl Proxy {
 
     pub fn format(&self) -> Format {
         match self.kind {
-            Kind::Gateway => Format::Frames,
+            Kind::Gateway | Kind::Resumable => Format::Frames,
             _ => Format::Sse,
         }
     }
