@@ -80,6 +80,13 @@ async fn a_break_after_a_run_fails_only_if_something_is_missing() {
     assert_eq!(cut(&[FAILED], "").await, values(&[FAILED]));
     fails_after(&cut(&EARLIER, "").await, &EARLIER, "upstream_truncated");
     fails_after(&cut(&RUN, "data: {\"ty").await, &RUN, "upstream_truncated");
+
+    // An unknown member keeps an event as open JSON.
+    let novel = |event: &str| event.replacen('{', r#"{"novel":1,"#, 1);
+    let (requested, earlier) = (novel(STARTED), novel(EARLIER[0]));
+    let (requested, earlier) = ([&requested, FINISHED], [&earlier, EARLIER[1]]);
+    assert_eq!(cut(&requested, "").await, values(&requested));
+    fails_after(&cut(&earlier, "").await, &earlier, "upstream_truncated");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use agui_wire::codec::Item;
 use agui_wire::contract::LegacyInterrupts;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw};
 use agui_wire::server::{BoxError, Problem, Responder, Run, SendError};
-use agui_wire::{Diagnostics, Event, Limits, WarningKind};
+use agui_wire::{Diagnostics, Event, Json, Limits, WarningKind};
 use futures_util::StreamExt;
 use http::{Response, StatusCode};
 use http_body_util::{BodyStream, StreamBody};
@@ -199,9 +199,10 @@ impl Relay {
                 Item::Event(Event::RunStarted(started)) => {
                     self.requested.as_deref() == Some(&started.run_id)
                 }
-                Item::Open(_) => {
-                    let open = self.pipeline.verifier().open_run();
-                    open.is_some_and(|(_, id)| self.requested.as_deref() == Some(id))
+                Item::Open(json) => {
+                    let member = |name| json.get(name).and_then(Json::as_str);
+                    member("type") == Some("RUN_STARTED")
+                        && member("runId") == self.requested.as_deref()
                 }
                 _ => false,
             };
