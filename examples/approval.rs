@@ -55,7 +55,7 @@ async fn agent(approvals: Approvals, request: RunRequest, run: Run) -> Result<()
                 let message = "The transfer was begun before, and its outcome is not known yet.";
                 return Ok(run.fail("needs_reconciliation", message).await?);
             }
-            _ => return Ok(run.fail("refused", "The approval has lapsed.").await?),
+            _ => return Ok(run.fail("refused", "That answer no longer counts.").await?),
         }
     }
     match NonEmpty::new(open) {

@@ -56,15 +56,17 @@ pub fn judge<'s>(
 ) -> Vec<Ruling<'s>> {
     let said = Said::new(input);
     let rule = |proposal: &'s Proposal| {
-        let answer = (proposal.thread_id() == input.thread_id).then(|| said.answer(proposal));
+        let is_of_thread = proposal.thread_id() == input.thread_id;
         let mut ruling = Ruling {
             proposal,
             verdict: Verdict::Unanswered,
-            answer: answer.flatten(),
+            answer: is_of_thread.then(|| said.answer(proposal)).flatten(),
             edit: None,
+            is_named: is_of_thread && said.entries.contains_key(&*proposal.interrupt().id),
+            has_scope: has_scope(proposal, scopes),
         };
         if let Some(answer) = &ruling.answer {
-            (ruling.verdict, ruling.edit) = decide(proposal, answer, &said, scopes, now);
+            (ruling.verdict, ruling.edit) = decide(proposal, answer, &said, ruling.has_scope, now);
         }
         ruling
     };
@@ -127,6 +129,10 @@ pub struct Ruling<'s> {
     verdict: Verdict,
     answer: Option<ResumeEntry<'static>>,
     edit: Option<FunctionCall<'static>>,
+    /// Whether the input has an entry for it, or several.
+    #[cfg_attr(not(feature = "resume"), expect(dead_code))]
+    pub(crate) is_named: bool,
+    pub(crate) has_scope: bool,
 }
 
 impl<'s> Ruling<'s> {
@@ -215,31 +221,34 @@ impl<'i, 'a> Said<'i, 'a> {
     }
 }
 
+fn has_scope(proposal: &Proposal, scopes: &[&str]) -> bool {
+    let demanded = governance(proposal.interrupt()).and_then(|it| it.get("approverScope"));
+    demanded.is_none_or(|scope| scope.as_str().is_some_and(|it| scopes.contains(&it)))
+}
+
 fn decide(
     proposal: &Proposal,
     answer: &ResumeEntry<'_>,
     said: &Said<'_, '_>,
-    scopes: &[&str],
+    has_scope: bool,
     now: SystemTime,
 ) -> (Verdict, Option<FunctionCall<'static>>) {
     let interrupt = proposal.interrupt();
     let governance = governance(interrupt);
-    let demand = |name| governance.as_ref()?.get(name);
     let payload = answer.payload.as_ref().map_or(View::Null, Value::view);
     let is_yes = match payload.get("approved") {
         Some(approved) => Some(approved.as_bool() == Some(true)),
         None => payload.as_bool(),
     };
-    let is_held = |scope: View<'_>| scope.as_str().is_some_and(|it| scopes.contains(&it));
     let echo = (interrupt.tool_call_id.as_deref()).and_then(|id| said.calls.get(id).copied());
-    let digest = demand("digest").and_then(|digest| digest.as_str());
+    let digest = (governance.as_ref()).and_then(|it| it.get("digest")?.as_str());
     let is_bound = digest.is_some() || interrupt.tool_call_id.is_none();
 
     let verdict = if answer.status == ResumeEntryStatus::Cancelled {
         Verdict::Cancelled
     } else if (interrupt.expires_at.as_deref()).is_some_and(|time| has_expired(time, now)) {
         Verdict::Expired
-    } else if !demand("approverScope").is_none_or(is_held) {
+    } else if !has_scope {
         Verdict::OutOfScope
     } else if is_yes == Some(false) {
         Verdict::Rejected

@@ -33,6 +33,7 @@ macro_rules! on_both_stores {
 on_both_stores! {
     of_racing_resumes_one_counts,
     a_repeat_under_a_new_operation_id_gets_the_first_receipt,
+    a_repeat_without_the_scope_neither_reads_the_result_nor_reopens,
     a_crash_needs_reconciliation_and_never_a_second_execution,
     a_repeated_tool_message_finds_its_claim,
     an_edit_ends_the_proposal_and_approves_nothing,
@@ -133,6 +134,44 @@ async fn a_repeat_under_a_new_operation_id_gets_the_first_receipt(stores: Stores
         };
         assert_eq!(receipt.result_event(), ruling.result_event(""));
     }
+}
+
+async fn a_repeat_without_the_scope_neither_reads_the_result_nor_reopens(stores: Stores) {
+    let approvals = connect(&stores);
+    let (paid, dropped) = (propose(&approvals).await, propose(&approvals).await);
+    let resume = async |input: RunAgentInput<'_>, proposal, scopes: &[&str]| {
+        let stored = std::slice::from_ref(proposal);
+        let rulings = judge(stored, &input, scopes, SystemTime::now());
+        approvals.claim(&rulings[0]).await.unwrap()
+    };
+    let cancel = |proposal: &Proposal| resuming(Decision::cancel(proposal.interrupt()));
+    let is_kept_from_outsiders = async || {
+        for input in [cancel(&paid), resuming(yes(&paid))] {
+            let claim = resume(input, &paid, &[]).await;
+            assert!(matches!(claim, Claim::Refused), "{claim:?}");
+        }
+    };
+    let Claim::Granted(permit) = claim(&approvals, &paid, yes(&paid)).await else {
+        panic!()
+    };
+    is_kept_from_outsiders().await;
+    permit.record("secret").await.unwrap();
+    is_kept_from_outsiders().await;
+
+    let twice =
+        RunAgentInput::new("t", "r", []).with_resume([yes(&paid).into(), yes(&paid).into()]);
+    let claim = resume(twice, &paid, &["pay"]).await;
+    assert!(matches!(claim, Claim::Settled(it) if it.result() == Some("secret")));
+
+    // A cancel needs no scope, and so neither does its repeat.
+    assert!(matches!(
+        resume(cancel(&dropped), &dropped, &[]).await,
+        Claim::Closed
+    ));
+    assert!(matches!(
+        resume(cancel(&dropped), &dropped, &[]).await,
+        Claim::Settled(_)
+    ));
 }
 
 async fn a_crash_needs_reconciliation_and_never_a_second_execution(stores: Stores) {

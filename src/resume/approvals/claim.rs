@@ -21,7 +21,8 @@ pub enum Claim {
     Settled(Receipt),
     /// An earlier claim was granted and has no result: the call may or may not have been executed.
     NeedsReconciliation(Receipt),
-    /// The store has no such proposal, or the approval has expired since it was judged.
+    /// The store has no such proposal, or the approval has expired since it was judged. Or an
+    /// earlier claim was granted, and this caller lacks the scope to learn what came of it.
     Refused,
 }
 

@@ -146,7 +146,9 @@ impl Approvals {
     ///
     /// After an error the claim may stand, though nobody has its permit: it needs reconciliation.
     pub async fn claim(&self, ruling: &Ruling<'_>) -> Result<Claim, ApprovalError> {
-        if ruling.verdict().leaves_open() {
+        // An entry can name one that is settled already, and only the store knows.
+        let leaves_open = ruling.verdict().leaves_open();
+        if leaves_open && !ruling.is_named {
             return Ok(Claim::StillOpen);
         }
         let proposal = ruling.proposal();
@@ -158,7 +160,7 @@ impl Approvals {
         let stake = Stake {
             proposal: proposal.to_json(),
             audit,
-            may_consume: !(is_approved && is_late),
+            may_consume: !(leaves_open || is_approved && is_late),
             awaits_result: is_approved,
             is_listed: proposal.call_id_for_tool_message().is_some(),
             retention: self.retention,
@@ -170,10 +172,16 @@ impl Approvals {
                 key: self.key(proposal),
             }),
             Claimed::Now => Claim::Closed,
+            Claimed::Earlier(entry)
+                if !ruling.has_scope && (entry.awaits_result || entry.result.is_some()) =>
+            {
+                Claim::Refused
+            }
             Claimed::Earlier(entry) if entry.awaits_result => {
                 Claim::NeedsReconciliation(Receipt::read(entry)?)
             }
             Claimed::Earlier(entry) => Claim::Settled(Receipt::read(entry)?),
+            Claimed::Refused if leaves_open => Claim::StillOpen,
             Claimed::Refused => Claim::Refused,
         })
     }
