@@ -27,6 +27,7 @@ const CASES: &[(&str, &str, usize, Make)] = &[
         |size| json::run([snapshot(&json::object((0..size).map(|key| (9_999_999 - key).to_string())))])),
     ("Messages in a thread", "check", 20_000, |size| json::run((0..size).flat_map(json::message))),
     ("Deltas on a growing state", "check", 50_000, |size| json::run((0..size).map(add_key))),
+    ("Refused events among open messages", "inspect", 10_000, refused_events),
     ("Bytes of a frame, one at a time", TRICKLE_FRAMES, 3_000_000, large_frame),
     ("Bytes of an SSE event, one at a time", TRICKLE_SSE, 3_000_000,
         |size| format!("data: {}\n\n", large_event(size).to_json()).into_bytes()),
@@ -99,6 +100,15 @@ fn cost(command: &str, input: &[u8], times: usize) -> Cost {
 
 fn add_key(key: usize) -> String {
     json::delta(&format!(r#"{{"op":"add","path":"/k{key:07}","value":0}}"#))
+}
+
+fn refused_events(size: usize) -> Vec<u8> {
+    let refused = [
+        Event::text_message_end("none"),
+        Event::run_finished("t", "r"),
+    ];
+    let refused = refused.iter().cycle().take(size).map(Event::to_json);
+    json::run((0..size).map(json::message_start).chain(refused))
 }
 
 fn large_event(size: usize) -> Event<'static> {

@@ -347,6 +347,33 @@ fn metadata_is_weighed_as_a_tree_only_for_an_event_that_merges_into_it() {
 }
 
 #[test]
+fn closing_events_repeat_a_long_tag_only_for_a_step() {
+    let tag = "s".repeat(60_000);
+    let calls = (0..100).map(|id| format!("TOOL_CALL_START c{id} f parentMessageId=m"));
+    let calls = Vec::from_iter(calls).join(";");
+    let script = format!("START; STEP_STARTED p @{tag}; TEXT_MESSAGE_START m @{tag}; {calls}");
+    let mut verifier = Verifier::default();
+    (events(&script).iter()).for_each(|event| verifier.verify(event).unwrap());
+    let closing = verifier.closing_events();
+    let bytes: usize = closing.iter().map(Event::encoded_len).sum();
+    assert!(bytes < 2 * tag.len(), "{bytes}");
+    for event in closing.iter().chain(&events("FINISH")) {
+        verifier.verify(event).unwrap();
+    }
+}
+
+#[test]
+fn refusing_the_end_of_a_run_does_not_end_its_chunked_items_first() {
+    let lanes = (0..1_000).map(|id| format!("TEXT_MESSAGE_CHUNK messageId=m{id} @s{id}"));
+    let script = format!("START; STEP_STARTED p; {}", Vec::from_iter(lanes).join(";"));
+    let mut verifier = Verifier::default();
+    (events(&script).iter()).for_each(|event| verifier.verify(event).unwrap());
+    let finish = Event::run_finished("t", "r");
+    let counted = allocation_counter::measure(|| drop(verifier.verify(&finish).unwrap_err()));
+    assert!(counted.bytes_total < 2_000, "{}", counted.bytes_total);
+}
+
+#[test]
 fn a_huge_id_is_accepted_where_it_is_stated_and_not_where_it_is_implied() {
     for (opening, stated, implied) in [
         (

@@ -26,6 +26,12 @@ const REGISTERED: [EntityKind; 6] = [
     Subagent,
 ];
 
+/// A refusal names the oldest of this many open items, so that its cost does not grow with them.
+const MOST_COMPARED: usize = 64;
+
+/// A made-up end leaves out a longer tag. Many small items can inherit one, and would each repeat it.
+const LONGEST_REPEATED_TAG: usize = 128;
+
 /// Each rule checks all that it has to before it changes anything.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Items {
@@ -36,7 +42,7 @@ pub(super) struct Items {
     limits: Limits,
 }
 
-/// Something that is open.
+/// Something that is open, and needs an end.
 struct Open<'i> {
     kind: EntityKind,
     id: &'i str,
@@ -74,10 +80,24 @@ impl Items {
     }
 
     pub fn closing_events(&self) -> Vec<Event<'static>> {
-        let mut open: Vec<_> = self.open().filter(|it| !it.since.is_chunk()).collect();
+        let mut open: Vec<_> = self.explicit().collect();
         open.sort_by_key(|it| (it.kind == Subagent, Reverse(it.since.number)));
-        let ends = open.iter().map(|it| end_event(it.kind, it.id, it.owner));
+        let ends = open.iter().map(|it| {
+            // Only a step is known by its tag.
+            let tag = (it.owner).filter(|tag| it.kind == Step || tag.len() <= LONGEST_REPEATED_TAG);
+            end_event(it.kind, it.id, tag)
+        });
         ends.map(Event::into_owned).collect()
+    }
+
+    /// Judges an event that ends every chunked item, before the work of ending them.
+    #[inline]
+    pub fn check_ahead(&self, event: &Event<'_>) -> Result<(), Error> {
+        match event {
+            Event::RunFinished(_) => self.check_all_closed(),
+            Event::MessagesSnapshot(_) => self.admit_bytes(),
+            _ => Ok(()),
+        }
     }
 
     fn accept_structure(&mut self, event: &Event<'_>, stamp: Stamp) -> Result<(), Error> {
@@ -119,7 +139,6 @@ impl Items {
             Event::SubagentFinished(it) => self.end(Subagent, &it.subagent_run_id, None, stamp),
             Event::SubagentError(it) => self.end(Subagent, &it.subagent_run_id, None, stamp),
             Event::MessagesSnapshot(it) => {
-                self.admit_bytes()?;
                 self.take_owners(&it.messages);
                 Ok(())
             }
@@ -128,7 +147,6 @@ impl Items {
                 self.take_owners(it.input.as_ref().map_or(&[], |input| &input.messages));
                 Ok(())
             }
-            Event::RunFinished(_) => self.check_all_closed(),
             Event::RunError(_) => {
                 *self = Self::new(self.limits);
                 Ok(())
@@ -306,7 +324,8 @@ impl Items {
     }
 
     fn check_all_closed(&self) -> Result<(), Error> {
-        let Some(oldest) = self.open().min_by_key(|it| it.since.number) else {
+        let open = self.explicit().take(MOST_COMPARED);
+        let Some(oldest) = open.min_by_key(|it| it.since.number) else {
             return Ok(());
         };
         let end = end_event(oldest.kind, "", None).tag();
@@ -317,8 +336,9 @@ impl Items {
             ),
             _ => format!("{} opened it, so send {end} first", oldest.since),
         };
-        if self.open_count() > 1 {
-            hint += &format!(" ({} more open)", self.open_count() - 1);
+        let registered: usize = self.registers.iter().map(|it| it.explicit.len()).sum();
+        if let more @ 1.. = registered + self.steps.len() - 1 {
+            hint += &format!(" ({more} more open)");
         }
         Err(Error::from(Violation::StillOpen {
             entity: Entity::new(oldest.kind, oldest.id),
@@ -329,23 +349,23 @@ impl Items {
     #[cold]
     fn not_open(&self, kind: EntityKind, id: &str) -> Error {
         let entry = self.of(kind).get(id);
-        let other_kind = self.open().find(|it| it.id == id && it.kind != Step);
+        let other_kind = (REGISTERED.into_iter())
+            .find_map(|kind| Some((kind, self.of(kind).open.get(id)?.opened?)));
         let hint = match (entry.and_then(|entry| entry.closed), other_kind) {
             _ if entry.is_some_and(Entry::is_chunked) => {
                 return mixed_forms(kind, id, entry.and_then(|entry| entry.opened));
             }
             (Some(closed), _) => format!("{closed} closed it"),
-            (None, Some(other)) => {
-                format!("only a {} of that id is, since {}", other.kind, other.since)
-            }
+            (None, Some((other, since))) => format!("only a {other} of that id is, since {since}"),
             (None, None) => format!("no {} in this run has that id", start_name(kind)),
         };
         about(|entity| Violation::NotOpen { entity }, kind, id).with_hint(hint)
     }
 
-    fn open(&self) -> impl Iterator<Item = Open<'_>> {
+    fn explicit(&self) -> impl Iterator<Item = Open<'_>> {
         let registered = REGISTERED.into_iter().flat_map(move |kind| {
-            self.of(kind).open.iter().filter_map(move |(id, entry)| {
+            self.of(kind).explicit.iter().filter_map(move |id| {
+                let entry = self.of(kind).open.get(id)?;
                 Some(Open {
                     kind,
                     id,

@@ -125,7 +125,8 @@ impl Verifier {
     /// each like any other.
     ///
     /// What was opened last ends first, and subagents end last, with `SUBAGENT_ERROR` and the code
-    /// `cancelled`. Chunked items need no end and get none.
+    /// `cancelled`. Chunked items need no end and get none. An end has its item's `subagentRunId`,
+    /// unless that is over 128 bytes and can be left out.
     #[must_use = "nothing is closed until these are verified and sent"]
     pub fn closing_events(&self) -> Vec<Event<'static>> {
         self.order.items.closing_events()
@@ -171,6 +172,7 @@ impl Order {
             kind: event.kind(),
         };
         self.runs.check(event)?;
+        self.items.check_ahead(event)?;
         let route = lanes.route(event)?;
         match &route {
             Route::Continue(_) => return Ok(route),

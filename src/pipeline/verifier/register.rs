@@ -1,6 +1,6 @@
 //! The ids of one kind that a run has used, with their owners.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -53,6 +53,8 @@ impl Entry {
 pub(super) struct Register {
     /// Few are open at once, and then a B-tree finds one sooner than its id could be hashed.
     pub open: BTreeMap<Arc<str>, Entry>,
+    /// The open ones that were not chunked, and so need an end.
+    pub explicit: BTreeSet<Arc<str>>,
     rest: HashMap<Arc<str>, Entry>,
     pub retained: usize,
 }
@@ -86,6 +88,9 @@ impl Register {
     pub fn open(&mut self, id: &str, stamp: Option<Stamp>) {
         if let Some((id, mut entry)) = self.rest.remove_entry(id) {
             entry.opened = stamp.or(entry.opened);
+            if !entry.is_chunked() {
+                self.explicit.insert(id.clone());
+            }
             self.open.insert(id, entry);
         }
     }
@@ -93,6 +98,7 @@ impl Register {
     pub fn close(&mut self, id: &str, stamp: Stamp) {
         if let Some((id, mut entry)) = self.open.remove_entry(id) {
             entry.closed = Some(stamp);
+            self.explicit.remove(&id);
             self.rest.insert(id, entry);
         }
     }
