@@ -208,6 +208,16 @@ pub enum WarningKind {
         /// Its role, as JSON spells it.
         role: &'static str,
     },
+    /// A tool call is started under the id of a call to another tool. That call keeps its name, and
+    /// gains the arguments.
+    #[error("the id {id} already belongs to a call of {name}")]
+    #[non_exhaustive]
+    OtherTool {
+        /// The call's id.
+        id: Excerpt,
+        /// The name that it keeps.
+        name: Excerpt,
+    },
 }
 
 /// Why a well-formed patch did not apply. See [`Warning`] for an example.

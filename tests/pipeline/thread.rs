@@ -32,7 +32,13 @@ fn a_reopened_item_appends_and_keeps_its_first_values() {
         {"id": "u", "role": "user", "name": "n", "subagentRunId": "s", "content": "ab"},
         {"id": "c", "role": "assistant", "toolCalls": [call]},
     ]);
-    assert_eq!((consumed.messages(), consumed.warnings), (expected, vec![]));
+    assert_eq!(consumed.messages(), expected);
+    assert!(matches!(
+        consumed.warned()[..],
+        [(Kind::OtherTool { .. }, "/toolCallName")]
+    ));
+    let same_tool = "TOOL_CALL_START c f; TOOL_CALL_END c; TOOL_CALL_START c f; TOOL_CALL_END c";
+    assert_eq!(run(same_tool).warnings, []);
 }
 
 #[test]

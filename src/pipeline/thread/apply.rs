@@ -11,6 +11,7 @@ use crate::event::{
     FunctionCall, Message, ReasoningEncryptedValueEvent, ReasoningEncryptedValueSubtype, Role,
     TextMessageRole, TextMessageStartEvent, ToolCall, ToolCallResultEvent, ToolCallStartEvent,
 };
+use crate::pipeline::long_running::calls_of;
 use crate::{Diagnostics, Entity, EntityKind, Error, Event, Excerpt, Map, WarningKind};
 
 impl Thread {
@@ -126,7 +127,12 @@ impl Thread {
 
     fn start_call(&mut self, event: &ToolCallStartEvent<'_>, diagnostics: &mut Diagnostics) {
         let id = &*event.tool_call_id;
-        if self.history.find_call(id).is_some() {
+        if let Some((place, index)) = self.history.find_call(id) {
+            let call = (self.history.get(place)).and_then(|it| calls_of(it.bare()).get(index));
+            if let Some(call) = call.filter(|it| it.function.name != event.tool_call_name) {
+                let (id, name) = (Excerpt::new(id), Excerpt::new(&call.function.name));
+                diagnostics.warn(WarningKind::OtherTool { id, name }, "/toolCallName");
+            }
             return;
         }
         let parent_id = event.parent_message_id.as_deref();
