@@ -403,6 +403,20 @@ fn a_huge_id_is_accepted_where_it_is_stated_and_not_where_it_is_implied() {
 }
 
 #[test]
+fn a_chunked_item_with_a_huge_id_is_ended_like_any_other() {
+    let script =
+        "START; TEXT_MESSAGE_CHUNK messageId=$; TEXT_MESSAGE_END n; TEXT_MESSAGE_CONTENT $ a;
+        TEXT_MESSAGE_CHUNK messageId=$; CUSTOM n 1; TEXT_MESSAGE_START $; TEXT_MESSAGE_END $;
+        TOOL_CALL_CHUNK toolCallId=$ toolCallName=f; TOOL_CALL_ARGS $ a; TOOL_CALL_START $ f";
+    for len in [1, 65_537] {
+        let mut verifier = Verifier::default();
+        let events = events(&script.replace('$', &"x".repeat(len)));
+        let refused = (0..events.len()).filter(|&index| verifier.verify(&events[index]).is_err());
+        assert_eq!(Vec::from_iter(refused), [2, 3, 9], "{len}");
+    }
+}
+
+#[test]
 fn calls_that_share_an_id_do_not_multiply_its_checkpoint() {
     let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": ""}});
     let message = json!({"id": "m", "role": "assistant", "toolCalls": [call, call, call]});

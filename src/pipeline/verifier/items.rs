@@ -46,7 +46,8 @@ pub(super) struct Items {
 struct Open<'i> {
     kind: EntityKind,
     id: &'i str,
-    owner: Option<&'i str>,
+    /// Only a step is known by its owner too.
+    step_owner: Option<&'i str>,
     since: Stamp,
 }
 
@@ -83,8 +84,11 @@ impl Items {
         let mut open: Vec<_> = self.explicit().collect();
         open.sort_by_key(|it| (it.kind == Subagent, Reverse(it.since.number)));
         let ends = open.iter().map(|it| {
-            // Only a step is known by its tag.
-            let tag = (it.owner).filter(|tag| it.kind == Step || tag.len() <= LONGEST_REPEATED_TAG);
+            let tag = match it.kind {
+                Step => it.step_owner,
+                kind => (self.owner(kind, it.id).and_then(Owner::as_deref))
+                    .filter(|tag| tag.len() <= LONGEST_REPEATED_TAG),
+            };
             end_event(it.kind, it.id, tag)
         });
         ends.map(Event::into_owned).collect()
@@ -364,20 +368,17 @@ impl Items {
 
     fn explicit(&self) -> impl Iterator<Item = Open<'_>> {
         let registered = REGISTERED.into_iter().flat_map(move |kind| {
-            self.of(kind).explicit.iter().filter_map(move |id| {
-                let entry = self.of(kind).open.get(id)?;
-                Some(Open {
-                    kind,
-                    id,
-                    owner: entry.owner.as_deref(),
-                    since: entry.opened?,
-                })
+            self.of(kind).explicit.iter().map(move |(id, &since)| Open {
+                kind,
+                id,
+                step_owner: None,
+                since,
             })
         });
         registered.chain(self.steps.iter().map(|((id, owner), &since)| Open {
             kind: Step,
             id,
-            owner: owner.as_deref(),
+            step_owner: owner.as_deref(),
             since,
         }))
     }

@@ -11,6 +11,7 @@ use self::items::Items;
 use self::register::Stamp;
 use self::runs::Runs;
 use super::chunks::{Change, Lanes, Route};
+use super::implied::MAX_IMPLIED_LEN;
 use crate::{Error, Event, Limits, Position};
 
 /// Checks the order of a stream's events: runs, steps, messages, tool calls, reasoning and
@@ -189,17 +190,21 @@ impl Order {
         event: &Event<'_>,
         stamp: Stamp,
     ) -> Result<(), Error> {
-        for lane in &change.ends {
+        // Closing an item costs its id, and a refusal can be repeated. So a huge one that the event
+        // does not name, and that therefore has no bearing on it, waits for the verdict.
+        let named = [event.message_id(), event.tool_call_id()];
+        let waits = |id: &str| id.len() > MAX_IMPLIED_LEN && !named.contains(&Some(id));
+        let ends = |late| change.ends.iter().filter(move |it| waits(&it.id) == late);
+        for lane in ends(false) {
             self.items.close(lane.kind, &lane.id, stamp);
         }
         let verdict = match &change.opens {
             Some(lane) => self.items.accept(&lane.start(), stamp),
             None => self.items.accept(event, stamp),
         };
-        if verdict.is_err() {
-            for lane in &change.ends {
-                self.items.undo_close(lane.kind, &lane.id);
-            }
+        match verdict {
+            Ok(()) => ends(true).for_each(|lane| self.items.close(lane.kind, &lane.id, stamp)),
+            Err(_) => ends(false).for_each(|lane| self.items.undo_close(lane.kind, &lane.id)),
         }
         verdict
     }

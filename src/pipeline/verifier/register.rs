@@ -1,6 +1,6 @@
 //! The ids of one kind that a run has used, with their owners.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ pub(super) struct Register {
     /// Few are open at once, and then a B-tree finds one sooner than its id could be hashed.
     pub open: BTreeMap<Arc<str>, Entry>,
     /// The open ones that were not chunked, and so need an end.
-    pub explicit: BTreeSet<Arc<str>>,
+    pub explicit: BTreeMap<Arc<str>, Stamp>,
     rest: HashMap<Arc<str>, Entry>,
     pub retained: usize,
 }
@@ -88,8 +88,8 @@ impl Register {
     pub fn open(&mut self, id: &str, stamp: Option<Stamp>) {
         if let Some((id, mut entry)) = self.rest.remove_entry(id) {
             entry.opened = stamp.or(entry.opened);
-            if !entry.is_chunked() {
-                self.explicit.insert(id.clone());
+            if let Some(opened) = entry.opened.filter(|it| !it.is_chunk()) {
+                self.explicit.insert(id.clone(), opened);
             }
             self.open.insert(id, entry);
         }
