@@ -128,12 +128,30 @@ impl Middleware for Downgrade {
             diagnostics.warn(self.loss(lost), "");
             return Ok(());
         }
+        if kind.is_some_and(|kind| kind.ends_with("_CHUNK")) && is_known_by_its_tag(&item) {
+            let lost = "the tag that says which item a chunk continues";
+            diagnostics.warn(self.loss(lost), "/subagentRunId");
+        }
         match &mut item {
             Item::Event(event) => untag_event(event),
             Item::Open(json) => untag_open(json),
             _ => {}
         }
         next(item, diagnostics)
+    }
+}
+
+fn is_known_by_its_tag(chunk: &Item<'_>) -> bool {
+    match chunk {
+        Item::Event(event) => {
+            event.subagent_run_id().is_some()
+                && event.message_id().or(event.tool_call_id()).is_none()
+        }
+        Item::Open(json) => {
+            let has = |name| json.get(name).and_then(Json::as_str).is_some();
+            has("subagentRunId") && !has("messageId") && !has("toolCallId")
+        }
+        _ => false,
     }
 }
 

@@ -221,6 +221,25 @@ fn a_downgrade_drops_subagents_and_says_so() {
 }
 
 #[test]
+fn a_downgrade_warns_of_a_chunk_that_only_its_tag_identified() {
+    for (next, is_loss) in [("messageId=m @s", false), ("delta=a", false), ("@s", true)] {
+        for newer in ["", "later=1"] {
+            let consumed = consume_with(
+                Pipeline::default().with_middleware(Downgrade::to("0.0.57").unwrap()),
+                &format!(
+                    "START; TEXT_MESSAGE_CHUNK messageId=m @s; TEXT_MESSAGE_CHUNK {newer} {next}"
+                ),
+            );
+            let is_warned = consumed
+                .warnings
+                .iter()
+                .any(|it| it.path() == "/subagentRunId");
+            assert_eq!(is_warned, is_loss, "{newer} {next}");
+        }
+    }
+}
+
+#[test]
 fn a_relay_verifies_a_copy_and_forwards_what_it_received() {
     let script = r#"START; TEXT_MESSAGE_CHUNK messageId=m later=1; {"type":"LATER"}; TEXT_MESSAGE_CHUNK delta=a; TEXT_MESSAGE_END m"#;
     let items = read(Format::Sse, &sse(&documents(script))).items;
