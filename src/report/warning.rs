@@ -118,6 +118,9 @@ pub enum WarningKind {
     /// A retired `binary` part was dropped, because a media part beside it says the same.
     #[error("dropped a retired `binary` part that repeats a media part")]
     MirroredBinaryPart,
+    /// A success outcome with members of its own gave way to interrupts in an older convention.
+    #[error("dropped what the success outcome said, since the run signalled an interrupt")]
+    ReplacedOutcome,
     /// A tool's top-level `longRunning` was moved into its metadata.
     #[error("moved into the tool's `metadata`, where it belongs")]
     MovedToMetadata,

@@ -8,6 +8,10 @@ const FIRST: &str = "cc43ff2f4f7f59207b9f94e0d952ed1b";
 const SECOND: &str = "0123456789abcdef0123456789abcdef";
 
 fn relay(events: &[Value], limits: Limits) -> Result<Vec<Value>, Error> {
+    relay_and_warn(events, limits).map(|(relayed, _)| relayed)
+}
+
+fn relay_and_warn(events: &[Value], limits: Limits) -> Result<(Vec<Value>, Diagnostics), Error> {
     let mut reader = Reader::new(Format::Json, limits);
     reader.push(String::from_iter(events.iter().map(|it| format!("{it}\n"))).as_bytes());
     reader.finish();
@@ -23,7 +27,7 @@ fn relay(events: &[Value], limits: Limits) -> Result<Vec<Value>, Error> {
             Ok(())
         })?;
     }
-    Ok(relayed)
+    Ok((relayed, diagnostics))
 }
 
 fn started() -> Value {
@@ -86,6 +90,36 @@ fn any_value_makes_a_sound_interrupt_with_an_id_of_its_own() {
     assert_eq!(ids[..3], [FIRST, "r-interrupt-2", "r-interrupt-3"]);
     assert_eq!((ids.len(), &interrupts[0]["message"]), (5, &json!("42")));
     assert_eq!(interrupts[2]["reason"], "langgraph:interrupt");
+}
+
+#[test]
+fn an_integer_in_the_question_is_never_rounded() {
+    let raw = json!({"account": [u64::MAX - 1], "responseSchema": {"const": u64::MAX - 1}});
+    for value in [raw.to_string().into(), raw.clone()] {
+        let interrupt = interrupts_of(&[signal(value)])[0].take();
+        assert_eq!(interrupt["metadata"]["langgraph"]["raw"], raw.to_string());
+        assert_eq!(interrupt.get("responseSchema"), None);
+    }
+}
+
+#[test]
+fn pending_calls_are_not_replaced_in_silence() {
+    let pending = json!({"type": "success", "pendingToolCallIds": ["c"]});
+    for end in [finished(), with(finished(), "newer", json!(1))] {
+        for (outcome, is_loss) in [(json!({"type": "success"}), false), (pending.clone(), true)] {
+            let events = [
+                started(),
+                signal("?"),
+                with(end.clone(), "outcome", outcome),
+            ];
+            let (_, diagnostics) = relay_and_warn(&events, Limits::default()).unwrap();
+            let is_warned = diagnostics
+                .warnings()
+                .iter()
+                .any(|it| it.path() == "/outcome");
+            assert_eq!(is_warned, is_loss);
+        }
+    }
 }
 
 #[test]

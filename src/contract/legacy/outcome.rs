@@ -6,7 +6,8 @@ use crate::codec::{Document, Item};
 use crate::contract::object;
 use crate::event::{Interrupt, NonEmpty, RunFinishedOutcome};
 use crate::pipeline::{Middleware, Next};
-use crate::{Diagnostics, Error, Event, Json, Limit, Limits, Map};
+use crate::value::Object;
+use crate::{Diagnostics, Error, Event, Json, Limit, Limits, Map, WarningKind};
 
 const SIGNAL: &str = "on_interrupt";
 
@@ -41,7 +42,11 @@ impl LegacyInterrupts {
         }
     }
 
-    fn follow_open(&mut self, event: &mut Json) -> Result<(), Error> {
+    fn follow_open(
+        &mut self,
+        event: &mut Json,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
         match text(event, "type") {
             Some("CUSTOM") if text(event, "name") == Some(SIGNAL) => self.note(event)?,
             Some("RUN_STARTED") => self.reset(),
@@ -51,7 +56,8 @@ impl LegacyInterrupts {
                 if let Some(outcome) = self.outcome(text(event, "runId").unwrap_or_default())
                     && let (true, Json::Object(event)) = (succeeded, event)
                 {
-                    event.insert("outcome", outcome.to_open());
+                    let former = event.insert("outcome", outcome.to_open());
+                    former.inspect(|it| warn_of_loss(it, diagnostics));
                 }
             }
             _ => {}
@@ -108,13 +114,14 @@ impl Middleware for LegacyInterrupts {
                 if let Some(outcome) = self.outcome(&run.run_id)
                     && matches!(run.outcome, None | Some(RunFinishedOutcome::Success(_)))
                 {
-                    run.outcome = Some(outcome);
+                    let former = run.outcome.replace(outcome);
+                    former.inspect(|it| warn_of_loss(&it.to_open(), diagnostics));
                 }
             }
             Item::Event(Event::Custom(custom)) if custom.name == SIGNAL => {
                 self.note(&custom.to_open())?;
             }
-            Item::Open(event) => self.follow_open(event)?,
+            Item::Open(event) => self.follow_open(event, diagnostics)?,
             _ => {}
         }
         next(item, diagnostics)
@@ -143,10 +150,29 @@ fn describe(sent: &Json) -> Interrupt<'static> {
     };
     interrupt.tool_call_id = string(&["toolCallId", "tool_call_id"]);
     interrupt.expires_at = string(&["expiresAt", "expires_at"]);
-    interrupt.response_schema =
-        member(&["responseSchema", "response_schema"]).and_then(|it| it.try_into().ok());
-    interrupt.metadata = metadata(value).or_else(|| metadata(&value.to_string().into()));
+    let schema = member(&["responseSchema", "response_schema"]).filter(|it| is_exact(it));
+    interrupt.response_schema = schema.and_then(|it| it.try_into().ok());
+    let raw = is_exact(value).then(|| metadata(value)).flatten();
+    interrupt.metadata = raw.or_else(|| metadata(&value.to_string().into()));
     interrupt
+}
+
+/// Whether an open value, which holds doubles, would keep every number of it.
+fn is_exact(json: &Json) -> bool {
+    match json {
+        Json::Number(number) => !number.is_rounded_by_the_wire(),
+        Json::Array(array) => array.iter().all(is_exact),
+        Json::Object(object) => object.iter().all(|(_, value)| is_exact(value)),
+        _ => true,
+    }
+}
+
+/// Warns of what a success outcome says beside its type, since that is replaced with it.
+fn warn_of_loss(success: &Json, diagnostics: &mut Diagnostics) {
+    let mut members = success.as_object().into_iter().flat_map(Object::iter);
+    if members.any(|(name, value)| name != "type" && !value.is_null()) {
+        diagnostics.warn(WarningKind::ReplacedOutcome, "/outcome");
+    }
 }
 
 fn text<'j>(json: &'j Json, name: &str) -> Option<&'j str> {
