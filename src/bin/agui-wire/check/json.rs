@@ -10,7 +10,7 @@ use agui_wire::{Diagnostics, Event, Json, Position, Warning};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
-/// How much of the messages and state is gathered for one write.
+/// How much is gathered for one write.
 const BATCH: usize = 64 << 10;
 
 pub struct JsonReport {
@@ -118,7 +118,7 @@ impl JsonReport {
         self.pending.extend(is_needed.then_some(b','));
     }
 
-    fn flush_batch(&mut self, output: &mut Output) -> Result {
+    pub fn flush_batch(&mut self, output: &mut Output) -> Result {
         match self.pending.len() < BATCH {
             true => Ok(()),
             false => self.flush(output),

@@ -129,7 +129,9 @@ impl Consumer for Checker {
                 }
                 Ok(())
             });
-        result.map_err(|error| name_option(error, self.repairing).into())
+        result.map_err(|error| name_option(error, self.repairing))?;
+        // Expanded chunks can be far larger than the input that they came in.
+        (self.json.as_mut()).map_or(Ok(()), |json| json.flush_batch(&mut self.output))
     }
 
     fn pause(&mut self) -> Result {

@@ -8,6 +8,9 @@ use crate::failure::{Failure, Result};
 use crate::input::Consumer;
 use crate::report::Totals;
 
+/// Expanded chunks can be far larger than their input, so a pause in that may come too late.
+const MOST_GATHERED: usize = 1 << 20;
+
 /// Collects events in one format, and writes them on [`flush`](Self::flush).
 pub struct EventOutput {
     writer: Writer,
@@ -34,7 +37,10 @@ impl EventOutput {
     pub fn write(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result {
         self.writer.write(event, diagnostics)?;
         self.events += 1;
-        Ok(())
+        match self.writer.as_bytes().len() < MOST_GATHERED {
+            true => Ok(()),
+            false => self.flush(),
+        }
     }
 
     pub fn flush(&mut self) -> Result {
