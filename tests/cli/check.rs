@@ -245,6 +245,17 @@ fn the_report_covers_the_request_too() {
 }
 
 #[test]
+fn every_warning_of_the_request_is_printed_or_counted() {
+    let message = |id| json!({"id": "m", "role": "user", "content": "", format!("k{id}"): 1});
+    let messages = Vec::from_iter((0..300).map(message));
+    let input = json!({"threadId": "t", "runId": "r", "messages": messages});
+    let request = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&request, input.to_string()).unwrap();
+    let args = ["check", "--input", request.path().to_str().unwrap()];
+    run(&args, whole_run("")).says(0, &["further warnings of these kinds: 100"]);
+}
+
+#[test]
 fn repeats_are_counted_in_every_element_and_past_a_full_list() {
     let message = |id| json!({"id": format!("m{id}"), "role": "user", "content": "", "name": null});
     let snapshot =

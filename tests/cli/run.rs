@@ -156,6 +156,26 @@ fn an_event_is_printed_at_once_and_silence_times_out() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn ctrl_c_does_not_lose_the_warnings() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut child = spawn(&[
+        "run",
+        &format!("http://{}/", listener.local_addr().unwrap()),
+    ]);
+    let mut socket = listener.accept().unwrap().0;
+    socket.read_exact(&mut [0]).unwrap();
+    let response = streaming(&[STARTED, r#"{"type":"HOLOGRAM"}"#, EVENTS[0]]);
+    socket.write_all(response.as_bytes()).unwrap();
+    let mut printed = BufReader::new(child.stdout.take().unwrap()).lines();
+    assert_eq!(printed.nth(1).unwrap().unwrap(), EVENTS[0]);
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    Run::from(child.wait_with_output().unwrap()).says(1, &["HOLOGRAM", "interrupted"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_terminal_shows_text_and_calls_and_nothing_that_could_steer_it() {
     use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 

@@ -8,8 +8,7 @@ use agui_wire::pipeline::accept_input;
 use agui_wire::{Diagnostics, Json, Limits};
 
 use crate::failure::{Failure, Result};
-use crate::input::{Consumer, Input, InputArgs};
-use crate::report;
+use crate::input::{Consumer, Input, InputArgs, Warnings};
 
 /// A request is saved in the same ways as a stream, so it is read as a stream of one document.
 struct OnlyDocument(Option<Json>);
@@ -33,9 +32,7 @@ fn accept(
     let text = document.0.ok_or_else(not_a_request)?.to_string();
 
     let input = accept_input(text.as_bytes(), &limits, diagnostics)?;
-    for warning in diagnostics.warnings() {
-        report::warning(format_args!("{}: {warning}", path.display()));
-    }
+    Warnings::of_file(path).print_rest(diagnostics);
     Ok(input)
 }
 

@@ -1,5 +1,7 @@
 //! Prints each warning once, and its count at the end.
 
+use std::path::Path;
+
 use agui_wire::{Diagnostics, Warning};
 
 use crate::progress::Progress;
@@ -8,9 +10,16 @@ use crate::report;
 #[derive(Default)]
 pub struct Warnings {
     printed: usize,
+    prefix: String,
 }
 
 impl Warnings {
+    /// For a file beside the main input.
+    pub fn of_file(path: &Path) -> Self {
+        let prefix = format!("{}: ", path.display());
+        Self { printed: 0, prefix }
+    }
+
     /// For a live input, whose end may be far off.
     pub fn print_new(&mut self, diagnostics: &Diagnostics, progress: &Progress) {
         for warning in &diagnostics.warnings()[self.printed..] {
@@ -22,10 +31,11 @@ impl Warnings {
     /// For the end of the input.
     pub fn print_rest(&self, diagnostics: &Diagnostics) {
         let (printed, new) = diagnostics.warnings().split_at(self.printed);
+        let prefix = &self.prefix;
         for warning in new {
             match warning.count() {
-                1 => report::warning(warning),
-                count => report::warning(format_args!("{warning} ({count} times)")),
+                1 => report::warning(format_args!("{prefix}{warning}")),
+                count => report::warning(format_args!("{prefix}{warning} ({count} times)")),
             }
         }
         for warning in printed.iter().filter(|warning| warning.count() > 1) {
@@ -33,7 +43,9 @@ impl Warnings {
             report::note(format_args!("{which} came up {count} times"));
         }
         if let count @ 1.. = diagnostics.unlisted_warnings() {
-            report::note(format_args!("further warnings of these kinds: {count}"));
+            report::note(format_args!(
+                "{prefix}further warnings of these kinds: {count}"
+            ));
         }
     }
 }

@@ -136,7 +136,7 @@ fn input(args: &Args, limits: Limits) -> Result<RunAgentInput<'_>> {
     Ok(input)
 }
 
-/// Leaving would not stop a resumable run, as it does any other. This returns only if the run's end
+/// Leaving stops any run but a resumable one, which is cancelled. This returns only if the run's end
 /// is not to be waited for.
 async fn cancel_on_interrupt(
     client: &Client,
@@ -144,9 +144,11 @@ async fn cancel_on_interrupt(
     is_interrupted: &Cell<bool>,
 ) -> Failure {
     let interrupt = tokio::signal::ctrl_c;
-    let location = match location {
-        Some(location) if interrupt().await.is_ok() => location,
-        _ => return pending().await,
+    if interrupt().await.is_err() {
+        return pending().await;
+    }
+    let Some(location) = location else {
+        return Failure::Rejected("interrupted".into());
     };
     is_interrupted.set(true);
     Failure::Rejected(tokio::select! {
