@@ -381,7 +381,7 @@ async fn a_thread_is_built_as_events_are_read_and_a_failed_patch_is_reported() {
 async fn an_event_that_the_thread_refuses_ends_the_stream() {
     let mut run = short_run().to_vec();
     run.insert(1, Event::state_snapshot("x".repeat(2_000)));
-    let mut events = bytewise(Format::Sse, encode(Format::Sse, &run).into());
+    let mut events = bytewise(Format::Sse, encode(Format::Sse, &run));
     let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(1_000));
     events.next_into(&mut thread).await.unwrap().unwrap();
     let error = events.next_into(&mut thread).await.unwrap().unwrap_err();
