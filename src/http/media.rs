@@ -9,11 +9,11 @@ pub(super) const JSON: &str = "application/json";
 
 /// One element of a header, such as `text/html; q=0.5`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Element<'h>(&'h [u8]);
+pub(crate) struct Element<'h>(&'h [u8]);
 
 impl<'h> Element<'h> {
     /// What stands before the parameters, in lower case.
-    pub(super) fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         let name = split(self.0, b';').next().unwrap_or_default();
         String::from_utf8_lossy(name).to_ascii_lowercase()
     }
@@ -29,7 +29,7 @@ impl<'h> Element<'h> {
 }
 
 /// The elements of a list, which may be spread over several header lines.
-pub(super) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = Element<'_>> {
+pub(crate) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = Element<'_>> {
     (headers.get_all(name).into_iter())
         .flat_map(|line| split(line.as_bytes(), b','))
         .filter(|element| !element.is_empty())

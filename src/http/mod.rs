@@ -3,7 +3,7 @@
 #[cfg(feature = "client")]
 pub mod client;
 pub(crate) mod keep_alive;
-mod media;
+pub(crate) mod media;
 #[cfg(feature = "server")]
 pub mod server;
 mod silence;

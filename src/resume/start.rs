@@ -16,6 +16,7 @@ use super::runs::Runs;
 use super::store::{Claim, Handle, NewRun, Record, Stage, StoreError};
 use super::submission::Submission;
 use super::{Body, RUN_LOCATION, caller, cors, refusal, route};
+use crate::http::media;
 use crate::server::Problem;
 
 pub(super) async fn answer<E: Send + 'static>(
@@ -141,7 +142,6 @@ fn pass_on(mut agent: HeaderMap, response: &mut HeaderMap) {
 }
 
 fn varies_by(headers: &HeaderMap, name: &HeaderValue) -> bool {
-    let lines = headers.get_all(VARY).iter();
-    let mut names = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
-    names.any(|it| it.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    media::elements(headers, VARY)
+        .any(|it| name.as_bytes().eq_ignore_ascii_case(it.name().as_bytes()))
 }

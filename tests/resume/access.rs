@@ -93,8 +93,16 @@ async fn cors_headers_are_repeated_and_cookies_are_not(stores: Stores) {
         ("access-control-expose-headers", "x-trace"),
         ("set-cookie", "session=new"),
         ("content-length", "5"),
+        ("vary", "Cookie, accept"),
     ]);
     let first = first.await.unwrap();
+    assert!(
+        first
+            .headers()
+            .get_all("vary")
+            .iter()
+            .eq(["Cookie, accept"])
+    );
     assert_eq!(first.headers()["set-cookie"], "session=new");
     assert!(!first.headers().contains_key("content-length"));
     let location = location(&first);
