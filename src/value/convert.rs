@@ -139,10 +139,13 @@ impl From<&Json> for serde_json::Value {
     }
 }
 
+/// Up to here, a whole double is given back as an integer.
+pub(super) const MAX_EXACT_INTEGER: u64 = MAX_SAFE_INTEGER as u64 + 1;
+
 /// The double as an integer, if JSON would write it as one. Negative zero stays a double.
 #[inline]
 pub(super) fn as_integer(value: f64) -> Option<i64> {
     let whole = value as i64;
     let exact = (whole as f64).to_bits() == value.to_bits();
-    (exact && whole.unsigned_abs() <= MAX_SAFE_INTEGER as u64 + 1).then_some(whole)
+    (exact && whole.unsigned_abs() <= MAX_EXACT_INTEGER).then_some(whole)
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
+use super::convert::MAX_EXACT_INTEGER;
 use super::text::Scanner;
 use super::{Json, Map, Value, finite};
 use crate::report::Path;
@@ -90,7 +91,11 @@ fn refuse_rounding(json: &Json, path: &Path<'_>) -> Result<(), Error> {
     match json {
         Json::Number(number) => match number.digits() {
             // Even one that a double happens to hold, so that a type fails for all its large values.
-            Some(digits) if number.as_i64().is_none_or(|it| it.unsigned_abs() > 1 << 53) => {
+            Some(digits)
+                if number
+                    .as_i64()
+                    .is_none_or(|it| it.unsigned_abs() > MAX_EXACT_INTEGER) =>
+            {
                 Err(Error::invalid("an integer within ±2^53", digits)
                     .with_path(path)
                     .with_hint("send a larger one as a string"))
