@@ -64,7 +64,7 @@ impl Run {
     }
 
     /// Replaces the shared state. What [`Value::from_serde`] refuses is refused, such as an integer
-    /// that a double would round.
+    /// beyond ±2^53.
     pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
         let snapshot = Value::from_serde(state).map_err(SendError::Refused)?;
         self.send(&Event::state_snapshot(snapshot)).await

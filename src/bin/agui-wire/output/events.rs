@@ -11,7 +11,7 @@ use crate::report::Totals;
 /// Expanded chunks can be far larger than their input, so a pause in that may come too late.
 const MOST_GATHERED: usize = 1 << 20;
 
-/// Collects events in one format, and writes them on [`flush`](Self::flush).
+/// Collects events in one format, and writes them on [`flush`](Self::flush) or once they are many.
 pub struct EventOutput {
     writer: Writer,
     output: Output,
