@@ -6,6 +6,9 @@ pub const EVENT: &str = "Event";
 /// Members that an event inherits from this definition travel in a nested message.
 pub const BASE_EVENT: &str = "BaseEvent";
 
+/// The only kind of list that the transcoder takes.
+pub const PATCH_OPERATION: &str = "JsonPatchOperation";
+
 /// How a tagged union travels.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnionStyle {
@@ -25,7 +28,7 @@ pub fn union_style(union: &str) -> Option<UnionStyle> {
         "ContentPart" => UnionStyle::Oneof("part"),
         "PartSource" => UnionStyle::Oneof("source"),
         "Message" => UnionStyle::Merged,
-        "JsonPatchOperation" => UnionStyle::MergedByEnum("JsonPatchOperationType"),
+        PATCH_OPERATION => UnionStyle::MergedByEnum("JsonPatchOperationType"),
         "RunFinishedOutcome" | "SubagentFinishedOutcome" => UnionStyle::Flattened,
         _ => return None,
     })

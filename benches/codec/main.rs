@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench codec -- decode/tokens` runs the cells that match a regular expression.
 
+#[allow(dead_code, reason = "the other benchmarks use the rest")]
 #[path = "../kit/mod.rs"]
 mod kit;
 

@@ -46,7 +46,7 @@ impl Input {
         messages(&self.frames)
     }
 
-    fn generate(workload: Workload) -> Self {
+    pub fn generate(workload: Workload) -> Self {
         let name = workload.name();
         let input = Self::from_json(
             name.into(),

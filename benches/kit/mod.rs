@@ -1,6 +1,7 @@
 //! The inputs and cases that `cargo bench` and the `peers` package share.
 
 pub mod check;
+pub mod clock;
 pub mod floor;
 pub mod input;
 pub mod ours;

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use agui_wire::codec::{Document, Format, Reader, Writer};
+use agui_wire::codec::{Document, Format, Item, Reader, Writer};
 use agui_wire::{Diagnostics, Error, Event, Json, Limits, Value};
 
 use super::input::Input;
@@ -10,12 +10,13 @@ use super::{Case, Operation, Pass, check, reading, writing, written};
 
 pub const NAME: &str = "agui-wire";
 pub const FROM_TREE: &str = "agui-wire, from a Json tree";
+const THROUGH_EVENTS: &str = "agui-wire, through an Event";
 
 /// A stream reaches the reader in pieces of this size, as from a file or a socket.
 const PIECE_LEN: usize = 64 << 10;
 
 /// The cases that use a `Reader` also buffer and split a stream, which other implementations are spared.
-pub const CASES: [Case; 5] = [
+pub const CASES: [Case; 6] = [
     Operation::Encode.by(NAME, |input| {
         let events = input.messages().into_iter().map(decode).collect();
         writing(events, encode, |out| check::frames(input, out))
@@ -26,19 +27,23 @@ pub const CASES: [Case; 5] = [
         })
     }),
     Operation::JsonToFrame.by(NAME, |input| {
-        Converter::new(Format::Json, Format::Frames)
+        Converter::new(Format::Json, Format::Frames, transcode)
+            .pass(&input.json, |out| check::frames(input, out))
+    }),
+    Operation::JsonToFrame.by(THROUGH_EVENTS, |input| {
+        Converter::new(Format::Json, Format::Frames, write_each_item)
             .pass(&input.json, |out| check::frames(input, out))
     }),
     Operation::FrameToJson.by(NAME, |input| {
+        Converter::new(Format::Frames, Format::Json, transcode)
+            .pass(&input.frames, |out| check::json(input, out))
+    }),
+    Operation::FrameToJson.by(THROUGH_EVENTS, |input| {
         let convert = |message: &&[u8], out: &mut Vec<u8>| {
             decode(message).write_json(out);
             out.push(b'\n');
         };
         writing(input.messages(), convert, |out| check::json(input, out))
-    }),
-    Operation::FrameToJson.by("agui-wire, streamed", |input| {
-        Converter::new(Format::Frames, Format::Json)
-            .pass(&input.frames, |out| check::json(input, out))
     }),
 ];
 
@@ -59,7 +64,7 @@ pub const TREE_CASES: [Case; 4] = [
 ];
 
 pub fn to_frames(json: &[u8]) -> Vec<u8> {
-    Converter::new(Format::Json, Format::Frames).collect(json)
+    Converter::new(Format::Json, Format::Frames, transcode).collect(json)
 }
 
 fn encode(event: &Event<'_>, out: &mut Vec<u8>) {
@@ -74,14 +79,26 @@ struct Converter {
     reader: Reader,
     writer: Writer,
     diagnostics: Diagnostics,
+    /// Moves what the reader has ready to the writer.
+    drain: fn(&mut Self),
+}
+
+fn transcode(it: &mut Converter) {
+    (it.reader.transcode(&mut it.writer, &mut it.diagnostics)).unwrap();
+}
+
+fn write_each_item(it: &mut Converter) {
+    let write = |item: &mut Item<'_>, diagnostics: &mut _| it.writer.write_item(item, diagnostics);
+    it.reader.for_each(&mut it.diagnostics, write).unwrap();
 }
 
 impl Converter {
-    fn new(from: Format, to: Format) -> Self {
+    fn new(from: Format, to: Format, drain: fn(&mut Self)) -> Self {
         Self {
             reader: Reader::new(from, Limits::default()),
             writer: Writer::new(to, Limits::default()),
             diagnostics: Diagnostics::new(),
+            drain,
         }
     }
 
@@ -104,15 +121,9 @@ impl Converter {
     fn convert(&mut self, stream: &[u8], mut send: impl FnMut(&[u8])) {
         for piece in stream.chunks(PIECE_LEN) {
             self.reader.push(piece);
-            let converted = self
-                .reader
-                .for_each(&mut self.diagnostics, |item, diagnostics| {
-                    self.writer.write_item(item, diagnostics)?;
-                    send(self.writer.as_bytes());
-                    self.writer.clear();
-                    Ok::<_, Error>(())
-                });
-            converted.unwrap();
+            (self.drain)(self);
+            send(self.writer.as_bytes());
+            self.writer.clear();
         }
     }
 }
@@ -171,6 +182,6 @@ fn encode_split<T: Tree>((event, tree): &Split<'_, T>, out: &mut Vec<u8>) {
 fn check_values(input: &Input, frames: &[u8]) {
     check::json(
         input,
-        &Converter::new(Format::Frames, Format::Json).collect(frames),
+        &Converter::new(Format::Frames, Format::Json, transcode).collect(frames),
     );
 }

@@ -1,4 +1,5 @@
-//! The JSON form of each definition: written, read from text, and built from conforming open JSON.
+//! The JSON form of each definition: written, read from text or from serde's tape, and built from
+//! conforming open JSON.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
@@ -15,7 +16,7 @@ pub fn generate(model: &Model) -> TokenStream {
 }
 
 /// A member's name as it stands between two values, which is how it is written and guessed.
-fn lead(name: &str) -> String {
+pub fn lead(name: &str) -> String {
     format!(",\"{name}\":")
 }
 
@@ -26,6 +27,7 @@ fn record(record: &Record) -> TokenStream {
         .open
         .then(|| quote!(sink.extra(self.extra.as_ref(), &shapes::#shape)?;));
     let read = read_members(record);
+    let from_tape = from_tape(record);
 
     let stored = || {
         record
@@ -58,7 +60,15 @@ fn record(record: &Record) -> TokenStream {
             }
         }
 
+        impl Serialize for #name<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                super::serde::serialize(self, serializer)
+            }
+        }
+
         impl<'a> ScanMembers<'a> for #name<'a> { #read }
+
+        impl FromTape for #name<'_> { #from_tape }
 
         impl FromObject for #name<'_> {
             fn from_object(#object: Object) -> Option<Self> {
@@ -160,6 +170,28 @@ fn read_members(record: &Record) -> TokenStream {
     }
 }
 
+fn from_tape(record: &Record) -> TokenStream {
+    let keys = record.members.iter().map(|member| &member.name);
+    let reads =
+        (record.members.iter()).map(|member| match (names::fixed_value(member), &member.ty) {
+            (Some(fixed), _) => quote!((value.as_str()? == #fixed).then_some(())),
+            (None, Type::Any { nullable: false }) => quote!(non_null(value, _budget)),
+            (None, _) => quote!(FromTape::from_tape(value, _budget)),
+        });
+    let places = (0..record.members.len()).map(syn::Index::from);
+    let absent = record.members.iter().map(|_| quote!(None));
+    quote! {
+        #[inline]
+        fn from_tape(object: Taped<'_>, _budget: &mut Budget) -> Option<Self> {
+            let mut found = (#(#absent,)*);
+            for (key, value) in object.members()? {
+                match key { #(#keys => found.#places = Some(#reads?),)* _ => return None }
+            }
+            Self::assemble(found)
+        }
+    }
+}
+
 fn union(union: &Union) -> TokenStream {
     let (name, shape, tag) = (camel(&union.name), shouty(&union.name), &union.tag);
     let tags: Vec<_> = union.variants.keys().collect();
@@ -187,12 +219,28 @@ fn union(union: &Union) -> TokenStream {
             }
         }
 
+        impl Serialize for #name<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                match self { #(Self::#variants(it) => it.serialize(serializer),)* }
+            }
+        }
+
         impl<'a> Scan<'a> for #name<'a> {
             fn scan(scanner: &mut Scanner<'a, '_>) -> Option<Self> {
                 let mut progress = Progress::Nothing;
                 scanner.expect(b'{')?;
                 match scanner.tag(#tag, #opening, &mut progress)? {
                     #(#tags => scan_variant(scanner, progress).map(Self::#variants),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl FromTape for #name<'_> {
+            #[inline]
+            fn from_tape(object: Taped<'_>, budget: &mut Budget) -> Option<Self> {
+                match find_tag(object, #tag)? {
+                    #(#tags => FromTape::from_tape(object, budget).map(Self::#variants),)*
                     _ => None,
                 }
             }

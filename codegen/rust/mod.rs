@@ -5,6 +5,7 @@ mod json;
 mod names;
 mod protobuf;
 mod tables;
+mod transcode;
 mod types;
 
 use proc_macro2::TokenStream;
@@ -13,7 +14,8 @@ use crate::codegen::layout::Layout;
 use crate::codegen::model::Model;
 
 /// The name and contents of each file for `OUT_DIR`.
-pub fn files(model: &Model, layout: &Layout) -> [(&'static str, TokenStream); 6] {
+pub fn files(model: &Model, layout: &Layout) -> [(&'static str, TokenStream); 8] {
+    let [to_json, to_frame] = transcode::generate(model, layout);
     [
         ("shapes.rs", tables::shapes(model)),
         ("descriptors.rs", tables::descriptors(layout)),
@@ -21,5 +23,7 @@ pub fn files(model: &Model, layout: &Layout) -> [(&'static str, TokenStream); 6]
         ("json.rs", json::generate(model)),
         ("protobuf.rs", protobuf::generate(model, layout)),
         ("general.rs", general::generate(model, layout)),
+        ("to_json.rs", to_json),
+        ("to_frame.rs", to_frame),
     ]
 }

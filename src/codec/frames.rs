@@ -1,6 +1,6 @@
 //! Length-prefixed frames.
 
-use super::{End, Item, RETAINED_BYTES, protobuf};
+use super::{End, Item, RETAINED_BYTES, Writer, protobuf, transcode};
 use crate::{Diagnostics, Error, Limit, Limits, Position};
 
 pub(super) const HEADER: usize = size_of::<u32>();
@@ -58,11 +58,7 @@ impl FrameReader {
         let rest = &self.buffer[self.start..];
         let offset = self.discarded + self.start as u64;
         let position = Position::of_event(self.frames + 1).at_byte(offset);
-        let message = rest.split_first_chunk().and_then(|(header, body)| {
-            let len = u32::from_be_bytes(*header) as usize;
-            body.get(..len).filter(|_| len <= limits.max_event_size())
-        });
-        let Some(message) = message else {
+        let Some(message) = first_message(rest, limits) else {
             return match no_frame(rest, end, limits) {
                 Some(error) => Err(failure.insert(error.with_position(position)).clone()),
                 None => Ok(None),
@@ -81,6 +77,38 @@ impl FrameReader {
         }
         .decode()
     }
+
+    /// Transcodes frames until one is declined or incomplete, and says how many they were.
+    pub(super) fn transcode(
+        &mut self,
+        writer: &mut Writer,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> usize {
+        let (format, mut count, mut last_start) = (writer.format(), 0, 0);
+        while let Some(message) = first_message(&self.buffer[self.start..], limits)
+            && let Some(()) = writer.append_transcoded(format, |out| {
+                transcode::to_json(message, &self.buffer, limits, out)
+            })
+        {
+            (count, last_start) = (count + 1, self.start);
+            self.start += HEADER + message.len();
+        }
+        if count > 0 {
+            self.frames += count as u64;
+            let offset = self.discarded + last_start as u64;
+            diagnostics.set_position(Position::of_event(self.frames).at_byte(offset));
+        }
+        count
+    }
+}
+
+/// The message of the frame that `bytes` start with, if it is whole and within the limit.
+#[inline(always)]
+fn first_message<'b>(bytes: &'b [u8], limits: &Limits) -> Option<&'b [u8]> {
+    let (header, body) = bytes.split_first_chunk()?;
+    let len = u32::from_be_bytes(*header) as usize;
+    body.get(..len).filter(|_| len <= limits.max_event_size())
 }
 
 /// Why `rest` will never start with a frame. `None` if it only needs more bytes, or is a clean end.

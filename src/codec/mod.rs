@@ -29,6 +29,7 @@ mod protobuf;
 mod reader;
 mod single;
 mod text;
+mod transcode;
 mod writer;
 
 pub use item::{Item, UnknownFrame};

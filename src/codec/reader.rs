@@ -2,7 +2,7 @@ use bytes::Buf;
 
 use super::frames::FrameReader;
 use super::text::TextReader;
-use super::{End, Format, Item};
+use super::{End, Format, Item, Writer};
 use crate::{Diagnostics, Error, Limits};
 
 /// Reads a stream of events from bytes that arrive in pieces. How they are split makes no difference.
@@ -96,6 +96,57 @@ impl Reader {
                 Ok(None) => return Ok(()),
                 Err(error) => return Err(error.clone().into()),
             }
+        }
+    }
+
+    /// Writes every item that is ready to `writer`, and says how many events that wrote.
+    ///
+    /// The bytes, warnings and errors are those of [`Writer::write_item`] for each item. But between
+    /// frames and text, the usual event is converted in one pass and never built, so this is the
+    /// fastest way to change a stream's format. As with `write_item`, order is not verified.
+    ///
+    /// ```
+    /// use agui_wire::codec::{Format, Reader, Writer};
+    /// use agui_wire::{Diagnostics, Limits};
+    ///
+    /// let mut reader = Reader::new(Format::Frames, Limits::default());
+    /// let mut writer = Writer::new(Format::Json, Limits::default());
+    /// reader.push(&b"\0\0\0\x09\x1a\x07\x0a\x02\x08\x02\x12\x01m"[..]);
+    /// assert_eq!(reader.transcode(&mut writer, &mut Diagnostics::new())?, 1);
+    /// assert_eq!(writer.take(), "{\"type\":\"TEXT_MESSAGE_END\",\"messageId\":\"m\"}\n");
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
+    pub fn transcode(
+        &mut self,
+        writer: &mut Writer,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<usize, Error> {
+        let mut events = 0;
+        loop {
+            events += self.transcode_usual(writer, diagnostics);
+            let before = writer.as_bytes().len();
+            match &self.read(diagnostics) {
+                Ok(Some(item)) => writer.write_item(item, diagnostics)?,
+                Ok(None) => return Ok(events),
+                Err(error) => return Err(error.clone()),
+            }
+            events += usize::from(writer.as_bytes().len() > before);
+        }
+    }
+
+    /// The one-pass part of [`transcode`](Self::transcode), for the program. It stops before any
+    /// item that must be [`read`](Self::read), which includes every start and end of a run.
+    #[doc(hidden)]
+    pub fn transcode_usual(&mut self, writer: &mut Writer, diagnostics: &mut Diagnostics) -> usize {
+        match (&mut self.source, writer.format()) {
+            _ if self.failure.is_some() => 0,
+            (Source::Frames(frames), Format::Sse | Format::Json) => {
+                frames.transcode(writer, &self.limits, diagnostics)
+            }
+            (Source::Text(text), Format::Frames) => {
+                text.transcode(writer, &self.limits, diagnostics)
+            }
+            _ => 0,
         }
     }
 

@@ -40,6 +40,7 @@ impl Writer {
     }
 
     /// The format that it writes.
+    #[inline]
     pub fn format(&self) -> Format {
         self.format
     }
@@ -88,6 +89,28 @@ impl Writer {
     /// Takes what has been written, with the buffer.
     pub fn take(&mut self) -> Bytes {
         std::mem::take(&mut self.out).into()
+    }
+
+    /// Appends the event that `put` transcodes, unless it declines or the event is so large that
+    /// [`write`](Self::write) would have something to say.
+    #[inline(always)]
+    pub(super) fn append_transcoded<T>(
+        &mut self,
+        format: Format,
+        put: impl FnOnce(&mut Vec<u8>) -> Option<T>,
+    ) -> Option<T> {
+        let (start, out, mut result) = (self.out.len(), &mut self.out, None);
+        let put = |out: &mut Vec<u8>| result = put(out);
+        let written = match format {
+            Format::Frames => frames::write(out, &self.limits, put),
+            _ => write_line(out, format == Format::Sse, &self.limits, put),
+        };
+        let result =
+            result.filter(|_| written.is_ok() && out.len() - start <= OFFICIAL_CLIENT_LIMIT);
+        if result.is_none() {
+            out.truncate(start);
+        }
+        result
     }
 
     fn write_general(

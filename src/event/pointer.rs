@@ -27,7 +27,7 @@ impl<'a> Pointer<'a> {
     #[inline]
     pub fn new(text: impl Into<Cow<'a, str>>) -> Result<Self, Error> {
         let text = text.into();
-        match is_pointer(&text) {
+        match is_pointer(&*text) {
             true => Ok(Self(text)),
             false => Err(Error::invalid_text("a JSON Pointer", &text)
                 .with_hint("each step starts with `/`, and `~` is written `~0`")),

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::excerpt::Escaped;
-use super::{Excerpt, Position, Violation, WarningKind};
+use super::{Excerpt, Path, Position, Violation, WarningKind};
 use crate::limits::{Limit, Limits};
 
 /// Why input was refused, with the event, its position, the path inside it and a cure if one is known.
@@ -184,6 +184,22 @@ impl Error {
 
     pub(crate) fn with_optional_hint(mut self, hint: Option<String>) -> Self {
         self.0.hint = hint;
+        self
+    }
+
+    /// Puts a key at the start of the path, for an error on its way out of that member.
+    #[cold]
+    pub(crate) fn inside_member(self, key: &str) -> Self {
+        self.inside(Path::Root.key(key))
+    }
+
+    #[cold]
+    pub(crate) fn inside_element(self, index: usize) -> Self {
+        self.inside(Path::Root.index(index))
+    }
+
+    fn inside(mut self, step: Path<'_>) -> Self {
+        self.0.path.insert_str(0, &step.to_string());
         self
     }
 

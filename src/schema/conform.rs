@@ -51,8 +51,8 @@ pub(crate) fn conform(
 }
 
 /// Whether `text` is a JSON Pointer (RFC 6901).
-pub(crate) fn is_pointer(text: &str) -> bool {
-    let bytes = text.as_bytes();
+pub(crate) fn is_pointer(text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
+    let bytes = text.as_ref();
     let escapes_well =
         |at: usize| bytes[at] != b'~' || matches!(bytes.get(at + 1), Some(b'0' | b'1'));
     matches!(bytes, [] | [b'/', ..]) && (0..bytes.len()).all(escapes_well)

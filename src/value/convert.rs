@@ -1,7 +1,7 @@
 //! Conversions between encoded values, open JSON and `serde_json`.
 
-use super::binary::{self, Node};
-use super::{Json, MAX_SAFE_INTEGER, Map, Number, Object, Value, View};
+use super::binary::{self, LargeIntegers, Node};
+use super::{Array, Elements, Json, MAX_SAFE_INTEGER, Map, Number, Object, Value, View};
 use crate::{Error, Limits};
 
 macro_rules! from_trees {
@@ -9,9 +9,9 @@ macro_rules! from_trees {
         impl TryFrom<&$tree> for Value<'_> {
             type Error = Error;
 
-            /// Fails past the default depth limit.
+            /// Fails past the default depth limit, and on an integer that a double cannot hold.
             fn try_from(tree: &$tree) -> Result<Self, Error> {
-                binary::encode(tree, &Limits::DEFAULT)
+                binary::encode(tree, &Limits::DEFAULT, LargeIntegers::Refuse)
             }
         }
 
@@ -26,7 +26,7 @@ macro_rules! from_trees {
         impl TryFrom<&$tree> for Map<'_> {
             type Error = Error;
 
-            /// Fails past the default depth limit, and on anything but an object.
+            /// Fails where a [`Value`] would, and on anything but an object.
             fn try_from(tree: &$tree) -> Result<Self, Error> {
                 Value::try_from(tree)?.try_into()
             }
@@ -56,9 +56,14 @@ macro_rules! from_trees {
 from_trees!(Json, serde_json::Value);
 
 impl Json {
-    /// Encodes the tree, within the depth of `limits`.
+    /// Encodes the tree, within the depth of `limits`. An integer that a double cannot hold is an error.
     pub fn to_value(&self, limits: &Limits) -> Result<Value<'static>, Error> {
-        binary::encode(self, limits)
+        binary::encode(self, limits, LargeIntegers::Refuse)
+    }
+
+    /// For a tree that has passed the limits, and whose large integers have had their warnings.
+    pub(crate) fn to_rounded_value(&self) -> Result<Value<'static>, Error> {
+        binary::encode(self, &Limits::UNBOUNDED, LargeIntegers::Round)
     }
 }
 
@@ -75,10 +80,20 @@ from_scalars! {
     bool => |value| Node::Bool(value);
     i32 => |value| Node::Number(value.into());
     u32 => |value| Node::Number(value.into());
-    Number => |value| Node::Number(value.as_f64());
     &str => |text| Node::String(text.as_bytes());
     String => |text| Node::String(text.as_bytes());
     Map<'_> => |map| map.node();
+}
+
+impl From<Number> for Value<'_> {
+    /// An integer that a double cannot hold keeps its digits as a string, which is how protobuf's
+    /// JSON writes a 64-bit integer. To refuse it, convert a [`Json`] with `try_from`.
+    fn from(number: Number) -> Self {
+        match number.is_rounded_by_the_wire() {
+            true => number.to_string().into(),
+            false => Self::from_canonical(Node::Number(number.as_f64()).to_bytes()),
+        }
+    }
 }
 
 impl TryFrom<View<'_>> for Value<'_> {
@@ -97,15 +112,32 @@ impl TryFrom<View<'_>> for Value<'_> {
 
 impl From<View<'_>> for Json {
     fn from(view: View<'_>) -> Self {
+        Self::from_view(view)
+    }
+}
+
+impl Json {
+    /// In line, so that a loop over a container calls itself only for another container.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn from_view(view: View<'_>) -> Self {
         match view {
             View::Null => Self::Null,
             View::Bool(value) => Self::Bool(value),
             View::Number(value) => Number::from_f64(value).map_or(Self::Null, Self::Number),
             View::String(text) => text.into(),
-            View::Array(elements) => Self::Array(elements.map(Self::from).collect()),
-            View::Object(entries) => Self::Object(entries.collect::<Object>()),
+            View::Array(elements) => Self::Array(array_of(elements)),
+            View::Object(entries) => Self::Object(Object::from_entries(entries)),
         }
     }
+}
+
+#[inline(never)]
+fn array_of(elements: Elements<'_>) -> Array {
+    let mut array = Vec::with_capacity(elements.clone().count());
+    for element in elements {
+        array.push(Json::from_view(element));
+    }
+    array.into()
 }
 
 impl From<View<'_>> for serde_json::Value {

@@ -11,8 +11,8 @@ use crate::Error;
 
 /// Any JSON value, held as the canonical bytes of a `google.protobuf.Value`.
 ///
-/// Numbers are doubles, so an integer beyond 2^53 is rounded, on either binding.
-/// [`from_serde`](Self::from_serde) refuses to do that. Keys are in the official order:
+/// Numbers are doubles, on either binding. An integer that a double cannot hold is rounded with a
+/// warning in a stream, and refused with its path by a conversion. Keys are in the official order:
 /// array indices first, ascending, then the rest as they were given. Two values are equal if
 /// their bytes are. The limits on depth and elements apply when a value is made.
 ///

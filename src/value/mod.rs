@@ -7,14 +7,12 @@
 pub(crate) mod binary;
 mod convert;
 mod encoded;
-mod finite;
 mod number;
 mod object;
 mod serde;
 pub(crate) mod span;
 pub(crate) mod text;
 mod tree;
-mod typed;
 mod view;
 
 pub use encoded::{Map, Value};
@@ -24,4 +22,4 @@ pub use object::{IntoMembers, Members, Object};
 pub use tree::{Array, Json};
 pub use view::{Elements, Entries, View};
 
-pub(crate) use self::serde::deserialize_json;
+pub(crate) use self::serde::{Tape, Taped, to_value_within};

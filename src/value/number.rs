@@ -1,9 +1,16 @@
 use std::fmt;
 
 use super::text::print;
+use crate::Error;
 
 /// Up to here, a double holds every integer and no two share one.
 pub(crate) const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
+
+/// The refusal of an integer that an open value would round.
+#[cold]
+pub(super) fn large_integer(found: impl fmt::Display) -> Error {
+    Error::invalid("an integer within ±2^53", found).with_hint("send a larger one as a string")
+}
 
 /// A finite JSON number. An integer keeps all its digits, however many they are.
 #[derive(Clone)]

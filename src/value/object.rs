@@ -2,11 +2,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::{fmt, slice, vec};
 
 use hashbrown::HashTable;
+use smol_str::SmolStr;
 
-use super::Json;
+use super::{Entries, Json};
 
 /// Up to this many slots, a search is faster than a hash.
-const UNINDEXED_SLOTS: usize = 8;
+const UNINDEXED_SLOTS: usize = 16;
 
 /// A JSON object that keeps its members in order. Finding, adding and removing one take constant time.
 ///
@@ -28,10 +29,10 @@ pub struct Object {
     index: Option<Box<Index>>,
 }
 
-/// A boxed key saves a seventh of the memory of an object with one member.
-type Slot = Option<(Box<str>, Json)>;
+/// A key of up to 23 bytes is held in place, which saves over half of a tree's allocations.
+type Slot = Option<(SmolStr, Json)>;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Index {
     table: HashTable<usize>,
     hasher: RandomState,
@@ -41,6 +42,17 @@ impl Object {
     /// An empty object.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Takes the members of an encoded object, whose keys are known to differ.
+    pub(super) fn from_entries(entries: Entries<'_>) -> Self {
+        let mut slots = Vec::with_capacity(entries.clone().count());
+        for (key, value) in entries {
+            slots.push(Some((SmolStr::new(key), Json::from_view(value))));
+        }
+        let mut object = Self { slots, index: None };
+        object.reindex();
+        object
     }
 
     /// The number of members.
@@ -171,7 +183,10 @@ impl Object {
 
     fn reindex(&mut self) {
         self.index = (self.slots.len() > UNINDEXED_SLOTS).then(|| {
-            let mut index = Box::<Index>::default();
+            let mut index = Box::new(Index {
+                table: HashTable::with_capacity(self.slots.len()),
+                hasher: RandomState::new(),
+            });
             for slot in 0..self.slots.len() {
                 index.add(&self.slots, slot);
             }

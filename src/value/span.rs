@@ -58,7 +58,7 @@ impl<'b> Span<'b> {
         mark: impl Fn(u8x16) -> u8x16,
     ) -> Option<&'b [u8; N]> {
         self.window()
-            .filter(|window| marks(window, mark) & ((1 << self.len) - 1) == 0)
+            .filter(|window| (marks(window, mark) | 1 << N).trailing_zeros() as usize >= self.len)
     }
 
     #[inline(always)]
@@ -90,7 +90,7 @@ impl<'b> Span<'b> {
 pub(crate) fn marks<const N: usize>(window: &[u8; N], mark: impl Fn(u8x16) -> u8x16) -> u64 {
     let chunks = window.as_chunks().0.iter().enumerate();
     chunks.fold(0, |bits, (index, chunk)| {
-        bits | u64::from(mark(u8x16::from_array(*chunk)).to_bitmask()) << (16 * index)
+        bits | u64::from(mark(u8x16::new(*chunk)).move_mask() as u16) << (16 * index)
     })
 }
 

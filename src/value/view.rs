@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::binary::{Items, Members, Node};
+use super::binary::{self, Items, Members, Node};
 
 /// A look into a [`Value`](super::Value) or a [`Map`](super::Map). Nothing is allocated or copied.
 ///
@@ -84,6 +84,12 @@ impl<'v> View<'v> {
         }
     }
 
+    /// `value` must be canonical.
+    #[inline(always)]
+    pub(super) fn of(value: &'v [u8]) -> Self {
+        Node::of(value).into()
+    }
+
     pub(crate) fn node(&self) -> Node<'v> {
         match self {
             Self::Null => Node::Null,
@@ -97,7 +103,7 @@ impl<'v> View<'v> {
 }
 
 impl<'v> From<Node<'v>> for View<'v> {
-    #[inline]
+    #[inline(always)]
     fn from(node: Node<'v>) -> Self {
         match node {
             Node::Null => Self::Null,
@@ -117,9 +123,14 @@ pub struct Elements<'v>(Items<'v>);
 impl<'v> Iterator for Elements<'v> {
     type Item = View<'v>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<View<'v>> {
-        self.0.next().map(View::from)
+        Some(self.0.next()?.into())
+    }
+
+    #[inline]
+    fn count(self) -> usize {
+        binary::count(self.0.0)
     }
 }
 
@@ -137,14 +148,27 @@ impl<'v> Entries<'v> {
     pub(super) fn new(bytes: &'v [u8]) -> Self {
         Self(Members(bytes))
     }
+
+    /// The next key, and the bytes of its value.
+    #[inline(always)]
+    pub(super) fn next_encoded(&mut self) -> Option<(&'v str, &'v [u8])> {
+        let (key, value) = self.0.next_encoded()?;
+        Some((text(key), value))
+    }
 }
 
 impl<'v> Iterator for Entries<'v> {
     type Item = (&'v str, View<'v>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next().map(|(key, node)| (text(key), node.into()))
+        let (key, node) = self.0.next()?;
+        Some((text(key), node.into()))
+    }
+
+    #[inline]
+    fn count(self) -> usize {
+        binary::count(self.0.0)
     }
 }
 
@@ -155,7 +179,7 @@ impl fmt::Debug for Entries<'_> {
 }
 
 /// The bytes were validated already, but safe Rust has no way to say so.
-#[inline]
+#[inline(always)]
 fn text(bytes: &[u8]) -> &str {
     smoothutf8::from_utf8(bytes).unwrap_or_default()
 }

@@ -1,10 +1,12 @@
 //! A token event costs no allocation once the buffers have grown.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use agui_wire::codec::{Format, Reader, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::{Diagnostics, Event, Json, Limits, Value};
+use serde::de::IgnoredAny;
 
 use crate::support::stream::{FORMATS, write};
 
@@ -100,6 +102,48 @@ fn json_to_frame() {
 fn frame_to_json() {
     assert_no_allocation(Format::Frames, Format::Sse);
     assert_no_allocation(Format::Frames, Format::Json);
+}
+
+#[test]
+fn transcode() {
+    let patch = r#"{"type":"STATE_DELTA","delta":[{"op":"add","path":"/a","value":{"b":[1]}}]}"#;
+    let events = [tokens(), vec![Event::from_json(patch).unwrap()]].concat();
+    for (from, to) in [(Format::Sse, Format::Frames), (Format::Frames, Format::Sse)] {
+        let (input, limits) = (write(from, &events), Limits::default());
+        let (mut reader, mut writer) = (Reader::new(from, limits), Writer::new(to, limits));
+        let allocations = steady_allocations(|| {
+            writer.clear();
+            reader.push(&input[..]);
+            let written = reader.transcode(&mut writer, &mut Diagnostics::new());
+            assert_eq!(written, Ok(events.len()));
+        });
+        assert_eq!(allocations, 0, "{from:?}");
+    }
+}
+
+#[test]
+fn serde_builds_no_tree() {
+    let count = |call: &dyn Fn()| allocation_counter::measure(call).count_total;
+    let rows = vec![(7, [("key", true)].into_iter().collect::<BTreeMap<_, _>>()); 5_000];
+    let value = Value::from_serde(&rows).unwrap();
+    // Buffers double a few dozen times, while a tree would allocate for each row.
+    assert!(count(&|| drop(Value::from_serde(&rows).unwrap())) < 50);
+    assert_eq!(
+        count(&|| drop(value.to_serde::<Vec<(u8, IgnoredAny)>>().unwrap())),
+        1
+    );
+    for text in [
+        format!(r#"{{"type":"STATE_SNAPSHOT","snapshot":{value}}}"#),
+        format!(r#"{{"snapshot":{value},"type":"STATE_SNAPSHOT"}}"#),
+    ] {
+        assert!(count(&|| drop(serde_json::from_str::<Event>(&text).unwrap())) < 50);
+    }
+    // The tape, and the two strings.
+    let token = r#"{"delta":"a","messageId":"m","type":"TEXT_MESSAGE_CONTENT"}"#;
+    assert_eq!(
+        count(&|| drop(serde_json::from_str::<Event>(token).unwrap())),
+        3
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Laws that hold for any event, and for any damage to one. A panic fails them too.
 
 use agui_wire::codec::{Format, Item};
+use agui_wire::schema::{Shape, shapes};
 use agui_wire::{Diagnostics, Event, Limits, pb};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -8,9 +9,10 @@ use proptest::sample::select;
 use prost::Message as _;
 
 use crate::support::cases::{by_value, encode_cases, unhex};
-use crate::support::generate::{binary_edits, damaged, event_text, seeded, text_edits};
+use crate::support::generate::{binary_edits, damaged, event_text, seeded, text_edits, text_of};
 use crate::support::laws::{
-    assert_lanes_agree_on_bytes, assert_lanes_agree_on_text, assert_split_changes_nothing,
+    assert_lanes_agree_on_bytes, assert_lanes_agree_on_text, assert_serde_agrees,
+    assert_split_changes_nothing,
 };
 use crate::support::stream::frame;
 
@@ -40,6 +42,11 @@ proptest! {
         let message = pb::Event::decode(&bytes[..])?;
         prop_assert_eq!(&message.encode_to_vec(), &bytes);
         prop_assert_eq!(Event::try_from(message)?, decoded);
+    }
+
+    #[test]
+    fn serde_agrees_with_the_general_lane(text in prop_oneof![event_text(), text_of(Shape::Record(&shapes::RUN_STARTED_EVENT))], edits in text_edits()) {
+        assert_serde_agrees(&String::from_utf8_lossy(&damaged(text.into(), &edits)));
     }
 
     #[test]
@@ -107,7 +114,7 @@ fn the_lanes_agree_whichever_one_byte_is_wrong() {
 }
 
 /// The defaults, or limits that some generated events pass.
-fn limits() -> impl Strategy<Value = Limits> {
+pub fn limits() -> impl Strategy<Value = Limits> {
     let limits = Limits::default();
     prop_oneof![
         5 => Just(limits),
@@ -117,12 +124,12 @@ fn limits() -> impl Strategy<Value = Limits> {
     ]
 }
 
-fn piece_lens() -> impl Strategy<Value = Vec<usize>> {
+pub fn piece_lens() -> impl Strategy<Value = Vec<usize>> {
     vec(prop_oneof![1..4usize, 1..400usize], 1..6)
 }
 
 /// Any event, or a delta with half of a surrogate pair, which a reader holds back.
-fn stream_text() -> impl Strategy<Value = String> {
+pub fn stream_text() -> impl Strategy<Value = String> {
     let halves = select(&[r"a\ud83d", r"\ude00b", r"\ude00\ud83d", ""][..]);
     prop_oneof![2 => event_text(), 1 => halves.prop_map(|delta| format!(r#"{{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"{delta}"}}"#))]
 }

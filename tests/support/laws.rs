@@ -1,9 +1,9 @@
 //! Laws that hold for any bytes. The property tests and the fuzz targets both check them.
 
-use agui_wire::codec::{Document, Format, Item};
+use agui_wire::codec::{Document, Format, Item, Reader, Writer};
 use agui_wire::{Diagnostics, Error, Event, Json, Limits};
 
-use super::stream::{convert, read, read_pieces};
+use super::stream::{FORMATS, convert, read, read_pieces};
 
 pub fn assert_split_changes_nothing(format: Format, input: &[u8], lens: &[usize], limits: Limits) {
     assert_eq!(
@@ -16,6 +16,67 @@ pub fn assert_split_changes_nothing(format: Format, input: &[u8], lens: &[usize]
     if let Ok(converted) = convert(format, Format::Frames, input) {
         let again = convert(Format::Frames, Format::Frames, &converted.bytes);
         assert_eq!(again.unwrap().bytes, converted.bytes);
+    }
+}
+
+/// `Reader::transcode` must do what writing each item does, whether the input comes whole or in pieces.
+pub fn assert_transcoding_changes_nothing(
+    from: Format,
+    input: &[u8],
+    lens: &[usize],
+    limits: Limits,
+) {
+    type Drain = fn(&mut Reader, &mut Writer, &mut Diagnostics) -> Result<usize, Error>;
+    let write_each: Drain = |reader, writer, diagnostics| {
+        let mut events = 0;
+        while let Some(item) = reader.read(diagnostics)? {
+            let before = writer.as_bytes().len();
+            writer.write_item(&item, diagnostics)?;
+            events += usize::from(writer.as_bytes().len() > before);
+        }
+        Ok(events)
+    };
+    let observe = |to, lens, drain: Drain| {
+        let (mut reader, mut writer) = (Reader::new(from, limits), Writer::new(to, limits));
+        let (mut diagnostics, mut steps) = (Diagnostics::new(), Vec::new());
+        for piece in pieces(input, lens).map(Some).chain([None]) {
+            match piece {
+                Some(piece) => reader.push(piece),
+                None => reader.finish(),
+            }
+            let result = drain(&mut reader, &mut writer, &mut diagnostics);
+            steps.push((result, writer.take(), diagnostics.position()));
+        }
+        (steps, diagnostics.warnings().to_vec())
+    };
+    let is_frames = |format| format == Format::Frames;
+    for to in FORMATS
+        .into_iter()
+        .filter(|&to| is_frames(to) != is_frames(from))
+    {
+        for lens in [lens, &[usize::MAX]] {
+            assert_eq!(
+                observe(to, lens, Reader::transcode),
+                observe(to, lens, write_each),
+                "{}",
+                input.escape_ascii()
+            );
+        }
+    }
+}
+
+/// Of a text that serde_json reads, `Deserialize` must make what enforcing the schema on its tree does.
+pub fn assert_serde_agrees(text: &str) {
+    let Ok(tree) = serde_json::from_str::<Json>(text) else {
+        return;
+    };
+    let diagnostics = &mut Diagnostics::new();
+    let expected = Event::from_open(tree, &Limits::default(), diagnostics);
+    let found = serde_json::from_str::<Event<'_>>(text).map_err(|error| error.to_string());
+    match (expected, diagnostics.warnings()) {
+        (Ok(Some(event)), []) => assert_eq!(found, Ok(event), "{text}"),
+        (Err(error), _) => assert_eq!(found, Err(error.to_string()), "{text}"),
+        _ => assert!(found.is_err(), "{text}"),
     }
 }
 

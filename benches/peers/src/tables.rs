@@ -10,14 +10,6 @@ use crate::kit::{Operation, stock, written};
 use crate::peers;
 use crate::timing::{Timings, headline};
 
-/// Our goals as multiples of stock prost, by operation, for tokens, agent, state and media.
-const GOALS: [[f64; 4]; 4] = [
-    [1.6, 2.0, 2.0, 1.2],
-    [3.0, 3.0, 12.0, 2.0],
-    [6.0, 5.0, 8.0, 2.5],
-    [9.0, 7.0, 7.0, 9.0],
-];
-
 /// Columns of labels, then columns of figures. Rows and columns with no figure are not printed.
 pub struct Table {
     caption: &'static str,
@@ -52,16 +44,12 @@ pub fn times(timings: &Timings<'_>, inputs: &[Input]) -> Table {
 }
 
 pub fn ratios(timings: &Timings<'_>, inputs: &[Input]) -> Table {
-    let caption = "Our speed as a multiple of another's, with goals in brackets and shortfalls in bold. \
-                   State is encoded from a tree.";
+    let caption = "Our speed as a multiple of another's, in bold where we lose. State is encoded from a tree.";
     let mut table = Table::new(caption, &["Operation", "Against"], names(inputs));
-    for (operation, goals) in Operation::ALL.into_iter().zip(GOALS) {
-        let figures = inputs.iter().enumerate().map(|(index, input)| {
+    for operation in Operation::ALL {
+        let figures = inputs.iter().map(|input| {
             let ratio = timings.speedup(operation, headline(operation, input), input)?;
-            Some(match goals.get(index) {
-                Some(&goal) => format!("{} ({goal})", judged(ratio, goal)),
-                None => judged(ratio, 1.0),
-            })
+            Some(multiple(ratio))
         });
         table.push(&[operation.name(), stock::NAME], figures);
 
@@ -71,10 +59,8 @@ pub fn ratios(timings: &Timings<'_>, inputs: &[Input]) -> Table {
         for rival in rivals {
             let figures = inputs.iter().map(|input| {
                 let our_seconds = timings.seconds(operation, headline(operation, input), input)?;
-                Some(judged(
-                    timings.seconds(operation, rival.implementation, input)? / our_seconds,
-                    1.0,
-                ))
+                let seconds = timings.seconds(operation, rival.implementation, input)?;
+                Some(multiple(seconds / our_seconds))
             });
             table.push(&[operation.name(), rival.implementation], figures);
         }
@@ -227,8 +213,8 @@ fn names(inputs: &[Input]) -> Vec<String> {
     inputs.iter().map(|input| input.name.clone()).collect()
 }
 
-fn judged(ratio: f64, goal: f64) -> String {
-    let emphasis = if ratio < goal { "**" } else { "" };
+fn multiple(ratio: f64) -> String {
+    let emphasis = if ratio < 1.0 { "**" } else { "" };
     format!("{emphasis}{ratio:.2}×{emphasis}")
 }
 

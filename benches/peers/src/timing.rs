@@ -1,14 +1,9 @@
-//! The clock. Cells take turns and keep their best pass, so a busy moment costs no cell its figure.
-
-use std::time::{Duration, Instant};
+//! The time of each cell, and the ratios between cells.
 
 use indicatif::{ProgressBar, ProgressIterator};
 
 use crate::kit::input::Input;
-use crate::kit::{Case, Cell, Operation, Pass, ours, stock};
-
-/// How long a cell keeps its turn, if two passes take less.
-const TURN: Duration = Duration::from_millis(15);
+use crate::kit::{Case, Cell, Operation, clock, ours, stock};
 
 /// The best time of each cell, in seconds a pass.
 pub struct Timings<'a>(Vec<(Cell<'a>, f64)>);
@@ -21,12 +16,7 @@ impl<'a> Timings<'a> {
             .progress_with(progress)
             .map(Cell::prepare)
             .collect();
-        let mut best = vec![f64::INFINITY; cells.len()];
-        for _ in (0..rounds).progress_count(rounds) {
-            for (pass, best) in passes.iter_mut().zip(&mut best) {
-                *best = best.min(turn(pass));
-            }
-        }
+        let best = clock::best_seconds(&mut passes, (0..rounds).progress_count(rounds));
         Self(cells.into_iter().zip(best).collect())
     }
 
@@ -87,19 +77,4 @@ pub fn headline(operation: Operation, input: &Input) -> &'static str {
     } else {
         ours::NAME
     }
-}
-
-/// The best of two or more passes. The first finds the caches full of another cell's data.
-fn turn(pass: &mut Pass<'_>) -> f64 {
-    let start = Instant::now();
-    let mut timed = || {
-        let start = Instant::now();
-        pass();
-        start.elapsed()
-    };
-    let mut best = timed().min(timed());
-    while start.elapsed() < TURN {
-        best = best.min(timed());
-    }
-    best.as_secs_f64()
 }

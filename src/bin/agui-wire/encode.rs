@@ -1,6 +1,6 @@
 //! `agui-wire encode`
 
-use agui_wire::codec::{Format, Item};
+use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::{Diagnostics, Limits};
 
@@ -46,6 +46,12 @@ impl Consumer for Encoder {
             Some(event) => self.output.write(event, diagnostics),
             None => Ok(()),
         }
+    }
+
+    /// The normalizer changes no event that fits the schema. It follows only `RUN_STARTED`, which
+    /// is never transcoded.
+    fn transcode(&mut self, reader: &mut Reader, diagnostics: &mut Diagnostics) -> u64 {
+        self.output.transcode(reader, diagnostics)
     }
 
     fn pause(&mut self) -> Result {

@@ -4,6 +4,7 @@ mod build;
 mod document;
 mod scan;
 mod serde;
+mod tape;
 mod write;
 
 pub use document::Document;
@@ -19,11 +20,13 @@ mod generated {
     use super::build::{FromJson, FromObject, extra_members, take_member};
     use super::document::{Document, Sealed};
     use super::scan::{Line, Scan, ScanMembers, scan_event, scan_variant};
+    use super::tape::{FromTape, find_tag, non_null};
     use super::write::{MemberSink, Members, Print};
     use crate::event::*;
+    use crate::limits::Budget;
     use crate::schema::{Shape, shapes};
     use crate::value::text::{Progress, Scanner};
-    use crate::value::{Json, Map, Object, Value};
+    use crate::value::{Json, Map, Object, Taped, Value};
 
     macro_rules! json_definition {
         ($name:ident, $shape:expr) => {
@@ -34,12 +37,6 @@ mod generated {
             }
 
             impl<'a> Document<'a> for $name<'a> {}
-
-            impl Serialize for $name<'_> {
-                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                    super::serde::serialize(self, serializer)
-                }
-            }
 
             impl<'de> Deserialize<'de> for $name<'_> {
                 fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -60,6 +57,13 @@ mod generated {
             impl Scan<'_> for $name {
                 fn scan(scanner: &mut Scanner<'_, '_>) -> Option<Self> {
                     Self::from_word(scanner.plain_string()?)
+                }
+            }
+
+            impl FromTape for $name {
+                #[inline]
+                fn from_tape(value: Taped<'_>, _: &mut Budget) -> Option<Self> {
+                    Self::from_word(value.as_str()?)
                 }
             }
 

@@ -6,12 +6,15 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::build::{FromJson, from_open};
+use super::tape::FromTape;
 use super::write::{MemberSink, Members};
 use crate::event::{Content, Count, NonEmpty, Pointer, Timestamp};
+use crate::limits::Budget;
 use crate::schema::{Shape, shapes};
-use crate::value::deserialize_json;
-use crate::{Diagnostics, Limits};
+use crate::value::Tape;
+use crate::{Diagnostics, Error, Limits};
 
+#[inline]
 pub(super) fn serialize<S: Serializer>(
     object: &impl Members,
     serializer: S,
@@ -23,15 +26,26 @@ pub(super) fn serialize<S: Serializer>(
     entries.0.end()
 }
 
-/// serde has no place for warnings, so whatever would get one is an error.
-pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromJson>(
+#[inline]
+pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromTape + FromJson>(
     deserializer: D,
     shape: Shape,
 ) -> Result<T, D::Error> {
-    let json = deserialize_json(deserializer)?;
-    let built =
-        Diagnostics::strictly(|diagnostics| from_open(json, shape, &Limits::DEFAULT, diagnostics));
-    built.map_err(de::Error::custom)
+    let tape = Tape::record(deserializer)?;
+    match T::from_tape(
+        tape.root(),
+        &mut Budget::new(Limits::DEFAULT.max_elements()),
+    ) {
+        Some(built) => Ok(built),
+        None => deserialize_general(&tape, shape).map_err(de::Error::custom),
+    }
+}
+
+/// serde has no place for warnings, so whatever would get one is an error.
+#[cold]
+fn deserialize_general<T: FromJson>(tape: &Tape<'_>, shape: Shape) -> Result<T, Error> {
+    let json = tape.root().to_json();
+    Diagnostics::strictly(|diagnostics| from_open(json, shape, &Limits::DEFAULT, diagnostics))
 }
 
 /// Formats other than JSON need a map's length first.

@@ -36,7 +36,7 @@ pub(super) trait TakeFields<'a>: Sized {
 }
 
 /// The value of a field: all that follows its key.
-pub(super) trait Take<'a>: Sized {
+pub(in crate::codec) trait Take<'a>: Sized {
     const WIRE_TYPE: u8 = DELIMITED;
 
     /// What a field with no presence means when it is left out, if that is valid.
@@ -45,7 +45,7 @@ pub(super) trait Take<'a>: Sized {
     fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self>;
 }
 
-pub(super) struct Cursor<'a, 'p> {
+pub(in crate::codec) struct Cursor<'a, 'p> {
     /// What is left of the innermost message.
     rest: &'a [u8],
     checker: &'p mut Checker,
@@ -53,7 +53,7 @@ pub(super) struct Cursor<'a, 'p> {
 
 impl<'a, 'p> Cursor<'a, 'p> {
     #[inline(always)]
-    fn new(message: &'a [u8], checker: &'p mut Checker) -> Self {
+    pub(in crate::codec) fn new(message: &'a [u8], checker: &'p mut Checker) -> Self {
         Self {
             rest: message,
             checker,
@@ -65,6 +65,11 @@ impl<'a, 'p> Cursor<'a, 'p> {
         T::take(self)
     }
 
+    #[inline(always)]
+    pub(in crate::codec) fn end(self) -> Option<()> {
+        self.rest.is_empty().then_some(())
+    }
+
     /// Passes the key of a `oneof`'s arm, and gives its number.
     #[inline(always)]
     pub(super) fn arm(&mut self) -> Option<u64> {
@@ -73,7 +78,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 
     #[inline(always)]
-    pub(super) fn always<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
+    pub(in crate::codec) fn always<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
         if self.eat_key::<T>(number) {
             self.take()
         } else {
@@ -82,7 +87,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 
     #[inline(always)]
-    pub(super) fn plain<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
+    pub(in crate::codec) fn plain<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
         if self.eat_key::<T>(number) {
             self.take()
         } else {
@@ -91,7 +96,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 
     #[inline(always)]
-    pub(super) fn optional<T: Take<'a>>(&mut self, number: u32) -> Option<Option<T>> {
+    pub(in crate::codec) fn optional<T: Take<'a>>(&mut self, number: u32) -> Option<Option<T>> {
         if self.eat_key::<T>(number) {
             self.take().map(Some)
         } else {
@@ -100,7 +105,11 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 
     #[inline(always)]
-    pub(super) fn exactly<T: Take<'a> + PartialEq>(&mut self, number: u32, value: T) -> Option<()> {
+    pub(in crate::codec) fn exactly<T: Take<'a> + PartialEq>(
+        &mut self,
+        number: u32,
+        value: T,
+    ) -> Option<()> {
         (self.plain::<T>(number)? == value).then_some(())
     }
 
@@ -134,6 +143,15 @@ impl<'a, 'p> Cursor<'a, 'p> {
         Some(values)
     }
 
+    /// Passes every occurrence of a list of messages, and reads none of them.
+    pub(in crate::codec) fn pass_repeated(&mut self, number: u32) -> Option<Repeated<'a>> {
+        let start = self.rest;
+        while self.eat_key::<Unchecked<'a>>(number) {
+            self.delimited()?;
+        }
+        Some(Repeated(&start[..start.len() - self.rest.len()]))
+    }
+
     pub(super) fn unless_empty<T: Take<'a>>(&mut self, number: u32) -> Option<Option<Vec<T>>> {
         let values = self.repeated(number)?;
         Some((!values.is_empty()).then_some(values))
@@ -146,7 +164,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     }
 
     /// Looks ahead for the tag of a merged message.
-    pub(super) fn peek<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
+    pub(in crate::codec) fn peek<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
         let start = self.rest;
         while let Some((key, rest)) =
             varint::take(self.rest).filter(|(key, _)| key >> 3 < number.into())
@@ -182,6 +200,32 @@ impl<'a, 'p> Cursor<'a, 'p> {
     fn delimited(&mut self) -> Option<&'a [u8]> {
         let payload;
         (payload, self.rest) = varint::take_delimited(self.rest)?;
+        Some(payload)
+    }
+}
+
+/// The payload of a string or a message, which is still to be checked.
+#[derive(Clone, Copy)]
+pub(in crate::codec) struct Unchecked<'a>(pub &'a [u8]);
+
+impl<'a> Take<'a> for Unchecked<'a> {
+    const ZERO: Option<Self> = Some(Self(&[]));
+
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        cursor.delimited().map(Self)
+    }
+}
+
+/// The payloads of a list's occurrences.
+pub(in crate::codec) struct Repeated<'a>(&'a [u8]);
+
+impl<'a> Iterator for Repeated<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let payload;
+        (payload, self.0) = varint::take_delimited(varint::take(self.0)?.1)?;
         Some(payload)
     }
 }

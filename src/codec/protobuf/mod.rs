@@ -7,8 +7,10 @@ mod scan;
 
 use prost::Message as _;
 
+pub(super) use self::cursor::{Cursor, Repeated, Unchecked};
 pub(super) use self::open::open_event;
 use self::put::Fields;
+pub(super) use self::put::{FlatSink, Put, Sink, Size};
 use super::Item;
 use crate::varint::{self, DELIMITED};
 use crate::{Diagnostics, Error, Event, Excerpt, Limits, pb};
@@ -83,13 +85,20 @@ pub(super) fn decode_tuned<'a, D: Deliver<'a>>(
     limits: &Limits,
     to: D,
 ) -> D::Output {
-    let arm = varint::take(message).filter(|(key, _)| key & 7 == u64::from(DELIMITED));
-    match arm.and_then(|(key, rest)| Some((key >> 3, varint::take_delimited(rest)?))) {
-        Some((number, (payload, []))) if message.len() <= limits.max_event_size() => {
+    match only_arm(message) {
+        Some((number, payload)) if message.len() <= limits.max_event_size() => {
             generated::take_arm(number, payload, limits, to)
         }
         _ => to.decline(),
     }
+}
+
+/// The number and the payload of the envelope's arm, if the message has no other field.
+#[inline(always)]
+pub(super) fn only_arm(message: &[u8]) -> Option<(u64, &[u8])> {
+    let (key, rest) = varint::take(message).filter(|(key, _)| key & 7 == u64::from(DELIMITED))?;
+    let (payload, after) = varint::take_delimited(rest)?;
+    after.is_empty().then_some((key >> 3, payload))
 }
 
 /// Reads a message through both lanes. It starts at `offset` in its stream, and a fault is also

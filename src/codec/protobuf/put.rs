@@ -15,7 +15,7 @@ pub(super) trait Fields {
 }
 
 /// The value of a field: all that follows its key.
-pub(super) trait Put {
+pub(in crate::codec) trait Put {
     const WIRE_TYPE: u8 = DELIMITED;
 
     fn size(&self) -> usize;
@@ -35,12 +35,12 @@ pub(super) trait Put {
 }
 
 /// A field that one variant does not use, and that an extra member of this name can travel in.
-pub(super) enum Spare {
+pub(in crate::codec) enum Spare {
     Text(&'static str),
     Value(&'static str),
 }
 
-pub(super) trait Sink: Sized {
+pub(in crate::codec) trait Sink: Sized {
     fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T);
 
     #[inline(always)]
@@ -104,7 +104,42 @@ impl Sink for Vec<u8> {
     }
 }
 
-struct Size(usize);
+/// For the transcoder, which has no type for a message, and lists its fields in place.
+pub(in crate::codec) trait FlatSink: Sink {
+    /// Begins a field that holds a message of `size` bytes.
+    fn header(&mut self, number: u32, size: usize);
+
+    /// Adds whole fields.
+    fn encoded(&mut self, fields: &[u8]);
+}
+
+impl FlatSink for Vec<u8> {
+    #[inline(always)]
+    fn header(&mut self, number: u32, size: usize) {
+        varint::put(self, varint::key(number, DELIMITED));
+        varint::put(self, size as u64);
+    }
+
+    #[inline(always)]
+    fn encoded(&mut self, fields: &[u8]) {
+        self.extend_from_slice(fields);
+    }
+}
+
+impl FlatSink for Size {
+    #[inline(always)]
+    fn header(&mut self, number: u32, size: usize) {
+        self.0 +=
+            varint::size(varint::key(number, DELIMITED)) + varint::delimited_size(size) - size;
+    }
+
+    #[inline(always)]
+    fn encoded(&mut self, fields: &[u8]) {
+        self.0 += fields.len();
+    }
+}
+
+pub(in crate::codec) struct Size(pub usize);
 
 impl Sink for Size {
     #[inline(always)]

@@ -18,7 +18,7 @@ use self::documents::DocumentSplitter;
 use self::sse::SseSplitter;
 use self::surrogates::Joiner;
 use super::json::{Line, Scan, scan_line};
-use super::{End, Item, RETAINED_BYTES};
+use super::{End, Format, Item, RETAINED_BYTES, Writer, transcode};
 use crate::value::text::{Scanner, Scratch, parse};
 use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
 
@@ -63,6 +63,15 @@ impl Cursor {
     #[inline(always)]
     fn position(&self, line: u64) -> Position {
         Position::of_event(self.events + 1).at_line(line)
+    }
+
+    /// Passes an event of one line. The text after its line breaks starts at `next`.
+    #[inline(always)]
+    fn pass_line(&mut self, next: usize, line_ends: usize, diagnostics: &mut Diagnostics) {
+        diagnostics.set_position(self.position(self.line));
+        self.start = next;
+        self.line += line_ends as u64;
+        self.events += 1;
     }
 }
 
@@ -167,6 +176,36 @@ impl TextReader {
             None => (&mut line).decline(&mut self.scratch),
         }
     }
+
+    /// Transcodes lines until one is declined or incomplete, and says how many they were.
+    pub(super) fn transcode(
+        &mut self,
+        writer: &mut Writer,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> usize {
+        let arena = self
+            .arena
+            .get_mut()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
+        let (text, mut count) = (self.buffer.text(), 0);
+        while self.buffer.has_line_after(self.state.cursor.start)
+            && let Some((json, line_ends)) = self.state.usual_line(text)
+        {
+            arena.reset();
+            let scanner = Scanner::new(json, limits, Some(arena), &mut self.scratch);
+            let Some(len) = writer.append_transcoded(Format::Frames, |out| {
+                let len = transcode::to_frame(scanner.within_a_line(), out)?;
+                is_whole_line(json, len, line_ends, limits).then_some(len)
+            }) else {
+                break;
+            };
+            let rest = json.len() - len - line_ends;
+            (self.state.cursor).pass_line(text.len() - rest, line_ends, diagnostics);
+            count += 1;
+        }
+        count
+    }
 }
 
 /// Whether to leave a line alone until the rest of it arrives, which saves a search for its end.
@@ -176,6 +215,13 @@ fn is_worth_waiting_for(json: &str, limits: &Limits) -> bool {
     json.starts_with('{')
         && !may_be_complete
         && json.len() <= limits.max_event_size().min(RETAINED_BYTES)
+}
+
+/// Whether `line_ends` line breaks follow the first `len` bytes, and those are within the limit.
+#[inline(always)]
+fn is_whole_line(json: &str, len: usize, line_ends: usize, limits: &Limits) -> bool {
+    let ends_line = |at: usize| json.as_bytes().get(at) == Some(&b'\n');
+    ends_line(len) && ends_line(len + line_ends - 1) && len <= limits.max_event_size()
 }
 
 /// One call to read.
@@ -197,18 +243,11 @@ impl<'a> Line<'a> for &mut NextLine<'a, '_> {
 
     #[inline(always)]
     fn pass(&mut self, len: usize) -> bool {
-        let ends_line = |at: usize| self.json.as_bytes().get(at) == Some(&b'\n');
-        if !ends_line(len)
-            || !ends_line(len + self.line_ends - 1)
-            || len > self.limits.max_event_size()
-        {
+        if !is_whole_line(self.json, len, self.line_ends, self.limits) {
             return false;
         }
-        let cursor = &mut self.state.cursor;
-        self.diagnostics.set_position(cursor.position(cursor.line));
-        cursor.start = self.buffer.text().len() - self.json.len() + len + self.line_ends;
-        cursor.line += self.line_ends as u64;
-        cursor.events += 1;
+        let next = self.buffer.text().len() - self.json.len() + len + self.line_ends;
+        (self.state.cursor).pass_line(next, self.line_ends, self.diagnostics);
         true
     }
 

@@ -1,9 +1,10 @@
-//! Tells whether bytes are a canonical value, so that they can be kept as they are.
+//! Tells whether bytes are a canonical value, so that they can be kept as they are. The same walk
+//! can show the value to a [`Visitor`], which is how the transcoder prints it in that one pass.
 
 use std::cell::RefCell;
 
 use super::{
-    ARRAY, BOOL, ENTRY_KEY, ENTRY_VALUE, ITEM, KeyOrder, NULL, NUMBER, OBJECT, Prints, STRING,
+    ARRAY, BOOL, ENTRY_KEY, ENTRY_VALUE, ITEM, Key, KeyOrder, NULL, NUMBER, OBJECT, Prints, STRING,
 };
 use crate::limits::{Budget, Limits};
 use crate::value::span::{self, Span};
@@ -16,6 +17,44 @@ thread_local! {
 
 /// The most that a thread keeps between values.
 const RETAINED_PRINTS: usize = 1024;
+
+/// Sees a value in the order of its bytes. It must refuse a key or a string that is not UTF-8.
+pub(crate) trait Visitor {
+    fn key(&mut self, key: Span<'_>) -> Option<()>;
+
+    fn string(&mut self, text: Span<'_>) -> Option<()>;
+
+    fn number(&mut self, _value: f64) {}
+
+    fn boolean(&mut self, _value: bool) {}
+
+    fn null(&mut self) {}
+
+    /// Comes before each element of an array.
+    fn item(&mut self) {}
+
+    /// Begins an object or an array. `close` gets the result.
+    fn open(&mut self) -> usize {
+        0
+    }
+
+    fn close(&mut self, _opened: usize, _brackets: [u8; 2]) {}
+}
+
+/// Does nothing but the checks.
+struct Silent;
+
+impl Visitor for Silent {
+    #[inline(always)]
+    fn key(&mut self, key: Span<'_>) -> Option<()> {
+        utf8::<{ span::KEY }>(key)
+    }
+
+    #[inline(always)]
+    fn string(&mut self, text: Span<'_>) -> Option<()> {
+        utf8::<{ span::TEXT }>(text)
+    }
+}
 
 /// Each method gives `None` for bytes that are malformed, not canonical or over a limit.
 pub(crate) struct Checker {
@@ -34,14 +73,33 @@ impl Checker {
 
     #[inline(never)]
     pub(crate) fn value(&mut self, bytes: &[u8]) -> Option<()> {
-        self.walk(bytes, |walk, levels| walk.nested(bytes, levels))
+        self.visit_value(bytes, bytes, &mut Silent)
     }
 
     #[inline(never)]
     pub(crate) fn map(&mut self, bytes: &[u8]) -> Option<()> {
+        self.visit_map(bytes, bytes, &mut Silent)
+    }
+
+    /// `bytes` must be a part of `whole`.
+    pub(crate) fn visit_value(
+        &mut self,
+        bytes: &[u8],
+        whole: &[u8],
+        visitor: &mut impl Visitor,
+    ) -> Option<()> {
+        self.walk(whole, |walk, levels| walk.nested(bytes, levels, visitor))
+    }
+
+    pub(crate) fn visit_map(
+        &mut self,
+        bytes: &[u8],
+        whole: &[u8],
+        visitor: &mut impl Visitor,
+    ) -> Option<()> {
         self.budget.value()?;
-        self.walk(bytes, |walk, levels| {
-            walk.object(bytes, levels.checked_sub(1)?)
+        self.walk(whole, |walk, levels| {
+            walk.object(bytes, levels.checked_sub(1)?, visitor)
         })
     }
 
@@ -75,54 +133,146 @@ struct Walk<'w> {
     prints: Prints,
 }
 
-impl Walk<'_> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn nested(&mut self, bytes: &[u8], levels: usize) -> Option<()> {
+/// What follows the start of an item or an entry whose lengths are all one byte: enough for its
+/// headers, a short key and a short string.
+type Window = [u8; 8 + span::KEY + span::TEXT];
+
+impl<'w> Walk<'w> {
+    #[inline(never)]
+    fn nested(&mut self, bytes: &[u8], levels: usize, visitor: &mut impl Visitor) -> Option<()> {
         self.budget.value()?;
         match bytes {
-            [STRING, rest @ ..] => {
-                utf8::<{ span::TEXT }>(Span::within(self.whole, only_payload(rest)?))
+            [STRING, rest @ ..] => visitor.string(Span::within(self.whole, only_payload(rest)?)),
+            [OBJECT, rest @ ..] => {
+                self.object(only_payload(rest)?, levels.checked_sub(1)?, visitor)
             }
-            [NUMBER, rest @ ..] => f64::from_le_bytes(rest.try_into().ok()?)
-                .is_finite()
-                .then_some(()),
-            [OBJECT, rest @ ..] => self.object(only_payload(rest)?, levels.checked_sub(1)?),
-            [ARRAY, rest @ ..] => self.array(only_payload(rest)?, levels.checked_sub(1)?),
-            [kind, value] => {
-                ((*kind == BOOL) & (*value < 2) | (*kind == NULL) & (*value == 0)).then_some(())
-            }
+            [ARRAY, rest @ ..] => self.array(only_payload(rest)?, levels.checked_sub(1)?, visitor),
+            [NUMBER, rest @ ..] => number(rest.try_into().ok()?, visitor),
+            [kind, value] => boolean_or_null(*kind, *value, visitor),
             _ => None,
         }
     }
 
-    fn array(&mut self, mut bytes: &[u8], levels: usize) -> Option<()> {
+    /// The same for a value of under 128 bytes, of which `window` has the start.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn short_nested(
+        &mut self,
+        bytes: &[u8],
+        window: &[u8],
+        levels: usize,
+        visitor: &mut impl Visitor,
+    ) -> Option<()> {
+        let len = usize::from(window[1]);
+        match (window[0], bytes.len()) {
+            (STRING, size) if len <= span::TEXT && size == 2 + len => {
+                visitor.string(Span::new(&window[2..], len))?;
+            }
+            (NUMBER, 9) => number(*window[1..].first_chunk()?, visitor)?,
+            (kind @ (BOOL | NULL), 2) => boolean_or_null(kind, window[1], visitor)?,
+            _ => return self.nested(bytes, levels, visitor),
+        }
+        self.budget.value()
+    }
+
+    fn array(&mut self, mut bytes: &[u8], levels: usize, visitor: &mut impl Visitor) -> Option<()> {
+        let opened = visitor.open();
         while let [ITEM, rest @ ..] = bytes {
+            let window = self.window(bytes);
             let item;
             (item, bytes) = varint::take_delimited(rest)?;
-            self.nested(item, levels)?;
+            visitor.item();
+            match window.filter(|_| item.len() < 0x80) {
+                Some(window) => self.short_nested(item, &window[2..], levels, visitor)?,
+                None => self.nested(item, levels, visitor)?,
+            }
         }
+        visitor.close(opened, *b"[]");
         bytes.is_empty().then_some(())
     }
 
-    fn object(&mut self, mut bytes: &[u8], levels: usize) -> Option<()> {
+    fn object(
+        &mut self,
+        mut bytes: &[u8],
+        levels: usize,
+        visitor: &mut impl Visitor,
+    ) -> Option<()> {
+        let opened = visitor.open();
         let mut order = KeyOrder::open(&self.prints);
-        while let [ITEM, rest @ ..] = bytes {
-            let entry;
-            (entry, bytes) = varint::take_delimited(rest)?;
-            let (key, rest) = match entry {
-                [ENTRY_KEY, rest @ ..] => {
-                    varint::take_delimited(rest).filter(|(key, _)| !key.is_empty())?
-                }
-                _ => entry.split_at(0),
-            };
-            let key = Span::within(self.whole, key);
-            utf8::<{ span::KEY }>(key)?;
-            order.admit(&mut self.prints, key)?;
-            self.nested(only_payload(rest.strip_prefix(&[ENTRY_VALUE])?)?, levels)?;
+        while !bytes.is_empty() {
+            if let Some(window) = self.window(bytes)
+                && let Some((key_len, size)) = short_entry(window)
+            {
+                let entry;
+                (entry, bytes) = bytes.split_at_checked(6 + key_len + size)?;
+                let key = Span::new(&window[4..], key_len);
+                order.admit(&mut self.prints, Key::new(key))?;
+                visitor.key(key)?;
+                let value = 6 + key_len;
+                self.short_nested(&entry[value..], &window[value..], levels, visitor)?;
+            } else {
+                let (entry, key, value);
+                (entry, bytes) = varint::take_delimited(bytes.strip_prefix(&[ITEM])?)?;
+                (key, value) = split_entry(entry)?;
+                let key = Span::within(self.whole, key);
+                order.admit(&mut self.prints, Key::new(key))?;
+                visitor.key(key)?;
+                self.nested(value, levels, visitor)?;
+            }
         }
         order.close(&mut self.prints)?;
-        bytes.is_empty().then_some(())
+        visitor.close(opened, *b"{}");
+        Some(())
     }
+
+    #[inline(always)]
+    fn window<'b>(&self, bytes: &'b [u8]) -> Option<&'b Window>
+    where
+        'w: 'b,
+    {
+        let offset = bytes
+            .as_ptr()
+            .addr()
+            .wrapping_sub(self.whole.as_ptr().addr());
+        self.whole.get(offset..)?.first_chunk()
+    }
+}
+
+/// The sizes of an entry's key and value, if the key is short and every length is one byte.
+#[inline(always)]
+fn short_entry(window: &Window) -> Option<(usize, usize)> {
+    let [ITEM, len @ ..0x80, ENTRY_KEY, key_len @ 1..=16, ..] = *window else {
+        return None;
+    };
+    let (len, key_len) = (usize::from(len), usize::from(key_len));
+    let size = usize::from(window[5 + key_len]);
+    (window[4 + key_len] == ENTRY_VALUE && len == 4 + key_len + size).then_some((key_len, size))
+}
+
+/// The key and the value of any entry.
+#[inline(always)]
+fn split_entry(entry: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (key, rest) = match entry {
+        [ENTRY_KEY, rest @ ..] => {
+            varint::take_delimited(rest).filter(|(key, _)| !key.is_empty())?
+        }
+        _ => entry.split_at(0),
+    };
+    Some((key, only_payload(rest.strip_prefix(&[ENTRY_VALUE])?)?))
+}
+
+#[inline(always)]
+fn number(bytes: [u8; 8], visitor: &mut impl Visitor) -> Option<()> {
+    let value = f64::from_le_bytes(bytes);
+    value.is_finite().then(|| visitor.number(value))
+}
+
+#[inline(always)]
+fn boolean_or_null(kind: u8, value: u8, visitor: &mut impl Visitor) -> Option<()> {
+    match kind == BOOL {
+        true => visitor.boolean(value != 0),
+        false => visitor.null(),
+    }
+    ((kind == BOOL) & (value < 2) | (kind == NULL) & (value == 0)).then_some(())
 }
 
 /// The payload of a field that must be the last of its message.

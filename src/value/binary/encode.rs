@@ -1,15 +1,27 @@
 //! Encodes a tree as canonical bytes.
 
-use super::{ARRAY, Builder, Node, OBJECT, Place, keys};
-use crate::value::span::Span;
-use crate::value::{Json, Value};
+use super::{ARRAY, Builder, Key, Node, OBJECT, Place, keys};
+use crate::value::number::large_integer;
+use crate::value::{Json, MAX_SAFE_INTEGER, Number, Value};
 use crate::{Error, Limit, Limits};
 
-pub(crate) fn encode(tree: &impl Tree, limits: &Limits) -> Result<Value<'static>, Error> {
+/// What becomes of an integer that a double cannot hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LargeIntegers {
+    Refuse,
+    Round,
+}
+
+pub(crate) fn encode(
+    tree: &impl Tree,
+    limits: &Limits,
+    large_integers: LargeIntegers,
+) -> Result<Value<'static>, Error> {
     let mut encoder = Encoder {
         builder: Builder::default(),
         levels: limits.max_depth(),
         limits,
+        large_integers,
     };
     tree.encode(&mut encoder, Place::Root)?;
     Ok(Value::from_canonical(encoder.builder.into_bytes()))
@@ -25,6 +37,7 @@ impl Tree for Json {
         let node = match self {
             Self::Null => Node::Null,
             Self::Bool(value) => Node::Bool(*value),
+            Self::Number(number) if number.digits().is_some() => encoder.large_integer(number)?,
             Self::Number(number) => Node::Number(number.as_f64()),
             Self::String(text) => Node::String(text.as_bytes()),
             Self::Array(array) => return encoder.array(place, array.iter()),
@@ -41,14 +54,10 @@ impl Tree for serde_json::Value {
         let node = match self {
             Self::Null => Node::Null,
             Self::Bool(value) => Node::Bool(*value),
-            Self::Number(number) => match number.as_f64().filter(|value| value.is_finite()) {
-                Some(value) => Node::Number(value),
-                None => {
-                    return Err(Error::invalid_text(
-                        "a number that fits a double",
-                        &number.to_string(),
-                    ));
-                }
+            Self::Number(number) => match number.as_f64() {
+                Some(value) if value.abs() <= MAX_SAFE_INTEGER as f64 => Node::Number(value),
+                // Only its text tells an integer from a double, whatever features serde_json has.
+                _ => return number.to_string().parse::<Json>()?.encode(encoder, place),
             },
             Self::String(text) => Node::String(text.as_bytes()),
             Self::Array(array) => return encoder.array(place, array.iter()),
@@ -67,6 +76,7 @@ pub(crate) struct Encoder<'l> {
     builder: Builder,
     levels: usize,
     limits: &'l Limits,
+    large_integers: LargeIntegers,
 }
 
 impl Encoder<'_> {
@@ -77,8 +87,8 @@ impl Encoder<'_> {
     ) -> Result<(), Error> {
         self.descend()?;
         let array = self.builder.open(place, ARRAY);
-        for element in elements {
-            element.encode(self, Place::Item)?;
+        for (index, element) in elements.enumerate() {
+            (element.encode(self, Place::Item)).map_err(|error| error.inside_element(index))?;
         }
         self.builder.close(array);
         self.levels += 1;
@@ -97,18 +107,32 @@ impl Encoder<'_> {
         let object = self.builder.open(place, OBJECT);
         if members().is_sorted_by_key(|(key, _)| keys::rank(key)) {
             for (key, value) in members() {
-                value.encode(self, Place::Member(Span::exact(key.as_bytes())))?;
+                self.member(key, value)?;
             }
         } else {
             let mut sorted: Vec<_> = members().collect();
             sorted.sort_by_cached_key(|(key, _)| keys::rank(key));
             for (key, value) in sorted {
-                value.encode(self, Place::Member(Span::exact(key.as_bytes())))?;
+                self.member(key, value)?;
             }
         }
         self.builder.close(object);
         self.levels += 1;
         Ok(())
+    }
+
+    #[inline(always)]
+    fn member(&mut self, key: &str, value: &impl Tree) -> Result<(), Error> {
+        let place = Place::Member(Key::exact(key.as_bytes()));
+        (value.encode(self, place)).map_err(|error| error.inside_member(key))
+    }
+
+    #[cold]
+    fn large_integer(&self, number: &Number) -> Result<Node<'static>, Error> {
+        match self.large_integers == LargeIntegers::Refuse && number.is_rounded_by_the_wire() {
+            true => Err(large_integer(number)),
+            false => Ok(Node::Number(number.as_f64())),
+        }
     }
 
     fn descend(&mut self) -> Result<(), Error> {

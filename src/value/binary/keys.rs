@@ -1,6 +1,6 @@
 //! The canonical order of an object's keys: array indices ascending, then the rest, none twice.
 
-use crate::value::span::Span;
+use crate::value::span::{self, Span};
 
 /// JavaScript's largest array index. The official encoder inherits its order from that language.
 const MAX_INDEX: u32 = u32::MAX - 1;
@@ -34,8 +34,37 @@ fn parse_index(key: &[u8]) -> Option<u32> {
 
 /// Sorts by this, stably, to get the canonical order.
 #[inline]
-pub(super) fn rank(key: &str) -> u32 {
-    index(key.as_bytes()).unwrap_or(u32::MAX)
+pub(super) fn rank(key: &(impl AsRef<[u8]> + ?Sized)) -> u32 {
+    index(key.as_ref()).unwrap_or(u32::MAX)
+}
+
+/// An object's key. A short one is also held as one number, to be compared and copied at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Key<'k> {
+    pub(super) bytes: &'k [u8],
+    /// Its bytes and then zeros, if it has at most 16.
+    pub(super) word: u128,
+}
+
+impl<'k> Key<'k> {
+    #[inline(always)]
+    pub(crate) fn new(key: Span<'k>) -> Self {
+        Self {
+            bytes: key.bytes(),
+            word: key.as_word().unwrap_or(0),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn exact(key: &'k [u8]) -> Self {
+        Self::new(Span::exact(key))
+    }
+
+    /// Whether `word` holds it. An empty key is not short, as it has no field of its own.
+    #[inline(always)]
+    pub(super) fn is_short(self) -> bool {
+        (1..=span::KEY).contains(&self.bytes.len())
+    }
 }
 
 /// The fingerprints of the keys of every object that is open, outermost first.
@@ -63,8 +92,8 @@ impl KeyOrder {
     }
 
     #[inline(always)]
-    pub(crate) fn admit(&mut self, prints: &mut Prints, key: Span<'_>) -> Option<()> {
-        if let Some(index) = index(key.bytes()) {
+    pub(crate) fn admit(&mut self, prints: &mut Prints, key: Key<'_>) -> Option<()> {
+        if let Some(index) = index(key.bytes) {
             let ascends = index >= self.lowest_index;
             self.lowest_index = index + 1;
             return ascends.then_some(());
@@ -98,10 +127,10 @@ fn all_distinct(prints: &mut [u64]) -> bool {
 }
 
 #[inline(always)]
-fn fingerprint(key: Span<'_>) -> u64 {
-    match key.as_word() {
-        Some(word) => mix(key.len() as u64, word),
-        None => long_fingerprint(key.bytes()),
+fn fingerprint(key: Key<'_>) -> u64 {
+    match key.bytes.len() {
+        len @ ..=span::KEY => mix(len as u64, key.word),
+        _ => long_fingerprint(key.bytes),
     }
 }
 

@@ -6,13 +6,15 @@ mod decode;
 mod encode;
 mod keys;
 mod node;
+mod reorder;
 
-pub(crate) use builder::{Builder, Place};
-pub(crate) use check::Checker;
+pub(crate) use builder::{Builder, Container, Part, Place};
+pub(crate) use check::{Checker, Visitor};
 pub(crate) use decode::Decoder;
-pub(crate) use encode::encode;
-pub(crate) use keys::{KeyOrder, Prints};
-pub(crate) use node::{Items, Members, Node};
+pub(crate) use encode::{LargeIntegers, encode};
+pub(crate) use keys::{Key, KeyOrder, Prints};
+pub(crate) use node::{Items, Members, Node, count};
+pub(crate) use reorder::reorder;
 
 /// The keys of `Value`'s six fields.
 pub(crate) const NULL: u8 = 0x08;

@@ -89,13 +89,35 @@ impl<'v> Iterator for Members<'v> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
+        let (key, value) = self.next_encoded()?;
+        Some((key, Node::of(value)))
+    }
+}
+
+impl<'v> Members<'v> {
+    /// The next key, and the bytes of its `Value`.
+    #[inline(always)]
+    pub(crate) fn next_encoded(&mut self) -> Option<(&'v [u8], &'v [u8])> {
+        // In most entries, every length is one byte.
+        if let [_, len @ ..0x80, ENTRY_KEY, key_len, rest @ ..] = self.0 {
+            let (entry, after) = rest.split_at_checked(usize::from(*len).checked_sub(2)?)?;
+            let (key, value) = entry.split_at_checked(usize::from(*key_len))?;
+            self.0 = after;
+            return Some((key, value.get(2..)?));
+        }
         let mut entry = next_field(&mut self.0)?;
         let key = match entry.first() {
             Some(&ENTRY_KEY) => next_field(&mut entry)?,
             _ => &[],
         };
-        Some((key, Node::of(next_field(&mut entry)?)))
+        Some((key, next_field(&mut entry)?))
     }
+}
+
+/// The number of an array's items, or of an object's members.
+#[inline]
+pub(crate) fn count(mut container: &[u8]) -> usize {
+    std::iter::from_fn(|| next_field(&mut container)).count()
 }
 
 #[inline(always)]

@@ -4,8 +4,8 @@ use std::fmt;
 use std::io::Write;
 
 use super::number::eight_digits;
-use super::string::{plain_len, special};
-use crate::value::binary::{Items, Members, Node};
+use super::string::{plain_len, special, special_or_wide};
+use crate::value::binary::{Items, Members, Node, Visitor};
 use crate::value::convert::as_integer;
 use crate::value::span::{self, Span};
 use crate::value::{Json, Number};
@@ -80,6 +80,86 @@ fn object(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
     enclose(out, start, *b"{}");
 }
 
+/// Prints a value while it is being checked.
+impl Visitor for Vec<u8> {
+    #[inline(always)]
+    fn key(&mut self, key: Span<'_>) -> Option<()> {
+        checked::<{ span::KEY }, { span::KEY + 4 }>(self, b",\"", key, b"\":")
+    }
+
+    #[inline(always)]
+    fn string(&mut self, text: Span<'_>) -> Option<()> {
+        checked::<{ span::TEXT }, { span::TEXT + 2 }>(self, b"\"", text, b"\"")
+    }
+
+    #[inline(always)]
+    fn number(&mut self, value: f64) {
+        double(self, value);
+    }
+
+    #[inline(always)]
+    fn boolean(&mut self, value: bool) {
+        boolean(self, value);
+    }
+
+    #[inline(always)]
+    fn null(&mut self) {
+        self.extend_from_slice(b"null");
+    }
+
+    #[inline(always)]
+    fn item(&mut self) {
+        self.push(b',');
+    }
+
+    #[inline(always)]
+    fn open(&mut self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn close(&mut self, start: usize, brackets: [u8; 2]) {
+        enclose(self, start, brackets);
+    }
+}
+
+/// Writes `text` in quotes, unless it is not UTF-8.
+#[inline(never)]
+pub(crate) fn checked_string(out: &mut Vec<u8>, text: Span<'_>) -> Option<()> {
+    out.string(text)
+}
+
+/// One test shows that a short string is ASCII and needs no escape. `ROOM` is enough for the
+/// window and for what comes before and after it.
+#[inline(always)]
+fn checked<const WINDOW: usize, const ROOM: usize>(
+    out: &mut Vec<u8>,
+    before: &[u8],
+    text: Span<'_>,
+    after: &[u8],
+) -> Option<()> {
+    let Some(window) = text.unmarked::<WINDOW>(special_or_wide) else {
+        return checked_slowly(out, before, text.bytes(), after);
+    };
+    let end = out.len() + before.len() + text.len();
+    out.extend_from_slice(&[0; ROOM]);
+    let room = out.last_chunk_mut::<ROOM>()?;
+    room[..before.len()].copy_from_slice(before);
+    room[before.len()..][..WINDOW].copy_from_slice(window);
+    room[before.len() + text.len()..][..after.len()].copy_from_slice(after);
+    out.truncate(end + after.len());
+    Some(())
+}
+
+#[inline(never)]
+fn checked_slowly(out: &mut Vec<u8>, before: &[u8], text: &[u8], after: &[u8]) -> Option<()> {
+    smoothutf8::verify(text).then_some(())?;
+    before.iter().for_each(|&byte| out.push(byte));
+    escaped(out, text);
+    after.iter().for_each(|&byte| out.push(byte));
+    Some(())
+}
+
 /// Writes `items` between `brackets`, with commas.
 #[inline(always)]
 pub(crate) fn separated<T>(
@@ -143,11 +223,36 @@ pub(crate) fn integer(out: &mut Vec<u8>, value: i64) {
 fn double(out: &mut Vec<u8>, value: f64) {
     if let Some(whole) = as_integer(value) {
         integer(out, whole);
+    } else if let Some(scaled) = in_ten_thousandths(value.abs()) {
+        short_decimal(out, value < 0.0, scaled);
     } else if (1e15..EXPONENT_FORM).contains(&value.abs()) {
         let _ = write!(out, "{value}");
     } else {
         out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
     }
+}
+
+/// The digits of a fraction that has at most four before its point and four after it, as prices
+/// and coordinates do. No other text of so few digits gives the same double, so it is the shortest.
+#[inline(always)]
+fn in_ten_thousandths(size: f64) -> Option<u64> {
+    let scaled = (size * 1e4 + 0.5) as u32;
+    ((1..100_000_000).contains(&scaled) && f64::from(scaled) / 1e4 == size).then_some(scaled.into())
+}
+
+#[inline(always)]
+fn short_decimal(out: &mut Vec<u8>, is_negative: bool, ten_thousandths: u64) {
+    span::append(out, b"-", is_negative.into());
+    let (digits, zeros) = eight_digits(ten_thousandths);
+    let (whole, fraction, zeros) = (digits as u32, (digits >> 32) as u32, zeros.min(3));
+    span::append(
+        out,
+        &(whole >> (8 * zeros)).to_le_bytes(),
+        4 - zeros as usize,
+    );
+    let trailing_zeros = (fraction ^ u32::from_le_bytes(*b"0000")).leading_zeros() / 8;
+    let text = u64::from(b'.') | u64::from(fraction) << 8;
+    span::append(out, &text.to_le_bytes(), 5 - trailing_zeros as usize);
 }
 
 /// Writes UTF-8 `text` in quotes.
@@ -223,5 +328,27 @@ fn escape(out: &mut Vec<u8>, byte: u8) {
     if *letter == b'u' {
         let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 0xf)];
         out.extend_from_slice(&[b'0', b'0', hex(byte >> 4), hex(byte)]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_decimal_is_printed_as_any_other_double() {
+        let scaled = (1..20_000)
+            .chain((1..100_100_000).step_by(4_999))
+            .chain([99_999_999]);
+        for near in scaled
+            .map(|it: u32| f64::from(it) / 1e4)
+            .filter(|it| it.fract() != 0.0)
+        {
+            for value in [near, -near, near.next_up(), near.next_down(), near / 10.0] {
+                let printed = to_string(|out| double(out, value));
+                assert_eq!(printed, zmij::Buffer::new().format_finite(value));
+            }
+        }
+        assert_eq!(to_string(|out| double(out, -0.0)), "-0.0");
     }
 }

@@ -28,13 +28,15 @@ pub(crate) struct Scanner<'a, 's> {
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
     pub(super) unescaped: String,
-    pub(super) builder: Builder,
+    pub(crate) builder: Builder,
+    /// The fields of a patch that is being transcoded.
+    pub(crate) operations: Vec<u8>,
     pub(super) prints: Prints,
 }
 
 impl Scratch {
     pub(crate) fn capacity(&self) -> usize {
-        self.unescaped.capacity() + self.builder.capacity()
+        self.unescaped.capacity() + self.builder.capacity() + self.operations.capacity()
     }
 }
 
@@ -79,7 +81,13 @@ impl<'a, 's> Scanner<'a, 's> {
         self.at
     }
 
+    #[inline(always)]
     pub(crate) fn scratch(&mut self) -> &mut Scratch {
+        self.scratch
+    }
+
+    #[inline(always)]
+    pub(crate) fn scratch_ref(&self) -> &Scratch {
         self.scratch
     }
 
@@ -121,7 +129,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     #[inline(always)]
-    pub(super) fn eat_exactly(&mut self, bytes: &[u8]) -> bool {
+    pub(crate) fn eat_exactly(&mut self, bytes: &[u8]) -> bool {
         let found = self.text.as_bytes().get(self.at..self.at + bytes.len()) == Some(bytes);
         if found {
             self.at += bytes.len();
@@ -242,7 +250,7 @@ impl<'a, 's> Scanner<'a, 's> {
 
     /// Passes the rest of a string, if it has no escape.
     #[inline(always)]
-    pub(super) fn plain_span<const WINDOW: usize>(&mut self) -> Option<Span<'a>> {
+    pub(crate) fn plain_span<const WINDOW: usize>(&mut self) -> Option<Span<'a>> {
         let rest = self.rest();
         let len = plain_len_by::<WINDOW>(rest);
         if rest.get(len) != Some(&b'"') {
@@ -258,6 +266,14 @@ impl<'a, 's> Scanner<'a, 's> {
             Some(text) => Some(Cow::Borrowed(text)),
             None => self.take_unescaped().map(Cow::Owned),
         }
+    }
+
+    /// The bytes of a string, in the text or the arena.
+    #[inline(always)]
+    pub(crate) fn span(&mut self) -> Option<Span<'a>> {
+        self.eat_exactly(b"\"").then_some(())?;
+        (self.plain_span::<{ span::TEXT }>())
+            .or_else(|| Some(Span::exact(self.escaped_string()?.as_bytes())))
     }
 
     /// A string from the text or the arena. Unlike a `Cow`, it is returned in registers.

@@ -25,6 +25,13 @@ pub(super) fn plain_len_by<const WINDOW: usize>(bytes: &[u8]) -> usize {
     }
 }
 
+/// The same, if it is below 16.
+#[inline(always)]
+pub(super) fn short_plain_len(bytes: &[u8]) -> Option<usize> {
+    let found = marks(bytes.first_chunk::<16>()?, special) as u16;
+    (found != 0).then(|| found.trailing_zeros() as usize)
+}
+
 #[inline(never)]
 fn any_plain_len(bytes: &[u8]) -> usize {
     let mut len = 0;
@@ -48,21 +55,17 @@ fn any_plain_len(bytes: &[u8]) -> usize {
 
 fn plain_blocks(bytes: &[u8]) -> usize {
     let is_plain = |block: &&[u8; BLOCK]| {
-        let chunks = block
-            .as_chunks()
-            .0
-            .iter()
-            .map(|chunk| u8x16::from_array(*chunk));
+        let chunks = block.as_chunks().0.iter().map(|chunk| u8x16::new(*chunk));
         let (lowest, backslashes) = chunks.fold(
             (u8x16::splat(0xff), u8x16::splat(0)),
             |(lowest, backslashes), bytes| {
                 (
                     lowest.min(lower_quotes(bytes)),
-                    backslashes | bytes.simd_eq(u8x16::splat(b'\\')),
+                    backslashes | bytes.cmp_eq(u8x16::splat(b'\\')),
                 )
             },
         );
-        (is_low(lowest) | backslashes).to_bitmask() == 0
+        (is_low(lowest) | backslashes).move_mask() == 0
     };
     bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK
 }
@@ -70,7 +73,15 @@ fn plain_blocks(bytes: &[u8]) -> usize {
 /// Marks quotes, backslashes and control characters.
 #[inline(always)]
 pub(super) fn special(bytes: u8x16) -> u8x16 {
-    is_low(lower_quotes(bytes)) | bytes.simd_eq(u8x16::splat(b'\\'))
+    is_low(lower_quotes(bytes)) | bytes.cmp_eq(u8x16::splat(b'\\'))
+}
+
+/// Marks those, and every byte of a character that is not ASCII.
+#[inline(always)]
+pub(super) fn special_or_wide(bytes: u8x16) -> u8x16 {
+    // A byte below 0x21 wraps around and then saturates. Any other comes back as it was.
+    let low = u8x16::splat(0x21);
+    (lower_quotes(bytes) - low).saturating_add(low) | bytes.cmp_eq(u8x16::splat(b'\\'))
 }
 
 /// Puts the quote just above the control characters, which stay among themselves.
@@ -81,7 +92,7 @@ fn lower_quotes(bytes: u8x16) -> u8x16 {
 
 #[inline(always)]
 fn is_low(bytes: u8x16) -> u8x16 {
-    bytes.min(u8x16::splat(0x20)).simd_eq(bytes)
+    bytes.min(u8x16::splat(0x20)).cmp_eq(bytes)
 }
 
 pub(super) enum Escape {

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use super::string::short_plain_len;
 use super::{Scanner, Scratch};
 use crate::Limits;
-use crate::value::binary::{ARRAY, KeyOrder, Node, OBJECT, Place};
+use crate::value::binary::{ARRAY, Key, KeyOrder, Node, OBJECT, Part, Place};
 use crate::value::span::{self, Span};
 use crate::value::{Map, Value};
 
@@ -23,11 +24,19 @@ impl<'a> Scanner<'a, '_> {
     #[inline(never)]
     pub(crate) fn value(&mut self) -> Option<Value<'a>> {
         self.scratch.builder.clear();
-        self.scratch.prints.clear();
-        self.transcode(Place::Root, self.max_depth)?;
+        self.part()?;
         Some(Value::from_canonical(
             self.scratch.builder.finish(self.arena),
         ))
+    }
+
+    /// The same, but the value stays in the builder, behind those that it holds.
+    #[inline(never)]
+    pub(crate) fn part(&mut self) -> Option<Part> {
+        let mark = self.scratch.builder.mark();
+        self.scratch.prints.clear();
+        self.transcode(Place::Root, self.max_depth)?;
+        Some(self.scratch.builder.since(mark))
     }
 
     #[inline(never)]
@@ -79,22 +88,18 @@ impl<'a> Scanner<'a, '_> {
 
     /// Passes a key and its colon. One with an escape is put in `unescaped`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn open_key<'k>(
-        &mut self,
-        order: &mut KeyOrder,
-        unescaped: &'k mut Cow<'a, str>,
-    ) -> Option<Span<'k>> {
-        self.expect(b'"')?;
-        let key = match self.plain_span::<{ span::KEY }>() {
-            Some(plain) => plain,
-            None => {
-                self.at -= 1;
-                *unescaped = self.string()?;
-                Span::exact(unescaped.as_bytes())
-            }
-        };
-        order.admit(&mut self.scratch.prints, key)?;
-        self.expect(b':').map(|()| key)
+    fn open_key<'k>(&mut self, unescaped: &'k mut Cow<'a, str>) -> Option<Key<'k>> {
+        let rest = self.text.as_bytes().get(self.at..)?;
+        if let Some([b'"', window @ ..]) = rest.first_chunk::<{ span::KEY + 3 }>()
+            && let Some(len) = short_plain_len(window)
+            && window[len..][..2] == *b"\":"
+        {
+            self.at += len + 3;
+            return Some(Key::new(Span::new(window, len)));
+        }
+        *unescaped = self.string()?;
+        self.expect(b':')?;
+        Some(Key::exact(unescaped.as_bytes()))
     }
 
     fn array(&mut self, place: Place<'_>, levels: usize) -> Option<()> {
@@ -116,7 +121,8 @@ impl<'a> Scanner<'a, '_> {
         let mut unescaped = Cow::default();
         let mut more = !self.eat(b'}');
         while more {
-            let key = self.open_key(&mut order, &mut unescaped)?;
+            let key = self.open_key(&mut unescaped)?;
+            order.admit(&mut self.scratch.prints, key)?;
             self.transcode(Place::Member(key), levels)?;
             more = self.separator(b'}')?;
         }

@@ -62,6 +62,11 @@ pub trait Consumer {
     /// collects warnings.
     fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result;
 
+    /// Takes the events that the reader can transcode, in place of their items, and counts them.
+    fn transcode(&mut self, _: &mut Reader, _: &mut Diagnostics) -> u64 {
+        0
+    }
+
     /// Sees the unwrapped input as it arrives, before the items in it.
     fn bytes(&mut self, _format: Format, _bytes: &[u8]) {}
 
@@ -171,11 +176,17 @@ impl Feed {
     }
 
     fn drain(&mut self, consumer: &mut impl Consumer) -> Result {
-        self.reader
-            .for_each(&mut self.diagnostics, |item, diagnostics| {
-                self.items += u64::from(!matches!(item, Item::Done));
-                consumer.item(item, diagnostics)
-            })
+        loop {
+            self.items += consumer.transcode(&mut self.reader, &mut self.diagnostics);
+            match &mut self.reader.read(&mut self.diagnostics) {
+                Ok(Some(item)) => {
+                    self.items += u64::from(!matches!(item, Item::Done));
+                    consumer.item(item, &mut self.diagnostics)?;
+                }
+                Ok(None) => return Ok(()),
+                Err(error) => return Err(error.clone().into()),
+            }
+        }
     }
 
     /// Stands in blank lines for those that detection consumed, so line numbers are the file's.

@@ -1,6 +1,6 @@
 //! Events on their way to an [`Output`].
 
-use agui_wire::codec::{Format, Item, Writer};
+use agui_wire::codec::{Format, Item, Reader, Writer};
 use agui_wire::{Diagnostics, Event, Limits};
 
 use super::{Output, OutputArgs};
@@ -67,6 +67,12 @@ impl Consumer for EventOutput {
         self.writer.write_item(item, diagnostics)?;
         self.events += u64::from(self.writer.as_bytes().len() > before);
         Ok(())
+    }
+
+    fn transcode(&mut self, reader: &mut Reader, diagnostics: &mut Diagnostics) -> u64 {
+        let events = reader.transcode_usual(&mut self.writer, diagnostics) as u64;
+        self.events += events;
+        events
     }
 
     fn pause(&mut self) -> Result {

@@ -4,11 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
-use super::convert::MAX_EXACT_INTEGER;
-use super::text::Scanner;
-use super::{Json, Map, Value, finite};
+use super::{conversion, finite, serializer};
+use crate::Error;
 use crate::report::Path;
-use crate::{Error, ErrorKind};
+use crate::value::{Json, Map, Value};
 
 impl Value<'_> {
     /// Converts any serde type. What the wire cannot give back is an error: NaN, the infinities,
@@ -25,19 +24,13 @@ impl Value<'_> {
     /// # Ok::<(), agui_wire::Error>(())
     /// ```
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        let text = to_text(value)?;
-        // The scanner declines every integer beyond 2^53.
-        if let Some(value) = Scanner::whole_value(&text) {
-            return Ok(value);
-        }
-        let json = text.parse()?;
-        refuse_rounding(&json, &Path::Root)?;
-        Self::try_from(&json)
+        serializer::to_value(value)
     }
 
-    /// Converts to any serde type.
+    /// Converts to any serde type. For one that borrows its strings, use
+    /// `T::deserialize(value.view())`.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        from_tree(self.into())
+        T::deserialize(self.view())
     }
 }
 
@@ -49,7 +42,7 @@ impl Map<'_> {
 
     /// Converts to any serde type.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        from_tree(self.into())
+        T::deserialize(self.view())
     }
 }
 
@@ -70,7 +63,7 @@ impl Json {
 
     /// Converts to any serde type. An integer beyond 64 bits reaches it as the nearest double.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        from_tree(self.into())
+        serde_path_to_error::deserialize(serde_json::Value::from(self)).map_err(located)
     }
 }
 
@@ -83,34 +76,6 @@ fn to_text<T: Serialize + ?Sized>(value: &T) -> Result<String, Error> {
     Ok(text)
 }
 
-fn from_tree<T: DeserializeOwned>(tree: serde_json::Value) -> Result<T, Error> {
-    serde_path_to_error::deserialize(tree).map_err(located)
-}
-
-fn refuse_rounding(json: &Json, path: &Path<'_>) -> Result<(), Error> {
-    match json {
-        Json::Number(number) => match number.digits() {
-            // Even one that a double happens to hold, so that a type fails for all its large values.
-            Some(digits)
-                if number
-                    .as_i64()
-                    .is_none_or(|it| it.unsigned_abs() > MAX_EXACT_INTEGER) =>
-            {
-                Err(Error::invalid("an integer within ±2^53", digits)
-                    .with_path(path)
-                    .with_hint("send a larger one as a string"))
-            }
-            _ => Ok(()),
-        },
-        Json::Array(array) => (array.iter().enumerate())
-            .try_for_each(|(index, item)| refuse_rounding(item, &path.index(index))),
-        Json::Object(object) => {
-            (object.iter()).try_for_each(|(key, value)| refuse_rounding(value, &path.key(key)))
-        }
-        _ => Ok(()),
-    }
-}
-
 fn located(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
     let steps = error.path().iter().map_while(|segment| match segment {
         Segment::Seq { index } => Some(Path::Root.index(*index).to_string()),
@@ -121,9 +86,4 @@ fn located(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
     });
     let path = String::from_iter(steps);
     conversion(error.into_inner()).with_path(path)
-}
-
-fn conversion(error: serde_json::Error) -> Error {
-    let problem = error.to_string();
-    ErrorKind::Conversion { problem }.into()
 }

@@ -1,0 +1,118 @@
+//! Open values and serde: as serde types themselves, and as a format for the application's types.
+
+mod deserializer;
+mod finite;
+mod key;
+mod serializer;
+mod tape;
+mod typed;
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+pub(crate) use self::serializer::to_value_within;
+pub(crate) use self::tape::{Tape, Taped};
+use super::convert::as_integer;
+use super::{Json, Map, Value, View};
+use crate::{Error, ErrorKind};
+
+/// serde_json gives its `RawValue`, and its `Number` under `arbitrary_precision`, names that start
+/// with this. Both stand for JSON text, and any crate in a build can turn them on.
+const SERDE_JSON_PRIVATE: &str = "$serde_json::private::";
+
+/// The name of a newtype around the nearest double of an integer beyond 64 bits. Other formats
+/// see only the double, while our serializer can refuse it.
+const LARGE_INTEGER: &str = "$agui_wire::private::LargeInteger";
+
+impl Serialize for View<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            Self::Number(value) => match as_integer(*value) {
+                Some(whole) => serializer.serialize_i64(whole),
+                None => serializer.serialize_f64(*value),
+            },
+            Self::String(text) => serializer.serialize_str(text),
+            Self::Array(elements) => serializer.collect_seq(elements.clone()),
+            Self::Object(entries) => serializer.collect_map(entries.clone()),
+        }
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            Self::Number(number) => match (number.digits(), number.as_i64(), number.as_u64()) {
+                (None, ..) => View::Number(number.as_f64()).serialize(serializer),
+                (_, Some(exact), _) => serializer.serialize_i64(exact),
+                (_, _, Some(exact)) => serializer.serialize_u64(exact),
+                _ => serializer.serialize_newtype_struct(LARGE_INTEGER, &number.as_f64()),
+            },
+            Self::String(text) => serializer.serialize_str(text),
+            Self::Array(array) => serializer.collect_seq(array),
+            Self::Object(object) => serializer.collect_map(object.iter()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Tape::record(deserializer)?.root().to_json())
+    }
+}
+
+impl Serialize for Value<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.view().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Value<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let tape = Tape::record(deserializer)?;
+        // The tree takes a large integer that a double holds exactly, and explains any refusal.
+        serializer::to_value(&tape.root())
+            .or_else(|_| Self::try_from(tape.root().to_json()))
+            .map_err(de::Error::custom)
+    }
+}
+
+impl Serialize for Map<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.view().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Map<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(Value::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+impl ser::Error for Error {
+    fn custom<T: Display>(problem: T) -> Self {
+        conversion(problem)
+    }
+}
+
+impl de::Error for Error {
+    fn custom<T: Display>(problem: T) -> Self {
+        conversion(problem)
+    }
+
+    /// In JSON's words, such as "null" for serde's "unit value".
+    #[cold]
+    fn invalid_type(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        conversion(serde_json::Error::invalid_type(found, expected))
+    }
+}
+
+#[cold]
+fn conversion(problem: impl Display) -> Error {
+    let problem = problem.to_string();
+    ErrorKind::Conversion { problem }.into()
+}
