@@ -3,7 +3,7 @@
 use crate::{Error, ErrorKind};
 
 /// Every later stage pays for an id's length, so tiny events must not stand for huge ones.
-pub(super) const MAX_IMPLIED_LEN: usize = 64 << 10;
+const MAX_IMPLIED_LEN: usize = 64 << 10;
 
 /// An event that has not `stated` this member may take `implied` for it.
 #[inline]

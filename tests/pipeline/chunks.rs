@@ -80,7 +80,7 @@ fn a_later_chunk_cannot_contradict_the_first() {
 }
 
 #[test]
-fn chunks_find_their_lane() {
+fn chunks_find_their_item() {
     let two = "TEXT_MESSAGE_CHUNK messageId=a @s; TEXT_MESSAGE_CHUNK messageId=b @z";
     let consumed = run(&format!(
         "{two}; TEXT_MESSAGE_CHUNK delta=x @s; TEXT_MESSAGE_CHUNK messageId=b delta=y;
@@ -96,7 +96,7 @@ fn chunks_find_their_lane() {
 }
 
 #[test]
-fn some_events_end_a_lane_and_some_stand_aside() {
+fn some_events_end_a_chunked_item_and_some_stand_aside() {
     let (chunk, start, end) = (
         "REASONING_MESSAGE_CHUNK messageId=r",
         "REASONING_MESSAGE_START r",
@@ -134,7 +134,7 @@ fn a_subagents_finish_first_closes_its_chunked_message() {
 }
 
 #[test]
-fn the_end_of_a_run_ends_every_lane_oldest_first() {
+fn the_end_of_a_run_ends_every_chunked_item_oldest_first() {
     run("TOOL_CALL_CHUNK toolCallId=c toolCallName=f @z; REASONING_MESSAGE_CHUNK messageId=r; TEXT_MESSAGE_CHUNK messageId=m @a")
         .assert_delivered(
             "TOOL_CALL_START c f @z; REASONING_MESSAGE_START r; TEXT_MESSAGE_START m role=assistant @a;

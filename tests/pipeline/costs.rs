@@ -364,8 +364,11 @@ fn closing_events_repeat_a_long_tag_only_for_a_step() {
 
 #[test]
 fn refusing_the_end_of_a_run_does_not_end_its_chunked_items_first() {
-    let lanes = (0..1_000).map(|id| format!("TEXT_MESSAGE_CHUNK messageId=m{id} @s{id}"));
-    let script = format!("START; STEP_STARTED p; {}", Vec::from_iter(lanes).join(";"));
+    let chunks = (0..1_000).map(|id| format!("TEXT_MESSAGE_CHUNK messageId=m{id} @s{id}"));
+    let script = format!(
+        "START; STEP_STARTED p; {}",
+        Vec::from_iter(chunks).join(";")
+    );
     let mut verifier = Verifier::default();
     (events(&script).iter()).for_each(|event| verifier.verify(event).unwrap());
     let finish = Event::run_finished("t", "r");

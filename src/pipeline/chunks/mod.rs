@@ -1,11 +1,13 @@
 //! Expands `*_CHUNK` events to start, content and end events.
 
-mod chunk;
-mod lanes;
+mod item;
 
-pub(super) use lanes::{Change, Lanes, Route};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::{Error, Event, Limits};
+use self::item::Chunk;
+pub(super) use self::item::ChunkedItem;
+use crate::{EntityKind, Error, Event, Limit, Limits, Violation};
 
 /// Chunk expansion alone, with no check of order. A [`Verifier`](super::Verifier) includes it.
 ///
@@ -27,14 +29,14 @@ use crate::{Error, Event, Limits};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct ChunkExpander {
-    lanes: Lanes,
+    items: ChunkedItems,
 }
 
 impl ChunkExpander {
     /// An expander at the start of a stream.
     pub fn new(limits: Limits) -> Self {
-        let lanes = Lanes::new(limits);
-        Self { lanes }
+        let items = ChunkedItems::new(limits);
+        Self { items }
     }
 
     /// Delivers what `event` stands for, after the ends that it implies. Pass it every event of
@@ -44,14 +46,170 @@ impl ChunkExpander {
         event: Event<'_>,
         mut deliver: impl FnMut(Event<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let route = self.lanes.route(&event);
-        match route.map_err(|error| error.in_event(event.tag()))? {
-            Route::Pass => deliver(event),
-            Route::Continue(lane) => lane.continue_with(event, deliver),
-            Route::Change(change) => {
-                self.lanes.commit(&change);
+        let expansion = self.items.expansion(&event);
+        match expansion.map_err(|error| error.in_event(event.tag()))? {
+            Expansion::Unchanged => deliver(event),
+            Expansion::Continues(item) => item.continue_with(event, deliver),
+            Expansion::Changes(change) => {
+                self.items.apply(&change);
                 change.deliver(event, deliver)
             }
         }
     }
+}
+
+/// Few items are open at once, and then a B-tree finds one sooner than a key could be hashed.
+type ItemMap = BTreeMap<Arc<str>, Arc<ChunkedItem>>;
+
+/// The open chunked items. Finding an event's [`Expansion`] changes nothing, so the event can still
+/// be refused afterwards.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ChunkedItems {
+    of_parent: Option<Arc<ChunkedItem>>,
+    of_subagents: ItemMap,
+    /// For messages, tool calls and reasoning messages.
+    by_id: [ItemMap; 3],
+    opened: u64,
+    retained: usize,
+    limits: Limits,
+}
+
+/// What an event means for the open chunked items.
+pub(super) enum Expansion<'i> {
+    /// It is not a chunk, and ends no item.
+    Unchanged,
+    /// It is a later chunk of this item.
+    Continues(&'i ChunkedItem),
+    /// It ends items, opens one, or does both.
+    Changes(Box<Change>),
+}
+
+pub(super) struct Change {
+    /// Oldest first.
+    pub ends: Vec<Arc<ChunkedItem>>,
+    /// The item of which the event is the first chunk.
+    pub opens: Option<Arc<ChunkedItem>>,
+}
+
+impl Change {
+    pub fn deliver(
+        &self,
+        event: Event<'_>,
+        mut deliver: impl FnMut(Event<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.ends.iter().try_for_each(|item| deliver(item.end()))?;
+        match &self.opens {
+            Some(item) => item.start_with(event, deliver),
+            None => deliver(event),
+        }
+    }
+}
+
+impl ChunkedItems {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn expansion(&self, event: &Event<'_>) -> Result<Expansion<'_>, Error> {
+        let Some(chunk) = Chunk::of(event) else {
+            return Ok(
+                match self.of_parent.is_none() && self.of_subagents.is_empty() {
+                    true => Expansion::Unchanged,
+                    false => self.expand_explicit(event),
+                },
+            );
+        };
+        match self.continued_by(chunk)? {
+            Some(item) => item.check(chunk).map(|()| Expansion::Continues(item)),
+            None => self.expand_first_chunk(chunk),
+        }
+    }
+
+    pub fn apply(&mut self, change: &Change) {
+        for item in &change.ends {
+            self.retained -= item.retained_bytes();
+            self.by_id[item.kind as usize].remove(&item.id);
+            match &item.owner {
+                Some(owner) => self.of_subagents.remove(owner),
+                None => self.of_parent.take(),
+            };
+        }
+        if let Some(item) = &change.opens {
+            self.opened += 1;
+            self.retained += item.retained_bytes();
+            self.by_id[item.kind as usize].insert(item.id.clone(), item.clone());
+            match &item.owner {
+                Some(owner) => self.of_subagents.insert(owner.clone(), item.clone()),
+                None => self.of_parent.replace(item.clone()),
+            };
+        }
+    }
+
+    #[inline]
+    fn of(&self, owner: Option<&str>) -> Option<&Arc<ChunkedItem>> {
+        match owner {
+            Some(owner) => self.of_subagents.get(owner),
+            None => self.of_parent.as_ref(),
+        }
+    }
+
+    #[inline]
+    fn continued_by(&self, chunk: Chunk<'_>) -> Result<Option<&Arc<ChunkedItem>>, Error> {
+        let of_kind = &self.by_id[chunk.kind as usize];
+        if let Some(id) = chunk.id {
+            return Ok(of_kind.get(id));
+        }
+        let own = self.of(chunk.tag).filter(|item| item.kind == chunk.kind);
+        match own {
+            None if chunk.tag.is_none() && of_kind.len() > 1 => Err(ambiguous(chunk.kind)),
+            None if chunk.tag.is_none() => Ok(of_kind.values().next()),
+            own => Ok(own),
+        }
+    }
+
+    fn expand_first_chunk(&self, chunk: Chunk<'_>) -> Result<Expansion<'_>, Error> {
+        let item = ChunkedItem::open(chunk, self.opened)?;
+        let ends = Vec::from_iter(self.of(chunk.tag).cloned());
+        let open: usize = self.by_id.iter().map(ItemMap::len).sum();
+        self.limits.admit(Limit::OpenItems, open - ends.len() + 1)?;
+        self.limits
+            .admit(Limit::RetainedBytes, self.retained + item.retained_bytes())?;
+        let opens = Some(Arc::new(item));
+        Ok(Expansion::Changes(Box::new(Change { ends, opens })))
+    }
+
+    fn expand_explicit(&self, event: &Event<'_>) -> Expansion<'_> {
+        let mut ends: Vec<_> = match event {
+            Event::Raw(_)
+            | Event::ActivitySnapshot(_)
+            | Event::ActivityDelta(_)
+            | Event::ReasoningEncryptedValue(_)
+            | Event::SubagentStarted(_) => return Expansion::Unchanged,
+            Event::RunStarted(_)
+            | Event::RunFinished(_)
+            | Event::RunError(_)
+            | Event::MessagesSnapshot(_) => self
+                .by_id
+                .iter()
+                .flat_map(ItemMap::values)
+                .cloned()
+                .collect(),
+            _ => match self.of(event.subagent_run_id()) {
+                Some(item) => vec![item.clone()],
+                None => return Expansion::Unchanged,
+            },
+        };
+        ends.sort_by_key(|item| item.order);
+        Expansion::Changes(Box::new(Change { ends, opens: None }))
+    }
+}
+
+#[cold]
+fn ambiguous(kind: EntityKind) -> Error {
+    let hint = format!("give it `{}` or `subagentRunId`", kind.id_member());
+    Error::from(Violation::AmbiguousChunk).with_hint(hint)
 }

@@ -1,7 +1,7 @@
 //! What a thread will weigh once it has built the trees that an event calls for.
 //!
-//! A tree can take thirty times the memory of the encoded value, so it is judged before it is built.
-//! Snapshots of the state, and patches, judge their own.
+//! A tree can take thirty times the memory of the encoded value, so it is measured before it is built.
+//! Snapshots of the state, and patches, measure their own.
 
 use super::Thread;
 use super::size::measure_encoded;

@@ -1,24 +1,29 @@
 //! Checks that events come in an order that the protocol allows.
+//!
+//! Each event is checked first, against state that the check cannot change. Only an accepted event
+//! then updates that state, so a refusal has nothing to undo.
 
+mod ids;
 mod items;
-mod refusals;
-mod register;
+mod rules;
 mod runs;
+
+use std::sync::Arc;
 
 pub use runs::Ending;
 
-use self::items::Items;
-use self::register::Stamp;
+use self::ids::EventRef;
+use self::items::{Items, Update};
+use self::rules::Rules;
 use self::runs::Runs;
-use super::chunks::{Change, Lanes, Route};
-use super::implied::MAX_IMPLIED_LEN;
+use super::chunks::{ChunkedItem, ChunkedItems, Expansion};
 use crate::{Error, Event, Limits, Position};
 
 /// Checks the order of a stream's events: runs, steps, messages, tool calls, reasoning and
 /// subagents.
 ///
 /// Give each event to [`verify`](Self::verify), or to [`expand`](Self::expand) if chunks are to be
-/// expanded. Both judge a chunk by its expansion. A refused event changes nothing, so a producer
+/// expanded. Both check a chunk by its expansion. A refused event changes nothing, so a producer
 /// can leave it out and go on. At the end, [`finish`](Self::finish) says how the stream ended.
 ///
 /// ```
@@ -39,7 +44,7 @@ use crate::{Error, Event, Limits, Position};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Verifier {
-    lanes: Lanes,
+    chunked: ChunkedItems,
     order: Order,
 }
 
@@ -48,6 +53,7 @@ pub struct Verifier {
 struct Order {
     runs: Runs,
     items: Items,
+    limits: Limits,
     /// The number of the last event that was accepted.
     accepted: u64,
 }
@@ -55,11 +61,10 @@ struct Order {
 impl Verifier {
     /// A verifier at the start of a stream.
     pub fn new(limits: Limits) -> Self {
-        let items = Items::new(limits);
         Self {
-            lanes: Lanes::new(limits),
+            chunked: ChunkedItems::new(limits),
             order: Order {
-                items,
+                limits,
                 ..Order::default()
             },
         }
@@ -69,8 +74,8 @@ impl Verifier {
     /// item costs no allocation.
     #[inline]
     pub fn verify(&mut self, event: &Event<'_>) -> Result<(), Error> {
-        if let Route::Change(change) = self.order.accept(event, &self.lanes)? {
-            self.lanes.commit(&change);
+        if let Expansion::Changes(change) = self.order.accept(event, &self.chunked)? {
+            self.chunked.apply(&change);
         }
         Ok(())
     }
@@ -83,11 +88,11 @@ impl Verifier {
         event: Event<'_>,
         mut deliver: impl FnMut(Event<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        match self.order.accept(&event, &self.lanes)? {
-            Route::Pass => deliver(event),
-            Route::Continue(lane) => lane.continue_with(event, deliver),
-            Route::Change(change) => {
-                self.lanes.commit(&change);
+        match self.order.accept(&event, &self.chunked)? {
+            Expansion::Unchanged => deliver(event),
+            Expansion::Continues(item) => item.continue_with(event, deliver),
+            Expansion::Changes(change) => {
+                self.chunked.apply(&change);
                 change.deliver(event, deliver)
             }
         }
@@ -101,11 +106,11 @@ impl Verifier {
         mut deliver: impl FnMut(&Event<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let take = |event| std::mem::replace(event, Event::step_started(""));
-        match self.order.accept(event, &self.lanes)? {
-            Route::Pass => deliver(event),
-            Route::Continue(lane) => lane.continue_with(take(event), |event| deliver(&event)),
-            Route::Change(change) => {
-                self.lanes.commit(&change);
+        match self.order.accept(event, &self.chunked)? {
+            Expansion::Unchanged => deliver(event),
+            Expansion::Continues(item) => item.continue_with(take(event), |event| deliver(&event)),
+            Expansion::Changes(change) => {
+                self.chunked.apply(&change);
                 change.deliver(take(event), |event| deliver(&event))
             }
         }
@@ -149,63 +154,67 @@ impl Verifier {
 }
 
 impl Order {
+    /// Checks an event and, only if it passes, takes note of it. The caller applies the expansion.
     #[inline]
-    fn accept<'l>(&mut self, event: &Event<'_>, lanes: &'l Lanes) -> Result<Route<'l>, Error> {
+    fn accept<'c>(
+        &mut self,
+        event: &Event<'_>,
+        chunked: &'c ChunkedItems,
+    ) -> Result<Expansion<'c>, Error> {
         let number = self.accepted + 1;
-        let route = self.judge(event, number, lanes).map_err(|error| {
+        let locate = |error: Error| {
             error
                 .in_event(event.tag())
                 .with_position(Position::of_event(number))
-        })?;
+        };
+        self.runs.check(event).map_err(locate)?;
+        let rules = self.rules(&[]);
+        rules.check_run_wide(event).map_err(locate)?;
+        let expansion = chunked.expansion(event).map_err(locate)?;
+        match &expansion {
+            Expansion::Continues(_) => Ok(()),
+            Expansion::Unchanged => match rules.check_content(event) {
+                Some(checked) => checked,
+                None => self.check_and_update(event, number, &[], None),
+            },
+            Expansion::Changes(change) => {
+                self.check_and_update(event, number, &change.ends, change.opens.as_deref())
+            }
+        }
+        .map_err(locate)?;
         self.accepted = number;
-        Ok(route)
+        Ok(expansion)
     }
 
-    #[inline]
-    fn judge<'l>(
+    /// The path of every event but a token. `ending` are the chunked items that end just before
+    /// it, and `opens` is the item of which it is the first chunk.
+    fn check_and_update(
         &mut self,
         event: &Event<'_>,
         number: u64,
-        lanes: &'l Lanes,
-    ) -> Result<Route<'l>, Error> {
-        let stamp = Stamp {
-            number,
-            kind: event.kind(),
-        };
-        self.runs.check(event)?;
-        self.items.check_ahead(event)?;
-        let route = lanes.route(event)?;
-        match &route {
-            Route::Continue(_) => return Ok(route),
-            Route::Pass => self.items.accept(event, stamp)?,
-            Route::Change(change) => self.change_lanes(change, event, stamp)?,
+        ending: &[Arc<ChunkedItem>],
+        opens: Option<&ChunkedItem>,
+    ) -> Result<(), Error> {
+        let kind = event.kind();
+        let at = EventRef { number, kind };
+        let start = opens.map(ChunkedItem::start);
+        let update = (self.rules(ending)).check(start.as_ref().unwrap_or(event), at)?;
+
+        // Nothing below can fail.
+        for item in ending {
+            self.items.apply(Update::Close(item.kind, &item.id), at);
         }
-        self.runs.follow(event, stamp);
-        Ok(route)
+        self.items.apply(update, at);
+        self.runs.apply(event, at);
+        Ok(())
     }
 
-    fn change_lanes(
-        &mut self,
-        change: &Change,
-        event: &Event<'_>,
-        stamp: Stamp,
-    ) -> Result<(), Error> {
-        // Closing an item costs its id, and a refusal can be repeated. So a huge one that the event
-        // does not name, and that therefore has no bearing on it, waits for the verdict.
-        let named = [event.message_id(), event.tool_call_id()];
-        let waits = |id: &str| id.len() > MAX_IMPLIED_LEN && !named.contains(&Some(id));
-        let ends = |late| change.ends.iter().filter(move |it| waits(&it.id) == late);
-        for lane in ends(false) {
-            self.items.close(lane.kind, &lane.id, stamp);
+    #[inline]
+    fn rules<'v>(&'v self, ending: &'v [Arc<ChunkedItem>]) -> Rules<'v> {
+        Rules {
+            items: &self.items,
+            limits: &self.limits,
+            ending,
         }
-        let verdict = match &change.opens {
-            Some(lane) => self.items.accept(&lane.start(), stamp),
-            None => self.items.accept(event, stamp),
-        };
-        match verdict {
-            Ok(()) => ends(true).for_each(|lane| self.items.close(lane.kind, &lane.id, stamp)),
-            Err(_) => ends(false).for_each(|lane| self.items.undo_close(lane.kind, &lane.id)),
-        }
-        verdict
     }
 }

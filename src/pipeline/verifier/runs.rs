@@ -1,6 +1,6 @@
 //! The beginnings and ends of runs.
 
-use super::register::Stamp;
+use super::ids::EventRef;
 use crate::event::RunFinishedOutcome;
 use crate::{Error, ErrorKind, Event, Excerpt, Violation};
 
@@ -35,7 +35,7 @@ pub(super) enum Runs {
         thread_id: String,
         run_id: String,
     },
-    Ended(Ending, Stamp),
+    Ended(Ending, EventRef),
 }
 
 impl Runs {
@@ -79,9 +79,9 @@ impl Runs {
                 Violation::RunInsideRun { run_id: Excerpt::new(run_id) },
                 "end it with RUN_FINISHED or RUN_ERROR first; a nested agent is announced with SUBAGENT_STARTED".to_owned(),
             ),
-            Self::Ended(_, stamp) => (
+            Self::Ended(_, at) => (
                 Violation::AfterRun,
-                format!("{stamp} ended it, and the next begins with RUN_STARTED"),
+                format!("{at} ended it, and the next begins with RUN_STARTED"),
             ),
         };
         Error::from(violation).with_hint(hint)
@@ -89,13 +89,13 @@ impl Runs {
 
     /// Takes note of an accepted event.
     #[inline]
-    pub fn follow(&mut self, event: &Event<'_>, stamp: Stamp) {
+    pub fn apply(&mut self, event: &Event<'_>, at: EventRef) {
         if let Event::RunStarted(_) | Event::RunFinished(_) | Event::RunError(_) = event {
-            self.turn(event, stamp);
+            self.start_or_end(event, at);
         }
     }
 
-    fn turn(&mut self, event: &Event<'_>, stamp: Stamp) {
+    fn start_or_end(&mut self, event: &Event<'_>, at: EventRef) {
         *self = match event {
             Event::RunStarted(run) => Self::Open {
                 thread_id: run.thread_id.to_string(),
@@ -107,12 +107,12 @@ impl Runs {
                     Some(RunFinishedOutcome::Interrupt(_)) => Ending::Interrupt,
                     Some(RunFinishedOutcome::Cancelled(_)) => Ending::Cancelled,
                 };
-                Self::Ended(ending, stamp)
+                Self::Ended(ending, at)
             }
             Event::RunError(error) => {
                 let message = error.message.to_string();
                 let code = error.code.as_deref().map(str::to_owned);
-                Self::Ended(Ending::Failed { message, code }, stamp)
+                Self::Ended(Ending::Failed { message, code }, at)
             }
             _ => return,
         };

@@ -56,7 +56,7 @@ impl<'e> Chunk<'e> {
 
 /// The chunked item that one agent has open.
 #[derive(Debug)]
-pub(in crate::pipeline) struct Lane {
+pub(in crate::pipeline) struct ChunkedItem {
     pub kind: EntityKind,
     pub id: Arc<str>,
     pub(super) owner: Option<Arc<str>>,
@@ -66,8 +66,8 @@ pub(in crate::pipeline) struct Lane {
     parent: Option<Box<str>>,
 }
 
-impl Lane {
-    /// The lane itself, its allocations and its places in two maps.
+impl ChunkedItem {
+    /// The item itself, its allocations and its places in two maps.
     const OVERHEAD: usize = 256;
 
     pub(super) fn open(chunk: Chunk<'_>, order: u64) -> Result<Self, Error> {
@@ -92,7 +92,7 @@ impl Lane {
         })
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub(super) fn retained_bytes(&self) -> usize {
         let texts = [
             self.owner.as_deref(),
             self.name.as_deref(),
@@ -180,8 +180,8 @@ impl Lane {
             Event::ReasoningMessageChunk(it) => (it.base, it.delta),
             _ => return None,
         };
-        let has_cargo = base.raw_event.is_some() || (sole_event && base.metadata.is_some());
-        let delta = delta.or(has_cargo.then_some("".into()))?;
+        let has_extras = base.raw_event.is_some() || (sole_event && base.metadata.is_some());
+        let delta = delta.or(has_extras.then_some("".into()))?;
         let base = BaseEvent {
             timestamp: None,
             ..base

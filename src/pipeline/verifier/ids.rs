@@ -14,12 +14,12 @@ pub(super) const ENTRY_OVERHEAD: usize = 224;
 
 /// Names an earlier event in an error.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stamp {
+pub(super) struct EventRef {
     pub number: u64,
     pub kind: EventType,
 }
 
-impl Stamp {
+impl EventRef {
     pub fn is_chunk(self) -> bool {
         use EventType::{ReasoningMessageChunk, TextMessageChunk, ToolCallChunk};
         matches!(
@@ -29,7 +29,7 @@ impl Stamp {
     }
 }
 
-impl fmt::Display for Stamp {
+impl fmt::Display for EventRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "event {} ({})", self.number, self.kind)
     }
@@ -39,27 +39,27 @@ impl fmt::Display for Stamp {
 pub(super) struct Entry {
     pub owner: Owner,
     /// `None` if it was not streamed, but came whole or in a snapshot.
-    pub opened: Option<Stamp>,
-    pub closed: Option<Stamp>,
+    pub opened: Option<EventRef>,
+    pub closed: Option<EventRef>,
 }
 
 impl Entry {
     pub fn is_chunked(&self) -> bool {
-        self.opened.is_some_and(Stamp::is_chunk)
+        self.opened.is_some_and(EventRef::is_chunk)
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Register {
+pub(super) struct Ids {
     /// Few are open at once, and then a B-tree finds one sooner than its id could be hashed.
     pub open: BTreeMap<Arc<str>, Entry>,
     /// The open ones that were not chunked, and so need an end.
-    pub explicit: BTreeMap<Arc<str>, Stamp>,
+    pub explicit: BTreeMap<Arc<str>, EventRef>,
     rest: HashMap<Arc<str>, Entry>,
     pub retained: usize,
 }
 
-impl Register {
+impl Ids {
     pub fn get(&self, id: &str) -> Option<&Entry> {
         self.open.get(id).or_else(|| self.rest.get(id))
     }
@@ -84,20 +84,20 @@ impl Register {
         }
     }
 
-    /// Opens an id that has an owner. With no `stamp`, it is open as it was before.
-    pub fn open(&mut self, id: &str, stamp: Option<Stamp>) {
+    /// Opens an id that has been given an owner.
+    pub fn open(&mut self, id: &str, at: EventRef) {
         if let Some((id, mut entry)) = self.rest.remove_entry(id) {
-            entry.opened = stamp.or(entry.opened);
-            if let Some(opened) = entry.opened.filter(|it| !it.is_chunk()) {
-                self.explicit.insert(id.clone(), opened);
+            entry.opened = Some(at);
+            if !at.is_chunk() {
+                self.explicit.insert(id.clone(), at);
             }
             self.open.insert(id, entry);
         }
     }
 
-    pub fn close(&mut self, id: &str, stamp: Stamp) {
+    pub fn close(&mut self, id: &str, at: EventRef) {
         if let Some((id, mut entry)) = self.open.remove_entry(id) {
-            entry.closed = Some(stamp);
+            entry.closed = Some(at);
             self.explicit.remove(&id);
             self.rest.insert(id, entry);
         }
