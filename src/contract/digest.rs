@@ -7,7 +7,6 @@ use sha2::{Digest, Sha256};
 use super::object;
 use super::tokens::tokens;
 use crate::Json;
-use crate::value::text::print;
 
 /// The digest of a call's name and arguments, as `sha256:` and 64 hex digits.
 ///
@@ -29,8 +28,8 @@ pub fn call_digest(name: &str, arguments: &str) -> String {
         Some(json) => ("arguments", json),
         None => ("argumentsText", arguments.into()),
     };
-    let mut canonical = Vec::new();
-    write_canonical(&mut canonical, &object([arguments, ("name", name.into())]));
+    let call = object([arguments, ("name", name.into())]);
+    let canonical = serde_json_canonicalizer::to_vec(&call).expect("a tree's numbers are finite");
     let mut digest = String::from("sha256:");
     for byte in Sha256::digest(canonical) {
         let _ = write!(digest, "{byte:02x}");
@@ -56,7 +55,7 @@ fn survives_a_double(literal: &str) -> bool {
     literal.parse().is_ok_and(|double: f64| {
         // The canonical form drops the sign of zero.
         let loses_sign = double == 0.0 && double.is_sign_negative();
-        !loses_sign && Decimal::parse(literal) == Decimal::shortest(double)
+        double.is_finite() && !loses_sign && Decimal::parse(literal) == Decimal::shortest(double)
     })
 }
 
@@ -65,27 +64,6 @@ fn count_members(json: &Json) -> usize {
         Json::Array(array) => array.iter().map(count_members).sum(),
         Json::Object(object) => object.iter().map(|(_, it)| 1 + count_members(it)).sum(),
         _ => 0,
-    }
-}
-
-fn write_canonical(out: &mut Vec<u8>, json: &Json) {
-    match json {
-        Json::Array(array) => print::separated(out, *b"[]", array, write_canonical),
-        Json::Object(object) => {
-            let mut members = Vec::from_iter(object.iter());
-            members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
-            print::separated(out, *b"{}", members, |out, (key, value)| {
-                print::string(out, key.as_bytes());
-                out.push(b':');
-                write_canonical(out, value);
-            });
-        }
-        Json::Number(number) => {
-            let double = number.as_f64();
-            out.extend((double < 0.0).then_some(b'-'));
-            out.extend(Decimal::shortest(double).to_ecmascript().bytes());
-        }
-        scalar => print::tree(out, scalar),
     }
 }
 
@@ -115,16 +93,5 @@ impl Decimal {
         };
         let digits = significant.trim_end_matches('0').to_owned();
         Self { digits, point }
-    }
-
-    fn to_ecmascript(&self) -> String {
-        let (digits, width) = (&self.digits, self.point.unsigned_abs() as usize);
-        match self.point {
-            1..=21 if digits.len() <= width => format!("{digits:0<width$}"),
-            1..=21 => format!("{}.{}", &digits[..width], &digits[width..]),
-            -5..=0 => format!("0.{}{digits}", "0".repeat(width)),
-            point if digits.len() == 1 => format!("{digits}e{:+}", point - 1),
-            point => format!("{}.{}e{:+}", &digits[..1], &digits[1..], point - 1),
-        }
     }
 }

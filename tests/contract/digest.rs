@@ -111,3 +111,20 @@ fn node_computes_the_same_digests() {
     let as_text = theirs.iter().filter(|line| line.ends_with("Text")).count();
     assert!((1000..texts.len() / 2).contains(&as_text), "{as_text}");
 }
+
+/// Stores hold digests, so these never change.
+#[test]
+fn digests_are_those_of_the_first_release() {
+    let all = ROWS.concat().into_iter().map(|text| call_digest("f", text));
+    let digest = call_digest("all", &all.collect::<String>());
+    assert_eq!(
+        digest,
+        "sha256:02ac173729711eae55701d99ab750ace4e23b8b1fce15ffe50d49e66b77a84d8"
+    );
+}
+
+#[test]
+fn an_integer_beyond_every_double_is_digested_as_text() {
+    let huge = |digits: &str| call_digest("f", &format!("{digits:0<309}"));
+    assert_ne!(huge("1797693134862316"), huge("1797693134862317"));
+}
