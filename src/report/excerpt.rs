@@ -26,6 +26,24 @@ impl Excerpt {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// The first `max_chars` characters of `text`, escaped as in an excerpt, with no backticks. It
+    /// is public for the program only.
+    #[doc(hidden)]
+    pub fn escape(text: &str, max_chars: usize) -> String {
+        match text.char_indices().nth(max_chars) {
+            Some((end, _)) => format!("{}…", Escaped(&text[..end])),
+            None => Escaped(text).to_string(),
+        }
+    }
+
+    /// Whether a character could steer a terminal, start a log line, reverse the text after it, or
+    /// hide in it. It is public for the program only.
+    #[doc(hidden)]
+    pub fn needs_escape(character: char) -> bool {
+        character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+    }
 }
 
 impl fmt::Display for Excerpt {
@@ -39,12 +57,9 @@ pub(super) struct Escaped<'t>(pub &'t str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| {
-            let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            match c.is_control() || reorders {
-                true => write!(f, "{}", c.escape_default()),
-                false => f.write_char(c),
-            }
+        (self.0.chars()).try_for_each(|c| match Excerpt::needs_escape(c) {
+            true => write!(f, "{}", c.escape_default()),
+            false => f.write_char(c),
         })
     }
 }
