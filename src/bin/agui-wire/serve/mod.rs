@@ -1,6 +1,5 @@
 //! `agui-wire serve`
 
-mod cors;
 mod recording;
 
 use std::sync::Arc;
@@ -8,9 +7,12 @@ use std::time::Duration;
 
 use agui_wire::Limits;
 use agui_wire::server::AgentService;
-use http::HeaderValue;
+use futures_util::TryFutureExt;
+use http::{HeaderValue, Method, Request, StatusCode};
+use hyper::body::Incoming;
+use tower::{Layer, ServiceExt, service_fn};
+use tower_http::cors::{AllowHeaders, CorsLayer};
 
-use self::cors::Cors;
 use self::recording::Recording;
 use crate::duration;
 use crate::failure::Result;
@@ -43,8 +45,20 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let (recording, delay) = (Arc::new(recording), args.delay);
     let agent = AgentService::new(move |_, run| recording.clone().replay(run, delay));
     let agent = agent.with_options(args.listen.options(limits));
-    listen::block_on(
-        args.listen
-            .serve(Cors::new(agent, args.allow_origin.clone())),
-    )
+    let Some(origin) = args.allow_origin.clone() else {
+        return listen::block_on(args.listen.serve(agent));
+    };
+    let cors = CorsLayer::new().allow_origin(origin);
+    let agent = (cors.allow_headers(AllowHeaders::mirror_request())).layer(agent);
+    let agent = service_fn(move |request: Request<Incoming>| {
+        let is_preflight = request.method() == Method::OPTIONS;
+        agent.clone().oneshot(request).map_ok(move |mut response| {
+            // The layer answers 200, though there is no content.
+            if is_preflight {
+                *response.status_mut() = StatusCode::NO_CONTENT;
+            }
+            response
+        })
+    });
+    listen::block_on(args.listen.serve(agent))
 }
