@@ -1,7 +1,17 @@
 #!/usr/bin/env bash
-# Each feature must build alone.
+# Each feature must build alone, and the snippets in its documentation must compile with it alone.
 set -euo pipefail
+
+# `cargo test --doc` would generate code for the crate once for each feature, which takes minutes.
+# So rustdoc lists the snippets, and they are type-checked together, as a test that exists only here.
+snippets=tests/feature_snippets.rs
+trap 'rm -f $snippets' EXIT
+
 for features in "" $(sed -n '/^\[features\]/,/^$/s/^\([a-z]*\) = .*/\1/p' Cargo.toml | grep -vx 'default\|cli'); do
   echo "features: $features"
-  cargo clippy --quiet --locked --lib --no-default-features --features "$features" -- -D warnings
+  alone=(--quiet --locked --no-default-features --features "$features")
+  cargo clippy "${alone[@]}" --lib -- -D warnings
+  RUSTDOC=$PWD/.ci/checks/unstable-rustdoc cargo rustdoc "${alone[@]}" --lib -- -Z unstable-options --output-format doctest |
+    python3 .ci/checks/snippets.py >$snippets
+  cargo check "${alone[@]}" --test feature_snippets
 done

@@ -11,3 +11,4 @@ done
 
 RUSTDOCFLAGS='-D warnings' cargo doc --quiet --locked --no-deps
 "$OLDEST_RUST_BIN/cargo-machete"
+"$OLDEST_RUST_BIN/cargo-deny" --locked check licenses bans sources

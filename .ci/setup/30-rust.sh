@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# The oldest supported compiler, which also writes the API listing, and cargo-machete.
+# The oldest supported compiler, which also writes the API listing, and the checkers of dependencies.
 oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 tools=$PWD/target/tools-$oldest_rust
-if [ ! -x "$tools/bin/cargo-machete" ]; then
-  micromamba create --quiet --yes --prefix "$tools" --channel conda-forge "rust=$oldest_rust" cargo-machete
+if [ ! -x "$tools/bin/cargo-deny" ]; then
+  micromamba create --quiet --yes --prefix "$tools" --channel conda-forge "rust=$oldest_rust" cargo-machete cargo-deny
 fi
 export OLDEST_RUST_BIN=$tools/bin
 command -v shellcheck >/dev/null || apt_install shellcheck
