@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io;
+use std::path::Path;
 
 use agui_wire::{Error, ErrorKind, Limit};
 
@@ -36,6 +37,10 @@ impl Failure {
             io::ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ => Self::Trouble(format!("cannot {action}: {error}")),
         }
+    }
+
+    pub fn unwritable(file: &Path, error: &io::Error) -> Self {
+        Self::io(format_args!("write {}", file.display()), error)
     }
 
     /// Says where in the input, or in which, the fault is.

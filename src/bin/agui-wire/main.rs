@@ -18,6 +18,7 @@ mod failure;
 mod gateway;
 mod input;
 mod inspect;
+mod junit;
 mod limits;
 mod listen;
 mod output;

@@ -109,7 +109,7 @@ fn users_text_is_escaped_in_both_reports() {
     assert!(shown.contains("wrongly-refused  envelope/plain:verdict") && !shown.contains('\x1b'));
     let xml = fs::read_to_string(&junit).unwrap();
     assert!(
-        xml.contains(r#"<testsuite name="envelope" tests="1" failures="1""#),
+        xml.contains(r#"<testsuite name="envelope" tests="1" skipped="0" errors="0" failures="1""#),
         "{xml}"
     );
     assert!(

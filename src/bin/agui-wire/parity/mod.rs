@@ -152,10 +152,10 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             .collect(),
     };
     if let Some(file) = &args.junit {
-        fs::write(file, report.junit()).map_err(|error| unwritable(file, &error))?;
+        report.junit().write(&report.name, file)?;
     }
     if let Some(file) = &args.save {
-        save(&report.records, file).map_err(|error| unwritable(file, &error))?;
+        save(&report.records, file).map_err(|error| Failure::unwritable(file, &error))?;
     }
     let printed = match args.json {
         true => screen.line(ascii(&report.json())),
@@ -186,8 +186,4 @@ fn save(records: &[Record], file: &Path) -> std::io::Result<()> {
     }
     let mut file = OpenOptions::new().create(true).append(true).open(file)?;
     file.write_all(text.as_bytes())
-}
-
-fn unwritable(file: &Path, error: &std::io::Error) -> Failure {
-    Failure::io(format_args!("write {}", file.display()), error)
 }

@@ -1,6 +1,5 @@
 //! The results of a run: for people, as JSON, and as JUnit XML.
 
-mod junit;
 mod text;
 
 use std::collections::BTreeMap;
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 use super::check::Outcome;
 use super::corpus::Case;
 use super::run::{Record, Status};
+use crate::junit::Junit;
 use crate::screen::count;
 
 pub struct Report {
@@ -63,6 +63,30 @@ impl Report {
             "checks": self.records.iter().map(record_json).collect::<Value>(),
             "staleKnownFailures": self.stale,
         })
+    }
+
+    /// The report with a suite for each area.
+    pub fn junit(&self) -> Junit {
+        let mut junit = Junit::default();
+        for record in &self.records {
+            let (area, id) = (&record.area, &record.id);
+            let mut fail = |label| junit.failed(area, id, label, &self.lines(record));
+            match &record.status {
+                Status::Failed => fail(record.finding.outcome.name()),
+                Status::UnexpectedPass => fail("unexpected-pass"),
+                Status::UnexpectedSkip => fail("unexpected-skip"),
+                Status::Passed => junit.passed(area, id),
+                Status::Skipped => junit.skipped(area, id, &record.finding.message),
+                Status::Known(why) => junit.skipped(area, id, &format!("known failure: {why}")),
+            }
+        }
+        // A run can fail with no check failing, and the file has to show it.
+        if let Err(why) = self.verdict()
+            && !self.records.iter().any(Record::is_failure)
+        {
+            junit.failed("run", "run", &why, &[]);
+        }
+        junit
     }
 
     /// The explanation of a check, as lines.
