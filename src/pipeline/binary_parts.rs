@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::repair::rename_key;
 use crate::report::Path;
 use crate::schema::{Shape, visit_records};
 use crate::value::{Array, Json, Object};
@@ -11,6 +12,30 @@ use crate::{Diagnostics, WarningKind};
 const TRANSLATED: [&str; 5] = ["type", "mimeType", "data", "url", "filename"];
 
 pub(super) fn translate(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {
+    visit_parts(json, shape, &mut |parts, path| {
+        translate_parts(parts, path, diagnostics);
+    });
+}
+
+/// Translates the parts that have `mime_type`, as the Python SDK writes without its aliases. The
+/// schema no longer has this part, so the repair of other keys does not reach it.
+pub(super) fn repair(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {
+    visit_parts(json, shape, &mut |parts, path| {
+        let mut is_repaired = false;
+        for (index, part) in parts.iter_mut().enumerate() {
+            if text(part, "type") == Some("binary")
+                && let Json::Object(part) = part
+            {
+                is_repaired |= rename_key(part, "mimeType", &path.index(index), diagnostics);
+            }
+        }
+        if is_repaired {
+            translate_parts(parts, path, diagnostics);
+        }
+    });
+}
+
+fn visit_parts(json: &mut Json, shape: Shape, visit: &mut dyn FnMut(&mut Array, &Path<'_>)) {
     visit_records(json, shape, &Path::Root, &mut |record, object, path| {
         for member in record
             .members
@@ -18,7 +43,7 @@ pub(super) fn translate(json: &mut Json, shape: Shape, diagnostics: &mut Diagnos
             .filter(|member| matches!(member.shape, Shape::Content(_)))
         {
             if let Some(Json::Array(parts)) = object.get_mut(member.name) {
-                translate_parts(parts, &path.key(member.name), diagnostics);
+                visit(parts, &path.key(member.name));
             }
         }
     });

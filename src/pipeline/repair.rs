@@ -1,7 +1,8 @@
-use super::{Middleware, Next, nulls};
+use super::{Middleware, Next, binary_parts, nulls};
 use crate::codec::Item;
 use crate::report::Path;
 use crate::schema::{Shape, shapes, visit_records};
+use crate::value::Object;
 use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
 
 /// Middleware that mends a common fault of producers, with a warning. A strict consumer rejects
@@ -26,7 +27,8 @@ use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Repair {
-    /// Reads `thread_id` as `threadId`, and so for every key of the protocol. Keys in state,
+    /// Reads `thread_id` as `threadId`, and so for every key of the protocol, a retired `binary`
+    /// part's included. Keys in state,
     /// metadata and other open data stay as they are.
     SnakeCaseKeys,
     /// Reads a null in any optional member as absent.
@@ -70,22 +72,34 @@ impl Middleware for Repair {
     }
 }
 
-/// Where both forms are present the protocol's own wins, and enforcement strips the other.
 fn rename_keys(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {
     visit_records(json, shape, &Path::Root, &mut |record, object, path| {
         for member in record.members {
-            let snake_case = snake_case(member.name);
-            if !object.contains_key(member.name)
-                && let Some(value) = object.remove(&snake_case)
-            {
-                object.insert(member.name, value);
-                let kind = WarningKind::SnakeCaseKey {
-                    key: Excerpt::new(&snake_case),
-                };
-                diagnostics.warn(kind, path.key(&snake_case));
-            }
+            rename_key(object, member.name, path, diagnostics);
         }
     });
+    binary_parts::repair(json, shape, diagnostics);
+}
+
+/// Renames the snake_case form of `name`, and says whether there was one. Where both forms are
+/// present the protocol's own wins, and enforcement strips the other.
+pub(super) fn rename_key(
+    object: &mut Object,
+    name: &str,
+    path: &Path<'_>,
+    diagnostics: &mut Diagnostics,
+) -> bool {
+    if object.contains_key(name) {
+        return false;
+    }
+    let snake_case = snake_case(name);
+    let Some(value) = object.remove(&snake_case) else {
+        return false;
+    };
+    object.insert(name, value);
+    let key = Excerpt::new(&snake_case);
+    diagnostics.warn(WarningKind::SnakeCaseKey { key }, path.key(&snake_case));
+    true
 }
 
 fn snake_case(camel_case: &str) -> String {

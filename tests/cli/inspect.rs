@@ -180,3 +180,30 @@ fn stats_add_up_to_the_real_sizes() {
         assert!(shown[4].starts_with(&total), "{shown:#?}");
     }
 }
+
+#[test]
+fn timestamps_are_read_in_the_unit_that_they_plainly_have() {
+    let timeline = |first: f64, second: f64| {
+        let started =
+            format!(r#"{{"type":"RUN_STARTED","threadId":"t","runId":"r","timestamp":{first}}}"#);
+        let ended = format!(r#"{{"type":"RUN_ERROR","message":"m","timestamp":{second}}}"#);
+        String::from_utf8(run(&["inspect"], started + &ended).clean()).unwrap()
+    };
+    for (first, second, elapsed, unit) in [
+        (1.7e9, 1.7e9 + 3.0, "3.000s", Some("in seconds")),
+        (1.7e9 + 0.5, 1.7e9 + 3.0, "2.500s", Some("in seconds")),
+        (1.7e12, 1.7e9 + 3.0, "3.000s", Some("in seconds")),
+        (1.7e15, 1.7e15 + 3e6, "3.000s", Some("in microseconds")),
+        (1.7e12, 1.7e12 + 3.0, "0.003s", None),
+        (0.0, 3.0, "0.003s", None),
+    ] {
+        let shown = timeline(first, second);
+        assert!(shown.contains(elapsed), "{shown}");
+        assert_eq!(
+            shown.matches("timestamps are").count(),
+            usize::from(unit.is_some()),
+            "{shown}"
+        );
+        assert!(shown.contains(unit.unwrap_or_default()), "{shown}");
+    }
+}

@@ -21,6 +21,7 @@ mod inspect;
 mod junit;
 mod limits;
 mod listen;
+mod media;
 mod output;
 mod parity;
 mod progress;

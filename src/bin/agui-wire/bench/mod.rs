@@ -124,7 +124,10 @@ impl clap::Args for RecordingArgs {
         let help = "A recording, or `-` for standard input [default: the built-in workloads]";
         InputArgs::augment_args(command)
             .mut_arg("file", |file| file.help(help))
-            .mut_arg("from", |from| from.requires("file"))
+            .mut_args(|arg| match arg.get_id().as_str() {
+                "from" | "stream" | "repair" => arg.requires("file"),
+                _ => arg,
+            })
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw, Thread};
-use agui_wire::{Diagnostics, Error, ErrorKind, Limits, Position};
+use agui_wire::{Diagnostics, Limits, Position};
 
 use self::json::JsonReport;
 use self::summary::Summary;
-use crate::failure::{Failure, Result, add_hint};
+use crate::failure::{Failure, Result};
 use crate::input::{Consumer, Input, InputArgs};
 use crate::output::{Output, OutputArgs};
 
@@ -33,10 +33,6 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
-    /// Mend snake_case keys, null optionals and [DONE], each with a warning
-    #[arg(long)]
-    repair: bool,
-
     /// Drop RAW events and rawEvent members
     #[arg(long)]
     strip_raw: bool,
@@ -53,7 +49,6 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         summary: Summary::default(),
         json: args.json.then(JsonReport::new),
         output: Output::open(&args.output)?,
-        repairing: args.repair,
         last: Position::default(),
     };
 
@@ -80,9 +75,6 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 
 fn pipeline(args: &Args, limits: Limits) -> Pipeline {
     let mut pipeline = Pipeline::new(limits);
-    if args.repair {
-        pipeline = pipeline.with_repairs();
-    }
     if args.strip_raw {
         pipeline = pipeline.with_middleware(StripRaw::new());
     }
@@ -95,7 +87,6 @@ struct Checker {
     summary: Summary,
     json: Option<JsonReport>,
     output: Output,
-    repairing: bool,
     last: Position,
 }
 
@@ -119,8 +110,7 @@ impl Consumer for Checker {
     #[inline]
     fn item(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Result {
         self.last = diagnostics.position();
-        let result = self
-            .pipeline
+        self.pipeline
             .push_in_place(item, diagnostics, |event, diagnostics| {
                 self.thread.apply(event, diagnostics)?;
                 self.summary.note(event);
@@ -128,8 +118,7 @@ impl Consumer for Checker {
                     json.add_event(event);
                 }
                 Ok(())
-            });
-        result.map_err(|error| name_option(error, self.repairing))?;
+            })?;
         // Expanded chunks can be far larger than the input that they came in.
         (self.json.as_mut()).map_or(Ok(()), |json| json.flush_batch(&mut self.output))
     }
@@ -150,21 +139,5 @@ impl Consumer for Checker {
 
     fn uses_terminal(&self) -> bool {
         self.json.is_some() && self.output.is_terminal()
-    }
-}
-
-/// Adds the option that gets past an error to its cure.
-fn name_option(error: Error, repairing: bool) -> Error {
-    let is_mendable = match error.kind() {
-        ErrorKind::Done => true,
-        ErrorKind::InvalidValue { found, .. } => found == "null" && error.hint().is_some(),
-        ErrorKind::MissingMember { .. } => error
-            .hint()
-            .is_some_and(|hint| hint.contains("camelCase") && hint.contains('_')),
-        _ => false,
-    };
-    match is_mendable && !repairing {
-        true => add_hint(error, "`--repair` reads past this"),
-        false => error,
     }
 }

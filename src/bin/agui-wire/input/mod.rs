@@ -3,9 +3,11 @@
 //! [`Input::open`] it, then [`feed`](Input::feed) it to a [`Consumer`].
 
 mod detect;
-mod event;
+mod har;
 mod origin;
+mod repair;
 mod warnings;
+mod whole;
 
 use std::path::PathBuf;
 
@@ -14,7 +16,9 @@ use agui_wire::{Diagnostics, Limits};
 
 use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
 use self::origin::Origin;
+use self::repair::Repairs;
 pub use self::warnings::Warnings;
+use self::whole::memory;
 use crate::failure::{Failure, Result, add_hint};
 use crate::progress::Progress;
 use crate::report::Totals;
@@ -27,12 +31,20 @@ const GZIP_SEARCHED: usize = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// JSON, SSE or frames, gzipped or not [default: standard input]
+    /// JSON, SSE, frames or a HAR file, gzipped or not [default: standard input]
     file: Option<PathBuf>,
 
     /// The input's format [default: detected from its content]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     from: Option<InputFormat>,
+
+    /// Which stream of a HAR file to read, if it holds several
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    stream: Option<u32>,
+
+    /// Mend snake_case keys, null optionals and [DONE], each with a warning
+    #[arg(long)]
+    repair: bool,
 }
 
 impl From<PathBuf> for InputArgs {
@@ -40,6 +52,8 @@ impl From<PathBuf> for InputArgs {
         Self {
             file: Some(file),
             from: None,
+            stream: None,
+            repair: false,
         }
     }
 }
@@ -86,6 +100,8 @@ pub trait Consumer {
 pub struct Input {
     origin: Origin,
     from: Option<InputFormat>,
+    stream: Option<u32>,
+    repair: bool,
     limits: Limits,
 }
 
@@ -95,6 +111,8 @@ impl Input {
         Ok(Self {
             origin: Origin::open(path)?,
             from: args.from,
+            stream: args.stream,
+            repair: args.repair,
             limits,
         })
     }
@@ -104,17 +122,12 @@ impl Input {
         let (progress, live) = (self.origin.progress.clone(), self.origin.live);
         self.origin.announce(!consumer.uses_terminal());
         let bytes = Lookahead::new(self.origin);
-        let mut content = match self.from {
-            None => detect(bytes, None),
-            Some(InputFormat::Jsonl | InputFormat::Json) => detect(bytes, Some(Format::Json)),
-            Some(InputFormat::Sse) => detect(bytes, Some(Format::Sse)),
-            Some(InputFormat::Frames) => detect(bytes, Some(Format::Frames)),
-            Some(InputFormat::Event) => event::as_frame(bytes, &self.limits),
-        }?;
+        let mut content = unwrap(bytes, self.from, self.stream, self.limits, &progress)?;
         let mut feed = Feed {
             reader: Reader::new(content.format, self.limits),
             diagnostics: Diagnostics::new(),
             warnings: Warnings::default(),
+            repairs: self.repair.then(Repairs::default),
             progress,
             live,
             items: 0,
@@ -134,10 +147,44 @@ impl Input {
     }
 }
 
+/// Finds the events in an input, and in a HAR file those of the chosen `stream`.
+fn unwrap(
+    bytes: Lookahead,
+    from: Option<InputFormat>,
+    stream: Option<u32>,
+    limits: Limits,
+    progress: &Progress,
+) -> Result<Content> {
+    let not_har = || Failure::usage("`--stream` chooses from a HAR file, and the input is none");
+    let format = match from {
+        None => None,
+        Some(InputFormat::Jsonl | InputFormat::Json) => Some(Format::Json),
+        Some(InputFormat::Sse) => Some(Format::Sse),
+        Some(InputFormat::Frames) => Some(Format::Frames),
+        Some(InputFormat::Event) if stream.is_some() => return Err(not_har()),
+        Some(InputFormat::Event) => return whole::event_as_frame(bytes, &limits),
+    };
+    let mut content = detect(bytes, format)?;
+    if har::may_be_har(&mut content.bytes)? {
+        let (max, option) = (limits.max_retained_bytes(), "--max-retained-bytes");
+        let file = whole::read_all(&mut content.bytes, max, "the HAR file", option)?;
+        progress.finish();
+        match har::stream(&file, stream, limits)? {
+            Some(body) => {
+                let content = detect(memory(body), format);
+                return content.map_err(|failure| failure.within("the HAR file's stream"));
+            }
+            None => content.bytes = memory(file),
+        }
+    }
+    stream.map_or(Ok(content), |_| Err(not_har()))
+}
+
 struct Feed {
     reader: Reader,
     diagnostics: Diagnostics,
     warnings: Warnings,
+    repairs: Option<Repairs>,
     progress: Progress,
     live: bool,
     items: u64,
@@ -181,6 +228,11 @@ impl Feed {
             match &mut self.reader.read(&mut self.diagnostics) {
                 Ok(Some(item)) => {
                     self.items += u64::from(!matches!(item, Item::Done));
+                    if let Some(repairs) = &mut self.repairs
+                        && !repairs.mend(item, &mut self.diagnostics)?
+                    {
+                        continue;
+                    }
                     consumer.item(item, &mut self.diagnostics)?;
                 }
                 Ok(None) => return Ok(()),
@@ -225,6 +277,9 @@ impl Feed {
         {
             return Failure::Event(add_hint(error, format_args!("also, {cause}")));
         }
-        Failure::Event(error)
+        Failure::Event(match self.repairs {
+            Some(_) => error,
+            None => repair::suggest(error),
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! One line for each event or run of deltas, with faults marked where they are.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Ending, Pipeline};
@@ -25,6 +26,16 @@ const DETAIL_CHARACTERS: usize = 400;
 /// One fault tends to cause others. Those past this many get a mark, and no explanation.
 const MAX_EXPLAINED: usize = 50;
 
+/// The units that producers use instead of milliseconds, each with its length in milliseconds.
+const OTHER_UNITS: [(&str, f64); 3] = [
+    ("seconds", 1e3),
+    ("microseconds", 1e-3),
+    ("nanoseconds", 1e-6),
+];
+
+/// The years 2001 to 2286, in milliseconds. A timestamp is plainly in the unit that puts it there.
+const PLAUSIBLE_TIMES: Range<f64> = 1e12..1e13;
+
 pub struct Timeline {
     full: bool,
     pipeline: Pipeline,
@@ -34,6 +45,8 @@ pub struct Timeline {
     open: Option<Row>,
     /// The first timestamp, if the first event has one. Times count from it.
     epoch: Option<f64>,
+    /// The other units that timestamps have had, each of which is pointed out once.
+    units: HashSet<&'static str>,
     events: u64,
     faults: u64,
     explained: HashSet<String>,
@@ -57,6 +70,7 @@ impl Timeline {
             diagnostics: Diagnostics::new(),
             open: None,
             epoch: None,
+            units: HashSet::new(),
             events: 0,
             faults: 0,
             explained: HashSet::new(),
@@ -64,8 +78,7 @@ impl Timeline {
     }
 
     fn row(&mut self, json: &Json, number: u64, is_faulty: bool) -> Row {
-        let timestamp = json.get("timestamp").and_then(Json::as_number);
-        let timestamp = timestamp.map(|number| number.as_f64());
+        let timestamp = timestamp(json).map(|(milliseconds, _)| milliseconds);
         if self.events == 1 {
             self.epoch = timestamp;
         }
@@ -90,10 +103,17 @@ impl Timeline {
     }
 
     /// What to say under the row of the event that was just pushed.
-    fn marks(&mut self, fault: Option<Error>) -> Vec<(Style, String)> {
+    fn marks(&mut self, json: &Json, fault: Option<Error>) -> Vec<(Style, String)> {
         let warnings = self.diagnostics.fresh_warnings().iter();
         let warnings = warnings.map(|w| (WARN, note("warning", w.path(), w.kind(), w.hint())));
         let mut marks: Vec<_> = warnings.collect();
+        if let Some((_, Some(unit))) = timestamp(json)
+            && self.units.insert(unit)
+        {
+            let what = format!("timestamps are in {unit}, and are read so here");
+            let hint = "clients expect milliseconds";
+            marks.push((WARN, note("note", "/timestamp", what, Some(hint))));
+        }
         if let Some(error) = fault {
             self.faults += 1;
             let note = note("error", error.path(), error.kind(), error.hint());
@@ -182,13 +202,14 @@ impl View for Timeline {
         self.events += 1;
         let position = diagnostics.position();
         self.diagnostics.set_position(position);
-        // A refused event changes nothing, so the rest are judged as if it had not been sent.
-        let judged = self
+        // A refused event changes nothing, so the rest are checked as if it had not been sent.
+        let checked = self
             .pipeline
             .push(item.clone(), &mut self.diagnostics, |_, _| Ok(()));
         let number = position.event().unwrap_or(self.events);
-        let row = self.row(&as_json(item), number, judged.is_err());
-        let marks = self.marks(judged.err());
+        let json = as_json(item);
+        let row = self.row(&json, number, checked.is_err());
+        let marks = self.marks(&json, checked.err());
 
         // The reader's own warnings may be printed next, and must not find a draft in their way.
         let stands_alone = !marks.is_empty() || !diagnostics.fresh_warnings().is_empty();
@@ -251,6 +272,16 @@ impl Row {
         }
         continues
     }
+}
+
+/// An event's timestamp in milliseconds, and the unit that it had if that was another.
+fn timestamp(json: &Json) -> Option<(f64, Option<&'static str>)> {
+    let number = json.get("timestamp")?.as_number()?.as_f64();
+    let mut readings = OTHER_UNITS
+        .iter()
+        .map(|&(unit, length)| (number * length, Some(unit)));
+    let plausible = readings.find(|(time, _)| PLAUSIBLE_TIMES.contains(time));
+    Some(plausible.unwrap_or((number, None)))
 }
 
 fn other_details(json: &Json) -> String {

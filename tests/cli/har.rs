@@ -1,0 +1,223 @@
+//! HAR files, in the forms that the browsers' exporters write.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::{Value, json};
+
+use crate::serve::{REQUEST, Served, whole_run};
+use crate::support::*;
+
+const SSE: &str = "text/event-stream";
+const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
+
+fn run_as_sse() -> String {
+    String::from_utf8(run(&["decode", "--to=sse"], whole_run()).clean()).unwrap()
+}
+
+fn run_as_frames() -> Vec<u8> {
+    run(&["encode"], whole_run()).clean()
+}
+
+fn post(content: Value) -> Value {
+    json!({
+        "startedDateTime": "2026-05-04T10:00:00.000Z",
+        "request": {"method": "POST", "url": "http://localhost/agent?key=secret", "postData": {"text": REQUEST}},
+        "response": {"status": 200, "content": content},
+    })
+}
+
+fn get(mime_type: &str, text: &str) -> Value {
+    json!({
+        "request": {"method": "GET", "url": "http://localhost/"},
+        "response": {"status": 200, "content": {"mimeType": mime_type, "text": text, "size": text.len()}},
+    })
+}
+
+fn text(body: &str) -> Value {
+    post(json!({"mimeType": SSE, "size": body.len(), "text": body}))
+}
+
+fn base64(mime_type: &str, body: &[u8]) -> Value {
+    let text = BASE64.encode(body);
+    post(json!({"mimeType": mime_type, "size": body.len(), "text": text, "encoding": "base64"}))
+}
+
+fn with(mut entry: Value, member: &str, value: Value) -> Value {
+    entry[member] = value;
+    entry
+}
+
+/// The entries among what else a page loads.
+fn har(entries: &[Value]) -> String {
+    let preflight = json!({
+        "request": {"method": "OPTIONS", "url": "http://localhost/agent"},
+        "response": {"status": 204, "content": {"size": 0, "mimeType": "x-unknown"}},
+        "_initiator": "STACK",
+    });
+    let page = [
+        get("text/html", "<!doctype html>"),
+        get(
+            "text/javascript",
+            r#"const types = ["RUN_STARTED"]; // HALF"#,
+        ),
+        get(
+            "application/json",
+            r#"{"type":"CUSTOM","name":"theme","value":1}"#,
+        ),
+        get(SSE, "data: {\"action\":\"sync\"}\n\n"),
+        json!({"request": {}, "response": {"status": 0, "content": {}}}),
+        preflight,
+    ];
+    let log = json!({"version": "1.2", "entries": ([&page, entries].concat())});
+    let stack = r#"{"parent":"#.repeat(300) + "null" + &"}".repeat(300);
+    let text = serde_json::to_string_pretty(&json!({"log": log})).unwrap();
+    text.replace("\"STACK\"", &stack).replace("HALF", r"\ud83d")
+}
+
+#[test]
+fn the_only_stream_is_read_however_its_body_was_saved() {
+    let (sse, frames) = (run_as_sse(), run_as_frames());
+    let events = Vec::from_iter(whole_run().lines().map(String::from));
+    let latin_1 = String::from_iter(sse.bytes().map(char::from));
+    let windows_1252 = latin_1.replace('\u{9f}', "Ÿ").replace('\u{8c}', "Œ");
+    let received =
+        |opcode, data: String| json!({"type": "receive", "opcode": opcode, "data": data});
+    let as_text = events.iter().map(|event| received(1, event.clone()));
+    let as_binary = (events.iter())
+        .map(|event| received(2, BASE64.encode(&run(&["encode"], event).clean()[4..])));
+    let sent = [json!({"type": "send", "opcode": 1, "data": REQUEST})];
+    let messages = events.iter().map(|event| json!({"data": event}));
+    for entry in [
+        text(&sse),
+        base64(SSE, sse.as_bytes()),
+        base64(PROTOBUF, &frames),
+        base64("application/octet-stream", &gzip(&frames)),
+        get("text/plain; charset=utf-8", &sse),
+        get("application/x-ndjson", &whole_run()),
+        post(json!({"mimeType": SSE, "size": -1, "text": sse})),
+        post(json!({"mimeType": SSE, "size": sse.len(), "text": latin_1})),
+        post(json!({"mimeType": SSE, "size": sse.len(), "text": windows_1252})),
+        with(
+            post(json!({"mimeType": SSE})),
+            "_eventSourceMessages",
+            messages.collect(),
+        ),
+        with(
+            get("x-unknown", ""),
+            "_webSocketMessages",
+            sent.into_iter().chain(as_text).collect(),
+        ),
+        with(
+            get("x-unknown", ""),
+            "_webSocketMessages",
+            as_binary.collect(),
+        ),
+    ] {
+        assert_eq!(
+            run(&["encode"], har(std::slice::from_ref(&entry))).clean(),
+            frames,
+            "{entry}"
+        );
+    }
+}
+
+#[test]
+fn text_that_only_looks_misread_stays_as_it_is() {
+    let sse = run_as_sse().replace("é潮🌊", "Ã©");
+    let decoded = run(&["decode", "--to=sse"], har(&[text(&sse)])).clean();
+    assert_eq!(decoded, sse.as_bytes());
+}
+
+#[test]
+fn every_command_reads_it_however_the_file_was_saved() {
+    let file = har(&[text(&run_as_sse())]);
+    for command in [
+        &["decode"][..],
+        &["check"],
+        &["inspect"],
+        &["encode", "--from=sse"],
+    ] {
+        let expected = run(command, run_as_sse()).clean();
+        assert_eq!(run_on_file(command, &file).clean(), expected);
+    }
+    for saved in [
+        file.replace(": 200", ": 200.0")
+            .replace(": 204", r#": "204""#)
+            .into(),
+        gzip(&file),
+        utf16le(&file),
+        join("\u{feff}\r\n", file.replace('\n', "\r\n")),
+    ] {
+        assert_eq!(run(&["encode"], saved).clean(), run_as_frames());
+    }
+    let timed = run(&["bench", "-", "--json", "--time=1ms"], &file).clean();
+    assert!(String::from_utf8(timed).unwrap().contains(r#""events":5"#));
+    let served = Served::new(&file, &[]);
+    assert_eq!(
+        run(&["run", &served.url], "")
+            .clean()
+            .split(|&b| b == b'\n')
+            .count(),
+        6
+    );
+}
+
+#[test]
+fn several_streams_are_listed_and_one_can_be_chosen() {
+    let second = run_as_sse().replace("é潮🌊", "again");
+    let file = har(&[text(&run_as_sse()), text(&second)]);
+    let listed = run(&["decode"], &file);
+    assert!(!listed.stderr.contains("secret"));
+    let words = [
+        "stream 2: POST http://localhost/agent at 2026-05-04T10",
+        "2 streams",
+        "--stream N",
+    ];
+    assert_eq!(listed.says(2, &words), b"");
+    let chosen = run(&["decode", "--to=sse", "--stream=2"], &file).clean();
+    assert_eq!(chosen, second.as_bytes());
+    run(&["decode", "--stream=3"], &file).says(2, &words);
+    run(&["decode", "--stream=1"], second).says(2, &["HAR"]);
+}
+
+#[test]
+fn what_the_browser_left_out_is_named() {
+    let (sse, unsaved) = (run_as_sse(), post(json!({"mimeType": SSE, "size": 0})));
+    let refused = with(
+        text(""),
+        "response",
+        json!({"status": 401, "content": {"text": "No"}}),
+    );
+    let sanitized = with(
+        unsaved.clone(),
+        "_eventSourceMessages",
+        json!([{"eventName": "message"}]),
+    );
+    let cut = post(json!({"mimeType": SSE, "size": sse.len(), "text": sse[..70]}));
+    let spoiled = post(json!({"mimeType": PROTOBUF, "size": 5, "text": "\0\0\0\u{fffd}b"}));
+    let not_base64 = post(json!({"mimeType": PROTOBUF, "text": "!", "encoding": "base64"}));
+    for (entry, cause) in [
+        (unsaved.clone(), "saved no body"),
+        (refused, "status 401"),
+        (sanitized, "with sensitive data"),
+        (cut, "responseBodyLimit"),
+        (spoiled, "as text"),
+        (not_base64, "Base64"),
+        (text("data: {oops\n\n"), "invalid JSON"),
+    ] {
+        run(&["check"], har(&[entry])).says(1, &[cause]);
+    }
+    run(&["check"], har(&[unsaved, text(&sse)])).says(0, &["warning", "saved no body"]);
+    run(&["check"], har(&[])).says(1, &["no AG-UI stream", "none of its 6 requests"]);
+
+    let file = har(&[text(&sse)]);
+    run(&["check"], &file[..200]).says(1, &["HAR file is truncated"]);
+    run(&["check"], file.repeat(2)).says(1, &["HAR file is malformed", "line"]);
+    run(&["check", "--max-retained-bytes=1kB"], file).says(1, &["--max-retained-bytes"]);
+}
+
+#[test]
+fn an_event_whose_first_member_is_log_is_no_archive() {
+    let event = EVENTS[0].replacen('{', r#"{"log":{"level":3},"#, 1);
+    assert_eq!(run(&["encode"], event).says(0, &["/log"]), FRAMES[0]);
+}
