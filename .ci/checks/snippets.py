@@ -1,4 +1,4 @@
-"""Turns rustdoc's list of doc tests, on standard input, into one Rust file with a module for each."""
+"""Turns rustdoc's list of doc tests, on standard input, into a Rust module for each."""
 
 import json
 import re
