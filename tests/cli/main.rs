@@ -4,10 +4,12 @@
 mod bench;
 mod check;
 mod completions;
+mod conform;
 mod convert;
 mod curl;
 mod har;
 mod inspect;
+mod mistakes;
 mod output;
 mod parity;
 mod repair;

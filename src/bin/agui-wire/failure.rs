@@ -1,6 +1,6 @@
 //! Why a command stopped.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
 
@@ -50,6 +50,16 @@ impl Failure {
             Self::Rejected(message) => Self::Rejected(format!("{place}: {message}")),
             Self::Truncated(message) => Self::Truncated(format!("{place}: {message}")),
             other => other,
+        }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Event(error) => error.fmt(f),
+            Self::Rejected(text) | Self::Truncated(text) | Self::Trouble(text) => text.fmt(f),
+            Self::ClosedPipe => f.write_str("the output was closed"),
         }
     }
 }

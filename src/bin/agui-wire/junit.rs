@@ -8,6 +8,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::escape::escape;
 use crate::failure::{Failure, Result};
+use crate::known::Status;
 
 #[derive(Default)]
 pub struct Junit {
@@ -15,37 +16,49 @@ pub struct Junit {
 }
 
 impl Junit {
-    pub fn passed(&mut self, suite: &str, id: &str) {
-        self.add(suite, id, TestCaseStatus::success());
-    }
-
-    pub fn skipped(&mut self, suite: &str, id: &str, why: &str) {
-        let mut status = TestCaseStatus::skipped();
-        status.set_message(text(why));
-        self.add(suite, id, status);
-    }
-
-    pub fn failed(&mut self, suite: &str, id: &str, label: &str, lines: &[String]) {
+    /// `lines` explain the check's `outcome`.
+    pub fn add(&mut self, suite: &str, id: &str, status: &Status, outcome: &str, lines: &[String]) {
         let lines: Vec<_> = lines.iter().map(|line| text(line)).collect();
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status.set_message(text(label));
-        status.set_description(lines.join("\n"));
-        self.add(suite, id, status);
-    }
-
-    pub fn write(self, name: &str, file: &Path) -> Result {
-        let mut report = Report::new(text(name));
-        report.add_test_suites(self.suites.into_values());
-        let xml = report.to_string().expect("writing to memory cannot fail");
-        fs::write(file, xml).map_err(|error| Failure::unwritable(file, &error))
-    }
-
-    fn add(&mut self, suite: &str, id: &str, status: TestCaseStatus) {
-        let (suite, mut case) = (text(suite), TestCase::new(text(id), status));
+        let (mut result, message) = match status {
+            Status::Passed => (TestCaseStatus::success(), String::new()),
+            Status::Skipped => (TestCaseStatus::skipped(), lines.join(" ")),
+            Status::Known(why) => (TestCaseStatus::skipped(), format!("known failure: {why}")),
+            Status::Failed => (
+                TestCaseStatus::non_success(NonSuccessKind::Failure),
+                outcome.into(),
+            ),
+            _ => (
+                TestCaseStatus::non_success(NonSuccessKind::Failure),
+                status.name().into(),
+            ),
+        };
+        result.set_message(text(&message));
+        if status.is_failure() {
+            result.set_description(lines.join("\n"));
+        }
+        let (suite, mut case) = (text(suite), TestCase::new(text(id), result));
         case.set_classname(&suite);
         let entry = self.suites.entry(suite);
         let suite = entry.or_insert_with_key(|name| TestSuite::new(name));
         suite.add_test_case(case);
+    }
+
+    pub fn write(
+        mut self,
+        name: &str,
+        verdict: &std::result::Result<(), String>,
+        file: &Path,
+    ) -> Result {
+        // A run can fail with no check failing, and the file has to show it.
+        if let Err(why) = verdict
+            && self.suites.values().all(|suite| suite.failures == 0)
+        {
+            self.add("run", "run", &Status::Failed, why, &[]);
+        }
+        let mut report = Report::new(text(name));
+        report.add_test_suites(self.suites.into_values());
+        let xml = report.to_string().expect("writing to memory cannot fail");
+        fs::write(file, xml).map_err(|error| Failure::unwritable(file, &error))
     }
 }
 

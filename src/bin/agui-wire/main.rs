@@ -9,6 +9,7 @@ mod bench;
 mod call_progress;
 mod check;
 mod completions;
+mod conform;
 mod decode;
 mod describe;
 mod duration;
@@ -19,9 +20,11 @@ mod gateway;
 mod input;
 mod inspect;
 mod junit;
+mod known;
 mod limits;
 mod listen;
 mod media;
+mod mistakes;
 mod output;
 mod parity;
 mod progress;
@@ -66,6 +69,7 @@ enum Command {
     Run(run::Args),
     Inspect(inspect::Args),
     Parity(parity::Args),
+    Conform(conform::Args),
     Bench(bench::Args),
     Completions(completions::Args),
 }
@@ -82,16 +86,16 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args, limits),
         Command::Inspect(args) => inspect::run(&args, limits),
         Command::Parity(args) => parity::run(&args, limits),
+        Command::Conform(args) => conform::run(&args, limits),
         Command::Bench(args) => bench::run(&args, limits),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     };
-    let (message, status) = match result {
+    let (failure, status) = match result {
         Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
-        Err(Failure::Event(error)) => (error.to_string(), 1),
-        Err(Failure::Rejected(message) | Failure::Truncated(message)) => (message, 1),
-        Err(Failure::Trouble(message)) => (message, 2),
+        Err(failure @ Failure::Trouble(_)) => (failure, 2),
+        Err(failure) => (failure, 1),
     };
-    report::error(message);
+    report::error(failure);
     ExitCode::from(status)
 }
 

@@ -16,25 +16,25 @@ use crate::support::Run;
 
 /// The `--json` report of a run that must have exited with `status`.
 #[track_caller]
-fn report(run: Run, status: i32) -> Value {
+pub fn report(run: Run, status: i32) -> Value {
     let report: Value = serde_json::from_slice(&run.says(status, &[])).unwrap();
     assert_eq!(report["passed"], status == 0);
     report
 }
 
 #[track_caller]
-fn check<'r>(report: &'r Value, id: &str) -> &'r Value {
+pub fn check<'r>(report: &'r Value, id: &str) -> &'r Value {
     let mut checks = report["checks"].as_array().unwrap().iter();
     checks.find(|check| check["id"] == id).expect(id)
 }
 
 #[track_caller]
-fn assert_says(text: &Value, word: &str) {
+pub fn assert_says(text: &Value, word: &str) {
     assert!(text.as_str().is_some_and(|t| t.contains(word)), "{text}");
 }
 
 /// A file, and its path.
-fn file(content: &str) -> (NamedTempFile, String) {
+pub fn file(content: &str) -> (NamedTempFile, String) {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, content).unwrap();
     let path = file.path().to_str().unwrap().into();

@@ -14,6 +14,7 @@ use std::time::Duration;
 use agui_wire::Limits;
 
 pub use self::builtin::Builtin;
+pub use self::log::Log;
 use self::process::Process;
 pub use self::protocol::{Operation, Reply, Request, ascii};
 use crate::failure::{Failure, Result};

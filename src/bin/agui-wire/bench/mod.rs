@@ -18,6 +18,8 @@ use crate::input::{Input, InputArgs};
 use crate::output::OutputArgs;
 use crate::screen::{Screen, steps};
 
+const TASKS: [Operation; 3] = [Operation::Encode, Operation::Decode, Operation::Reencode];
+
 /// Time this build, and an adapter beside it, on a recording or the built-in workloads
 ///
 /// Encoding is from JSON text to protobuf and decoding is back, in memory and on one thread. Each
@@ -35,6 +37,10 @@ pub struct Args {
         value_parser = PossibleValuesParser::new(Workload::ALL.map(Workload::name))
     )]
     workload: Vec<String>,
+
+    /// Time only this task [default: encode and decode, or reencode if the adapter has neither]
+    #[arg(long, value_name = "TASK", value_parser = PossibleValuesParser::new(TASKS.map(Operation::name)))]
+    task: Vec<String>,
 
     /// How long to measure each figure; a slow codec takes longer, as it runs at least four passes
     #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = parse_seconds)]
@@ -69,7 +75,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         .transpose()?;
     let mut screen = Screen::open(&args.output)?;
     let mut adapter = Adapter::start(&args.adapter, &limits)?;
-    let tasks = tasks(adapter.as_ref())?;
+    let tasks = tasks(&args.task, adapter.as_ref())?;
 
     let mut workloads = Workload::ALL.to_vec();
     workloads.retain(|workload| {
@@ -103,16 +109,20 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     screen.commit()
 }
 
-/// Re-encoding is timed for an adapter that can do nothing else.
-fn tasks(adapter: Option<&Adapter>) -> Result<Vec<Operation>> {
-    let mut tasks = vec![Operation::Encode, Operation::Decode];
+/// Unless tasks are `named`, re-encoding is timed only for an adapter that can do nothing else.
+fn tasks(named: &[String], adapter: Option<&Adapter>) -> Result<Vec<Operation>> {
+    let mut tasks = TASKS.to_vec();
+    tasks.retain(|task| match named {
+        [] => *task != Operation::Reencode,
+        _ => named.iter().any(|name| name == task.name()),
+    });
     if let Some(adapter) = adapter {
-        if !tasks.iter().any(|task| adapter.supports(*task)) {
+        if named.is_empty() && !tasks.iter().any(|task| adapter.supports(*task)) {
             tasks = vec![Operation::Reencode];
         }
         if !adapter.supports(Operation::Time) || !tasks.iter().any(|t| adapter.supports(*t)) {
             return Err(Failure::rejected(
-                "to be timed, an adapter declares `time` and one of `encode`, `decode` and `reencode`",
+                "to be timed, an adapter declares `time` and one of `encode`, `decode` and `reencode` (that of `--task`, if given)",
             ));
         }
     }

@@ -14,17 +14,19 @@ use std::path::PathBuf;
 use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::{Diagnostics, Limits};
 
+pub use self::detect::Framing;
 use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
 use self::origin::Origin;
 use self::repair::Repairs;
 pub use self::warnings::Warnings;
 use self::whole::memory;
 use crate::failure::{Failure, Result, add_hint};
+use crate::mistakes;
 use crate::progress::Progress;
 use crate::report::Totals;
 
 /// How many of the first bytes are kept, to explain a failure.
-const START_KEPT: usize = 16;
+const START_KEPT: usize = 256;
 
 /// How far past a rejected event we look for a fault in the gzip data: a fraction of a second.
 const GZIP_SEARCHED: usize = 256 << 20;
@@ -147,6 +149,25 @@ impl Input {
     }
 }
 
+/// Says what a body is, if its `start` shows that it is not in the format that it `claims`.
+pub fn other_format(start: &[u8], claims: Format) -> Option<String> {
+    if let Ok(Some(framing)) = Framing::of(&mut memory(start.into())) {
+        return Some(format!(
+            "the body starts with a protobuf event with {framing}"
+        ));
+    }
+    let found = detect(memory(start.into()), None).ok()?.format;
+    let name = match found {
+        _ if found == claims || start.trim_ascii().is_empty() => return None,
+        Format::Frames => "protobuf frames",
+        Format::Sse => "SSE",
+        _ => "bare JSON",
+    };
+    Some(format!(
+        "the body is {name}, which is not what its Content-Type says"
+    ))
+}
+
 /// Finds the events in an input, and in a HAR file those of the chosen `stream`.
 fn unwrap(
     bytes: Lookahead,
@@ -265,8 +286,9 @@ impl Feed {
         let Failure::Event(error) = failure else {
             return failure;
         };
+        let error = mistakes::explain(error, &self.start);
         let first_frame = content.format == Format::Frames && self.items == 0;
-        if first_frame && passed_through_text(&self.start) {
+        if first_frame && passed_through_text(&self.start[..self.start.len().min(16)]) {
             return Failure::Event(error.with_hint(text_damage()));
         }
         // Corrupt gzip yields nonsense long before its checksum says so.

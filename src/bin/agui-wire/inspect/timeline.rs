@@ -12,7 +12,8 @@ use console::{Alignment, measure_text_width, pad_str, truncate_str};
 use super::View;
 use crate::describe::{Description, as_json};
 use crate::escape::{escape, quote};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, add_hint};
+use crate::mistakes::{PROTOBUF_JSON, is_protobuf_json};
 use crate::screen::{BAD, DIM, GOOD, Screen, WARN, count};
 
 const NUMBER_WIDTH: usize = 9;
@@ -114,7 +115,10 @@ impl Timeline {
             let hint = "clients expect milliseconds";
             marks.push((WARN, note("note", "/timestamp", what, Some(hint))));
         }
-        if let Some(error) = fault {
+        if let Some(mut error) = fault {
+            if is_protobuf_json(json) {
+                error = add_hint(error, PROTOBUF_JSON);
+            }
             self.faults += 1;
             let note = note("error", error.path(), error.kind(), error.hint());
             if self.explained.len() < MAX_EXPLAINED && self.explained.insert(note.clone()) {

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use agui_wire::Limits;
+use agui_wire::{Event, Limits};
 
 use super::corpus::{Body, Case, Verdict, data_lines, messages};
 use super::explain::{self, Difference};
 use crate::adapter::{Builtin, Implementation, Operation, Reply, Request, annotate};
 use crate::escape::shorten;
+use crate::input::Framing;
 
 /// A prime, so that a trace is divided at ever different places in its frames.
 const TRACE_CHUNK: usize = 1009;
@@ -41,8 +42,18 @@ pub enum Outcome {
     Unsupported,
 }
 
+/// How close to the expected bytes an answer has to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strictness {
+    Bytes,
+    AnyMapOrder,
+    Value,
+}
+
 pub struct Finding {
     pub outcome: Outcome,
+    /// Whether bytes that are `different` hold the expected message all the same.
+    pub is_same_message: bool,
     pub message: String,
     pub difference: Option<Difference>,
     pub misjudged: Option<Misjudged>,
@@ -94,6 +105,7 @@ impl Finding {
     pub fn new(outcome: Outcome, message: impl ToString) -> Self {
         Self {
             outcome,
+            is_same_message: false,
             message: message.to_string(),
             difference: None,
             misjudged: None,
@@ -109,6 +121,30 @@ impl Finding {
         Self {
             difference,
             ..Self::new(outcome, "")
+        }
+    }
+
+    pub fn fails(&self, strictness: Strictness) -> bool {
+        let is_excused = self.is_same_message && strictness == Strictness::Value;
+        self.outcome.is_failure(strictness == Strictness::Bytes) && !is_excused
+    }
+
+    /// The outcome for people, who are told the same message apart from a changed one.
+    pub fn label(&self) -> &'static str {
+        match self.is_same_message {
+            true => "same-message",
+            false => self.outcome.name(),
+        }
+    }
+
+    /// The explanation in a few words.
+    pub fn cause(&self) -> String {
+        match &self.difference {
+            Some(Difference {
+                cause: Some(cause), ..
+            }) => cause.clone(),
+            Some(found) => format!("expected {}, got {}", found.expected, found.actual),
+            None => self.message.clone(),
         }
     }
 
@@ -241,7 +277,8 @@ impl Check {
         }
     }
 
-    /// Gives the first failure among the steps, or else the first that is not identical.
+    /// Gives the first failure among the steps, or else the first that is not identical. The same
+    /// message in other bytes gives way to a later change of value.
     pub fn run(&self, implementation: &mut dyn Implementation) -> Finding {
         if !implementation.supports(self.operation) {
             let message = format!("it does not declare `{}`", self.operation.name());
@@ -268,15 +305,41 @@ impl Check {
             if let Some(why) = &self.why {
                 finding.message = annotate(&finding.message, format_args!(" ({why})"));
             }
-            if finding.outcome != Outcome::Equivalent {
-                return finding;
+            if let (Request::Split(_), Outcome::WronglyRefused | Outcome::Different) =
+                (request, finding.outcome)
+                && let Some(cause) = framing_of(implementation)
+            {
+                finding.message = annotate(&finding.message, format_args!(" ({cause})"));
             }
-            if mildest.outcome == Outcome::Identical {
-                mildest = finding;
+            match finding.outcome {
+                Outcome::Equivalent if mildest.outcome == Outcome::Identical => mildest = finding,
+                Outcome::Equivalent => {}
+                _ if finding.is_same_message && !mildest.is_same_message => mildest = finding,
+                _ if finding.is_same_message => {}
+                Outcome::Different => return finding,
+                // Known failures name the outcome of the first step that fails.
+                _ if mildest.is_same_message => {
+                    return Finding {
+                        outcome: Outcome::Different,
+                        ..finding
+                    };
+                }
+                _ => return finding,
             }
         }
         mildest
     }
+}
+
+/// Tries the framings that new implementations mistake for ours, and names the one that it reads.
+fn framing_of(implementation: &mut dyn Implementation) -> Option<String> {
+    let event = Event::step_started("plan").encode_to_vec();
+    Framing::ALL.into_iter().find_map(|framing| {
+        let frame = [framing.prefix(event.len()), event.clone()].concat();
+        let reply = implementation.ask(&Request::Split(vec![frame]));
+        let is_read = matches!(reply, Reply::Frames(frames) if frames == [&event[..]]);
+        is_read.then(|| format!("it reads an event with {framing}"))
+    })
 }
 
 fn judge(expected: &Expected, reply: Reply) -> Finding {
@@ -307,7 +370,7 @@ fn judge(expected: &Expected, reply: Reply) -> Finding {
         let wanted = wanted.collect::<Vec<_>>().join(" or ");
         return Finding::new(outcome, format_args!("expected {wanted}, but {reply}"));
     }
-    Finding::of(match (expected, &reply) {
+    let mut finding = Finding::of(match (expected, &reply) {
         (Expected::Bytes(expected), Reply::Bytes(actual)) => explain::bytes(expected, actual),
         (Expected::Reading(_, expected), Reply::Json(actual)) => {
             explain::json(expected.as_deref(), actual)
@@ -316,5 +379,11 @@ fn judge(expected: &Expected, reply: Reply) -> Finding {
             explain::frames(expected, actual)
         }
         _ => None,
-    })
+    });
+    if let (Expected::Bytes(expected), Reply::Bytes(actual), Outcome::Different) =
+        (expected, &reply, finding.outcome)
+    {
+        finding.is_same_message = explain::is_same_message(expected, actual);
+    }
+    finding
 }

@@ -3,7 +3,6 @@
 mod check;
 mod corpus;
 mod explain;
-mod known;
 mod random;
 mod report;
 mod run;
@@ -15,13 +14,14 @@ use std::path::{Path, PathBuf};
 
 use agui_wire::Limits;
 
-use self::check::Check;
-use self::known::matches;
+use self::check::{Check, Outcome, Strictness};
+pub use self::corpus::text as read_text;
 use self::report::Report;
 pub use self::run::compare;
 use self::run::{Record, Run};
 use crate::adapter::{Adapter, AdapterArgs, Builtin, Implementation, ascii};
 use crate::failure::{Failure, Result};
+use crate::known::{self, KnownArgs};
 use crate::output::OutputArgs;
 use crate::screen::{Screen, steps};
 
@@ -43,9 +43,12 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
 
-    /// Checks that are expected to fail; one that passes or is unsupported fails the run
-    #[arg(long, value_name = "FILE")]
-    known_failures: Option<PathBuf>,
+    /// Pass bytes that differ but hold the same message, as with fields in another order
+    #[arg(long, conflicts_with = "strict")]
+    by_value: bool,
+
+    #[command(flatten)]
+    known: KnownArgs,
 
     /// Fail if fewer than N checks pass, as when some have become unsupported
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
@@ -76,7 +79,7 @@ pub struct Args {
     junit: Option<PathBuf>,
 
     /// Run nothing: write the cases as .json and .bin files to a new FOLDER, with the .proto files
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["random", "json", "junit", "command"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["random", "json", "junit", "command", "write_known_failures"])]
     export: Option<PathBuf>,
 
     #[command(flatten)]
@@ -92,18 +95,16 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     for path in &args.corpus {
         cases.extend(corpus::load(path)?);
     }
-    let known = args.known_failures.as_deref().map(known::load);
-    let known = known.transpose()?.unwrap_or_default();
+    let failures = Outcome::ALL.into_iter().filter(|it| it.is_failure(true));
+    let known = args
+        .known
+        .load(&failures.map(Outcome::name).collect::<Vec<_>>())?;
     let mut checks = Check::of_all(&cases);
     // The file is written for the built-in corpus, so only there is an entry without a check stale.
-    let is_stale = |pattern: &&str| !checks.iter().any(|(_, check)| matches(pattern, &check.id));
-    let patterns = known.iter().map(|entry| &*entry.pattern);
-    let patterns = patterns.filter(|pattern| is_embedded && !pattern.starts_with("random/"));
-    let stale = patterns.filter(is_stale).map(String::from).collect();
+    let mut stale = known.stale(checks.iter().map(|(_, check)| &*check.id));
+    stale.retain(|pattern| is_embedded && !pattern.starts_with("random/"));
 
-    let filters: Vec<_> = args.filter.iter().map(|text| format!("*{text}*")).collect();
-    let is_chosen =
-        |check: &Check| filters.is_empty() || filters.iter().any(|f| matches(f, &check.id));
+    let is_chosen = |check: &Check| known::is_chosen(&args.filter, &check.id);
     checks.retain(|(_, check)| is_chosen(check));
     if checks.is_empty() && args.random.is_none() {
         return Err(Failure::rejected("no check matches `--filter`"));
@@ -116,7 +117,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 
     let mut screen = Screen::open(&args.output)?;
     let adapter = Adapter::start(&args.adapter, &limits)?;
-    let strict = args.strict || adapter.is_none();
+    let strictness = match (args.strict || adapter.is_none(), args.by_value) {
+        (true, _) => Strictness::Bytes,
+        (false, false) => Strictness::AnyMapOrder,
+        (false, true) => Strictness::Value,
+    };
     let mut implementation: Box<dyn Implementation> = match adapter {
         Some(adapter) => Box::new(adapter),
         None => Box::new(Builtin(limits)),
@@ -124,7 +129,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let mut run = Run {
         implementation: &mut *implementation,
         known: &known,
-        strict,
+        strictness,
         progress: steps(checks.len() as u64 + args.random.unwrap_or(0)),
         records: Vec::new(),
         health: Default::default(),
@@ -148,11 +153,22 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         min_passed: args.min_passed,
         seed: args.random.map(|_| seed),
         rerun_options: (args.strict.then(|| "--strict".into()).into_iter())
+            .chain(args.by_value.then(|| "--by-value".into()))
             .chain(args.adapter.words())
             .collect(),
     };
+    let causes: Vec<_> = report.records.iter().map(|it| it.finding.cause()).collect();
+    let results = (report.records.iter().zip(&causes)).map(|(record, cause)| known::Checked {
+        id: &record.id,
+        outcome: record.finding.outcome.name(),
+        status: &record.status,
+        cause,
+    });
+    known.write(results, !is_embedded || !args.filter.is_empty())?;
     if let Some(file) = &args.junit {
-        report.junit().write(&report.name, file)?;
+        report
+            .junit()
+            .write(&report.name, &report.verdict(), file)?;
     }
     if let Some(file) = &args.save {
         save(&report.records, file).map_err(|error| Failure::unwritable(file, &error))?;
@@ -166,6 +182,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     report.verdict().map_err(Failure::Rejected)?;
     printed?;
     screen.commit()
+}
+
+/// Where two JSON texts differ in value, as lines.
+pub fn json_difference(expected: &str, actual: &str) -> Option<String> {
+    explain::json(Some(expected), actual).map(|found| found.lines().join("\n"))
 }
 
 fn save(records: &[Record], file: &Path) -> std::io::Result<()> {

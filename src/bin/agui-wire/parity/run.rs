@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use agui_wire::{Event, Json, Limits};
 use indicatif::ProgressBar;
 
-use super::check::{Check, Finding, Outcome};
+use super::check::{Check, Finding, Outcome, Strictness};
 use super::corpus::{Body, Case};
-use super::known::{Entry, matches};
 use super::{random, shrink};
-use crate::adapter::{Builtin, Implementation, Operation, Reply, Request, annotate};
+use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
 use crate::failure::{Failure, Result};
+use crate::known::{Known, Status};
 
 /// Random failures mostly repeat one another.
 const MAX_SHRUNK: usize = 5;
@@ -21,8 +21,8 @@ const MAX_STRIKES_BEFORE_ANY_ANSWER: u32 = 30;
 
 pub struct Run<'r> {
     pub implementation: &'r mut dyn Implementation,
-    pub known: &'r [Entry],
-    pub strict: bool,
+    pub known: &'r Known,
+    pub strictness: Strictness,
     pub progress: ProgressBar,
     pub records: Vec<Record>,
     pub health: HashMap<Operation, Health>,
@@ -40,32 +40,11 @@ pub struct Record {
     pub shrunk: Option<Case>,
 }
 
-pub enum Status {
-    Passed,
-    Skipped,
-    Failed,
-    /// It failed, and the known-failures file gives this reason.
-    Known(String),
-    /// The known-failures file says that it fails.
-    UnexpectedPass,
-    /// The known-failures file says that it fails, but it is unsupported.
-    UnexpectedSkip,
-}
-
 #[derive(Default)]
 pub struct Health {
     has_answered: bool,
     strikes: u32,
     given_up: Option<Outcome>,
-}
-
-impl Record {
-    pub fn is_failure(&self) -> bool {
-        matches!(
-            self.status,
-            Status::Failed | Status::UnexpectedPass | Status::UnexpectedSkip
-        )
-    }
 }
 
 impl Run<'_> {
@@ -142,31 +121,12 @@ impl Run<'_> {
     }
 
     fn status(&self, id: &str, finding: &mut Finding) -> Status {
-        let entry = self.known.iter().find(|entry| matches(&entry.pattern, id));
-        let fails = finding.outcome.is_failure(self.strict);
-        let is_skipped = finding.outcome == Outcome::Unsupported;
-        match entry {
-            None if is_skipped => Status::Skipped,
-            None if fails => Status::Failed,
-            None => Status::Passed,
-            Some(entry) if is_skipped => {
-                let note = format!("; support it, or {}", entry.cure());
-                finding.message = format!("unsupported: {}", annotate(&finding.message, note));
-                Status::UnexpectedSkip
-            }
-            Some(entry) if !fails => {
-                finding.message = format!("it passes; {}", entry.cure());
-                Status::UnexpectedPass
-            }
-            Some(entry) => match entry.outcome {
-                Some(listed) if listed != finding.outcome => {
-                    let note = format!(" (listed as {} in the known failures)", listed.name());
-                    finding.message = annotate(&finding.message, note);
-                    Status::Failed
-                }
-                _ => Status::Known(entry.reason.clone()),
-            },
-        }
+        let status = match finding.outcome {
+            Outcome::Unsupported => Status::Skipped,
+            _ if finding.fails(self.strictness) => Status::Failed,
+            _ => Status::Passed,
+        };
+        (self.known).status(id, finding.outcome.name(), status, &mut finding.message)
     }
 }
 
@@ -185,7 +145,7 @@ impl Health {
     }
 }
 
-/// Says how an implementation departs from this build on one event, other than in map order.
+/// Says how an implementation departs from this build on the value of one event.
 pub fn compare(
     implementation: &mut dyn Implementation,
     operation: Operation,
@@ -195,7 +155,7 @@ pub fn compare(
     let case = pin("event", json, limits).map_err(|reply| format!("in this build, {reply}"))?;
     for check in Check::of(&case).iter().filter(|c| c.operation == operation) {
         let finding = check.run(implementation);
-        if finding.outcome.is_failure(false) {
+        if finding.fails(Strictness::Value) {
             let difference = finding.difference.map(|found| found.lines().join("; "));
             return Err(difference.unwrap_or(finding.message));
         }

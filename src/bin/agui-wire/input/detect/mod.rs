@@ -9,6 +9,7 @@ mod utf16;
 
 use agui_wire::codec::Format;
 
+pub use self::binary::Framing;
 use self::gzip::Gunzip;
 use self::http::Head;
 pub use self::source::{Lookahead, Source};
@@ -52,6 +53,13 @@ pub fn detect(mut bytes: Lookahead, forced: Option<Format>) -> Result<Content> {
             (wrappers.gzip, wrappers.lines) = (true, 0);
             continue;
         }
+        // Such a first byte may be that of UTF-16, a blank line, a JSON string or an SSE comment.
+        if matches!(forced, None | Some(Format::Frames))
+            && !wrappers.text
+            && let Some(framing) = Framing::of(&mut bytes)?
+        {
+            return Err(unreadable::misframed(framing));
+        }
         if forced == Some(Format::Frames) && !bytes.starts_with(http::MAGIC)? {
             if has_bom(&mut bytes)? {
                 return Err(unreadable::saved_as_text());
@@ -69,10 +77,6 @@ pub fn detect(mut bytes: Lookahead, forced: Option<Format>) -> Result<Content> {
         }
         while bytes.skip(UTF8_BOM)? {
             wrappers.text = true;
-        }
-        // Its first byte may be that of a blank line, a JSON string or an SSE comment.
-        if forced.is_none() && !wrappers.text && binary::is_bare_event(&mut bytes)? {
-            return Err(unreadable::bare_event());
         }
         let may_be_frames = !skip_white_space(&mut bytes, &mut wrappers)? && !wrappers.text;
         if bytes.starts_with(http::MAGIC)? {

@@ -1,6 +1,6 @@
 //! Names the cause when an input is in no form that we read.
 
-use super::binary::is_binary;
+use super::binary::{Framing, is_binary};
 use super::{Lookahead, Wrappers, is_sse};
 use crate::failure::{Failure, Result};
 
@@ -78,10 +78,14 @@ pub fn saved_as_text() -> Failure {
     Failure::rejected(format_args!("the input is {}", saved_as_text_cause()))
 }
 
-pub fn bare_event() -> Failure {
-    Failure::rejected(
-        "the input looks like one protobuf event with no length prefix; `--from event` reads it",
-    )
+pub fn misframed(framing: Framing) -> Failure {
+    let option = match framing {
+        Framing::NoPrefix => ", and `--from event` reads a single event that has none",
+        _ => "",
+    };
+    Failure::rejected(format_args!(
+        "the input starts with a protobuf event with {framing}{option}"
+    ))
 }
 
 /// Whether the start of malformed frames shows the traces that a text stream leaves.

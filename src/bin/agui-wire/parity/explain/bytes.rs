@@ -6,6 +6,7 @@ use agui_wire::Limits;
 use agui_wire::schema::descriptors::Label;
 
 use super::{Difference, ROOM, causes, contrast, spell};
+use crate::adapter::{Builtin, Implementation, Reply, Request};
 use crate::anatomy::{Part, Parts, Type};
 use crate::escape::quote;
 
@@ -26,14 +27,45 @@ pub fn bytes(expected: &[u8], actual: &[u8]) -> Option<Difference> {
         ..Difference::default()
     };
     if let Some(cause) = causes::of_whole(expected, actual) {
-        return Some(plainly(Some(cause)));
+        return Some(plainly(Some(&cause)));
     }
     let mut comparison = Comparison::default();
     let (expected, actual) = (Parts::of_event(expected), Parts::of_event(actual));
     Some(match comparison.messages(expected, actual, 0) {
         Err(difference) => *difference,
-        Ok(()) => comparison.map_order.unwrap_or_else(|| plainly(None)),
+        Ok(()) => (comparison.spelling.or(comparison.map_order)).unwrap_or_else(|| plainly(None)),
     })
+}
+
+/// Whether `actual` is another encoding of the message in `expected`, with nothing added or lost.
+pub fn is_same_message(expected: &[u8], actual: &[u8]) -> bool {
+    let ask = |request: fn(Vec<u8>) -> Request| {
+        [expected, actual].map(|message| Builtin(Limits::DEFAULT).ask(&request(message.into())))
+    };
+    // Each view misses something: JSON the sign of zero, bytes a null that an encoder leaves out,
+    // and both a field that the schema does not have.
+    let is_same_json = matches!(ask(Request::Decode), [Reply::Json(ours), Reply::Json(theirs)]
+        if super::json(Some(&ours), &theirs).is_none());
+    let is_same_bytes = || {
+        matches!(ask(Request::Reencode), [Reply::Bytes(ours), Reply::Bytes(theirs)]
+        if bytes(&ours, &theirs).is_none_or(|found| found.is_map_order))
+    };
+    is_same_json && is_same_bytes() && has_known_fields_only(actual)
+}
+
+fn has_known_fields_only(message: &[u8]) -> bool {
+    let mut unvisited = vec![Parts::of_event(message)];
+    while let Some(parts) = unvisited.pop() {
+        for part in parts {
+            match part {
+                Ok(part) if part.fits() && !matches!(part.meaning.holds, Type::Unknown) => {
+                    unvisited.extend(part.children());
+                }
+                _ => return false,
+            }
+        }
+    }
+    true
 }
 
 type Compared<T = ()> = Result<T, Box<Difference>>;
@@ -41,6 +73,8 @@ type Compared<T = ()> = Result<T, Box<Difference>>;
 #[derive(Default)]
 struct Comparison {
     path: Vec<String>,
+    /// The first place where the same value has other bytes, which counts only if no value differs.
+    spelling: Option<Difference>,
     /// The first map in another order, which counts only if nothing else differs.
     map_order: Option<Difference>,
 }
@@ -75,14 +109,20 @@ impl Comparison {
             position = counterpart.field.end;
             self.path.pop();
         }
-        if let Some(extra) = extras.first() {
+        for extra in &extras {
             let index = counts.get(&extra.field.number).copied().unwrap_or(0);
             self.path.push(step(extra, index));
             let values = ("nothing".into(), summary(extra));
             let cause = causes::of_extra(extra, index > 0);
-            return Err(self.at(of, extra, values, cause));
+            let difference = self.at(of, extra, values, cause);
+            if cause != Some(causes::DEFAULT_WRITTEN) {
+                return Err(difference);
+            }
+            self.spelling.get_or_insert(*difference);
+            self.path.pop();
         }
-        self.order(of, &expected, &actual)
+        self.order(of, &expected, &actual);
+        Ok(())
     }
 
     fn fields(&mut self, of: Type, expected: &Part<'_>, actual: &Part<'_>) -> Compared {
@@ -98,18 +138,18 @@ impl Comparison {
             }
         }
         let size = |part: &Part<'_>| part.field.end - part.field.start;
-        if size(expected) == size(actual) {
-            return Ok(());
+        if size(expected) != size(actual) && self.spelling.is_none() {
+            let sizes = [expected, actual].map(|part| format!("it in {} bytes", size(part)));
+            self.spelling = Some(*self.at(of, actual, sizes.into(), Some(causes::PADDED)));
         }
-        let sizes = [expected, actual].map(|part| format!("it in {} bytes", size(part)));
-        Err(self.at(of, actual, sizes.into(), Some(causes::PADDED)))
+        Ok(())
     }
 
     /// Both have the same fields.
-    fn order(&mut self, of: Type, expected: &[Part<'_>], actual: &[Part<'_>]) -> Compared {
+    fn order(&mut self, of: Type, expected: &[Part<'_>], actual: &[Part<'_>]) {
         let mut pairs = expected.iter().zip(actual);
         let Some((_, moved)) = pairs.find(|(a, b)| identity(a) != identity(b)) else {
-            return Ok(());
+            return;
         };
         let is_map = matches!(of, Type::Struct);
         let list = |parts: &[Part<'_>]| {
@@ -123,16 +163,15 @@ impl Comparison {
         };
         let lists = (list(expected), list(actual));
         if !is_map {
-            return Err(self.at(of, moved, lists, Some(causes::FIELD_ORDER)));
-        }
-        if self.map_order.is_none() {
+            let difference = self.at(of, moved, lists, Some(causes::FIELD_ORDER));
+            self.spelling.get_or_insert(*difference);
+        } else if self.map_order.is_none() {
             let cause = causes::of_map_order(expected, actual);
             self.map_order = Some(Difference {
                 is_map_order: true,
                 ..*self.at(of, moved, lists, Some(cause))
             });
         }
-        Ok(())
     }
 
     fn absent(

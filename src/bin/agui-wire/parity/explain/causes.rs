@@ -4,25 +4,35 @@ use agui_wire::schema::descriptors::Label;
 use agui_wire::wire::Payload::{Delimited, Fixed64, Varint};
 
 use crate::anatomy::{Part, Parts, Type};
+use crate::input::Framing;
+use crate::mistakes::{OLD_ENUM, is_old_number};
 
 pub const LENGTH_PREFIX: &str = "a length is in front of the event; answer with the event alone";
 pub const PADDED: &str = "a varint is padded; write each in its shortest form";
 pub const FIELD_ORDER: &str = "fields are out of order; write them by ascending number";
 
-pub fn of_whole(expected: &[u8], actual: &[u8]) -> Option<&'static str> {
+pub const DEFAULT_WRITTEN: &str =
+    "a default was written; a field that is not `optional` is left out when empty or 0";
+
+pub fn of_whole(expected: &[u8], actual: &[u8]) -> Option<String> {
     let arm = Parts::of_event(expected).next().and_then(Result::ok);
-    let mut after_varint = actual;
-    let delimited = prost::decode_length_delimiter(&mut after_varint).ok() == Some(expected.len());
-    Some(match actual {
+    let is_prefixed =
+        |framing: &Framing| actual.strip_suffix(expected) == Some(&framing.prefix(expected.len()));
+    if let Some(framing) = Framing::ALL.into_iter().find(is_prefixed) {
+        return Some(format!(
+            "{LENGTH_PREFIX}. In a stream too it would be wrong to have {framing}"
+        ));
+    }
+    let cause = match actual {
         [] => "nothing was written",
         [0, _, _, _, rest @ ..] if rest.len() == expected.len() => LENGTH_PREFIX,
-        _ if delimited && after_varint == expected => LENGTH_PREFIX,
         _ if arm.and_then(|arm| arm.bytes()) == Some(actual) => {
             "the envelope is missing; wrap the message in `Event`"
         }
         [b'{', b'"', ..] => "this is JSON, not protobuf",
         _ => return None,
-    })
+    };
+    Some(cause.into())
 }
 
 pub fn of_value(expected: &Part<'_>, actual: &Part<'_>) -> Option<&'static str> {
@@ -31,6 +41,11 @@ pub fn of_value(expected: &Part<'_>, actual: &Part<'_>) -> Option<&'static str> 
     }
     let payloads = (expected.field.payload, actual.field.payload);
     Some(match (expected.meaning.holds, payloads) {
+        (Type::Enum(values), (Varint(ours), Varint(theirs)))
+            if is_old_number(values, ours, theirs) =>
+        {
+            OLD_ENUM
+        }
         (Type::Enum(_), _) => "wrong enum number; take the numbers from the .proto file",
         (Type::Int64, (Varint(ours), Varint(theirs))) => of_integer(ours as i64, theirs)?,
         (Type::Double, (Fixed64(ours), Fixed64(theirs))) => {
@@ -65,6 +80,9 @@ pub fn of_absence<'p, 'a>(
         (Type::Message(message), _) if message.oneof && first.is_some() => {
             (first, "another arm of the oneof was written")
         }
+        (_, Type::Enum(values)) if matches!(absent.field.payload, Varint(ours) if is_old_number(values, ours, 0)) => {
+            (None, OLD_ENUM)
+        }
         (_, Type::Enum(_)) => (
             None,
             "wrong enum number: 0 was chosen, which is not written",
@@ -84,9 +102,7 @@ pub fn of_extra(extra: &Part<'_>, has_siblings: bool) -> Option<&'static str> {
         (Type::Unknown, _) => "the schema has no field of this number",
         (_, Label::Repeated) => return None,
         _ if has_siblings => "the field was written twice",
-        (_, Label::Plain) if is_default(extra) && !is_message => {
-            "a default was written; a field that is not `optional` is left out when empty or 0"
-        }
+        (_, Label::Plain) if is_default(extra) && !is_message => DEFAULT_WRITTEN,
         (Type::Enum(_), _) => "wrong enum number: 0 was expected, which is not written",
         _ if is_default(extra) => {
             "a default was written; an optional member that is absent or null writes nothing"

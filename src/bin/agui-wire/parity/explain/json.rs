@@ -6,6 +6,7 @@ use agui_wire::value::Object;
 use super::{Difference, ROOM, causes, contrast};
 use crate::describe::parse;
 use crate::escape::shorten;
+use crate::mistakes::{PROTOBUF_JSON, is_protobuf_json};
 
 /// With nothing `expected`, any JSON will do.
 pub fn json(expected: Option<&str>, actual: &str) -> Option<Difference> {
@@ -18,7 +19,13 @@ pub fn json(expected: Option<&str>, actual: &str) -> Option<Difference> {
     match (expected.map(parse).transpose(), parse(actual)) {
         (Err(error), _) => Some(unreadable("the corpus's `decoded`", error)),
         (_, Err(error)) => Some(unreadable("the answer", error)),
-        (Ok(expected), Ok(actual)) => values(Some(&expected?), Some(&actual)),
+        (Ok(expected), Ok(actual)) => {
+            let mut difference = values(Some(&expected?), Some(&actual))?;
+            if is_protobuf_json(&actual) {
+                difference.cause = Some(PROTOBUF_JSON.into());
+            }
+            Some(difference)
+        }
     }
 }
 

@@ -4,7 +4,7 @@ mod bytes;
 mod causes;
 mod json;
 
-pub use self::bytes::bytes;
+pub use self::bytes::{bytes, is_same_message};
 pub use self::json::json;
 use crate::escape::shorten;
 use crate::screen::count;

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::check::Outcome;
 use super::corpus::Case;
-use super::run::{Record, Status};
+use super::run::Record;
 use crate::junit::Junit;
+use crate::known::{self, Status};
 use crate::screen::count;
 
 pub struct Report {
@@ -26,18 +27,13 @@ pub struct Report {
 impl Report {
     /// Says why the run fails, if it does.
     pub fn verdict(&self) -> Result<(), String> {
-        let failed = self.records.iter().filter(|record| record.is_failure());
-        let passed = self.count(|status| matches!(status, Status::Passed));
-        let known = self.count(|status| matches!(status, Status::Known(_)));
-        match (failed.count(), &self.stale[..]) {
-            (failed @ 1.., _) => Err(format!("{} failed", count(failed, "check"))),
-            (_, [_, ..]) => Err(format!(
-                "known failures match no check: {}; an entry is a whole id, in which `*` is any text",
-                self.stale.join(", ")
-            )),
-            _ if self.records.is_empty() => Err("no check matches `--filter`".into()),
-            _ if passed + known == 0 => Err("no check was run that it supports".into()),
-            _ if passed < self.min_passed => Err(format!(
+        known::verdict(self.records.iter().map(|it| &it.status), &self.stale)?;
+        let passed = self
+            .records
+            .iter()
+            .filter(|it| matches!(it.status, Status::Passed));
+        match passed.count() {
+            passed if passed < self.min_passed => Err(format!(
                 "{} passed, but `--min-passed` is {}",
                 count(passed, "check"),
                 self.min_passed
@@ -59,6 +55,7 @@ impl Report {
             "error": self.verdict().err(),
             "seed": self.seed,
             "totals": totals(&self.records.iter().collect::<Vec<_>>()),
+            "sameMessage": self.records.iter().filter(|it| it.finding.is_same_message).count(),
             "areas": areas,
             "checks": self.records.iter().map(record_json).collect::<Value>(),
             "staleKnownFailures": self.stale,
@@ -69,22 +66,8 @@ impl Report {
     pub fn junit(&self) -> Junit {
         let mut junit = Junit::default();
         for record in &self.records {
-            let (area, id) = (&record.area, &record.id);
-            let mut fail = |label| junit.failed(area, id, label, &self.lines(record));
-            match &record.status {
-                Status::Failed => fail(record.finding.outcome.name()),
-                Status::UnexpectedPass => fail("unexpected-pass"),
-                Status::UnexpectedSkip => fail("unexpected-skip"),
-                Status::Passed => junit.passed(area, id),
-                Status::Skipped => junit.skipped(area, id, &record.finding.message),
-                Status::Known(why) => junit.skipped(area, id, &format!("known failure: {why}")),
-            }
-        }
-        // A run can fail with no check failing, and the file has to show it.
-        if let Err(why) = self.verdict()
-            && !self.records.iter().any(Record::is_failure)
-        {
-            junit.failed("run", "run", &why, &[]);
+            let (outcome, lines) = (record.finding.outcome.name(), self.lines(record));
+            junit.add(&record.area, &record.id, &record.status, outcome, &lines);
         }
         junit
     }
@@ -108,11 +91,6 @@ impl Report {
         }
         areas
     }
-
-    fn count(&self, is_counted: fn(&Status) -> bool) -> usize {
-        let records = self.records.iter();
-        records.filter(|record| is_counted(&record.status)).count()
-    }
 }
 
 fn tally(records: &[&Record], outcome: Outcome) -> usize {
@@ -121,13 +99,9 @@ fn tally(records: &[&Record], outcome: Outcome) -> usize {
 }
 
 fn record_json(record: &Record) -> Value {
-    let (status, reason) = match &record.status {
-        Status::Passed => ("passed", None),
-        Status::Skipped => ("skipped", None),
-        Status::Failed => ("failed", None),
-        Status::Known(reason) => ("known-failure", Some(reason)),
-        Status::UnexpectedPass => ("unexpected-pass", None),
-        Status::UnexpectedSkip => ("unexpected-skip", None),
+    let reason = match &record.status {
+        Status::Known(reason) => Some(reason),
+        _ => None,
     };
     let finding = &record.finding;
     let difference = finding.difference.as_ref().map(|difference| {
@@ -149,7 +123,8 @@ fn record_json(record: &Record) -> Value {
         "id": record.id,
         "area": record.area,
         "outcome": finding.outcome.name(),
-        "status": status,
+        "status": record.status.name(),
+        "sameMessage": finding.is_same_message.then_some(true),
         "reason": reason,
         "message": Some(&finding.message).filter(|text| !text.is_empty()),
         "difference": difference,

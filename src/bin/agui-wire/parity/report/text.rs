@@ -1,13 +1,14 @@
 //! The report for people: failures explained, then a table by area.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::{Report, tally};
+use super::Report;
 use crate::escape::escape;
 use crate::failure::Result;
+use crate::known::{self, Status};
 use crate::parity::check::Outcome;
 use crate::parity::corpus::{Body, Case};
-use crate::parity::run::{Record, Status};
+use crate::parity::run::Record;
 use crate::screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, Screen, WARN, count, heading};
 
 /// One mistake fails hundreds of checks, so only a few of each kind are explained.
@@ -18,25 +19,17 @@ impl Report {
         self.explain(verbose, screen)?;
         self.tabulate(screen)?;
         screen.line("")?;
+        let mut failed = self
+            .records
+            .iter()
+            .filter(|it| matches!(it.status, Status::Failed));
+        if failed.any(|record| record.finding.is_same_message) {
+            let note = "same-message: other bytes that any reader takes alike. `--by-value` passes these.\n";
+            screen.line(screen.paint(DIM, note))?;
+        }
 
-        let failed = self.records.iter().filter(|r| r.is_failure()).count();
-        let counts = [
-            (self.count(|s| matches!(s, Status::Passed)), "passed", GOOD),
-            (failed, "failed", BAD),
-            (
-                self.count(|s| matches!(s, Status::Known(_))),
-                "known to fail",
-                WARN,
-            ),
-            (
-                self.count(|s| matches!(s, Status::Skipped)),
-                "unsupported",
-                DIM,
-            ),
-        ];
-        let counts = counts.iter().filter(|(number, ..)| *number > 0);
-        let counts = counts.map(|(n, label, style)| screen.paint(*style, format!("{n} {label}")));
-        let counts = counts.collect::<Vec<_>>().join(", ");
+        let statuses = self.records.iter().map(|record| &record.status);
+        let counts = known::totals(statuses, "unsupported", screen);
         let seed = self.seed.map(|seed| format!(" (--seed {seed})"));
         let name = screen.paint(BOLD, &self.name);
         screen.line(format_args!("{name}: {counts}{}", seed.unwrap_or_default()))
@@ -47,11 +40,11 @@ impl Report {
         for record in &self.records {
             let finding = &record.finding;
             let is_notable = finding.outcome.is_failure(true);
-            if !(record.is_failure() || verbose && is_notable) {
+            if !(record.status.is_failure() || verbose && is_notable) {
                 continue;
             }
             let cause = finding.difference.as_ref().map(|found| &found.cause);
-            let alike = shown.entry((finding.outcome.name(), cause)).or_default();
+            let alike = shown.entry((finding.label(), cause)).or_default();
             *alike += 1;
             let is_needed =
                 record.shrunk.is_some() || matches!(record.status, Status::UnexpectedPass);
@@ -70,25 +63,27 @@ impl Report {
 
     fn tabulate(&self, screen: &mut Screen) -> Result {
         let all: Vec<_> = self.records.iter().collect();
-        let mut outcomes = Outcome::ALL.to_vec();
-        outcomes.retain(|outcome| tally(&all, *outcome) > 0);
+        let columns: BTreeSet<_> = all
+            .iter()
+            .map(|it| (it.finding.outcome, it.finding.label()))
+            .collect();
         let row = |label: Cell, records: &[&Record]| {
-            let cells = outcomes.iter().map(|&outcome| {
-                let mut these = records.iter().filter(|r| r.finding.outcome == outcome);
+            let cells = columns.iter().map(|&(outcome, column)| {
+                let these = records.iter().filter(|it| it.finding.label() == column);
                 let style = match outcome {
-                    _ if these.any(|record| record.is_failure()) => BAD,
+                    _ if these.clone().any(|record| record.status.is_failure()) => BAD,
                     Outcome::Identical | Outcome::Equivalent => GOOD,
                     Outcome::Unsupported => DIM,
                     _ => WARN,
                 };
-                match tally(records, outcome) {
+                match these.count() {
                     0 => (DIM, "·".into()),
                     number => (style, number.to_string()),
                 }
             });
             [label].into_iter().chain(cells).collect::<Vec<_>>()
         };
-        let titles = outcomes.iter().map(|outcome| outcome.name());
+        let titles = columns.iter().map(|(_, label)| *label);
         let mut rows = vec![heading(["area"].into_iter().chain(titles))];
         for (area, records) in self.areas() {
             rows.push(row((PLAIN, escape(area)), &records));
@@ -99,7 +94,7 @@ impl Report {
 }
 
 fn explain(record: &Record, mut lines: Vec<String>, screen: &mut Screen) -> Result {
-    let outcome = record.finding.outcome.name();
+    let outcome = record.finding.label();
     let label = match &record.status {
         Status::UnexpectedPass => screen.paint(BAD, "✗ unexpected pass"),
         Status::UnexpectedSkip => screen.paint(BAD, "✗ unexpected skip"),

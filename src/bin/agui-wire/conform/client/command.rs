@@ -1,0 +1,79 @@
+//! Runs the user's client once.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+use crate::adapter::Log;
+use crate::failure::{Failure, Result};
+
+/// Far more than any case gives a client to print.
+const MAX_OUTPUT: u64 = 64 << 20;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+pub struct Ran {
+    pub exit: Exit,
+    pub output: Vec<u8>,
+    /// The first and last lines of its standard error, each after a line break.
+    pub log: String,
+}
+
+pub enum Exit {
+    Success,
+    Failure(ExitStatus),
+    /// A signal ended it, which is no verdict on the stream.
+    Killed(ExitStatus),
+    /// We ended it, for this reason.
+    Stopped(String),
+}
+
+pub async fn run(command: &[OsString], url: &str, timeout: Duration) -> Result<Ran> {
+    let program = command[0].to_string_lossy();
+    let ran = try_run(command, url, timeout).await;
+    ran.map_err(|error| Failure::io(format_args!("run `{program}`"), &error))
+}
+
+/// Its output goes to files, since a process that it leaves behind could hold a pipe open for ever.
+async fn try_run(command: &[OsString], url: &str, timeout: Duration) -> io::Result<Ran> {
+    let (output, errors) = (NamedTempFile::new()?, NamedTempFile::new()?);
+    let mut child = Command::new(&command[0])
+        .args(&command[1..])
+        .arg(url)
+        .stdin(Stdio::null())
+        .stdout(output.reopen()?)
+        .stderr(errors.reopen()?)
+        .spawn()?;
+    let deadline = Instant::now() + timeout;
+    let size = |file: &NamedTempFile| file.as_file().metadata().map_or(0, |it| it.len());
+    let exit = loop {
+        match child.try_wait()? {
+            _ if size(&output) + size(&errors) > MAX_OUTPUT => {
+                break Exit::Stopped(format!("it printed more than {} MiB", MAX_OUTPUT >> 20));
+            }
+            Some(status) if status.success() => break Exit::Success,
+            Some(status) if status.code().is_some() => break Exit::Failure(status),
+            Some(status) => break Exit::Killed(status),
+            None if Instant::now() >= deadline => {
+                break Exit::Stopped(format!(
+                    "timed out: it did not exit within {timeout:?}; `--timeout` changes it"
+                ));
+            }
+            None => tokio::time::sleep(POLL_INTERVAL).await,
+        }
+    };
+    if child.kill().is_ok() {
+        child.wait()?;
+    }
+    let mut log = Log::default();
+    (String::from_utf8_lossy(&fs::read(&errors)?).lines()).for_each(|line| log.push(line));
+    Ok(Ran {
+        exit,
+        output: fs::read(&output)?,
+        log: log.labelled("stderr"),
+    })
+}

@@ -1,0 +1,433 @@
+//! Sends one request, and notes all that the checks may ask about its response.
+
+use std::fmt;
+use std::time::Duration;
+
+use agui_wire::client::{self, Client, new_id};
+use agui_wire::codec::{Format, Item, Reader};
+use agui_wire::event::RunAgentInput;
+use agui_wire::pipeline::{Ending, Pipeline};
+use agui_wire::{Diagnostics, Error, ErrorKind, Event, Excerpt, Limits, WarningKind};
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, LOCATION};
+use http::{HeaderName, HeaderValue};
+use http_body_util::{BodyExt, Full};
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::meaning::Outline;
+use super::{Args, Finding};
+use crate::escape::shorten;
+use crate::failure::{Failure, Result};
+use crate::{input, media, mistakes};
+
+/// How much of a body is kept, to explain a refusal or a fault in the framing.
+const START_KEPT: usize = 4096;
+
+/// A longer run is checked, but not compared with another.
+const MAX_COMPARED_BYTES: usize = 4 << 20;
+
+pub struct Prober {
+    client: Client,
+    input: RunAgentInput<'static>,
+    /// Whether each run gets a thread of its own, as it does unless the user gave the input.
+    has_new_threads: bool,
+    /// The values of the user's headers, which a server may repeat in a refusal.
+    secrets: Vec<String>,
+    host: String,
+    timeout: Duration,
+    limits: Limits,
+    /// Every further run would probably cost the whole timeout too.
+    has_timed_out: bool,
+}
+
+/// How far to read a response.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    Head,
+    /// The requested run's terminal event.
+    Terminal,
+    End,
+}
+
+/// What came of a request.
+pub struct Answer {
+    /// `None` if no response came.
+    pub status: Option<u16>,
+    pub content_type: String,
+    /// Why no response came, or what one says that is no stream.
+    detail: String,
+    /// The stream, if the status is a success and the body may be one.
+    pub body: Option<Body>,
+}
+
+pub struct Body {
+    pub format: Format,
+    pub end: End,
+    pub events: u64,
+    /// The message of a `RUN_ERROR` that ended the last run, or else why no run has ended.
+    pub ending: std::result::Result<Option<String>, String>,
+    pub version: Option<String>,
+    pub last_run_id: Option<String>,
+    pub outline: Option<Outline>,
+    /// How the body plainly differs from its `Content-Type`.
+    pub mislabelled: Option<String>,
+    // The first fault of each kind that a consumer reads past.
+    pub framing_fault: Option<String>,
+    pub undefined: Option<String>,
+    pub version_fault: Option<String>,
+    pub id_fault: Option<String>,
+}
+
+/// Why reading stopped.
+pub enum End {
+    /// The body ended, or enough of it was read.
+    Clean,
+    Broken(String),
+    TimedOut(String),
+    Misframed(String),
+    Rejected(String),
+}
+
+impl Prober {
+    pub fn new(url: &str, args: &Args, limits: Limits) -> Result<Self> {
+        let (mut client, mut secrets) = (Client::new(url)?, Vec::new());
+        for header in &args.headers {
+            let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
+            let (name, value) = header.split_once(':').ok_or_else(unsplit)?;
+            let (name, value) = (name.trim(), value.trim());
+            if [ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE]
+                .iter()
+                .any(|ours| ours == name)
+            {
+                return Err(Failure::usage(format_args!(
+                    "the checks set `{name}` themselves, so leave it out of `-H`"
+                )));
+            }
+            client = client.with_header(name, value)?;
+            secrets.extend(value.split_whitespace().last().map(String::from));
+        }
+        let input = match &args.input {
+            Some(path) => crate::request::read(path, limits, &mut Diagnostics::new())?,
+            None => client::input("Say hello in one short sentence."),
+        };
+        let client = client.with_limits(limits).with_idle_timeout(None);
+        let request = client.request(&input)?;
+        Ok(Self {
+            host: (request.uri().authority()).map_or(String::new(), ToString::to_string),
+            client,
+            input,
+            has_new_threads: args.input.is_none(),
+            secrets,
+            timeout: args.timeout,
+            limits,
+            has_timed_out: false,
+        })
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// A plain run in SSE. If no connection can be made for it, there is nothing to check.
+    pub async fn first(&mut self) -> Result<Answer> {
+        let body = |input: &mut Value| input.to_string();
+        match self.exchange(Some(media::SSE), body, Until::End).await {
+            Err(trouble @ Failure::Trouble(_)) => Err(trouble),
+            answer => Ok(answer.unwrap_or_else(Answer::none)),
+        }
+    }
+
+    /// Posts the text that `body` makes of a new input.
+    pub async fn send(
+        &mut self,
+        accept: Option<&str>,
+        body: impl FnOnce(&mut Value) -> String,
+        until: Until,
+    ) -> std::result::Result<Answer, Finding> {
+        if self.has_timed_out {
+            return Err(Finding::Skipped("not tried, as a run has timed out".into()));
+        }
+        Ok((self.exchange(accept, body, until).await).unwrap_or_else(Answer::none))
+    }
+
+    async fn exchange(
+        &mut self,
+        accept: Option<&str>,
+        body: impl FnOnce(&mut Value) -> String,
+        until: Until,
+    ) -> Result<Answer> {
+        self.input.run_id = new_id().into();
+        if self.has_new_threads {
+            self.input.thread_id = new_id().into();
+        }
+        let (mut head, json) = self.client.request(&self.input)?.into_parts();
+        let mut json = serde_json::from_slice(&json).map_err(Failure::usage)?;
+        head.headers.remove(ACCEPT);
+        head.headers
+            .extend(accept.map(|it| (ACCEPT, it.parse().expect("it is one of ours"))));
+        (head.headers).insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let request = http::Request::from_parts(head, Full::new(Bytes::from(body(&mut json))));
+
+        let deadline = Instant::now() + self.timeout;
+        let Ok(response) = timeout_at(deadline, self.client.send(request)).await else {
+            // A server that hangs only on bad input still has other checks to pass.
+            self.has_timed_out = until != Until::Head;
+            return Err(Failure::rejected(self.timed_out("no response")));
+        };
+        let (head, mut body) = response?.into_parts();
+        let header = |name: HeaderName| {
+            let value = head.headers.get(name).map(HeaderValue::as_bytes);
+            String::from_utf8_lossy(value.unwrap_or_default()).into_owned()
+        };
+        let mut answer = Answer {
+            status: Some(head.status.as_u16()),
+            content_type: header(CONTENT_TYPE),
+            detail: String::new(),
+            body: None,
+        };
+        if head.status.is_redirection() {
+            answer.detail = format!("it redirects to {}", self.excerpt(&header(LOCATION)));
+        } else if until == Until::Head {
+            // The status and the media type say all.
+        } else if head.status.is_success() && !media::is(&answer.content_type, "text/html") {
+            let format = answer.format().unwrap_or(Format::Sse);
+            let mut reading = Reading::new(format, &self.input, self.limits);
+            let end = match &*header(CONTENT_ENCODING).to_ascii_lowercase() {
+                "" | "identity" | "none" => {
+                    self.read(&mut body, &mut reading, until, deadline).await
+                }
+                other => End::Misframed(format!(
+                    "the body is in the coding {}, which `Accept-Encoding` did not admit",
+                    Excerpt::new(other)
+                )),
+            };
+            let body = reading.finish(end);
+            self.has_timed_out = matches!(body.end, End::TimedOut(_)) && !body.has_ended_run();
+            answer.body = Some(body);
+        } else if let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await
+            && let Some(text) = frame.data_ref()
+        {
+            let text = String::from_utf8_lossy(&text[..text.len().min(START_KEPT)]);
+            answer.detail = format!("its body is {}", self.excerpt(&text));
+        }
+        Ok(answer)
+    }
+
+    async fn read(
+        &self,
+        body: &mut client::Body,
+        reading: &mut Reading<'_>,
+        until: Until,
+        deadline: Instant,
+    ) -> End {
+        loop {
+            let frame = timeout_at(deadline, body.frame()).await;
+            let read = match frame.ok().filter(|_| Instant::now() < deadline) {
+                None if reading.is_over() => {
+                    return End::TimedOut(self.timed_out("no end of the body"));
+                }
+                None => return End::TimedOut(self.timed_out("no terminal event")),
+                Some(None) => return reading.push(None).err().unwrap_or(End::Clean),
+                Some(Some(Err(error))) => return End::Broken(error.to_string()),
+                Some(Some(Ok(frame))) => reading.push(Some(&frame.into_data().unwrap_or_default())),
+            };
+            match read {
+                Err(end) => return end,
+                Ok(()) if until == Until::Terminal && reading.is_over() => return End::Clean,
+                Ok(()) => {}
+            }
+        }
+    }
+
+    fn timed_out(&self, what: &str) -> String {
+        format!(
+            "timed out: {what} within {:?}; `--timeout` changes it",
+            self.timeout
+        )
+    }
+
+    fn excerpt(&self, text: &str) -> String {
+        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 4);
+        let text = secrets.fold(text.to_owned(), |text, it| text.replace(it, "[hidden]"));
+        format!("`{}`", shorten(text.trim(), 300))
+    }
+}
+
+impl Answer {
+    fn none(failure: Failure) -> Self {
+        Self {
+            status: None,
+            content_type: String::new(),
+            detail: failure.to_string(),
+            body: None,
+        }
+    }
+
+    /// The binding of a response that starts a run.
+    pub fn format(&self) -> Option<Format> {
+        self.label()
+            .filter(|_| matches!(self.status, Some(200..300)))
+    }
+
+    pub fn is_labelled_as_stream(&self) -> bool {
+        self.label().is_some()
+    }
+
+    fn label(&self) -> Option<Format> {
+        let mut bindings =
+            [(media::SSE, Format::Sse), (media::PROTOBUF, Format::Frames)].into_iter();
+        bindings.find_map(|(name, format)| media::is(&self.content_type, name).then_some(format))
+    }
+}
+
+/// Completes "it got …".
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.status, &*self.content_type) {
+            (None, _) => return write!(f, "nothing ({})", self.detail),
+            (Some(status), "") => write!(f, "status {status} and no Content-Type"),
+            (Some(status), name) => write!(f, "status {status} and {}", Excerpt::new(name)),
+        }?;
+        match &*self.detail {
+            "" => Ok(()),
+            detail => write!(f, "; {detail}"),
+        }
+    }
+}
+
+impl Body {
+    pub fn has_ended_run(&self) -> bool {
+        self.ending.is_ok() && !matches!(self.end, End::Misframed(_) | End::Rejected(_))
+    }
+}
+
+/// A body on its way through a strict consumer's pipeline.
+struct Reading<'i> {
+    input: &'i RunAgentInput<'static>,
+    reader: Reader,
+    pipeline: Pipeline,
+    diagnostics: Diagnostics,
+    start: Vec<u8>,
+    length: usize,
+    body: Body,
+}
+
+impl<'i> Reading<'i> {
+    fn new(format: Format, input: &'i RunAgentInput<'static>, limits: Limits) -> Self {
+        Self {
+            input,
+            reader: Reader::new(format, limits),
+            pipeline: Pipeline::new(limits),
+            diagnostics: Diagnostics::new(),
+            start: Vec::new(),
+            length: 0,
+            body: Body {
+                format,
+                end: End::Clean,
+                events: 0,
+                ending: Ok(None),
+                version: None,
+                last_run_id: None,
+                outline: Some(Outline::default()),
+                mislabelled: None,
+                framing_fault: None,
+                undefined: None,
+                version_fault: None,
+                id_fault: None,
+            },
+        }
+    }
+
+    /// Whether the requested run has ended. Others may be replayed ahead of it.
+    fn is_over(&self) -> bool {
+        let is_requested = |id: &String| *id == self.input.run_id;
+        self.pipeline.verifier().finish().is_ok() && self.body.last_run_id.iter().all(is_requested)
+    }
+
+    /// Takes the next bytes, or the end of the body.
+    fn push(&mut self, bytes: Option<&[u8]>) -> std::result::Result<(), End> {
+        match bytes {
+            Some(bytes) => {
+                (self.start).extend(bytes.iter().take(START_KEPT - self.start.len()));
+                self.length += bytes.len();
+                self.reader.push(bytes);
+            }
+            None => self.reader.finish(),
+        }
+        if self.length > MAX_COMPARED_BYTES {
+            self.body.outline = None;
+        }
+        let misframed =
+            |error: Error| End::Misframed(mistakes::explain(error, &self.start).to_string());
+        while let Some(item) = self.reader.read(&mut self.diagnostics).map_err(misframed)? {
+            if let Item::Done = item {
+                let error = Error::from(ErrorKind::Done);
+                return Err(misframed(error.with_position(self.diagnostics.position())));
+            }
+            let pushed = self.pipeline.push(item, &mut self.diagnostics, |event, _| {
+                self.body.note(&event, self.input);
+                Ok(())
+            });
+            let rejected = |error| End::Rejected(mistakes::explain(error, &self.start).to_string());
+            pushed.map_err(rejected)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, end: End) -> Body {
+        let body = &mut self.body;
+        for warning in self.diagnostics.warnings() {
+            let fault = match warning.kind() {
+                WarningKind::CarriageReturn | WarningKind::IgnoredLine => &mut body.framing_fault,
+                WarningKind::OtherRunId { .. } => &mut body.id_fault,
+                WarningKind::UnreadableVersion { .. } => &mut body.version_fault,
+                WarningKind::NewerVersion { .. }
+                | WarningKind::LoneSurrogate
+                | WarningKind::RoundedInteger
+                | WarningKind::LargeEvent => continue,
+                _ => &mut body.undefined,
+            };
+            fault.get_or_insert_with(|| warning.to_string());
+        }
+        if let Some(id) = body
+            .last_run_id
+            .as_ref()
+            .filter(|id| **id != self.input.run_id)
+        {
+            let fault = format!(
+                "the last run has the `runId` {}, not the input's",
+                Excerpt::new(id)
+            );
+            body.id_fault.get_or_insert(fault);
+        }
+        body.ending = match self.pipeline.verifier().finish() {
+            Ok(Ending::Failed { message, .. }) => Ok(Some(message)),
+            Ok(_) => Ok(None),
+            Err(error) => Err(error.to_string()),
+        };
+        if body.events == 0 {
+            body.mislabelled = input::other_format(&self.start, body.format);
+        }
+        body.end = body.mislabelled.clone().map_or(end, End::Misframed);
+        self.body
+    }
+}
+
+impl Body {
+    fn note(&mut self, event: &Event<'_>, input: &RunAgentInput<'_>) {
+        self.events += 1;
+        if let Event::RunStarted(run) = event {
+            self.version = run.protocol_version.as_deref().map(String::from);
+            self.last_run_id = Some(run.run_id.to_string());
+            if run.thread_id != input.thread_id {
+                let id = Excerpt::new(&run.thread_id);
+                let fault = format!("RUN_STARTED has the `threadId` {id}, not the input's");
+                self.id_fault.get_or_insert(fault);
+            }
+        }
+        if let Some(outline) = &mut self.outline {
+            outline.add(event);
+        }
+    }
+}

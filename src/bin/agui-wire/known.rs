@@ -1,0 +1,282 @@
+//! What `parity` and `conform` share: `--filter`, the known failures, and the verdict on a whole run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::adapter::annotate;
+use crate::escape::shorten;
+use crate::failure::{Failure, Result};
+use crate::parity::read_text;
+use crate::report;
+use crate::screen::{BAD, DIM, GOOD, Screen, WARN, count};
+
+/// How much of a failure's cause is written as its reason.
+const REASON_CHARACTERS: usize = 200;
+
+#[derive(clap::Args)]
+pub struct KnownArgs {
+    /// Checks that are expected to fail; one that passes or is skipped fails the run
+    #[arg(long, value_name = "FILE")]
+    known_failures: Option<PathBuf>,
+
+    /// Take this run's failures as known, and write them to FILE; reasons that it has are kept
+    #[arg(long, value_name = "FILE")]
+    write_known_failures: Option<PathBuf>,
+}
+
+pub struct Known {
+    entries: Vec<Entry>,
+    /// The file to write. With one, the entries only supply reasons.
+    target: Option<PathBuf>,
+}
+
+/// A line `PATTERN = OUTCOME # reason`. Without an outcome, it admits any failure.
+struct Entry {
+    pattern: String,
+    outcome: Option<String>,
+    reason: String,
+}
+
+/// What a check's outcome means for the run.
+pub enum Status {
+    Passed,
+    Skipped,
+    Failed,
+    /// It failed, and the known failures give this reason.
+    Known(String),
+    /// The known failures say that it fails.
+    UnexpectedPass,
+    /// The known failures say that it fails, but it was skipped.
+    UnexpectedSkip,
+}
+
+/// A check that was run, for [`Known::write`].
+pub struct Checked<'c> {
+    pub id: &'c str,
+    pub outcome: &'c str,
+    pub status: &'c Status,
+    pub cause: &'c str,
+}
+
+impl KnownArgs {
+    /// `outcomes` are the ways to fail that an entry may name.
+    pub fn load(&self, outcomes: &[&str]) -> Result<Known> {
+        let target = self.write_known_failures.clone();
+        let rewritten = target.iter().filter(|file| file.is_file());
+        let rewritten = rewritten.filter(|file| self.known_failures.as_ref() != Some(file));
+        let mut entries = Vec::new();
+        for file in self.known_failures.iter().chain(rewritten) {
+            entries.extend(parse(file, outcomes)?);
+        }
+        Ok(Known { entries, target })
+    }
+}
+
+impl Known {
+    /// The patterns that match none of `ids`.
+    pub fn stale<'i>(&self, ids: impl Iterator<Item = &'i str> + Clone) -> Vec<String> {
+        let entries = self.entries.iter().filter(|_| self.target.is_none());
+        let stale = entries.filter(|entry| !ids.clone().any(|id| matches(&entry.pattern, id)));
+        stale.map(|entry| entry.pattern.clone()).collect()
+    }
+
+    /// Turns the `status` that a check would have with no known failures into the one that it has,
+    /// and adds to `message` what a surprise calls for.
+    pub fn status(&self, id: &str, outcome: &str, status: Status, message: &mut String) -> Status {
+        let entry = (self.entries.iter()).find(|entry| matches(&entry.pattern, id));
+        let admits = |entry: &&Entry| entry.outcome.as_ref().is_none_or(|it| it == outcome);
+        let Some(entry) = entry.filter(|entry| self.target.is_none() || admits(entry)) else {
+            return match status {
+                Status::Failed if self.target.is_some() => Status::Known(String::new()),
+                status => status,
+            };
+        };
+        match status {
+            Status::Failed if admits(&entry) => Status::Known(entry.reason.clone()),
+            status if self.target.is_some() => status,
+            Status::Failed => {
+                let listed = entry.outcome.as_deref().unwrap_or_default();
+                let note = format!(" (listed as {listed} in the known failures)");
+                *message = annotate(message, note);
+                Status::Failed
+            }
+            Status::Skipped => {
+                let note = format!("; support it, or {}", entry.cure());
+                *message = format!("{outcome}: {}", annotate(message, note));
+                Status::UnexpectedSkip
+            }
+            _ => {
+                *message = format!("it passes; {}", entry.cure());
+                Status::UnexpectedPass
+            }
+        }
+    }
+
+    /// Writes the file, if that was asked for. After a run that `is_partial`, entries for other
+    /// checks stay.
+    pub fn write<'c>(
+        &self,
+        checks: impl Iterator<Item = Checked<'c>> + Clone,
+        is_partial: bool,
+    ) -> Result {
+        let Some(file) = &self.target else {
+            return Ok(());
+        };
+        let was_run = |entry: &&Entry| checks.clone().any(|it| matches(&entry.pattern, it.id));
+        let kept = self.entries.iter().filter(|it| is_partial && !was_run(it));
+        let mut lines: Vec<_> = kept.map(Entry::line).collect();
+        for check in checks.clone() {
+            let reason = match check.status {
+                Status::Known(reason) if !reason.is_empty() => reason.clone(),
+                Status::Known(_) => {
+                    let cause = check.cause.lines().next().unwrap_or_default();
+                    shorten(cause, REASON_CHARACTERS)
+                }
+                _ => continue,
+            };
+            // A case's name may hold what would end the pattern.
+            let pattern = check
+                .id
+                .replace(|c: char| c == '#' || c.is_whitespace(), "*");
+            let outcome = Some(check.outcome.into());
+            lines.push(Entry::line(&Entry {
+                pattern,
+                outcome,
+                reason,
+            }));
+        }
+        let text =
+            "# Known failures, each as: ID = OUTCOME  # reason\n".to_owned() + &lines.concat();
+        fs::write(file, text).map_err(|error| Failure::unwritable(file, &error))?;
+        let written = count(lines.len(), "known failure");
+        report::note(format_args!("wrote {written} to {}", file.display()));
+        Ok(())
+    }
+}
+
+impl Entry {
+    /// What to do when it matches a check that does not fail.
+    fn cure(&self) -> String {
+        let pattern = &self.pattern;
+        match pattern.contains('*') {
+            true => {
+                format!("narrow `{pattern}` in the known failures to the checks that still fail")
+            }
+            false => format!("take `{pattern}` out of the known failures"),
+        }
+    }
+
+    fn line(&self) -> String {
+        let outcome = self.outcome.as_ref().map(|name| format!(" = {name}"));
+        let outcome = outcome.unwrap_or_default();
+        format!("{}{outcome}  # {}\n", self.pattern, self.reason)
+    }
+}
+
+impl Status {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::Known(_) => "known-failure",
+            Self::UnexpectedPass => "unexpected-pass",
+            Self::UnexpectedSkip => "unexpected-skip",
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(
+            self,
+            Self::Failed | Self::UnexpectedPass | Self::UnexpectedSkip
+        )
+    }
+}
+
+/// Says why a run with these results fails, if it does.
+pub fn verdict<'s>(
+    mut statuses: impl Iterator<Item = &'s Status> + Clone,
+    stale: &[String],
+) -> std::result::Result<(), String> {
+    match statuses.clone().filter(|it| it.is_failure()).count() {
+        failed @ 1.. => Err(format!("{} failed", count(failed, "check"))),
+        _ if !stale.is_empty() => Err(format!(
+            "known failures match no check: {}; an entry is a whole id, in which `*` is any text",
+            stale.join(", ")
+        )),
+        _ if statuses.clone().next().is_none() => Err("no check matches `--filter`".into()),
+        _ if statuses.all(|it| matches!(it, Status::Skipped)) => {
+            Err("no check was run that it supports".into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// As in "12 passed, 1 failed". `skipped` is the command's word for a check that was not run.
+pub fn totals<'s>(
+    statuses: impl Iterator<Item = &'s Status>,
+    skipped: &str,
+    screen: &Screen,
+) -> String {
+    let labels = [
+        ("passed", GOOD),
+        ("failed", BAD),
+        ("known to fail", WARN),
+        (skipped, DIM),
+    ];
+    let mut totals = [0; 4];
+    for status in statuses {
+        totals[match status {
+            Status::Passed => 0,
+            Status::Known(_) => 2,
+            Status::Skipped => 3,
+            _ => 1,
+        }] += 1;
+    }
+    let totals = totals.into_iter().zip(labels).filter(|(n, _)| *n > 0);
+    let totals = totals.map(|(n, (label, style))| screen.paint(style, format!("{n} {label}")));
+    totals.collect::<Vec<_>>().join(", ")
+}
+
+/// Whether `--filter` leaves a check in.
+pub fn is_chosen(filters: &[String], id: &str) -> bool {
+    filters.is_empty() || filters.iter().any(|text| matches(&format!("*{text}*"), id))
+}
+
+fn parse(file: &Path, outcomes: &[&str]) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (index, line) in read_text(file)?.lines().enumerate() {
+        let (entry, reason) = line.split_once('#').unwrap_or((line, ""));
+        let (pattern, outcome) = match entry.rsplit_once('=') {
+            Some((pattern, name)) => (pattern, Some(name.trim())),
+            None if entry.trim().is_empty() => continue,
+            None => (entry, None),
+        };
+        if outcome.is_some_and(|name| !outcomes.contains(&name)) {
+            let (file, line, names) = (file.display(), index + 1, outcomes.join(", "));
+            return Err(Failure::usage(format_args!(
+                "{file}, line {line}: after `=` comes one of {names}"
+            )));
+        }
+        entries.push(Entry {
+            pattern: pattern.trim().into(),
+            outcome: outcome.map(String::from),
+            reason: reason.trim().into(),
+        });
+    }
+    Ok(entries)
+}
+
+/// Whether `pattern` is all of `id`, where `*` stands for any text.
+fn matches(pattern: &str, id: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else {
+        return pattern == id;
+    };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = id.strip_prefix(head).and_then(|id| id.strip_suffix(tail));
+    let found = inner.and_then(|inner| {
+        let mut pieces = middle.split('*');
+        pieces.try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))
+    });
+    found.is_some()
+}

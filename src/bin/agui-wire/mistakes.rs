@@ -1,0 +1,49 @@
+//! The usual mistakes of a new implementation in an event. Those in its framing are [`Framing`]s.
+//!
+//! [`Framing`]: crate::input::Framing
+
+use agui_wire::schema::descriptors::{EVENT_TYPE, Enum};
+use agui_wire::{Error, ErrorKind, Json};
+
+use crate::failure::add_hint;
+
+pub const PROTOBUF_JSON: &str = "this is protobuf's own JSON, which AG-UI does not use; \
+    an event is one flat object with a `type`, as in {\"type\":\"RUN_STARTED\",…}";
+
+pub const OLD_ENUM: &str = "wrong enum number, as from before 1.0, when `EventType` had none for chunks \
+    and later events; generate the code again from the .proto files of 1.0";
+
+/// The first number that `EventType` did not have before 1.0. It ended at 15, and later at 18.
+const FIRST_NEW_NUMBER: u64 = 19;
+
+/// Whether an event that is new to the enum was written under one of the older numbers.
+pub fn is_old_number(values: &Enum, right: u64, written: u64) -> bool {
+    values.name == EVENT_TYPE.name && right >= FIRST_NEW_NUMBER && written < FIRST_NEW_NUMBER
+}
+
+/// Whether `json` mirrors the protobuf messages, with the envelope or without it.
+pub fn is_protobuf_json(json: &Json) -> bool {
+    let has_base = |json: &Json| json.get("baseEvent").or(json.get("base_event")).is_some();
+    let mut members = json.as_object().into_iter().flat_map(|it| it.iter());
+    json.get("type").is_none() && (has_base(json) || members.any(|(_, arm)| has_base(arm)))
+}
+
+/// Adds the mistake that an error shows, if any. `text` is the input that it was found in.
+pub fn explain(error: Error, text: &[u8]) -> Error {
+    let has = |key: &str| memchr::memmem::find(text, key.as_bytes()).is_some();
+    let mistake = match error.kind() {
+        ErrorKind::MissingMember { member: "type", .. } => {
+            (has("\"baseEvent\"") || has("\"base_event\"")).then_some(PROTOBUF_JSON)
+        }
+        ErrorKind::InvalidProtobuf { problem, .. } if error.path() == "/type" => {
+            // The message gives the envelope's number and then the written one, each in brackets.
+            let mut numbers = problem.split(['(', ')']).filter_map(|it| it.parse().ok());
+            let numbers = numbers.next().zip(numbers.next());
+            let is_old =
+                numbers.is_some_and(|(right, written)| is_old_number(&EVENT_TYPE, right, written));
+            is_old.then_some(OLD_ENUM)
+        }
+        _ => None,
+    };
+    mistake.into_iter().fold(error, add_hint)
+}

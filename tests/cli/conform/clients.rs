@@ -1,0 +1,118 @@
+//! Our client passes, and each deliberate fault around it fails the right checks.
+
+use serde_json::Value;
+
+use super::{NONE, failed, skipped};
+use crate::parity::{assert_says, check, report};
+use crate::support::*;
+
+/// Checks a shell script in which `$0` is our program and `$1` is the URL.
+fn conform(options: &[&str], script: &str, status: i32) -> Value {
+    let command = ["--", "sh", "-c", script, PROGRAM];
+    report(
+        run(
+            &[&["conform", "--client", "--json"], options, &command].concat(),
+            "",
+        ),
+        status,
+    )
+}
+
+#[test]
+fn our_client_passes_every_case() {
+    let report = conform(&["--require-protobuf"], r#"exec "$0" run "$1""#, 0);
+    assert_eq!(skipped(&report), NONE);
+    assert_eq!(report["checks"].as_array().unwrap().len(), 50);
+}
+
+#[test]
+fn what_a_client_does_not_ask_for_is_skipped() {
+    let script = r#"exec "$0" run --sse -H 'Accept-Encoding: identity' "$1""#;
+    let filters = ["--filter=plain", "--filter=sse/gzip", "--filter=instead"];
+    let report = conform(&filters, script, 0);
+    assert_eq!(
+        skipped(&report),
+        ["sse/gzip", "sse/instead-of-protobuf", "protobuf/plain"]
+    );
+    let report = conform(&["--filter=plain", "--require-protobuf"], script, 1);
+    assert_eq!(failed(&report), ["protobuf/plain"]);
+}
+
+#[test]
+fn a_client_that_accepts_everything_fails_what_it_must_refuse() {
+    let report = conform(&["--filter=sse/"], r#""$0" run "$1"; true"#, 1);
+    let failed = failed(&report);
+    assert_eq!(failed.len(), 10);
+    let is_faulty = |id: &String| {
+        ["truncated", "malformed", "error-status"]
+            .iter()
+            .any(|it| id.contains(it))
+    };
+    assert!(failed.iter().all(is_faulty), "{failed:?}");
+}
+
+#[test]
+fn each_fault_is_named() {
+    for (id, script, cause) in [
+        (
+            "request/input",
+            r#""$0" run -H 'Content-Type: text/plain' "$1""#,
+            "application/json",
+        ),
+        (
+            "request/accept",
+            r#""$0" run -H 'Accept: */*' "$1""#,
+            "Accept: */*",
+        ),
+        ("sse/plain", "echo oops >&2; exit 1", "made no request"),
+        (
+            "sse/plain",
+            r#""$0" run "$1"; echo oops >&2; exit 3"#,
+            "stderr    oops",
+        ),
+        ("sse/plain", r#""$0" run "$1" | sed '$d'"#, "9 of 10 events"),
+        ("sse/plain", r#""$0" run "$1" | sed 's/潮/?/'"#, "/delta"),
+        (
+            "sse/plain",
+            r#""$0" run "$1" | sed '$p'"#,
+            "after the stream's last",
+        ),
+        (
+            "sse/plain",
+            r#"echo Starting; "$0" run "$1""#,
+            "is not JSON",
+        ),
+        (
+            "sse/unknown-fields",
+            r#""$0" run "$1" | sed 's/^{/{"memberFromTheFuture":1,/'"#,
+            "memberFromTheFuture",
+        ),
+        (
+            "sse/truncated-between-events",
+            r#""$0" run "$1"; echo '{"type":"RUN_FINISHED"}'; exit 1"#,
+            "RUN_FINISHED",
+        ),
+        (
+            "protobuf/malformed-bytes",
+            r#""$0" run "$1"; kill -KILL $$"#,
+            "crashed",
+        ),
+    ] {
+        let report = conform(&["--filter", id], script, 1);
+        assert_says(&check(&report, id)["message"], cause);
+    }
+}
+
+#[test]
+fn a_client_that_hangs_times_out_once() {
+    let report = conform(&["--timeout=0.2"], "exec sleep 60", 1);
+    assert_eq!(failed(&report), ["request/input"]);
+    assert_says(&check(&report, "request/input")["message"], "timed out");
+}
+
+#[test]
+fn wrong_usage_is_explained() {
+    run(&["conform"], "").says(2, &["<URL>"]);
+    run(&["conform", "--client"], "").says(2, &["<COMMAND>"]);
+    run(&["conform", "--client", "--", "/no/such/client"], "").says(2, &["cannot run"]);
+}

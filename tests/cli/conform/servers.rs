@@ -1,0 +1,498 @@
+//! Each deliberate fault of a server fails its own check, and no other.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use agui_wire::Event;
+use serde_json::{Value, json};
+
+use super::{NONE, failed, skipped, warned};
+use crate::parity::{assert_says, check, file, report};
+use crate::serve::{Served, whole_run};
+use crate::support::*;
+
+const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
+const SSE: &str = "text/event-stream";
+
+/// One request and the sound answer to it, for a test to spoil.
+struct Call {
+    number: usize,
+    head: String,
+    input: Value,
+    status: u16,
+    content_type: &'static str,
+    is_protobuf: bool,
+    events: Vec<Value>,
+    frame: fn(Vec<u8>) -> Vec<u8>,
+    then: Then,
+}
+
+enum Then {
+    Close,
+    NeverAnswer,
+    Hang,
+    Repeat,
+}
+
+impl Call {
+    fn read(socket: &TcpStream, number: usize) -> io::Result<Self> {
+        let (mut request, mut head) = (BufReader::new(socket), String::new());
+        while request.read_line(&mut head)? > 2 {}
+        let header = |name| head.lines().find_map(|line| line.strip_prefix(name));
+        let mut body = vec![0; header("content-length: ").map_or(0, |it| it.parse().unwrap())];
+        request.read_exact(&mut body)?;
+        let input: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let accept = header("accept: ").unwrap_or_default();
+        let admits = ["+proto", "*/*", "application/*"]
+            .iter()
+            .any(|it| accept.contains(it));
+        let is_protobuf = admits && !accept.contains("q=0,") && !accept.ends_with("q=0.0");
+        let run =
+            |kind| json!({"type": kind, "threadId": input["threadId"], "runId": input["runId"]});
+        let mut events = vec![run("RUN_STARTED")];
+        events[0]["protocolVersion"] = json!("1.0");
+        events.extend(EVENTS.map(|event| serde_json::from_str(event).unwrap()));
+        events.extend([
+            json!({"type": "STATE_SNAPSHOT", "snapshot": {"a": 1}}),
+            run("RUN_FINISHED"),
+        ]);
+        let mut call = Self {
+            number,
+            head,
+            input,
+            status: 200,
+            content_type: SSE,
+            is_protobuf,
+            events,
+            frame: Vec::from,
+            then: Then::Close,
+        };
+        call.choose(is_protobuf);
+        if !call.input["messages"].is_array() {
+            call.refuse(400);
+        }
+        Ok(call)
+    }
+
+    fn choose(&mut self, is_protobuf: bool) {
+        if self.status == 200 {
+            self.is_protobuf = is_protobuf;
+            self.content_type = if is_protobuf { PROTOBUF } else { SSE };
+            self.frame = match is_protobuf {
+                true => |it| join((it.len() as u32).to_be_bytes(), it),
+                false => |it| join(join("data: ", it), "\n\n"),
+            };
+        }
+    }
+
+    fn refuse(&mut self, status: u16) {
+        (self.status, self.content_type, self.is_protobuf) = (status, "application/json", false);
+        (self.events, self.frame) = (vec![json!({"request": self.head})], Vec::from);
+    }
+
+    fn answer(&self, mut socket: &TcpStream) -> io::Result<()> {
+        let bytes = |event: &Value| {
+            (self.frame)(match self.is_protobuf {
+                true => Event::from_json(&event.to_string())
+                    .unwrap()
+                    .encode_to_vec(),
+                false => event.to_string().into(),
+            })
+        };
+        if !matches!(self.then, Then::NeverAnswer) {
+            let head = format!(
+                "HTTP/1.1 {} -\r\ncontent-type: {}\r\nconnection: close\r\n\r\n",
+                self.status, self.content_type
+            );
+            socket.write_all(&join(
+                head,
+                self.events.iter().flat_map(bytes).collect::<Vec<_>>(),
+            ))?;
+        }
+        match self.then {
+            Then::Close => Ok(()),
+            Then::Repeat => loop {
+                socket.write_all(&bytes(&self.events[2]))?;
+            },
+            _ => socket.read_to_end(&mut Vec::new()).map(drop),
+        }
+    }
+}
+
+/// Runs `conform` on a server whose every answer has been through `spoil`.
+fn conform_with(args: &[&str], spoil: impl Fn(&mut Call) + Sync) -> Run {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, is_over) = (listener.local_addr().unwrap(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let sockets = listener
+                .incoming()
+                .take_while(|_| !is_over.load(Ordering::SeqCst));
+            for (number, socket) in sockets.map(Result::unwrap).enumerate() {
+                let spoil = &spoil;
+                scope.spawn(move || {
+                    let mut call = Call::read(&socket, number)?;
+                    spoil(&mut call);
+                    call.answer(&socket)
+                });
+            }
+        });
+        let ran = run(
+            &[&["conform", &format!("http://{address}/")], args].concat(),
+            "",
+        );
+        is_over.store(true, Ordering::SeqCst);
+        TcpStream::connect(address).unwrap();
+        ran
+    })
+}
+
+/// Spoils only the answers that start a run.
+fn runs(spoil: impl Fn(&mut Call) + Sync) -> impl Fn(&mut Call) + Sync {
+    move |call| {
+        if call.status == 200 {
+            spoil(call);
+        }
+    }
+}
+
+fn protobuf(spoil: impl Fn(&mut Call) + Sync) -> impl Fn(&mut Call) + Sync {
+    runs(move |call| {
+        if call.is_protobuf {
+            spoil(call);
+        }
+    })
+}
+
+#[track_caller]
+fn passes(spoil: impl Fn(&mut Call) + Sync) -> Value {
+    report(conform_with(&["--json"], spoil), 0)
+}
+
+/// The first of `ids` must name `cause`.
+#[track_caller]
+fn fails(ids: &[&str], cause: &str, spoil: impl Fn(&mut Call) + Sync) {
+    let report = report(conform_with(&["--json"], spoil), 1);
+    assert_eq!(failed(&report), ids, "{report:#}");
+    assert_says(&check(&report, ids[0])["message"], cause);
+}
+
+#[test]
+fn a_sound_server_passes_all_and_is_told_of_the_runs() {
+    let ran = conform_with(&["--json", "--require-protobuf"], |_| {});
+    assert!(ran.stderr.contains("starts real runs on 127.0.0.1"));
+    let sound = report(ran, 0);
+    assert_eq!([skipped(&sound), warned(&sound)].concat(), NONE);
+    for check in sound["checks"].as_array().unwrap() {
+        assert_says(&check["specification"], "https://docs.ag-ui.com/spec/1.0/");
+        assert!(
+            ["MUST", "SHOULD"]
+                .iter()
+                .any(|it| check["rule"].to_string().contains(it))
+        );
+    }
+    let ours = Served::new(whole_run(), &["--gzip"]);
+    let ours = report(
+        run(&["conform", &ours.url, "--json", "--require-protobuf"], ""),
+        0,
+    );
+    assert_eq!(skipped(&ours), NONE);
+}
+
+#[test]
+fn sse_alone_passes_unless_protobuf_is_required() {
+    let sse_alone = passes(|call| call.choose(false));
+    assert_eq!(skipped(&sse_alone).len(), 13);
+    let required = conform_with(&["--json", "--require-protobuf"], |call| call.choose(false));
+    assert_eq!(failed(&report(required, 1)), ["protobuf/content-type"]);
+}
+
+#[test]
+fn negotiation_fails_on_a_must_and_warns_on_advice() {
+    let ignores_weights = |call: &mut Call| call.choose(call.head.contains("+proto"));
+    fails(
+        &[
+            "negotiation/zero-weight",
+            "negotiation/zero-weight-and-wildcard",
+        ],
+        "got protobuf",
+        ignores_weights,
+    );
+    let ranks = passes(|call| call.choose(call.is_protobuf && !call.head.contains(SSE)));
+    assert_eq!(
+        warned(&ranks),
+        [
+            "negotiation/both",
+            "negotiation/low-weight",
+            "negotiation/application-wildcard"
+        ]
+    );
+    let with_charset =
+        protobuf(|call| call.content_type = "application/vnd.ag-ui.event+proto; charset=utf-8");
+    fails(&["protobuf/content-type"], "charset", with_charset);
+    fails(&["sse/content-type"], "text/plain", |call| {
+        if call.number == 0 {
+            call.content_type = "text/plain";
+        }
+    });
+}
+
+#[test]
+fn each_mistaken_framing_is_named() {
+    let names = |cause, spoil: fn(&mut Call)| {
+        let ran = conform_with(&["--json", "--filter=protobuf/"], protobuf(spoil));
+        let report = report(ran, 1);
+        assert_eq!(failed(&report), ["protobuf/framing"]);
+        assert_says(&check(&report, "protobuf/framing")["message"], cause);
+    };
+    names("little-endian", |call| {
+        call.frame = |it| join((it.len() as u32).to_le_bytes(), it)
+    });
+    names("varint", |call| {
+        call.frame = |it| join([it.len() as u8], it)
+    });
+    names("gRPC", |call| {
+        call.frame = |it| join([0, 0, 0, 0, it.len() as u8], it)
+    });
+    names("no length prefix", |call| call.frame = Vec::from);
+    names("the body is SSE", |call| {
+        call.choose(false);
+        call.content_type = PROTOBUF;
+    });
+    names("before 1.0", |call| {
+        call.frame = |_| b"\0\0\0\x05\x8a\x01\x02\x0a\x00".into()
+    });
+}
+
+/// Spoils only the first run, which is in SSE.
+fn first(spoil: fn(&mut Call)) -> impl Fn(&mut Call) + Sync {
+    move |call| {
+        if call.number == 0 {
+            spoil(call);
+        }
+    }
+}
+
+#[test]
+fn faults_in_a_stream_fail_their_checks() {
+    fails(
+        &["sse/framing"],
+        "CRLF",
+        first(|call| call.frame = |it| join(join("data: ", it), "\r\n\r\n")),
+    );
+    fails(
+        &["sse/framing"],
+        "[DONE]",
+        first(|call| call.frame = |it| join(join("data: ", it), "\n\ndata: [DONE]\n\n")),
+    );
+    fails(
+        &["sse/framing"],
+        "bare JSON",
+        first(|call| call.frame = |it| join(it, "\n")),
+    );
+    fails(
+        &["sse/valid-events"],
+        "protobuf's own JSON",
+        first(|call| call.events[0] = json!({"runStarted": {"baseEvent": {}}})),
+    );
+    fails(
+        &["sse/valid-events"],
+        "not open",
+        first(|call| drop(call.events.remove(1))),
+    );
+    fails(
+        &["protobuf/valid-events"],
+        "TEXT_MESSAGE_END",
+        protobuf(|call| drop(call.events.remove(3))),
+    );
+    fails(
+        &["sse/only-defined"],
+        "mood",
+        first(|call| call.events[2]["mood"] = json!(1)),
+    );
+    fails(
+        &["sse/version"],
+        "1.0.0",
+        first(|call| call.events[0]["protocolVersion"] = json!("1.0.0")),
+    );
+    fails(
+        &["sse/run-ids"],
+        "threadId",
+        first(|call| call.events[0]["threadId"] = json!("mine")),
+    );
+    fails(
+        &["sse/run-ids"],
+        "runId",
+        first(|call| call.events[5]["runId"] = json!("mine")),
+    );
+    fails(
+        &["sse/terminal-event", "protobuf/terminal-event"],
+        "truncated",
+        runs(|call| drop(call.events.pop())),
+    );
+}
+
+#[test]
+fn a_producer_from_before_1_0_is_only_warned_of_its_rules() {
+    let needs_tools = |call: &mut Call| {
+        if call.input["tools"].is_null() {
+            call.refuse(422);
+        }
+    };
+    fails(&["input/no-optional-members"], "422", needs_tools);
+    let older = passes(runs(|call| {
+        call.events[0]
+            .as_object_mut()
+            .unwrap()
+            .remove("protocolVersion");
+        needs_tools(call);
+    }));
+    assert_eq!(
+        warned(&older),
+        [
+            "sse/version",
+            "protobuf/version",
+            "input/no-optional-members"
+        ]
+    );
+}
+
+#[test]
+fn a_bad_request_must_get_an_error_status_and_no_stream() {
+    let all = [
+        "malformed-json",
+        "not-an-object",
+        "missing-member",
+        "wrong-type",
+    ]
+    .map(|it| format!("refusal/{it}"));
+    fails(&all.each_ref().map(String::as_str), "status 200", |call| {
+        if call.status == 400 {
+            (call.status, call.events) =
+                (200, vec![json!({"type": "RUN_ERROR", "message": "bad"})]);
+            call.choose(false);
+        }
+    });
+    assert_eq!(
+        warned(&passes(
+            |call| call.status += 100 * u16::from(call.status == 400)
+        )),
+        all
+    );
+}
+
+#[test]
+fn the_encodings_must_agree_but_an_agent_may_vary() {
+    let id = "protobuf/same-meaning";
+    fails(
+        &[id],
+        "STATE_SNAPSHOT in SSE",
+        protobuf(|call| drop(call.events.remove(4))),
+    );
+    fails(
+        &[id],
+        "/snapshot/a",
+        protobuf(|call| call.events[4]["snapshot"]["a"] = json!("1")),
+    );
+    assert_eq!(
+        warned(&passes(protobuf(
+            |call| call.events[2]["delta"] = json!("Ã©")
+        ))),
+        [id]
+    );
+
+    let chatty = passes(runs(|call| {
+        call.events[2]["delta"] = json!(call.number.to_string());
+        call.events[4]["snapshot"]["a"] = json!(call.number % 2);
+        let more = vec![call.events[2].clone(); call.number];
+        call.events.splice(2..2, more);
+    }));
+    assert_eq!([skipped(&chatty), warned(&chatty)].concat(), NONE);
+    let fickle = passes(runs(|call| drop(call.events.drain(4..4 + call.number % 2))));
+    assert_eq!(skipped(&fickle), [id]);
+}
+
+#[test]
+fn a_hang_or_an_endless_stream_times_out() {
+    let times_out = |id: &str, spoil: fn(&mut Call)| {
+        let report = report(conform_with(&["--json", "--timeout=2"], first(spoil)), 1);
+        assert_eq!(failed(&report), [id]);
+        assert_says(&check(&report, id)["message"], "timed out");
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| times_out("sse/content-type", |call| call.then = Then::NeverAnswer));
+        scope.spawn(|| times_out("sse/body-ends", |call| call.then = Then::Hang));
+        scope.spawn(|| {
+            times_out("sse/terminal-event", |call| {
+                (call.then, _) = (Then::Hang, call.events.pop())
+            })
+        });
+        times_out("sse/terminal-event", |call| {
+            (call.then, _) = (Then::Repeat, call.events.split_off(3))
+        });
+    });
+}
+
+#[test]
+fn the_input_and_headers_are_sent_and_a_credential_is_not_shown() {
+    let (_file, input) = file(r#"{"threadId":"mine","runId":"r","messages":[],"tools":[]}"#);
+    let guard = |call: &mut Call| {
+        if call.status == 200
+            && !(call.head.contains("x-key: secret") && call.input["threadId"] == "mine")
+        {
+            call.refuse(401);
+        }
+    };
+    conform_with(&["-H", "X-Key: secret", "--input", &input], guard).says(0, &[]);
+    let refused = conform_with(&["-H", "X-Key: secret"], guard).says(1, &["1 check failed"]);
+    let refused = String::from_utf8(refused).unwrap();
+    assert!(
+        refused.contains("x-key: [hidden]") && refused.contains("`-H` sends"),
+        "{refused}"
+    );
+    assert!(refused.ends_with("1 failed, 31 skipped\n"), "{refused}");
+    conform_with(&["-H", "Accept: */*"], |_| {}).says(2, &["leave it out"]);
+
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
+    run(&["conform", &format!("http://{}", closed.unwrap())], "").says(2, &["cannot connect"]);
+}
+
+#[test]
+fn known_failures_filters_and_junit_work_as_in_parity() {
+    let ((_known, known), (_junit, junit)) = (file("sse/run-ids # Ours.\nold/check\n"), file(""));
+    let spoil = || runs(|call| call.events[5]["runId"] = json!("<mine>"));
+    conform_with(&["--known-failures", &known, "--filter=sse/"], spoil())
+        .says(1, &["match no check: old/check"]);
+    conform_with(&["--write-known-failures", &known], spoil()).says(0, &["wrote 2 known failures"]);
+    let written = fs::read_to_string(&known).unwrap();
+    assert!(
+        written.contains("sse/run-ids = failed  # Ours.\nprotobuf/run-ids = failed  # event 6"),
+        "{written}"
+    );
+
+    let args = [
+        "--known-failures",
+        &known,
+        "--junit",
+        &junit,
+        "--filter=run-ids",
+    ];
+    conform_with(&args, spoil()).says(0, &[]);
+    assert!(
+        fs::read_to_string(&junit)
+            .unwrap()
+            .contains("known failure: Ours.")
+    );
+    conform_with(&args, |_| {}).says(1, &["2 checks failed"]);
+    assert_eq!(
+        fs::read_to_string(&junit)
+            .unwrap()
+            .matches("unexpected-pass")
+            .count(),
+        2
+    );
+    conform_with(&["--filter=nothing"], |_| {}).says(1, &["no check matches"]);
+}
