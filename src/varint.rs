@@ -41,9 +41,6 @@ pub(crate) fn put(out: &mut Vec<u8>, value: u64) {
 
 #[inline]
 fn put_long(out: &mut Vec<u8>, value: u64) {
-    if value < 1 << 14 {
-        return out.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]);
-    }
     let (bytes, size) = encode(value);
     let end = out.len() + size;
     // Copying a fixed size and cutting back is faster than copying a varying one.

@@ -137,7 +137,12 @@ fn read_members(record: &Record) -> TokenStream {
     });
     let arms = record.members.iter().map(|member| {
         let (key, local, scan) = (&member.name, snake(&member.name), scan(member));
-        quote!(#key => #local = Some(#scan),)
+        match (names::fixed_value(member), &member.ty) {
+            (Some(_), _) | (_, Type::Any { nullable: false }) => {
+                quote!(#key => #local = Some(#scan),)
+            }
+            _ => quote!(#key => scan_into(scanner, &mut #local)?,),
+        }
     });
     let fixed = record
         .members
@@ -237,7 +242,7 @@ fn union(union: &Union) -> TokenStream {
         }
 
         impl FromTape for #name<'_> {
-            #[inline]
+            #[inline(always)]
             fn from_tape(object: Taped<'_>, budget: &mut Budget) -> Option<Self> {
                 match find_tag(object, #tag)? {
                     #(#tags => FromTape::from_tape(object, budget).map(Self::#variants),)*

@@ -2,7 +2,9 @@
 
 #![no_main]
 
-use agui_wire_fuzz::laws::{assert_lanes_agree_on_bytes, assert_lanes_agree_on_text, assert_serde_agrees};
+use agui_wire_fuzz::laws::{
+    assert_lanes_agree_on_bytes, assert_lanes_agree_on_text, assert_serde_agrees,
+};
 use agui_wire_fuzz::limits_for;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

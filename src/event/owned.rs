@@ -48,9 +48,16 @@ impl Owned for Cow<'_, str> {
 impl<T: Owned> Owned for Option<T> {
     type Output = Option<T::Output>;
 
+    #[inline]
     fn owned(self) -> Self::Output {
-        self.map(T::owned)
+        self.map(owned_out_of_line)
     }
+}
+
+/// Optional members are many and seldom set, so this keeps the generated code small.
+#[inline(never)]
+fn owned_out_of_line<T: Owned>(value: T) -> T::Output {
+    value.owned()
 }
 
 impl<T: Owned> Owned for Box<T> {

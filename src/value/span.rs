@@ -69,6 +69,18 @@ impl<'b> Span<'b> {
         }
     }
 
+    /// Copies a string of at most [`TEXT`] bytes to the start of `room`. If nothing follows the
+    /// string, copies of a fixed size that overlap cover each range of lengths.
+    #[inline(always)]
+    pub(crate) fn copy_to(self, room: &mut [u8; TEXT]) {
+        match (self.window(), self.bytes()) {
+            (Some(window), _) => *room = *window,
+            (None, bytes) if bytes.len() >= 16 => copy_in_steps::<16, 3>(bytes, room),
+            (None, bytes) if bytes.len() >= 4 => copy_in_steps::<4, 4>(bytes, room),
+            (None, bytes) => room[..4].copy_from_slice(&(padded(bytes) as u32).to_le_bytes()),
+        }
+    }
+
     /// The string as a number, if it has at most 16 bytes.
     #[inline(always)]
     pub(crate) fn as_word(self) -> Option<u128> {
@@ -82,6 +94,15 @@ impl<'b> Span<'b> {
             Some(window) => u128::from_le_bytes(*window) & u128::from_le_bytes(*mask),
             None => padded(self.bytes()),
         })
+    }
+}
+
+/// `bytes` must fill one step at least, and all of them at most.
+#[inline(always)]
+fn copy_in_steps<const STEP: usize, const STEPS: usize>(bytes: &[u8], room: &mut [u8; TEXT]) {
+    for step in 0..STEPS {
+        let at = (step * STEP).min(bytes.len() - STEP);
+        room[at..][..STEP].copy_from_slice(&bytes[at..][..STEP]);
     }
 }
 
@@ -125,6 +146,18 @@ pub(crate) fn padded(bytes: &[u8]) -> u128 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_is_whole_at_every_length() {
+        let bytes: Vec<u8> = (1..=60).collect();
+        for len in 0..=TEXT {
+            for span in [Span::new(&bytes, len), Span::exact(&bytes[..len])] {
+                let mut room = [0; TEXT];
+                span.copy_to(&mut room);
+                assert_eq!(room[..len], bytes[..len]);
+            }
+        }
+    }
 
     #[test]
     fn a_word_does_not_depend_on_what_follows_the_string() {

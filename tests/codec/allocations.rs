@@ -138,11 +138,11 @@ fn serde_builds_no_tree() {
     ] {
         assert!(count(&|| drop(serde_json::from_str::<Event>(&text).unwrap())) < 50);
     }
-    // The tape, and the two strings.
+    // Its two strings.
     let token = r#"{"delta":"a","messageId":"m","type":"TEXT_MESSAGE_CONTENT"}"#;
     assert_eq!(
         count(&|| drop(serde_json::from_str::<Event>(token).unwrap())),
-        3
+        2
     );
 }
 

@@ -32,6 +32,7 @@ pub(super) trait FromObject: Sized {
     fn from_object(object: Object) -> Option<Self>;
 }
 
+#[inline(never)]
 pub(super) fn take_member<T: FromJson>(object: &mut Object, name: &str) -> Option<Option<T>> {
     match object.get_mut(name) {
         Some(json) => T::from_conforming(std::mem::take(json)).map(Some),

@@ -19,7 +19,7 @@ mod generated {
 
     use super::build::{FromJson, FromObject, extra_members, take_member};
     use super::document::{Document, Sealed};
-    use super::scan::{Line, Scan, ScanMembers, scan_event, scan_variant};
+    use super::scan::{Line, Scan, ScanMembers, scan_event, scan_into, scan_variant};
     use super::tape::{FromTape, find_tag, non_null};
     use super::write::{MemberSink, Members, Print};
     use crate::event::*;

@@ -64,6 +64,17 @@ fn deliver<'a, T, L: Line<'a>>(
     }
 }
 
+/// Reads a member that came out of the usual order. Out of line, it is compiled once for each type
+/// and not once for each member of the protocol.
+#[inline(never)]
+pub(super) fn scan_into<'a, T: Scan<'a>>(
+    scanner: &mut Scanner<'a, '_>,
+    member: &mut Option<T>,
+) -> Option<()> {
+    *member = Some(T::scan(scanner)?);
+    Some(())
+}
+
 /// An object, from after its opening brace.
 pub(super) trait ScanMembers<'a>: Sized {
     /// An `Option` for each member.

@@ -31,7 +31,8 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromTape + FromJson>(
     deserializer: D,
     shape: Shape,
 ) -> Result<T, D::Error> {
-    let tape = Tape::record(deserializer)?;
+    let mut tape = Tape::default();
+    tape.record(deserializer)?;
     match T::from_tape(
         tape.root(),
         &mut Budget::new(Limits::DEFAULT.max_elements()),
@@ -54,11 +55,13 @@ struct Counter(usize);
 impl MemberSink for Counter {
     type Error = Infallible;
 
+    #[inline(always)]
     fn member<T: ?Sized>(&mut self, _: &str, _: &str, _: &T) -> Result<(), Infallible> {
         self.0 += 1;
         Ok(())
     }
 
+    #[inline(always)]
     fn fixed(&mut self, name: &str, value: &str, text: &str) -> Result<(), Infallible> {
         self.member(name, text, value)
     }
@@ -69,6 +72,7 @@ struct Entries<M>(M);
 impl<M: SerializeMap> MemberSink for Entries<M> {
     type Error = M::Error;
 
+    #[inline(always)]
     fn member<T: Serialize + ?Sized>(
         &mut self,
         name: &str,
@@ -78,6 +82,7 @@ impl<M: SerializeMap> MemberSink for Entries<M> {
         self.0.serialize_entry(name, value)
     }
 
+    #[inline(always)]
     fn fixed(&mut self, name: &str, value: &str, _: &str) -> Result<(), M::Error> {
         self.0.serialize_entry(name, value)
     }
@@ -86,6 +91,7 @@ impl<M: SerializeMap> MemberSink for Entries<M> {
 macro_rules! leaves {
     ($($name:ty, $shape:expr => |$value:ident, $serializer:ident| $serialize:expr;)*) => {$(
         impl Serialize for $name {
+            #[inline]
             fn serialize<S: Serializer>(&self, $serializer: S) -> Result<S::Ok, S::Error> {
                 let $value = self;
                 $serialize

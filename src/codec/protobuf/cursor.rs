@@ -43,6 +43,13 @@ pub(in crate::codec) trait Take<'a>: Sized {
     const ZERO: Option<Self> = None;
 
     fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self>;
+
+    /// The same for an optional field. Those are many and seldom set, so a type may read them
+    /// out of line, which keeps the generated code small.
+    #[inline(always)]
+    fn take_optional(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        Self::take(cursor)
+    }
 }
 
 pub(in crate::codec) struct Cursor<'a, 'p> {
@@ -98,7 +105,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     #[inline(always)]
     pub(in crate::codec) fn optional<T: Take<'a>>(&mut self, number: u32) -> Option<Option<T>> {
         if self.eat_key::<T>(number) {
-            self.take().map(Some)
+            T::take_optional(self).map(Some)
         } else {
             Some(None)
         }
@@ -277,6 +284,16 @@ impl<'a> Take<'a> for Cow<'a, str> {
     fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
         cursor.take().map(Cow::Borrowed)
     }
+
+    #[inline(always)]
+    fn take_optional(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
+        utf8(cursor.delimited()?).map(Cow::Borrowed)
+    }
+}
+
+#[inline(never)]
+fn utf8(bytes: &[u8]) -> Option<&str> {
+    smoothutf8::from_utf8(bytes)
 }
 
 impl<'a> Take<'a> for Pointer<'a> {

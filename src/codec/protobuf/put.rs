@@ -22,6 +22,13 @@ pub(in crate::codec) trait Put {
 
     fn put(&self, out: &mut Vec<u8>);
 
+    /// Writes an optional field. Those are many and seldom set, so they are written out of line,
+    /// which keeps the generated code small.
+    #[inline(never)]
+    fn put_optional(&self, number: u32, out: &mut Vec<u8>) {
+        out.always(number, self);
+    }
+
     /// Whether a field with no presence leaves this value out.
     #[inline(always)]
     fn is_zero(&self) -> bool {
@@ -101,6 +108,13 @@ impl Sink for Vec<u8> {
     fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
         varint::put(self, varint::key(number, T::WIRE_TYPE));
         value.put(self);
+    }
+
+    #[inline(always)]
+    fn optional<T: Put + ?Sized>(&mut self, number: u32, value: Option<&T>) {
+        if let Some(value) = value {
+            value.put_optional(number, self);
+        }
     }
 }
 
@@ -267,6 +281,12 @@ macro_rules! varints {
             fn put(&self, out: &mut Vec<u8>) {
                 let $value = *self;
                 varint::put(out, $number);
+            }
+
+            /// Most events have a timestamp.
+            #[inline(always)]
+            fn put_optional(&self, number: u32, out: &mut Vec<u8>) {
+                out.always(number, self);
             }
 
             #[inline(always)]

@@ -15,9 +15,8 @@ use crate::varint;
 /// bytes gets its room at once, which moves less than 16 KiB.
 const MANY_LENGTHS: usize = 1 << 16;
 
-/// The most that comes before a value whose lengths are all one byte, and the most that such a value has.
+/// The most that comes before a value with a short key, if every length is one byte.
 const SHORT_PLACE: usize = 6 + span::KEY;
-const SHORT_VALUE: usize = 2 + span::TEXT;
 
 /// Where a value goes.
 #[derive(Clone, Copy)]
@@ -72,6 +71,13 @@ pub(crate) struct Mark {
 }
 
 impl Builder {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(bytes),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.bytes.clear();
@@ -86,61 +92,62 @@ impl Builder {
     /// Adds a value that is complete.
     #[inline(always)]
     pub(crate) fn add(&mut self, place: Place<'_>, node: Node<'_>) {
-        let is_added = match node {
-            Node::Null => self.add_short::<{ SHORT_PLACE + 2 }>(place, 2, |room| {
-                room[..2].copy_from_slice(&[NULL, 0]);
-            }),
-            Node::Bool(value) => self.add_short::<{ SHORT_PLACE + 2 }>(place, 2, |room| {
-                room[..2].copy_from_slice(&[BOOL, value.into()]);
-            }),
-            Node::Number(value) => self.add_short::<{ SHORT_PLACE + 9 }>(place, 9, |room| {
-                room[0] = NUMBER;
-                room[1..9].copy_from_slice(&value.to_le_bytes());
-            }),
-            Node::String(text) if text.len() <= span::TEXT => {
-                self.add_short_string(place, text.len(), text)
+        match node {
+            Node::Null => self.add_bytes(place, [NULL, 0], node),
+            Node::Bool(value) => self.add_bytes(place, [BOOL, value.into()], node),
+            Node::Number(value) => {
+                let mut bytes = [NUMBER; 9];
+                bytes[1..].copy_from_slice(&value.to_le_bytes());
+                self.add_bytes(place, bytes, node);
             }
-            _ => false,
-        };
-        if !is_added {
-            self.add_any(place, node);
+            Node::String(text) => self.add_string(place, Span::exact(text)),
+            _ => self.add_any(place, node),
         }
     }
 
     #[inline(always)]
     pub(crate) fn add_string(&mut self, place: Place<'_>, text: Span<'_>) {
-        match text.window::<{ span::TEXT }>() {
-            Some(window) if self.add_short_string(place, text.len(), window) => {}
-            _ => self.add_any(place, Node::String(text.bytes())),
+        let (start, len) = (self.bytes.len(), text.len());
+        if len <= span::TEXT
+            && let Some((before, room)) =
+                self.short_place::<{ SHORT_PLACE + 2 + span::TEXT }>(place, 2 + len)
+            && let Some([kind, length, rest @ ..]) = room.first_chunk_mut::<{ 2 + span::TEXT }>()
+        {
+            (*kind, *length) = (STRING, len as u8);
+            text.copy_to(rest);
+            self.bytes.truncate(start + before + 2 + len);
+        } else {
+            self.add_any(place, Node::String(text.bytes()));
         }
     }
 
-    /// The string is the first `len` of `bytes`.
+    /// `bytes` are those of `node`, a scalar of at most nine.
     #[inline(always)]
-    fn add_short_string(&mut self, place: Place<'_>, len: usize, bytes: &[u8]) -> bool {
-        self.add_short::<{ SHORT_PLACE + SHORT_VALUE }>(place, 2 + len, |room| {
-            room[..2].copy_from_slice(&[STRING, len as u8]);
-            room[2..][..bytes.len()].copy_from_slice(bytes);
-        })
+    fn add_bytes<const N: usize>(&mut self, place: Place<'_>, bytes: [u8; N], node: Node<'_>) {
+        let start = self.bytes.len();
+        match self.short_place::<{ SHORT_PLACE + 10 }>(place, N) {
+            Some((before, room)) => {
+                room[..N].copy_from_slice(&bytes);
+                self.bytes.truncate(start + before + N);
+            }
+            None => self.add_any(place, node),
+        }
     }
 
-    /// Adds a short value of `size` bytes in one step, unless its key is long or empty. `ROOM` is
-    /// enough for its place and for all that `write` writes.
+    /// Appends `ROOM` bytes, and writes there all that comes before a short value of `size` bytes.
+    /// It gives the length of that and the room after it, for the caller to fill and cut back. That
+    /// is one check of the capacity for the whole value. A long or empty key gives `None`.
     #[inline(always)]
-    fn add_short<const ROOM: usize>(
+    fn short_place<const ROOM: usize>(
         &mut self,
         place: Place<'_>,
         size: usize,
-        write: impl FnOnce(&mut [u8]),
-    ) -> bool {
+    ) -> Option<(usize, &mut [u8])> {
         if matches!(place, Place::Member(key) if !key.is_short()) {
-            return false;
+            return None;
         }
-        let start = self.bytes.len();
         self.bytes.extend_from_slice(&[0; ROOM]);
-        let Some(room) = self.bytes.last_chunk_mut::<ROOM>() else {
-            return false;
-        };
+        let room = self.bytes.last_chunk_mut::<ROOM>()?;
         let before = match place {
             Place::Root => 0,
             Place::Item => {
@@ -150,14 +157,12 @@ impl Builder {
             Place::Member(key) => {
                 let len = key.bytes.len();
                 room[..4].copy_from_slice(&[ITEM, (4 + len + size) as u8, ENTRY_KEY, len as u8]);
-                room[4..][..span::KEY].copy_from_slice(&key.word.to_le_bytes());
+                room[4..][..span::KEY].copy_from_slice(&key.word().to_le_bytes());
                 room[4 + len..][..2].copy_from_slice(&[ENTRY_VALUE, size as u8]);
                 6 + len
             }
         };
-        write(&mut room[before..]);
-        self.bytes.truncate(start + before + size);
-        true
+        Some((before, &mut room[before..]))
     }
 
     #[inline(never)]
@@ -182,22 +187,46 @@ impl Builder {
     /// Begins an `OBJECT` or an `ARRAY`.
     #[inline]
     pub(crate) fn open(&mut self, place: Place<'_>, kind: u8) -> Container {
-        let first = self.lengths.len();
+        let (first, start, value) = (self.lengths.len(), self.bytes.len(), self.growth);
+        let at = |offset| Length { offset, value };
         match place {
-            Place::Root => {}
-            Place::Item => self.open_length(ITEM),
+            Place::Root => {
+                self.bytes.extend_from_slice(&[kind, 0]);
+                self.lengths.push(at(start + 1));
+            }
+            Place::Item => {
+                self.bytes.extend_from_slice(&[ITEM, 0, kind, 0]);
+                self.lengths.extend([at(start + 1), at(start + 3)]);
+            }
             Place::Member(key) => {
-                self.open_length(ITEM);
+                self.bytes.extend_from_slice(&[ITEM, 0]);
                 self.key(key);
-                self.open_length(ENTRY_VALUE);
+                let end = self.bytes.len();
+                self.bytes.extend_from_slice(&[ENTRY_VALUE, 0, kind, 0]);
+                (self.lengths).extend([at(start + 1), at(end + 1), at(end + 3)]);
             }
         }
-        self.open_length(kind);
         Container(first..self.lengths.len())
     }
 
     #[inline]
     pub(crate) fn close(&mut self, container: Container) {
+        let (own, end) = (&self.lengths[container.0.start..], self.bytes.len());
+        if own
+            .first()
+            .is_some_and(|outermost| end - outermost.offset <= 0x80)
+        {
+            // Every length in it is one byte, so no other is noted.
+            for length in own {
+                self.bytes[length.offset] = (end - length.offset - 1) as u8;
+            }
+            self.lengths.truncate(container.0.start);
+        } else {
+            self.close_long(container);
+        }
+    }
+
+    fn close_long(&mut self, container: Container) {
         for index in container.0.rev() {
             let length = &mut self.lengths[index];
             length.value = self.bytes.len() - length.offset - 1 + self.growth - length.value;
@@ -229,11 +258,14 @@ impl Builder {
         bytes.reserve_exact(growth);
         bytes.resize(end + growth, 0);
         for &Length { offset, value } in self.lengths.iter().rev() {
-            bytes.copy_within(offset + 1..end, offset + 1 + growth);
+            // Between an item's length and that of its container stands a single byte.
+            match end - offset {
+                2 => bytes[end - 1 + growth] = bytes[end - 1],
+                _ => bytes.copy_within(offset + 1..end, offset + 1 + growth),
+            }
             if value < 1 << 14 {
                 growth -= 1;
-                let length = [value as u8 | 0x80, (value >> 7) as u8];
-                bytes[offset + growth..][..2].copy_from_slice(&length);
+                bytes[offset + growth..][..2].copy_from_slice(&two_bytes(value));
             } else {
                 let (length, size) = varint::encode(value as u64);
                 growth -= size - 1;
@@ -291,7 +323,10 @@ impl Builder {
         for length in lengths.take_while(|length| length.offset < part.end) {
             Span::new(&self.bytes[written..], length.offset - written)
                 .append_to::<{ span::KEY }>(out);
-            varint::put(out, length.value as u64);
+            match length.value {
+                value @ ..0x4000 => out.extend_from_slice(&two_bytes(value)),
+                value => varint::put(out, value as u64),
+            }
             written = length.offset + 1;
         }
         out.extend_from_slice(&self.bytes[written..part.end]);
@@ -327,20 +362,11 @@ impl Builder {
     }
 
     #[inline(always)]
-    fn open_length(&mut self, key: u8) {
-        self.lengths.push(Length {
-            offset: self.bytes.len() + 1,
-            value: self.growth,
-        });
-        self.bytes.extend_from_slice(&[key, 0]);
-    }
-
-    #[inline(always)]
     fn key(&mut self, key: Key<'_>) {
         let len = key.bytes.len();
         if key.is_short() {
             self.bytes.extend_from_slice(&[ENTRY_KEY, len as u8]);
-            span::append(&mut self.bytes, &key.word.to_le_bytes(), len);
+            span::append(&mut self.bytes, &key.word().to_le_bytes(), len);
         } else if len > 0 {
             self.header(ENTRY_KEY, len);
             self.bytes.extend_from_slice(key.bytes);
@@ -356,4 +382,10 @@ impl Builder {
             varint::put(&mut self.bytes, len as u64);
         }
     }
+}
+
+/// A length from 128 to 16,383, as nearly all that are noted are.
+#[inline(always)]
+fn two_bytes(length: usize) -> [u8; 2] {
+    [length as u8 | 0x80, (length >> 7) as u8]
 }

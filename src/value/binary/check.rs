@@ -138,7 +138,7 @@ struct Walk<'w> {
 type Window = [u8; 8 + span::KEY + span::TEXT];
 
 impl<'w> Walk<'w> {
-    #[inline(never)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn nested(&mut self, bytes: &[u8], levels: usize, visitor: &mut impl Visitor) -> Option<()> {
         self.budget.value()?;
         match bytes {
@@ -151,6 +151,16 @@ impl<'w> Walk<'w> {
             [kind, value] => boolean_or_null(*kind, *value, visitor),
             _ => None,
         }
+    }
+
+    #[inline(never)]
+    fn nested_out_of_line(
+        &mut self,
+        bytes: &[u8],
+        levels: usize,
+        visitor: &mut impl Visitor,
+    ) -> Option<()> {
+        self.nested(bytes, levels, visitor)
     }
 
     /// The same for a value of under 128 bytes, of which `window` has the start.
@@ -169,7 +179,13 @@ impl<'w> Walk<'w> {
             }
             (NUMBER, 9) => number(*window[1..].first_chunk()?, visitor)?,
             (kind @ (BOOL | NULL), 2) => boolean_or_null(kind, window[1], visitor)?,
-            _ => return self.nested(bytes, levels, visitor),
+            (OBJECT, size) if size == 2 + len => {
+                self.object(&bytes[2..], levels.checked_sub(1)?, visitor)?;
+            }
+            (ARRAY, size) if size == 2 + len => {
+                self.array(&bytes[2..], levels.checked_sub(1)?, visitor)?;
+            }
+            _ => return self.nested_out_of_line(bytes, levels, visitor),
         }
         self.budget.value()
     }
@@ -210,18 +226,35 @@ impl<'w> Walk<'w> {
                 let value = 6 + key_len;
                 self.short_nested(&entry[value..], &window[value..], levels, visitor)?;
             } else {
-                let (entry, key, value);
-                (entry, bytes) = varint::take_delimited(bytes.strip_prefix(&[ITEM])?)?;
-                (key, value) = split_entry(entry)?;
-                let key = Span::within(self.whole, key);
-                order.admit(&mut self.prints, Key::new(key))?;
-                visitor.key(key)?;
-                self.nested(value, levels, visitor)?;
+                bytes = self.any_entry(bytes, &mut order, levels, visitor)?;
             }
         }
         order.close(&mut self.prints)?;
         visitor.close(opened, *b"{}");
         Some(())
+    }
+
+    /// Checks the entry that `bytes` start with, and gives what follows it.
+    #[inline(never)]
+    fn any_entry<'b>(
+        &mut self,
+        bytes: &'b [u8],
+        order: &mut KeyOrder,
+        levels: usize,
+        visitor: &mut impl Visitor,
+    ) -> Option<&'b [u8]> {
+        let (entry, after) = varint::take_delimited(bytes.strip_prefix(&[ITEM])?)?;
+        let (key, rest) = match entry {
+            [ENTRY_KEY, rest @ ..] => {
+                varint::take_delimited(rest).filter(|(key, _)| !key.is_empty())?
+            }
+            _ => entry.split_at(0),
+        };
+        let key = Span::within(self.whole, key);
+        order.admit(&mut self.prints, Key::new(key))?;
+        visitor.key(key)?;
+        let value = only_payload(rest.strip_prefix(&[ENTRY_VALUE])?)?;
+        self.nested(value, levels, visitor).map(|()| after)
     }
 
     #[inline(always)]
@@ -240,24 +273,14 @@ impl<'w> Walk<'w> {
 /// The sizes of an entry's key and value, if the key is short and every length is one byte.
 #[inline(always)]
 fn short_entry(window: &Window) -> Option<(usize, usize)> {
-    let [ITEM, len @ ..0x80, ENTRY_KEY, key_len @ 1..=16, ..] = *window else {
+    // One comparison shows both field keys, a length below 128, and a key of 1 to 16 bytes.
+    let start = u32::from_le_bytes(*window.first_chunk()?).wrapping_sub(1 << 24);
+    if start & 0xf0ff_80ff != u32::from_le_bytes([ITEM, 0, ENTRY_KEY, 0]) {
         return None;
-    };
-    let (len, key_len) = (usize::from(len), usize::from(key_len));
+    }
+    let (len, key_len) = (usize::from(window[1]), (start >> 24 & 0xf) as usize + 1);
     let size = usize::from(window[5 + key_len]);
     (window[4 + key_len] == ENTRY_VALUE && len == 4 + key_len + size).then_some((key_len, size))
-}
-
-/// The key and the value of any entry.
-#[inline(always)]
-fn split_entry(entry: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (key, rest) = match entry {
-        [ENTRY_KEY, rest @ ..] => {
-            varint::take_delimited(rest).filter(|(key, _)| !key.is_empty())?
-        }
-        _ => entry.split_at(0),
-    };
-    Some((key, only_payload(rest.strip_prefix(&[ENTRY_VALUE])?)?))
 }
 
 #[inline(always)]

@@ -42,22 +42,29 @@ pub(super) fn rank(key: &(impl AsRef<[u8]> + ?Sized)) -> u32 {
 #[derive(Clone, Copy)]
 pub(crate) struct Key<'k> {
     pub(super) bytes: &'k [u8],
-    /// Its bytes and then zeros, if it has at most 16.
-    pub(super) word: u128,
+    /// Its bytes and then zeros, if it has at most 16. A `u128` would align a `Place` to 16 bytes,
+    /// and the CPU stalls when it loads the tag that it has just stored in two halves.
+    words: [u64; 2],
 }
 
 impl<'k> Key<'k> {
     #[inline(always)]
     pub(crate) fn new(key: Span<'k>) -> Self {
+        let word = key.as_word().unwrap_or(0);
         Self {
             bytes: key.bytes(),
-            word: key.as_word().unwrap_or(0),
+            words: [word as u64, (word >> 64) as u64],
         }
     }
 
     #[inline(always)]
     pub(crate) fn exact(key: &'k [u8]) -> Self {
         Self::new(Span::exact(key))
+    }
+
+    #[inline(always)]
+    pub(super) fn word(self) -> u128 {
+        u128::from(self.words[0]) | u128::from(self.words[1]) << 64
     }
 
     /// Whether `word` holds it. An empty key is not short, as it has no field of its own.
@@ -129,7 +136,7 @@ fn all_distinct(prints: &mut [u64]) -> bool {
 #[inline(always)]
 fn fingerprint(key: Key<'_>) -> u64 {
     match key.bytes.len() {
-        len @ ..=span::KEY => mix(len as u64, key.word),
+        len @ ..=span::KEY => mix(len as u64, key.word()),
         _ => long_fingerprint(key.bytes),
     }
 }

@@ -45,7 +45,7 @@ impl<'de> Deserializer<'de> for View<'de> {
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
             Self::Number(value) => visitor.visit_f64(value),
-            other => other.deserialize_any(visitor),
+            other => unexpected(other, visitor),
         }
     }
 
@@ -89,6 +89,27 @@ impl<'de> Deserializer<'de> for View<'de> {
         }
     }
 
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::String(text) => visitor.visit_borrowed_str(text),
+            other => unexpected(other, visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self {
+            Self::Object(entries) => visit_object(entries, visitor),
+            other => unexpected(other, visitor),
+        }
+    }
+
     /// The bytes are valid, so there is nothing to walk.
     #[inline]
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -96,36 +117,43 @@ impl<'de> Deserializer<'de> for View<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 char str string bytes byte_buf unit
-        unit_struct seq tuple tuple_struct map struct identifier
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 char str bytes byte_buf unit
+        unit_struct seq tuple tuple_struct map identifier
     }
+}
+
+/// For a value of another kind than the type asked for. Out of line, it keeps the usual case small.
+#[cold]
+#[inline(never)]
+fn unexpected<'de, V: Visitor<'de>>(value: View<'de>, visitor: V) -> Result<V::Value, Error> {
+    value.deserialize_any(visitor)
 }
 
 #[inline]
 fn visit_array<'de, V: Visitor<'de>>(
-    elements: Elements<'de>,
+    mut elements: Elements<'de>,
     visitor: V,
 ) -> Result<V::Value, Error> {
-    let mut array = ArrayAccess { elements, index: 0 };
-    let value = visitor.visit_seq(&mut array)?;
-    match array.elements.count() {
+    let all = elements.clone();
+    let value = visitor.visit_seq(ArrayAccess {
+        elements: &mut elements,
+        index: 0,
+    })?;
+    match elements.count() {
         0 => Ok(value),
-        unread => Err(Error::invalid_length(
-            array.index + unread,
-            &"fewer elements in the array",
-        )),
+        _ => Err(Error::invalid_length(all.count(), &"fewer elements")),
     }
 }
 
-struct ArrayAccess<'de> {
-    elements: Elements<'de>,
+struct ArrayAccess<'r, 'de> {
+    elements: &'r mut Elements<'de>,
     index: usize,
 }
 
-impl<'de> de::SeqAccess<'de> for ArrayAccess<'de> {
+impl<'de> de::SeqAccess<'de> for ArrayAccess<'_, 'de> {
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn next_element_seed<T: DeserializeSeed<'de>>(
         &mut self,
         seed: T,
@@ -147,21 +175,18 @@ impl<'de> de::SeqAccess<'de> for ArrayAccess<'de> {
     }
 }
 
-#[inline]
+/// A visitor may leave members unread, as it may ignore them. Nothing follows its call, so the
+/// application's struct is built where the caller wants it and is not moved.
+#[inline(always)]
 fn visit_object<'de, V: Visitor<'de>>(
     entries: Entries<'de>,
     visitor: V,
 ) -> Result<V::Value, Error> {
-    let mut object = ObjectAccess {
+    visitor.visit_map(ObjectAccess {
         entries,
         key: "",
         value: &[],
-    };
-    let value = visitor.visit_map(&mut object)?;
-    match object.entries.next_encoded() {
-        None => Ok(value),
-        Some((key, _)) => Err(conversion("the type takes no more members").inside_member(key)),
-    }
+    })
 }
 
 struct ObjectAccess<'de> {
@@ -189,7 +214,7 @@ impl<'de> de::MapAccess<'de> for ObjectAccess<'de> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value, Error> {
         (seed.deserialize(View::of(self.value))).map_err(|error| error.inside_member(self.key))
     }

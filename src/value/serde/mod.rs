@@ -61,7 +61,9 @@ impl Serialize for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Tape::record(deserializer)?.root().to_json())
+        let mut tape = Tape::default();
+        tape.record(deserializer)?;
+        Ok(tape.root().to_json())
     }
 }
 
@@ -73,7 +75,8 @@ impl Serialize for Value<'_> {
 
 impl<'de> Deserialize<'de> for Value<'_> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let tape = Tape::record(deserializer)?;
+        let mut tape = Tape::default();
+        tape.record(deserializer)?;
         // The tree takes a large integer that a double holds exactly, and explains any refusal.
         serializer::to_value(&tape.root())
             .or_else(|_| Self::try_from(tape.root().to_json()))

@@ -14,6 +14,9 @@ use crate::value::number::large_integer;
 use crate::value::{Json, Value};
 use crate::{Error, Limit, Limits};
 
+/// Saves the first few steps of growing. The value is cut to its size in the end.
+const FIRST_CAPACITY: usize = 512;
+
 /// Converts `value` within the default limits.
 pub(super) fn to_value<T: Serialize + ?Sized>(value: &T) -> Result<Value<'static>, Error> {
     to_value_within(value, &mut Budget::new(Limits::DEFAULT.max_elements()))
@@ -26,7 +29,7 @@ pub(crate) fn to_value_within<T: Serialize + ?Sized>(
 ) -> Result<Value<'static>, Error> {
     let mut writer = ValueWriter {
         budget: budget.clone(),
-        builder: Builder::default(),
+        builder: Builder::with_capacity(FIRST_CAPACITY),
         prints: Prints::new(),
         levels: Limits::DEFAULT.max_depth(),
         is_canonical: true,
@@ -117,7 +120,7 @@ impl<'w> ValueSerializer<'w, '_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn object(self) -> Result<ObjectWriter<'w>, Error> {
         Ok(ObjectWriter {
             container: self.writer.open(self.place, OBJECT)?,
@@ -280,7 +283,7 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
         Ok(MapWriter { object, key })
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_struct(self, name: Name, _: usize) -> Result<Self::SerializeStruct, Error> {
         match name.starts_with(SERDE_JSON_PRIVATE) {
             true => Ok(StructWriter::JsonText(self)),
@@ -425,11 +428,11 @@ impl ser::SerializeStruct for StructWriter<'_, '_> {
     ) -> Result<(), Error> {
         match self {
             Self::Object(object) => object.member(key, value),
-            Self::JsonText(to) => write_json_text(to, value),
+            Self::JsonText(to) => write_json_text(to.writer.at(to.place), value),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(self) -> Result<(), Error> {
         if let Self::Object(object) = self {
             object.close();
@@ -440,13 +443,13 @@ impl ser::SerializeStruct for StructWriter<'_, '_> {
 
 #[cold]
 fn write_json_text<T: Serialize + ?Sized>(
-    to: &mut ValueSerializer<'_, '_>,
+    to: ValueSerializer<'_, '_>,
     value: &T,
 ) -> Result<(), Error> {
     let mut text = Vec::new();
     value.serialize(KeySerializer(&mut text))?;
     let json: Json = String::from_utf8_lossy(&text).parse()?;
-    json.serialize(to.writer.at(to.place))
+    json.serialize(to)
 }
 
 struct VariantWriter<C> {

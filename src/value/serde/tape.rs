@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
 
 use crate::value::text::parse::PROTOCOL_DEPTH;
 use crate::value::{Json, MAX_SAFE_INTEGER, Number};
@@ -21,11 +22,12 @@ const NUMBER_KEY: &str = "$serde_json::private::Number";
 static ARBITRARY_PRECISION: LazyLock<bool> =
     LazyLock::new(|| serde_json::from_str::<serde_json::Number>("1e999").is_ok());
 
-/// Enough for most events.
-const FIRST_CAPACITY: usize = 32;
+/// Enough for most events, whose tape then needs no allocation.
+const INLINE_TOKENS: usize = 16;
 
+#[derive(Default)]
 pub(crate) struct Tape<'de> {
-    tokens: Vec<Token<'de>>,
+    tokens: SmallVec<[Token<'de>; INLINE_TOKENS]>,
     /// The strings that the format could not lend, and the digits of large integers.
     copied: String,
     /// The place of the last string that the format gave away as a `String`.
@@ -46,16 +48,11 @@ enum Token<'de> {
 }
 
 impl<'de> Tape<'de> {
-    #[inline]
-    pub(crate) fn record<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut tape = Self {
-            tokens: Vec::with_capacity(FIRST_CAPACITY),
-            copied: String::new(),
-            last_owned: 0,
-        };
+    /// Fills an empty tape. It works in place, since moving a tape costs as much as a few tokens.
+    #[inline(always)]
+    pub(crate) fn record<D: Deserializer<'de>>(&mut self, deserializer: D) -> Result<(), D::Error> {
         let levels = Limits::DEFAULT.max_depth() + PROTOCOL_DEPTH;
-        tape.recorder(levels).deserialize(deserializer)?;
-        Ok(tape)
+        self.recorder(levels).deserialize(deserializer)
     }
 
     #[inline]
@@ -313,6 +310,7 @@ impl<'de> Visitor<'de> for Recorder<'_, 'de> {
         self.visit_str(&text)
     }
 
+    #[inline(never)]
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<(), A::Error> {
         let (start, levels) = self.open()?;
         while let Some(()) = elements.next_element_seed(self.tape.recorder(levels))? {}
@@ -321,7 +319,7 @@ impl<'de> Visitor<'de> for Recorder<'_, 'de> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
         let (start, levels) = self.open()?;
         while let Some(()) = members.next_key_seed(KeyRecorder(self.tape.recorder(0)))? {
@@ -343,7 +341,7 @@ struct KeyRecorder<'t, 'de>(Recorder<'t, 'de>);
 impl<'de> DeserializeSeed<'de> for KeyRecorder<'_, 'de> {
     type Value = ();
 
-    #[inline]
+    #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_str(self)
     }

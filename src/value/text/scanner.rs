@@ -235,7 +235,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     /// A string with no escape.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn plain_string(&mut self) -> Option<&'a str> {
         self.expect(b'"')?;
         self.rest_of_plain_string()
@@ -269,7 +269,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     /// The bytes of a string, in the text or the arena.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn span(&mut self) -> Option<Span<'a>> {
         self.eat_exactly(b"\"").then_some(())?;
         (self.plain_span::<{ span::TEXT }>())
@@ -339,7 +339,7 @@ impl<'a, 's> Scanner<'a, 's> {
         (literal.value.is_finite() && !literal.is_big_integer).then_some(literal.value)
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn integer(&mut self) -> Option<i64> {
         let Some((value, end)) = number::small_integer(self.text.as_bytes(), self.at) else {
             return self.any_integer();
