@@ -21,32 +21,26 @@ const COPIES: usize = 10;
 const RUNS: usize = 5;
 const LONG_STREAM_LEN: usize = 1_000_000_000;
 const COMMANDS: [&str; 2] = ["encode", "decode"];
-/// For each command, our goal as a multiple of the official codec's speed.
-const GOALS: [(Workload, [u32; 2]); 3] = [
-    (Workload::Tokens, [30, 50]),
-    (Workload::Agent, [25, 40]),
-    (Workload::State, [7, 50]),
-];
 
 fn main() {
     println!("60 MB of JSON, from a file to the null device:\n");
-    println!("| Command | Workload | agui-wire, ms | Official, ms | Ratio | Goal |");
-    println!("|---|---|--:|--:|--:|--:|");
-    for (workload, goals) in GOALS {
-        compare(workload, goals);
+    println!("| Command | Workload | agui-wire, ms | Official, ms | Ratio |");
+    println!("|---|---|--:|--:|--:|");
+    for workload in [Workload::Tokens, Workload::Agent, Workload::State] {
+        compare(workload);
     }
 
     println!("\nPeak memory on 1 GB of tokens, from a pipe:\n");
-    println!("| Command | CPU, s | Resident, MB | Goal |");
-    println!("|---|--:|--:|--:|");
+    println!("| Command | CPU, s | Resident, MB |");
+    println!("|---|--:|--:|");
     for (command, input) in COMMANDS.into_iter().zip(checked_inputs(Workload::Tokens)) {
         let usage = stream(command, &input);
         let (seconds, megabytes) = (usage.cpu_seconds, usage.peak_megabytes);
-        println!("| {command} | {seconds:.1} | {megabytes:.1} | under 20 |");
+        println!("| {command} | {seconds:.1} | {megabytes:.1} |");
     }
 }
 
-fn compare(workload: Workload, goals: [u32; 2]) {
+fn compare(workload: Workload) {
     let inputs = checked_inputs(workload);
     let files = inputs.map(|input| save(&input.repeat(COPIES)));
     let ours = || [0, 1].map(|index| best_seconds(COMMANDS[index], files[index].path()));
@@ -61,8 +55,8 @@ fn compare(workload: Workload, goals: [u32; 2]) {
     for (index, command) in COMMANDS.into_iter().enumerate() {
         let ours = before[index].min(after[index]) * 1e3;
         let official = official[command].as_f64().unwrap() * 1e3;
-        let (name, ratio, goal) = (workload.name(), official / ours, goals[index]);
-        println!("| {command} | {name} | {ours:.0} | {official:.0} | {ratio:.1}× | {goal}× |");
+        let (name, ratio) = (workload.name(), official / ours);
+        println!("| {command} | {name} | {ours:.0} | {official:.0} | {ratio:.1}× |");
     }
 }
 

@@ -4,7 +4,7 @@ set -euo pipefail
 mapfile -t benches < <(sed -n '/^\[\[bench\]\]/{n;s/^name = "\(.*\)"/--bench=\1/p}' Cargo.toml)
 cargo clippy --quiet --locked "${benches[@]}" -- -D warnings
 
-for package in benches/peers fuzz .ci/api; do
+for package in benches/dependent benches/peers fuzz .ci/api; do
   cargo fmt --manifest-path $package/Cargo.toml --check
   cargo clippy --quiet --locked --manifest-path $package/Cargo.toml --target-dir target -- -D warnings
 done

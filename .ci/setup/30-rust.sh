@@ -6,4 +6,5 @@ if [ ! -x "$tools/bin/cargo-deny" ]; then
   micromamba create --quiet --yes --prefix "$tools" --channel conda-forge "rust=$oldest_rust" cargo-machete cargo-deny
 fi
 export OLDEST_RUST_BIN=$tools/bin
+command -v valgrind >/dev/null || apt_install valgrind
 command -v shellcheck >/dev/null || apt_install shellcheck

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Counts the instructions of an application's calls, and fails if one takes a tenth more than
+# .ci/instructions.tsv says. With --write, rewrites that file. A count, unlike a time, is the same
+# on a busy machine.
+set -euo pipefail
+recorded=.ci/instructions.tsv
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+cargo build --quiet --locked --release --manifest-path benches/dependent/Cargo.toml --target-dir target/dependent
+valgrind --quiet --tool=callgrind --callgrind-out-file="$scratch/pass" \
+  --toggle-collect=calls::counted_pass --dump-after=calls::counted_pass \
+  target/dependent/release/calls --count >"$scratch/calls"
+
+pass=0
+while IFS=$'\t' read -r items call; do
+  total=$(sed -n 's/^totals: //p' "$scratch/pass.$((++pass))")
+  printf '%s\t%d\n' "$call" $((total / items))
+done <"$scratch/calls" >"$scratch/counts"
+
+if [ "${1:-}" = --write ]; then
+  cp "$scratch/counts" $recorded
+fi
+awk -F '\t' '
+  NR == FNR { counted[$1] = $2; next }
+  {
+    regressed = !counted[$1] || counted[$1] > 1.1 * $2
+    printf "%-36s %9d, recorded %9d%s\n", $1, counted[$1], $2, regressed ? "  REGRESSED" : ""
+    failed = failed || regressed
+  }
+  END { exit failed }
+' "$scratch/counts" $recorded
