@@ -20,6 +20,7 @@
 //! - `server` and `client` are the two sides of HTTP, and `framed` is for other sockets and pipes.
 //!   Each has a feature of its name.
 //! - `resume` keeps runs and pending interrupts in a store, so that they outlive a connection.
+//! - `gateway` is a reverse proxy for an agent in any language, as a tower service.
 //! - [`pb`] has the prost messages.
 //!
 //! # Features
@@ -35,6 +36,7 @@
 //! | `framed` | `framed`: a tokio-util codec |
 //! | `resume` | `resume`, with the store in memory |
 //! | `redis` | The store in Redis |
+//! | `gateway` | `gateway`, with `resume` and `gzip` |
 //! | `cli` | The program, and all of the above |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -44,11 +46,18 @@ pub mod contract;
 pub mod event;
 #[cfg(feature = "framed")]
 pub mod framed;
+#[cfg(feature = "gateway")]
+pub mod gateway;
+#[cfg(feature = "gzip")]
+#[doc(hidden)]
+pub mod gunzip;
 #[cfg(any(feature = "server", feature = "client"))]
 mod http;
 mod limits;
 pub mod pb;
 pub mod pipeline;
+#[cfg(any(feature = "server", feature = "client"))]
+mod relay;
 mod report;
 #[cfg(feature = "resume")]
 pub mod resume;

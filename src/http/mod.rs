@@ -2,11 +2,12 @@
 
 #[cfg(feature = "client")]
 pub mod client;
-pub(crate) mod keep_alive;
-pub(crate) mod media;
+pub(crate) mod headers;
+mod idle;
+#[cfg(feature = "resume")]
+pub(crate) mod relayed;
 #[cfg(feature = "server")]
 pub mod server;
-mod silence;
 
 use std::time::Duration;
 

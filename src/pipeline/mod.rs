@@ -62,6 +62,8 @@ pub use middleware::{Middleware, Next, StripRaw};
 pub use normalizer::Normalizer;
 pub use repair::Repair;
 pub use stages::Pipeline;
+#[cfg(feature = "resume")]
+pub(crate) use stages::{Checker, run_middleware};
 pub use thread::Thread;
 pub use verifier::{Ending, Verifier};
 pub use version::PROTOCOL_VERSION;

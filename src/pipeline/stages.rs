@@ -15,12 +15,12 @@ use crate::{Diagnostics, Error, Event, Excerpt, Limits, WarningKind};
 pub struct Pipeline {
     compatibility: Compatibility,
     middleware: Vec<Box<dyn Middleware>>,
-    judge: Judge,
+    checker: Checker,
 }
 
-/// The stages after middleware.
+/// The stages after middleware: enforcement of the schema, and verification of the order.
 #[derive(Debug, Default)]
-struct Judge {
+pub(crate) struct Checker {
     verifier: Verifier,
     limits: Limits,
 }
@@ -28,9 +28,8 @@ struct Judge {
 impl Pipeline {
     /// A strict pipeline at the start of a stream.
     pub fn new(limits: Limits) -> Self {
-        let verifier = Verifier::new(limits);
         Self {
-            judge: Judge { verifier, limits },
+            checker: Checker::new(limits),
             ..Self::default()
         }
     }
@@ -62,9 +61,9 @@ impl Pipeline {
     ) -> Result<(), Error> {
         self.compatibility.translate(&mut item, diagnostics);
         let result = match &mut self.middleware[..] {
-            [] => self.judge.expand(item, diagnostics, &mut deliver),
-            chain => run(chain, item, diagnostics, &mut |item, diagnostics| {
-                self.judge.expand(item, diagnostics, &mut deliver)
+            [] => self.checker.expand(item, diagnostics, &mut deliver),
+            chain => run_middleware(chain, item, diagnostics, &mut |item, diagnostics| {
+                self.checker.expand(item, diagnostics, &mut deliver)
             }),
         };
         result.map_err(|error| locate(error, diagnostics))
@@ -89,9 +88,9 @@ impl Pipeline {
         let Item::Event(event) = item else {
             return Ok(());
         };
-        self.judge.meet(event, diagnostics);
+        self.checker.meet(event, diagnostics);
         let result = self
-            .judge
+            .checker
             .verifier
             .expand_in_place(event, |event| deliver(event, diagnostics));
         result.map_err(|error| locate(error, diagnostics))
@@ -107,9 +106,9 @@ impl Pipeline {
         flush(
             &mut self.middleware,
             diagnostics,
-            &mut |item, diagnostics| self.judge.expand(item, diagnostics, &mut deliver),
+            &mut |item, diagnostics| self.checker.expand(item, diagnostics, &mut deliver),
         )?;
-        self.judge.finish(diagnostics)
+        self.checker.finish(diagnostics)
     }
 
     /// In place of [`push`](Self::push), for a proxy: passes on each item as middleware left it,
@@ -142,12 +141,12 @@ impl Pipeline {
         mut forward: impl FnMut(Item<'_>, &mut Diagnostics) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.compatibility.translate(&mut item, diagnostics);
-        run(
+        run_middleware(
             &mut self.middleware,
             item,
             diagnostics,
             &mut |item, diagnostics| {
-                self.judge.verify(&item, diagnostics)?;
+                self.checker.verify(&item, diagnostics)?;
                 forward(item, diagnostics)
             },
         )
@@ -164,20 +163,29 @@ impl Pipeline {
             &mut self.middleware,
             diagnostics,
             &mut |item, diagnostics| {
-                self.judge.verify(&item, diagnostics)?;
+                self.checker.verify(&item, diagnostics)?;
                 forward(item, diagnostics)
             },
         )?;
-        self.judge.finish(diagnostics)
+        self.checker.finish(diagnostics)
     }
 
     /// The last stage, which knows what is open.
     pub fn verifier(&self) -> &Verifier {
-        &self.judge.verifier
+        self.checker.verifier()
     }
 }
 
-impl Judge {
+impl Checker {
+    pub(crate) fn new(limits: Limits) -> Self {
+        let verifier = Verifier::new(limits);
+        Self { verifier, limits }
+    }
+
+    pub(crate) fn verifier(&self) -> &Verifier {
+        &self.verifier
+    }
+
     #[inline]
     fn expand(
         &mut self,
@@ -197,21 +205,30 @@ impl Judge {
             .expand(event, |event| deliver(event, diagnostics))
     }
 
-    fn verify(&mut self, item: &Item<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
+    /// Verifies a copy of the item, and says whether it is of a known type.
+    #[inline]
+    pub(crate) fn verify(
+        &mut self,
+        item: &Item<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<bool, Error> {
         let copy;
         let event = match item {
             Item::Event(event) => event,
             other => {
-                copy = other.clone().enforce(&self.limits, diagnostics)?;
-                let Some(event) = &copy else { return Ok(()) };
+                let enforced = other.clone().enforce(&self.limits, diagnostics);
+                copy = enforced.map_err(|error| locate(error, diagnostics))?;
+                let Some(event) = &copy else { return Ok(false) };
                 event
             }
         };
         self.meet(event, diagnostics);
-        self.verifier.verify(event)
+        let verdict = self.verifier.verify(event);
+        verdict.map_err(|error| locate(error, diagnostics))?;
+        Ok(true)
     }
 
-    fn finish(&self, diagnostics: &Diagnostics) -> Result<Ending, Error> {
+    pub(crate) fn finish(&self, diagnostics: &Diagnostics) -> Result<Ending, Error> {
         self.verifier
             .finish()
             .map_err(|error| locate(error, diagnostics))
@@ -249,7 +266,7 @@ impl Judge {
     }
 }
 
-fn run(
+pub(crate) fn run_middleware(
     chain: &mut [Box<dyn Middleware>],
     item: Item<'_>,
     diagnostics: &mut Diagnostics,
@@ -259,7 +276,7 @@ fn run(
         [] => last(item, diagnostics),
         [only] => only.process(item, diagnostics, last),
         [first, rest @ ..] => first.process(item, diagnostics, &mut |item, diagnostics| {
-            run(rest, item, diagnostics, last)
+            run_middleware(rest, item, diagnostics, last)
         }),
     }
 }
@@ -271,7 +288,7 @@ fn flush(
 ) -> Result<(), Error> {
     while let [first, rest @ ..] = chain {
         first.finish(diagnostics, &mut |item, diagnostics| {
-            run(rest, item, diagnostics, last)
+            run_middleware(rest, item, diagnostics, last)
         })?;
         chain = rest;
     }
@@ -292,7 +309,7 @@ impl fmt::Debug for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pipeline")
             .field("middleware", &self.middleware.len())
-            .field("verifier", &self.judge.verifier)
+            .field("verifier", &self.checker.verifier)
             .finish_non_exhaustive()
     }
 }

@@ -221,6 +221,9 @@ pub enum WarningKind {
         /// The name that it keeps.
         name: Excerpt,
     },
+    /// A response that is labelled as protobuf holds SSE, and was read as that.
+    #[error("read SSE from a response that is labelled as protobuf; label it `text/event-stream`")]
+    MislabelledSse,
 }
 
 /// Why a well-formed patch did not apply. See [`Warning`] for an example.

@@ -1,3 +1,6 @@
+//! One type for every body that passes through, which still knows our own event streams.
+
+use std::any::Any;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -7,20 +10,51 @@ use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
+use crate::Limits;
 use crate::http::BoxError;
+use crate::server::{self, EventSource};
 
 /// The body of a request to the wrapped service, and of a response from the wrapper.
 ///
 /// The default is empty.
-#[derive(Debug, Default)]
-pub struct Body(UnsyncBoxBody<Bytes, io::Error>);
+#[derive(Debug)]
+pub struct Body(Kind);
+
+#[derive(Debug)]
+enum Kind {
+    Ours(server::Body),
+    Foreign(UnsyncBoxBody<Bytes, io::Error>),
+}
 
 impl Body {
-    pub(super) fn new<B>(body: B) -> Self
+    /// Only its type shows that a body is ours. So one that a layer has wrapped, perhaps to change
+    /// its events, is read like any other.
+    pub(crate) fn new<B>(body: B) -> Self
     where
         B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        Self(body.map_err(io::Error::other).boxed_unsync())
+        let mut body = Some(body);
+        let any: &mut dyn Any = &mut body;
+        if let Some(same) = any.downcast_mut().and_then(Option::<Self>::take) {
+            return same;
+        }
+        let ours = any.downcast_mut().and_then(Option::take).map(Kind::Ours);
+        let foreign = body.map(|body| Kind::Foreign(body.map_err(io::Error::other).boxed_unsync()));
+        ours.or(foreign).map_or_else(Self::default, Self)
+    }
+
+    /// The source of the events, if this is our own stream and can give the lines of a store.
+    pub(super) fn into_stored(self, limits: Limits) -> Result<Box<dyn EventSource>, Self> {
+        match self.0 {
+            Kind::Ours(body) => body.into_stored(limits).map_err(Self::new),
+            Kind::Foreign(_) => Err(self),
+        }
+    }
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Self(Kind::Ours(server::Body::default()))
     }
 }
 
@@ -32,14 +66,23 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        Pin::new(&mut self.0).poll_frame(cx)
+        match &mut self.0 {
+            Kind::Ours(body) => Pin::new(body).poll_frame(cx),
+            Kind::Foreign(body) => Pin::new(body).poll_frame(cx),
+        }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.is_end_stream()
+        match &self.0 {
+            Kind::Ours(body) => body.is_end_stream(),
+            Kind::Foreign(body) => body.is_end_stream(),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.size_hint()
+        match &self.0 {
+            Kind::Ours(body) => body.size_hint(),
+            Kind::Foreign(body) => body.size_hint(),
+        }
     }
 }

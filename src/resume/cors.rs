@@ -8,6 +8,7 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
 use super::Body;
+use crate::http::headers;
 use crate::server::Problem;
 
 /// What is stored until the agent answers. A run that ends before that has only our own events,
@@ -33,18 +34,19 @@ pub(super) fn repeat(remembered: &str, response: &mut HeaderMap) {
 }
 
 pub(super) fn expose_location(response: &mut HeaderMap) {
-    let exposed = response.get_all(ACCESS_CONTROL_EXPOSE_HEADERS).iter();
-    let mut names: Vec<_> = exposed.map(HeaderValue::as_bytes).collect();
-    names.push(b"Agui-Run-Location");
-    if let Ok(names) = HeaderValue::from_bytes(&names.join(&b", "[..])) {
-        response.insert(ACCESS_CONTROL_EXPOSE_HEADERS, names);
-    }
+    headers::add_elements(
+        response,
+        &ACCESS_CONTROL_EXPOSE_HEADERS,
+        b"Agui-Run-Location",
+    );
 }
 
 /// A preflight has no credentials, so it is answered for whoever has the handle. For a run that
-/// is unknown it lets the page go on to read the refusal.
-pub(super) fn preflight(request: &HeaderMap, remembered: Option<&str>, response: &mut HeaderMap) {
-    let value = HeaderValue::from_static;
+/// is unknown it lets the page go on to read the refusal, and is not cached.
+pub(crate) fn preflight(request: &HeaderMap, remembered: Option<&str>) -> Response<Body> {
+    let (mut answer, value) = (Response::new(Body::default()), HeaderValue::from_static);
+    *answer.status_mut() = http::StatusCode::NO_CONTENT;
+    let response = answer.headers_mut();
     match remembered {
         Some(remembered) => repeat(remembered, response),
         None => allow_anyone(request, response),
@@ -57,11 +59,12 @@ pub(super) fn preflight(request: &HeaderMap, remembered: Option<&str>, response:
     let seconds = if remembered.is_some() { "600" } else { "0" };
     response.insert(ACCESS_CONTROL_MAX_AGE, value(seconds));
     response.append(VARY, value("Access-Control-Request-Headers"));
+    answer
 }
 
 /// A refusal for which the agent's CORS headers are not known. It tells nothing of any run, so any
 /// page may read it.
-pub(super) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
+pub(crate) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
     let mut response = problem.into_http_response().map(Body::new);
     allow_anyone(request, response.headers_mut());
     response

@@ -1,31 +1,29 @@
 #![doc = include_str!("../../docs/resumable-runs.md")]
 
-mod agent;
 mod approvals;
 mod body;
 mod caller;
-mod cors;
-mod follow;
-mod lifeline;
+pub(crate) mod cors;
+mod location;
 mod options;
-#[doc(hidden)]
-pub mod posted;
-mod record;
-mod refusal;
-mod rejoin;
-mod route;
-mod runs;
+mod reader;
+mod recorder;
+pub(crate) mod request;
 mod service;
 mod start;
 mod store;
-mod submission;
-mod transcript;
 
-pub use agent::Unanswered;
 pub use approvals::{ApprovalError, Approvals, Claim, Permit, Receipt};
 pub use body::Body;
 pub use options::Options;
+pub use recorder::Unanswered;
 pub use service::Resumable;
 pub use store::{Store, StoreError};
 
 pub use crate::http::RUN_LOCATION;
+
+/// What every request of one wrapper shares.
+struct Runs {
+    store: Store,
+    options: Options,
+}

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 
+use crate::relay::Mode;
 use crate::{Limits, server};
 
 /// Longer times are cut to this, so that no deadline overflows.
@@ -14,6 +15,8 @@ pub(super) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub struct Options {
     pub(super) server: server::Options,
     pub(super) limits: Limits,
+    /// Only the gateway sets this, for runs that its relay stores as they came.
+    pub(crate) mode: Mode,
     pub(super) identity_header: Option<HeaderName>,
     pub(super) identity_cookie: Option<String>,
     pub(super) anonymous_replay: bool,
@@ -32,6 +35,7 @@ impl Default for Options {
         Self {
             server: server::Options::default(),
             limits: Limits::DEFAULT,
+            mode: Mode::Enforce,
             identity_header: None,
             identity_cookie: None,
             anonymous_replay: false,

@@ -1,3 +1,5 @@
+//! The wrapper as a tower service, which sends each request to the code that answers it.
+
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -8,11 +10,10 @@ use http::{Method, Request, Response};
 use http_body_util::Full;
 use tower_service::Service;
 
-use super::agent::{Agent, Answer};
-use super::route::Route;
-use super::runs::Runs;
-use super::submission::Submission;
-use super::{Body, Options, Store, caller, cors, posted, rejoin, start};
+use super::location::{self, Route};
+use super::recorder::{Agent, Answer};
+use super::request::{Submission, may_be_a_run, scan};
+use super::{Body, Options, Runs, Store, caller, cors, start};
 use crate::http::BoxError;
 use crate::server::read_body;
 
@@ -109,7 +110,7 @@ async fn answer<E: Send + 'static>(
     request: Request<Body>,
 ) -> Result<Response<Body>, E> {
     if let Some(route) = Route::of(request.uri().path()) {
-        return Ok(rejoin::answer(runs, route, request.map(drop)).await);
+        return Ok(location::answer(runs, route, request.map(drop)).await);
     }
     // An agent may take any POST for a run, whatever its media type.
     if request.method() == Method::POST
@@ -117,7 +118,7 @@ async fn answer<E: Send + 'static>(
     {
         return Ok(cors::refuse(problem, request.headers()));
     }
-    if !posted::may_be_a_run(&request) {
+    if !may_be_a_run(&request) {
         return agent(request).await;
     }
     let headers = request.headers().clone();
@@ -125,7 +126,7 @@ async fn answer<E: Send + 'static>(
         Ok(request) => request,
         Err(problem) => return Ok(cors::refuse(problem, &headers)),
     };
-    let submission = posted::scan(request.body(), Submission::read).await;
+    let submission = scan(request.body(), Submission::read).await;
     let request = request.map(|body| Body::new(Full::new(body)));
     match submission {
         Some(submission) => start::answer(runs, agent, request, submission).await,

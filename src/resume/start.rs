@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 
-use http::header::{
-    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING, VARY,
-};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::{HeaderValue, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::agent::Agent;
-use super::follow::Follower;
-use super::record::{Answered, Recorder};
-use super::runs::Runs;
-use super::store::{Claim, Handle, NewRun, Record, Stage, StoreError};
-use super::submission::Submission;
-use super::{Body, RUN_LOCATION, caller, cors, refusal, route};
-use crate::http::media;
+use super::reader::Cursor;
+use super::recorder::{Agent, Answered, Recorder};
+use super::request::Submission;
+use super::store::{Claim, Handle, Limit, NewRun, Record, StoreError};
+use super::{Body, RUN_LOCATION, Runs, caller, cors, location};
+use crate::http::headers;
+use crate::relay::Mode;
 use crate::server::Problem;
 
 pub(super) async fn answer<E: Send + 'static>(
@@ -26,7 +23,7 @@ pub(super) async fn answer<E: Send + 'static>(
     submission: Submission,
 ) -> Result<Response<Body>, E> {
     let (head, body) = request.into_parts();
-    let mut for_agent = Request::from_parts(head.clone(), body);
+    let mut for_agent = Box::new(Request::from_parts(head.clone(), body));
     let request = Request::from_parts(head, ());
     let refuse = |problem| Ok(cors::refuse(problem, request.headers()));
 
@@ -39,9 +36,10 @@ pub(super) async fn answer<E: Send + 'static>(
             cors::repeat(&record.cors, response.headers_mut());
             return Ok(response.map(Body::new));
         }
-        Ok(Found::Started(follower, record)) => {
-            let handle = follower.handle();
-            let mut response = follower.respond(&request);
+        Ok(Found::Started(cursor, record)) => {
+            let handle = cursor.handle();
+            // The agent's own `Cache-Control` is not stored, so a replay has the strictest.
+            let mut response = location::uncached(cursor.respond(&request));
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
         }
@@ -50,10 +48,10 @@ pub(super) async fn answer<E: Send + 'static>(
             let headers = for_agent.headers_mut();
             headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
             headers.remove(ACCEPT_ENCODING);
-            let follower = Follower::new(runs.clone(), recorder.handle(), recorder.name().clone());
+            let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
-            let headers = match answer.await {
+            let agents = match answer.await {
                 Ok(Answered::Stream(headers)) => headers,
                 Ok(Answered::Otherwise(answer)) => return answer,
                 Ok(Answered::Failed(problem)) => return refuse(problem),
@@ -62,13 +60,13 @@ pub(super) async fn answer<E: Send + 'static>(
                     return refuse(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail));
                 }
             };
-            let handle = follower.handle();
-            let mut response = follower.respond(&request);
-            pass_on(headers, response.headers_mut());
+            let handle = cursor.handle();
+            let mut response = cursor.respond(&request);
+            headers::inherit(response.headers_mut(), agents);
             (handle, response)
         }
     };
-    let location = route::location(&runs.options.path_prefix, request.uri().path(), handle);
+    let location = location::of(&runs.options.path_prefix, request.uri().path(), handle);
     response.headers_mut().insert(RUN_LOCATION, location);
     cors::expose_location(response.headers_mut());
     Ok(response)
@@ -76,19 +74,19 @@ pub(super) async fn answer<E: Send + 'static>(
 
 enum Found {
     New(Box<Recorder>),
-    Started(Follower, Record),
+    Started(Cursor, Record),
     Conflict(Record),
 }
 
 async fn find(
     runs: &Arc<Runs>,
     request: &Request<()>,
-    submission: Submission,
+    mut submission: Submission,
 ) -> Result<Found, Problem> {
     let caller = caller::identify(request.headers(), &runs.options)?;
     let is_replayed = caller.is_some() || runs.options.anonymous_replay;
-    let replay = is_replayed.then(|| submission.replay(caller, request.uri()));
     loop {
+        let replay = is_replayed.then(|| submission.replay(caller, request.uri()));
         let handle = Handle::random();
         let new = NewRun {
             handle,
@@ -103,45 +101,49 @@ async fn find(
                 let recorder = Recorder::new(runs.clone(), owner, submission);
                 return Ok(Found::New(Box::new(recorder)));
             }
-            Claim::Refused(limit) => return Err(refusal::at_limit(limit)),
+            Claim::Refused(limit) => return Err(at_limit(limit)),
             Claim::Taken { handle, is_same } => (handle, is_same),
         };
         drop(owner);
-        let mut follower = Follower::new(runs.clone(), handle, new.name);
+        let mut cursor = Cursor::new(runs.clone(), handle, new.name);
         // With no record, the agent refused the other request, and this one takes its turn.
-        match wait_for_agent(&mut follower).await? {
-            Some(record) if is_same => return Ok(Found::Started(follower, record)),
+        match cursor.wait_for_agent().await? {
+            Some(record) if is_same => return Ok(Found::Started(cursor, record)),
+            // Some clients reuse a `runId` to answer an interrupt, which works without a gateway.
+            Some(_)
+                if runs.options.mode == Mode::Observe
+                    && !submission.is_keyed_by_body
+                    && cursor.has_ended().await? =>
+            {
+                submission.is_keyed_by_body = true;
+            }
             Some(record) => return Ok(Found::Conflict(record)),
             None => tokio::task::yield_now().await,
         }
     }
 }
 
-async fn wait_for_agent(follower: &mut Follower) -> Result<Option<Record>, StoreError> {
-    loop {
-        match follower.describe().await? {
-            Some(record) if record.stage == Stage::Starting => follower.changed().await,
-            record => return Ok(record),
+/// Logs the cause, and tells the client only what it needs.
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        tracing::error!("{error}");
+        if error.is_unreadable() {
+            return Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
         }
+        let detail = "the store of runs is unavailable";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 }
 
-/// The first reader gets the agent's own headers, but for those that describe the agent's body.
-fn pass_on(mut agent: HeaderMap, response: &mut HeaderMap) {
-    for name in [CONTENT_ENCODING, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING] {
-        agent.remove(name);
-    }
-    for (name, value) in &*response {
-        if name != VARY {
-            agent.insert(name, value.clone());
-        } else if !varies_by(&agent, value) {
-            agent.append(VARY, value.clone());
-        }
-    }
-    *response = agent;
-}
-
-fn varies_by(headers: &HeaderMap, name: &HeaderValue) -> bool {
-    media::elements(headers, VARY)
-        .any(|it| name.as_bytes().eq_ignore_ascii_case(it.name().as_bytes()))
+fn at_limit(limit: Limit) -> Problem {
+    let (status, detail) = match limit {
+        Limit::RunsPerCaller => (StatusCode::TOO_MANY_REQUESTS, "runs for one caller"),
+        Limit::Runs => (StatusCode::SERVICE_UNAVAILABLE, "runs"),
+        Limit::TotalBytes => (StatusCode::SERVICE_UNAVAILABLE, "bytes for all runs"),
+        #[cfg(feature = "redis")]
+        Limit::Memory => (StatusCode::SERVICE_UNAVAILABLE, "memory"),
+    };
+    tracing::warn!("refused a run: the store is at its limit of {detail}");
+    let detail = format!("the store is at its limit of {detail}; try again when some have expired");
+    Problem::new(status, detail)
 }

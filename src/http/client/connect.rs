@@ -16,9 +16,9 @@ use tower_service::Service;
 use super::Error;
 use crate::http::BoxError;
 
-/// A POST on a connection that the server is just closing fails, and cannot be retried. uvicorn
-/// and Node close theirs after five seconds.
-const POOLED_FOR: Duration = Duration::from_secs(4);
+/// A POST on a connection that the server is just closing fails, and cannot be retried. So we give
+/// ours up first: gunicorn closes its own after two seconds, and uvicorn and Node after five.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Keeps NAT tables warm while an agent without keep-alives is silent.
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -40,6 +40,7 @@ type Transport = HttpConnector;
 #[derive(Clone)]
 pub(super) struct Settings {
     pub(super) timeout: Option<Duration>,
+    pub(super) pool_idle_timeout: Duration,
     /// `None` lets TLS negotiate.
     version: Option<Version>,
     #[cfg(feature = "tls")]
@@ -50,6 +51,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             timeout: Some(Duration::from_secs(10)),
+            pool_idle_timeout: POOL_IDLE_TIMEOUT,
             version: None,
             #[cfg(feature = "tls")]
             tls: Default::default(),
@@ -65,20 +67,32 @@ impl Settings {
 
     /// hyper repeats a request only if none of it was written, so an agent is never called twice.
     pub(super) fn pool(&self, url: &Uri) -> Result<Pool, Error> {
-        let mut tcp = HttpConnector::new();
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(TCP_KEEP_ALIVE));
+        let tcp = self.tune(HttpConnector::new());
+        let max_idle = if self.pool_idle_timeout.is_zero() {
+            0
+        } else {
+            usize::MAX
+        };
         let connector = Connector {
             transport: self.secure(tcp, url)?,
             timeout: self.timeout.unwrap_or(Duration::MAX),
         };
         Ok(Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(POOLED_FOR)
+            .pool_idle_timeout(self.pool_idle_timeout)
+            .pool_max_idle_per_host(max_idle)
             .http2_only(self.version == Some(Version::HTTP_2))
             .http2_initial_stream_window_size(STREAM_WINDOW)
             .http2_initial_connection_window_size(CONNECTION_WINDOW)
             .build(connector))
+    }
+
+    fn tune<R>(&self, mut tcp: HttpConnector<R>) -> HttpConnector<R> {
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(TCP_KEEP_ALIVE));
+        // hyper shares this among the addresses of a name, so a dead one cannot use all of it.
+        tcp.set_connect_timeout(self.timeout);
+        tcp
     }
 
     #[cfg(feature = "tls")]
@@ -118,13 +132,16 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, url: Uri) -> Self::Future {
         let (connecting, timeout) = (self.transport.call(url), self.timeout);
-        let late = move |_| {
-            let message = format!("no connection within {timeout:?} (connect timeout)");
-            io::Error::new(io::ErrorKind::TimedOut, message)
-        };
         Box::pin(async move {
-            let connected = tokio::time::timeout(timeout, connecting).await;
-            connected.map_err(late)?.map_err(boxed)
+            // The timer comes first, since the last address runs out of time at the same moment.
+            tokio::select! {
+                biased;
+                () = tokio::time::sleep(timeout) => {
+                    let message = format!("no connection within {timeout:?} (connect timeout)");
+                    Err(io::Error::new(io::ErrorKind::TimedOut, message).into())
+                }
+                connected = connecting => connected.map_err(boxed),
+            }
         })
     }
 }
@@ -132,4 +149,37 @@ impl Service<Uri> for Connector {
 /// Only the TLS transport boxes its own errors.
 fn boxed(error: impl Into<BoxError>) -> BoxError {
     error.into()
+}
+
+#[cfg(all(test, target_os = "linux", feature = "gateway"))]
+mod tests {
+    use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dead_address_leaves_time_for_the_others() {
+        // Linux ignores a connection to a listener whose backlog is full.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let full = socket.listen(0).unwrap();
+        let dead = full.local_addr().unwrap();
+        let _waiting = TcpStream::connect(dead).await.unwrap();
+        let healthy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let addresses = [dead, healthy.local_addr().unwrap()];
+
+        let resolver =
+            tower::service_fn(move |_| std::future::ready(io::Result::Ok(addresses.into_iter())));
+        let settings = Settings {
+            timeout: Some(Duration::from_secs(2)),
+            ..Settings::default()
+        };
+        let mut tcp = settings.tune(HttpConnector::new_with_resolver(resolver));
+        let connecting = tcp.call(Uri::from_static("http://agent.test"));
+        let stream = tokio::time::timeout(Duration::from_secs(30), connecting).await;
+        assert_eq!(
+            stream.unwrap().unwrap().inner().peer_addr().unwrap(),
+            addresses[1]
+        );
+    }
 }

@@ -42,7 +42,7 @@ pub(super) enum Evidence {
 pub enum ErrorKind {
     /// The URL, a header, the input or the TLS set-up is unusable. Nothing was sent.
     InvalidRequest,
-    /// No connection was made, so the agent was not called and a retry is safe.
+    /// No connection was made, or it closed before anything was sent. So the agent was not called and a retry is safe.
     Connect,
     /// The connection broke before a response. The agent may have been called.
     NoResponse,
@@ -117,6 +117,11 @@ impl Error {
 
     pub(super) fn with(mut self, evidence: Evidence) -> Self {
         self.0.evidence = evidence;
+        self
+    }
+
+    pub(super) fn noting(mut self, note: &str) -> Self {
+        self.0.message = format!("{}; {note}", self.0.message);
         self
     }
 

@@ -168,6 +168,7 @@ impl Events {
     #[cold]
     fn recover(&mut self, error: Error) {
         self.items.source.close();
+        let error = self.items.explain(error);
         self.failure = match &mut self.rejoin {
             Some(rejoin) if !self.is_over => rejoin.begin(error, &self.items).err(),
             _ => Some(error),

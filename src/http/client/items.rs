@@ -5,18 +5,18 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
-use futures_util::{Stream, StreamExt};
+use futures_util::Stream;
 use http::response::Parts;
 use http::{HeaderMap, Response};
 use http_body_util::BodyDataStream;
 use tokio::task::coop;
 
-use super::source::Source;
-use super::tally::Tally;
+use super::body::{Coding, Source};
 use super::{Error, ErrorKind, refusal};
 use crate::codec::{Format, Item, Reader};
-use crate::http::{BoxError, media};
-use crate::{Diagnostics, Excerpt, Limits};
+use crate::http::{BoxError, headers};
+use crate::relay::{self, markers::is_keep_alive};
+use crate::{Diagnostics, Excerpt, Limits, Position, WarningKind};
 
 /// The binding that a response's `Content-Type` names, whatever its case and parameters.
 ///
@@ -29,9 +29,9 @@ use crate::{Diagnostics, Excerpt, Limits};
 /// assert_eq!(format_of(&headers), Some(Format::Sse));
 /// ```
 pub fn format_of(headers: &HeaderMap) -> Option<Format> {
-    match &*media::content_type(headers)?.name() {
-        media::PROTOBUF => Some(Format::Frames),
-        media::SSE => Some(Format::Sse),
+    match &*headers::content_type(headers)?.name() {
+        headers::PROTOBUF => Some(Format::Frames),
+        headers::SSE => Some(Format::Sse),
         _ => None,
     }
 }
@@ -59,14 +59,24 @@ pub struct Items {
     head: Box<Parts>,
     pub(super) source: Source,
     reader: Reader,
-    tally: Tally,
+    label: Label,
+    counter: Counter,
     pub(super) diagnostics: Diagnostics,
     pub(super) limits: Limits,
 }
 
+/// Whether a response that is labelled as protobuf holds what it says.
+#[derive(Clone, Copy, PartialEq)]
+enum Label {
+    Unchecked,
+    Trusted,
+    Wrong,
+}
+
 impl Items {
     /// Reads a response from any HTTP client. It fails if the status is not a success, or the
-    /// response is an HTML page. Any other unknown `Content-Type` is read as SSE.
+    /// response is an HTML page. Any other unknown `Content-Type` is read as SSE, and so is SSE
+    /// that is labelled as protobuf, with a warning.
     pub async fn from_response<B>(response: Response<B>, limits: Limits) -> Result<Self, Error>
     where
         B: http_body::Body + Send + 'static,
@@ -76,12 +86,15 @@ impl Items {
             return Err(refusal::explain(response, &HeaderMap::new()).await);
         }
         let (head, body) = response.into_parts();
-        if media::content_type(&head.headers).is_some_and(|it| it.name() == "text/html") {
+        if headers::content_type(&head.headers).is_some_and(|it| it.name() == "text/html") {
             return Err(Error::html_page());
         }
         let format = format_of(&head.headers).unwrap_or(Format::Sse);
-        let mut items = Self::from_stream(format, BodyDataStream::new(body), limits);
-        (items.source).decode(&media::content_codings(&head.headers))?;
+        let source = Source::new(BodyDataStream::new(body), Coding::of(&head.headers)?);
+        let mut items = Self::new(format, source, limits);
+        if format == Format::Frames {
+            items.label = Label::Unchecked;
+        }
         *items.head = head;
         Ok(items)
     }
@@ -96,13 +109,16 @@ impl Items {
         D: Buf,
         E: Into<BoxError>,
     {
-        let whole = |mut data: D| data.copy_to_bytes(data.remaining());
-        let source = bytes.map(move |data| data.map(whole).map_err(Into::into));
+        Self::new(format, Source::new(bytes, Coding::Identity), limits)
+    }
+
+    fn new(format: Format, source: Source, limits: Limits) -> Self {
         Self {
             head: Box::new(Response::new(()).into_parts().0),
-            source: Source::new(Box::pin(source)),
+            source,
+            label: Label::Trusted,
             reader: Reader::new(format, limits),
-            tally: Tally::default(),
+            counter: Counter::default(),
             diagnostics: Diagnostics::new(),
             limits,
         }
@@ -115,7 +131,7 @@ impl Items {
 
     /// How many items have been read, not counting keep-alives.
     pub fn count(&self) -> u64 {
-        self.tally.count
+        self.counter.count
     }
 
     /// The position of the last item, and the warnings so far.
@@ -133,7 +149,7 @@ impl Items {
     #[inline]
     pub fn read(&mut self) -> Result<Option<Item<'_>>, Error> {
         let read = self.reader.read(&mut self.diagnostics);
-        let is_wanted = self.tally.note(&read, &mut self.diagnostics)?;
+        let is_wanted = self.counter.note(&read, &mut self.diagnostics)?;
         Ok(read?.filter(|_| is_wanted))
     }
 
@@ -144,7 +160,7 @@ impl Items {
         handle: impl FnOnce(&mut Item<'_>, &mut Diagnostics) -> Result<(), crate::Error>,
     ) -> Result<bool, Error> {
         let read = &mut self.reader.read(&mut self.diagnostics);
-        let is_wanted = self.tally.note(read, &mut self.diagnostics)?;
+        let is_wanted = self.counter.note(read, &mut self.diagnostics)?;
         if let (true, Ok(Some(item))) = (is_wanted, read) {
             handle(item, &mut self.diagnostics)?;
         }
@@ -152,25 +168,50 @@ impl Items {
     }
 
     pub(super) fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
-        if self.tally.may_have_more {
+        if self.counter.may_have_more {
             ready!(coop::poll_proceed(cx)).made_progress();
         } else {
-            self.tally.may_have_more = ready!(self.source.poll_feed(&mut self.reader, cx))?;
+            self.counter.may_have_more = ready!(self.source.poll_feed(cx, |bytes| {
+                let Some(bytes) = bytes else {
+                    return self.reader.finish();
+                };
+                if let (Label::Unchecked, Some(&first)) = (self.label, bytes.first()) {
+                    self.label = Label::Trusted;
+                    if relay::begins_as_sse(first) {
+                        self.label = Label::Wrong;
+                        self.reader = Reader::new(Format::Sse, self.limits);
+                        self.diagnostics.warn(WarningKind::MislabelledSse, "");
+                    }
+                }
+                self.reader.push(bytes);
+            }))?;
         }
-        Poll::Ready(Ok(self.tally.may_have_more))
+        Poll::Ready(Ok(self.counter.may_have_more))
     }
 
     /// Goes on with a response that starts after the items read so far. Part of an item is forgotten.
     pub(super) fn continue_with(&mut self, mut rest: Self) {
-        rest.tally = Tally::after(self.count());
+        rest.counter = Counter::after(self.count());
         std::mem::swap(&mut rest.head, &mut self.head);
         std::mem::swap(&mut rest.diagnostics, &mut self.diagnostics);
         *self = rest;
     }
 
+    /// If the very first item of a mislabelled response is refused, our guess at its format may be
+    /// the cause, so the error says that there was one.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        match self.label == Label::Wrong && self.count() <= 1 && error.kind() == ErrorKind::Rejected
+        {
+            true => error.noting(
+                "the response is labelled as protobuf but may be SSE, and was read as that",
+            ),
+            false => error,
+        }
+    }
+
     /// Why a response that has ended had no event.
     pub(super) fn emptiness(&self) -> Error {
-        let media_type = media::content_type(&self.head.headers).map(|it| it.name());
+        let media_type = headers::content_type(&self.head.headers).map(|it| it.name());
         match media_type {
             Some(name) if self.source.has_bytes() && format_of(&self.head.headers).is_none() => {
                 let name = Excerpt::new(&name);
@@ -188,5 +229,72 @@ impl Items {
 impl fmt::Debug for Items {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Items").field("count", &self.count())).finish_non_exhaustive()
+    }
+}
+
+/// Counts items, and hides keep-alives from that count and from the numbering of events.
+#[derive(Default)]
+struct Counter {
+    /// Whether the reader may hold another item.
+    may_have_more: bool,
+    count: u64,
+    hidden: u64,
+    /// The items of earlier responses, if the run was rejoined.
+    earlier: u64,
+}
+
+impl Counter {
+    /// For a response that starts after `count` items.
+    fn after(count: u64) -> Self {
+        Self {
+            count,
+            earlier: count,
+            ..Self::default()
+        }
+    }
+
+    /// Says whether what was read is an item to pass on.
+    #[inline(always)]
+    fn note(
+        &mut self,
+        read: &Result<Option<Item<'_>>, crate::Error>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<bool, Error> {
+        match read {
+            Ok(Some(Item::Event(event))) if is_keep_alive(event) => {
+                self.hidden += 1;
+                Ok(false)
+            }
+            Ok(Some(_)) => {
+                self.count += 1;
+                if self.hidden > 0 || self.earlier > 0 {
+                    diagnostics.set_position(renumbered(
+                        diagnostics.position(),
+                        self.hidden,
+                        self.earlier,
+                    ));
+                }
+                Ok(true)
+            }
+            Ok(None) => {
+                self.may_have_more = false;
+                Ok(false)
+            }
+            Err(error) => {
+                let position = renumbered(error.position(), self.hidden, self.earlier);
+                Err(error.clone().with_position(position).into())
+            }
+        }
+    }
+}
+
+fn renumbered(position: Position, hidden: u64, earlier: u64) -> Position {
+    let event = Position::of_event(position.event().unwrap_or(0).saturating_sub(hidden) + earlier);
+    match (position.byte(), position.line()) {
+        // An offset in one of several responses would mislead.
+        _ if earlier > 0 => event,
+        (Some(byte), _) => event.at_byte(byte),
+        (_, Some(line)) => event.at_line(line),
+        _ => event,
     }
 }

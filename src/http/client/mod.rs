@@ -5,24 +5,19 @@ mod connect;
 mod delivery;
 mod error;
 mod events;
-#[cfg(feature = "gzip")]
-mod gzip;
-mod input;
 mod items;
-mod location;
 mod refusal;
 mod rejoin;
 mod request;
-mod source;
-mod tally;
 #[cfg(feature = "tls")]
 mod tls;
 
 pub use body::Body;
+#[cfg(feature = "resume")]
+pub(crate) use body::{Coding, Source};
 pub use error::{Error, ErrorKind};
 pub use events::Events;
-pub use input::input;
 pub use items::{Items, format_of};
-pub use request::Client;
+pub use request::{Client, input};
 
 pub use super::{BoxError, new_id};

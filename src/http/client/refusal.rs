@@ -10,12 +10,12 @@ use http_body_util::BodyExt;
 
 use super::error::{Evidence, printable};
 use super::{Error, ErrorKind};
-use crate::http::media;
+use crate::http::headers;
 
 const KEPT_BYTES: usize = 16 << 10;
 
 /// The status is the answer. The body only explains it, and is not worth a long wait.
-const PATIENCE: Duration = Duration::from_secs(2);
+const BODY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A shorter word of a header is no secret, and may well be an ordinary word.
 const SHORTEST_SECRET: usize = 8;
@@ -24,7 +24,7 @@ const SHORTEST_SECRET: usize = 8;
 pub(super) async fn explain<B: http_body::Body>(response: Response<B>, sent: &HeaderMap) -> Error {
     let (head, body) = response.into_parts();
     let (mut body, mut kept) = (pin!(body), Vec::new());
-    let _ = tokio::time::timeout(PATIENCE, async {
+    let _ = tokio::time::timeout(BODY_TIMEOUT, async {
         while kept.len() < KEPT_BYTES
             && let Some(Ok(frame)) = body.frame().await
         {
@@ -46,15 +46,16 @@ pub(super) async fn explain<B: http_body::Body>(response: Response<B>, sent: &He
 fn decompressed(body: Vec<u8>) -> Bytes {
     #[cfg(feature = "gzip")]
     if body.starts_with(&[0x1f, 0x8b]) {
-        let (mut gunzip, mut plain) = (super::gzip::Gunzip::default(), Vec::new());
-        gunzip.push(body.into());
-        while gunzip.has_more() && plain.len() < KEPT_BYTES {
-            let (piece, fault) = gunzip.inflate();
-            plain.put(piece.take(KEPT_BYTES - plain.len()));
-            if fault.is_some() {
+        let (mut gunzip, mut plain) = (crate::gunzip::Gunzip::default(), vec![0; KEPT_BYTES]);
+        let (mut read, mut written) = (0, 0);
+        while read < body.len() && written < KEPT_BYTES {
+            let inflated = gunzip.inflate(&body[read..], &mut plain[written..]);
+            (read, written) = (read + inflated.read, written + inflated.written);
+            if inflated.error.is_some() {
                 break;
             }
         }
+        plain.truncate(written);
         return plain.into();
     }
     body.into()
@@ -77,7 +78,7 @@ fn redirect(response: &Response<Bytes>) -> Option<String> {
 fn reason(response: &Response<Bytes>) -> Option<String> {
     let text = String::from_utf8_lossy(response.body());
     let is_page =
-        media::content_type(response.headers()).is_some_and(|it| it.name() == "text/html");
+        headers::content_type(response.headers()).is_some_and(|it| it.name() == "text/html");
     if is_page || text.trim().is_empty() {
         return None;
     }

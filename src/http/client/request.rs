@@ -13,11 +13,28 @@ use super::connect::{Pool, Settings};
 use super::error::Evidence;
 use super::{Body, Error, ErrorKind, Events, Items, refusal};
 use crate::codec::Document;
-use crate::event::RunAgentInput;
-use crate::http::{BoxError, media, unless_zero};
+use crate::event::{Content, Message, RunAgentInput};
+use crate::http::{BoxError, headers, new_id, unless_zero};
 use crate::{Diagnostics, Limit, Limits, pipeline};
 
 const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
+
+/// The input for a new thread that holds one message from the user. Every id in it is new.
+///
+/// ```
+/// let mut input = agui_wire::client::input("And tomorrow?");
+/// input.thread_id = "weather".into();
+/// assert_eq!(input.messages.len(), 1);
+/// ```
+#[must_use]
+pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
+    let mut input = RunAgentInput::new(new_id(), new_id(), [Message::user(new_id(), message)]);
+    // Optional in 1.0, but servers on earlier SDKs require them.
+    (input.tools, input.context) = (Some(Vec::new()), Some(Vec::new()));
+    input.state = Some(crate::Map::default().into());
+    input.forwarded_props = input.state.clone();
+    input
+}
 
 /// Calls the agent at one URL. Clones share their connections.
 ///
@@ -35,7 +52,7 @@ const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-str
 /// ```
 #[derive(Clone)]
 pub struct Client {
-    pub(super) url: Uri,
+    pub(crate) url: Uri,
     headers: HeaderMap,
     protobuf: bool,
     idle_timeout: Option<Duration>,
@@ -116,6 +133,14 @@ impl Client {
         self
     }
 
+    /// Sets how long an idle connection is kept for the next request: one second by default. Keep
+    /// it below the server's own time, or a POST can meet a closing connection. Zero keeps none.
+    #[must_use]
+    pub fn with_pool_idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings_mut().pool_idle_timeout = timeout;
+        self
+    }
+
     /// Speaks HTTP/1.1 even to a server that offers HTTP/2, so that each run has its own connection.
     #[must_use]
     pub fn with_http1_only(mut self, only: bool) -> Self {
@@ -188,7 +213,7 @@ impl Client {
         let mut request = Request::new(body.into());
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.url.clone());
         let headers = request.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.extend(self.usual_headers());
         headers.extend(self.headers.clone());
         Ok(request)
@@ -212,9 +237,9 @@ impl Client {
         (*request.uri_mut(), *request.version_mut()) = (url, http::Version::HTTP_11);
         request.headers_mut().extend(self.headers.clone());
 
-        let patience = self.idle_timeout.unwrap_or(Duration::MAX);
-        let response = tokio::time::timeout(patience, self.pool()?.request(request)).await;
-        match response.map_err(|_| Error::timed_out(patience))? {
+        let timeout = self.idle_timeout.unwrap_or(Duration::MAX);
+        let response = tokio::time::timeout(timeout, self.pool()?.request(request)).await;
+        match response.map_err(|_| Error::timed_out(timeout))? {
             Ok(response) => Ok(response.map(|body| Body::new(body, self.idle_timeout))),
             Err(cause) => Err(self.unanswered(cause)),
         }
@@ -224,7 +249,7 @@ impl Client {
         let (mut headers, value) = (HeaderMap::new(), HeaderValue::from_static);
         let accept = match self.protobuf {
             true => PROTOBUF_OR_SSE,
-            false => media::SSE,
+            false => headers::SSE,
         };
         headers.insert(ACCEPT, value(accept));
         #[cfg(feature = "gzip")]
@@ -253,7 +278,10 @@ impl Client {
     }
 
     fn unanswered(&self, cause: hyper_util::client::legacy::Error) -> Error {
-        let (kind, what) = match cause.is_connect() {
+        // hyper calls a request cancelled only when it gives it back with nothing written.
+        let inner = std::error::Error::source(&cause).and_then(|it| it.downcast_ref());
+        let is_unsent = cause.is_connect() || inner.is_some_and(hyper::Error::is_canceled);
+        let (kind, what) = match is_unsent {
             true => (ErrorKind::Connect, "cannot connect to"),
             false => (ErrorKind::NoResponse, "no response from"),
         };

@@ -1,9 +1,8 @@
-//! The body of a response: it drains an outlet, and adds keep-alives and gzip.
+//! The body of a response: it takes batches from a source of events, and adds keep-alives and gzip.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
@@ -11,10 +10,28 @@ use http_body::{Frame, SizeHint};
 
 #[cfg(feature = "gzip")]
 use super::gzip::Gzip;
-use super::outlet::{Batch, Outlet};
-use super::pending::Pending;
-use crate::codec::Format;
-use crate::http::silence::Silence;
+use crate::http::idle::IdleTimer;
+use crate::relay::Batch;
+
+/// Where the events of a response come from: an agent's task, a relay or a store.
+pub(crate) trait EventSource: Send {
+    /// It is not polled again after the last batch.
+    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Batch>;
+
+    /// The bytes of a keep-alive, which are empty if the stream has no place for one now.
+    fn keep_alive(&mut self) -> Bytes;
+
+    /// Gives the lines of a store from now on, if it can, so that nothing has to read its events
+    /// again. It must be called before the first batch is taken.
+    #[cfg(feature = "resume")]
+    fn switch_to_stored(&mut self, _: crate::Limits) -> bool {
+        false
+    }
+
+    /// Asks for the run to finish as cancelled. The batches that close it follow.
+    #[cfg(feature = "resume")]
+    fn cancel(&mut self) {}
+}
 
 /// The body of a response. Dropping it before its end cancels the agent. The default is empty.
 ///
@@ -27,7 +44,8 @@ enum Content {
     #[default]
     Ended,
     Whole(Bytes),
-    Events(Box<EventStream>),
+    /// The mutex is never locked. It only lets a body be `Sync`.
+    Events(Mutex<Box<EventStream>>),
 }
 
 impl Body {
@@ -35,24 +53,20 @@ impl Body {
         Self(Content::Whole(bytes))
     }
 
-    pub(super) fn events(
-        outlet: Arc<Outlet>,
-        format: Format,
-        keep_alive: Option<Duration>,
-    ) -> Self {
-        Self(Content::Events(Box::new(EventStream {
-            outlet,
-            format,
-            silence: Silence::new(keep_alive),
-            #[cfg(feature = "gzip")]
-            gzip: None,
-        })))
+    pub(super) fn events(stream: EventStream) -> Self {
+        Self(Content::Events(Mutex::new(Box::new(stream))))
     }
 
-    #[cfg(feature = "gzip")]
-    pub(super) fn compress(&mut self) {
-        if let Content::Events(events) = &mut self.0 {
-            events.gzip = Some(Gzip::default());
+    /// The source of this body's events, if that can give the lines of a store.
+    #[cfg(feature = "resume")]
+    pub(crate) fn into_stored(self, limits: crate::Limits) -> Result<Box<dyn EventSource>, Self> {
+        let Content::Events(stream) = self.0 else {
+            return Err(self);
+        };
+        let mut stream = stream.into_inner().unwrap_or_else(PoisonError::into_inner);
+        match stream.source.switch_to_stored(limits) {
+            true => Ok(stream.source),
+            false => Err(Self::events(*stream)),
         }
     }
 }
@@ -65,13 +79,13 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Batch { bytes, is_last } = match &mut self.0 {
+        let (bytes, is_last) = match &mut self.0 {
             Content::Ended => return Poll::Ready(None),
-            Content::Whole(bytes) => Batch {
-                bytes: std::mem::take(bytes),
-                is_last: true,
-            },
-            Content::Events(events) => ready!(events.poll_batch(cx))?,
+            Content::Whole(bytes) => (std::mem::take(bytes), true),
+            Content::Events(stream) => {
+                let stream = stream.get_mut().unwrap_or_else(PoisonError::into_inner);
+                ready!(stream.poll_bytes(cx))?
+            }
         };
         if is_last {
             self.0 = Content::Ended;
@@ -98,50 +112,43 @@ impl fmt::Debug for Body {
     }
 }
 
-struct EventStream {
-    outlet: Arc<Outlet>,
-    format: Format,
-    silence: Silence,
+pub(super) struct EventStream {
+    pub(super) source: Box<dyn EventSource>,
+    pub(super) idle: IdleTimer,
     #[cfg(feature = "gzip")]
-    gzip: Option<Gzip>,
+    pub(super) gzip: Option<Gzip>,
+    /// Under gzip, protobuf has a keep-alive that no client sees, which is padding.
+    #[cfg(feature = "gzip")]
+    pub(super) is_sse: bool,
 }
 
 impl EventStream {
-    /// Only the last batch can be empty.
-    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Batch>> {
+    /// The next bytes, and whether they are the last. Only the last can be empty.
+    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(Bytes, bool)>> {
         loop {
-            if let Poll::Ready(batch) = self.outlet.poll_take(cx) {
-                self.silence.interrupt();
-                return Poll::Ready(self.encode(batch));
+            if let Poll::Ready(batch) = self.source.poll_batch(cx) {
+                self.idle.restart();
+                return Poll::Ready(self.compress(batch.bytes, batch.is_last));
             }
-            ready!(self.silence.poll(cx));
-            if self.format == Format::Sse {
-                let comment = Bytes::from_static(b": keep-alive\n\n");
-                return Poll::Ready(self.encode(Batch::more(comment)));
-            }
+            ready!(self.idle.poll(cx));
             #[cfg(feature = "gzip")]
-            if let Some(gzip) = &mut self.gzip {
-                return Poll::Ready(gzip.padding().map(Batch::more));
+            if let Some(gzip) = self.gzip.as_mut().filter(|_| !self.is_sse) {
+                return Poll::Ready(gzip.padding().map(|bytes| (bytes, false)));
             }
-            self.outlet.quietly(Pending::write_keep_alive);
+            let keep_alive = self.source.keep_alive();
+            if !keep_alive.is_empty() {
+                return Poll::Ready(self.compress(keep_alive, false));
+            }
         }
     }
 
-    fn encode(&mut self, batch: Batch) -> io::Result<Batch> {
+    fn compress(&mut self, bytes: Bytes, is_last: bool) -> io::Result<(Bytes, bool)> {
         #[cfg(feature = "gzip")]
-        if let Some(gzip) = &mut self.gzip {
-            let bytes = match batch.is_last {
-                true => std::mem::take(gzip).finish(&batch.bytes)?,
-                false => gzip.write(&batch.bytes)?,
-            };
-            return Ok(Batch { bytes, ..batch });
-        }
-        Ok(batch)
-    }
-}
-
-impl Drop for EventStream {
-    fn drop(&mut self) {
-        self.outlet.disconnect();
+        let bytes = match &mut self.gzip {
+            Some(gzip) if is_last => std::mem::take(gzip).finish(&bytes)?,
+            Some(gzip) => gzip.write(&bytes)?,
+            None => bytes,
+        };
+        Ok((bytes, is_last))
     }
 }

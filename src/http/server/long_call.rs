@@ -16,7 +16,7 @@ impl Run {
     /// From here on a cancelled agent has 3 seconds to stop in order, unless
     /// [another grace](super::Options::with_cancel_grace) is set.
     pub async fn long_call(&self, tool_call_id: &str) -> Result<LongCall, SendError> {
-        self.outlet.has_long_call.store(true, Ordering::Relaxed);
+        self.shared.has_long_call.store(true, Ordering::Relaxed);
         let reporter = Reporter::new(tool_call_id);
         self.send(&reporter.start(CallStatus::Running)).await?;
         Ok(LongCall {
@@ -107,7 +107,7 @@ impl LongCall {
         self.run.write(&self.reporter.status(status))?;
         let pace = self.run.write(&result.into());
         self.is_answered = true;
-        self.run.keep_pace(pace).await
+        self.run.apply_backpressure(pace).await
     }
 }
 

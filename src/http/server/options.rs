@@ -16,7 +16,7 @@ use crate::http::unless_zero;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(super) limits: Limits,
+    pub(crate) limits: Limits,
     pub(super) keep_alive: Option<Duration>,
     pub(super) request_timeout: Option<Duration>,
     pub(super) cancel_grace: Option<Duration>,

@@ -11,10 +11,10 @@ use http_body_util::BodyExt;
 use tokio::task::coop::{consume_budget, cooperative};
 use tokio::time::timeout;
 
-use super::log::log_warnings;
 use super::{Options, Problem};
 use crate::event::RunAgentInput;
-use crate::http::media;
+use crate::http::headers;
+use crate::relay::WarningLog;
 use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, pipeline};
 
 /// The request that started a run: its body is the input.
@@ -72,13 +72,13 @@ where
 {
     let (head, body) = request.into_parts();
     let max = options.limits.max_event_size();
-    let patience = options.request_timeout.unwrap_or(Duration::MAX);
+    let time_limit = options.request_timeout.unwrap_or(Duration::MAX);
     if body.size_hint().lower() > max as u64 {
         discard_unread(&head, body);
         return Err(too_large(max));
     }
     let mut body = Box::pin(body);
-    match timeout(patience, gather(&mut body, max)).await {
+    match timeout(time_limit, gather(&mut body, max)).await {
         Ok(Ok(bytes)) => Ok(Request::from_parts(head, bytes)),
         Ok(Err(problem)) => {
             discard(body);
@@ -86,7 +86,7 @@ where
         }
         Err(_) => Err(Problem::new(
             StatusCode::REQUEST_TIMEOUT,
-            format!("the body did not arrive within {patience:?}"),
+            format!("the body did not arrive within {time_limit:?}"),
         )),
     }
 }
@@ -98,16 +98,16 @@ fn check_head(head: &Parts) -> Result<(), Problem> {
     }
     let is_utf8 = |name: &str| ["utf-8", "utf8"].contains(&&*name.to_ascii_lowercase());
     // A browser takes `text/plain;a=b, application/json` for plain text, and sends no preflight.
-    let mut types = media::elements(&head.headers, http::header::CONTENT_TYPE);
+    let mut types = headers::elements(&head.headers, http::header::CONTENT_TYPE);
     let json = types
         .next()
-        .filter(|it| it.name() == media::JSON && types.all(|it| it.name() == media::JSON));
+        .filter(|it| it.name() == headers::JSON && types.all(|it| it.name() == headers::JSON));
     let detail = match json {
         None => "`Content-Type` must be application/json, on both bindings",
         Some(json) if !json.parameter("charset").is_none_or(is_utf8) => {
             "the charset of `Content-Type` must be UTF-8"
         }
-        _ if !media::content_codings(&head.headers).is_empty() => {
+        _ if !headers::content_codings(&head.headers).is_empty() => {
             "a request must have no `Content-Encoding`"
         }
         _ => return Ok(()),
@@ -159,7 +159,7 @@ fn parse(body: &[u8], limits: &Limits) -> Result<RunAgentInput<'static>, Problem
     }
     let mut diagnostics = Diagnostics::new();
     let input = pipeline::accept_input(body, limits, &mut diagnostics).map_err(refusal)?;
-    log_warnings("run input", &diagnostics, 0);
+    WarningLog::new("run input", None).drain(&mut diagnostics);
     Ok(input)
 }
 

@@ -2,16 +2,18 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, VARY};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, VARY};
 use http::{HeaderValue, Request, Response};
 use tracing::Instrument;
 
-use super::outlet::Outlet;
-use super::pending::Pending;
+use super::body::{EventSource, EventStream};
+use super::shared::{AgentSource, Shared};
 use super::supervise::supervise;
-use super::{Body, BoxError, Options, Run, Shutdown, negotiate};
+use super::writer::RunWriter;
+use super::{Body, BoxError, Options, Run, Shutdown};
 use crate::codec::{Format, Item};
-use crate::http::media;
+use crate::http::headers::{self, admits};
+use crate::http::idle::IdleTimer;
 
 /// Makes the streamed response, for those who have a handler of their own.
 ///
@@ -41,19 +43,31 @@ pub struct Responder {
     gzip: bool,
     options: Options,
     shutdown: Shutdown,
-    /// Whether a run is open already, if the stream does not start at its beginning.
-    continued: Option<bool>,
 }
 
 impl Responder {
     /// Chooses the format and the compression from a request's headers, and watches the
     /// [`Shutdown`] in its extensions, if there is one.
     pub fn negotiate<B>(request: &Request<B>, options: &Options) -> Self {
+        // The specification does not rank the two types, so protobuf wins wherever it is admitted.
+        let format = match admits(
+            request.headers(),
+            ACCEPT,
+            &[headers::PROTOBUF, "application/*", "*/*"],
+        ) {
+            true => Format::Frames,
+            false => Format::Sse,
+        };
         Self {
             #[cfg(feature = "gzip")]
-            gzip: options.gzip && negotiate::admits_gzip(request.headers()),
+            gzip: options.gzip
+                && admits(
+                    request.headers(),
+                    http::header::ACCEPT_ENCODING,
+                    &["gzip", "x-gzip", "*"],
+                ),
             shutdown: Shutdown::of(request.extensions()),
-            ..Self::new(negotiate::format(request.headers()), options)
+            ..Self::new(format, options)
         }
     }
 
@@ -65,7 +79,6 @@ impl Responder {
             gzip: false,
             options: options.clone(),
             shutdown: Shutdown::new(),
-            continued: None,
         }
     }
 
@@ -74,12 +87,10 @@ impl Responder {
         self.format
     }
 
-    /// For the rest of a stream whose beginning the client has already, and so whose order cannot
-    /// be checked. `inside_run` says whether that beginning left a run open.
+    /// Writes this format, whatever was negotiated.
     #[cfg(feature = "resume")]
-    pub(crate) fn continuing(mut self, inside_run: bool) -> Self {
-        self.continued = Some(inside_run);
-        self
+    pub(crate) fn with_format(self, format: Format) -> Self {
+        Self { format, ..self }
     }
 
     /// Runs `agent` as a new task, and answers with what it writes. The response's extensions hold
@@ -99,12 +110,17 @@ impl Responder {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let pending = Pending::new(self.format, self.options.limits, self.continued);
-        let outlet = Outlet::new(thread_id.into(), run_id.into(), pending, &self.shutdown);
-        let outlet = Arc::new(outlet);
-        let mut response = self.response(outlet.clone());
-        let span = tracing::info_span!("run", id = %crate::Excerpt::new(&outlet.run_id));
-        let run = Run::new(outlet);
+        let run_id = run_id.into();
+        let writer = RunWriter::new(self.format, self.options.limits, &run_id);
+        let shared = Arc::new(Shared::new(
+            thread_id.into(),
+            run_id,
+            writer,
+            &self.shutdown,
+        ));
+        let mut response = self.respond(AgentSource(shared.clone()));
+        let span = tracing::info_span!("run", id = %crate::Excerpt::new(&shared.run_id));
+        let run = Run::new(shared);
         response.extensions_mut().insert(run.clone());
         let handle = run.clone();
         let agent = Box::pin(async move { agent(handle).await.map_err(Into::into) });
@@ -138,12 +154,19 @@ impl Responder {
         })
     }
 
-    fn response(&self, outlet: Arc<Outlet>) -> Response<Body> {
-        let mut response =
-            Response::new(Body::events(outlet, self.format, self.options.keep_alive));
+    /// Answers with the batches of `source`, which must be in this responder's format.
+    pub(crate) fn respond(&self, source: impl EventSource + 'static) -> Response<Body> {
+        let mut response = Response::new(Body::events(EventStream {
+            source: Box::new(source),
+            idle: IdleTimer::new(self.options.keep_alive),
+            #[cfg(feature = "gzip")]
+            gzip: self.gzip.then(Default::default),
+            #[cfg(feature = "gzip")]
+            is_sse: self.format == Format::Sse,
+        }));
         let media_type = match self.format {
-            Format::Frames => media::PROTOBUF,
-            Format::Sse => media::SSE,
+            Format::Frames => headers::PROTOBUF,
+            Format::Sse => headers::SSE,
             Format::Json => "application/jsonl",
         };
         let vary = match self.options.gzip {
@@ -160,37 +183,7 @@ impl Responder {
         #[cfg(feature = "gzip")]
         if self.gzip {
             headers.insert(http::header::CONTENT_ENCODING, value("gzip"));
-            response.body_mut().compress();
         }
         response
-    }
-}
-
-#[cfg(all(test, feature = "resume"))]
-mod tests {
-    use futures_util::stream;
-    use http_body_util::BodyExt;
-
-    use super::*;
-    use crate::Event;
-
-    #[tokio::test]
-    async fn a_continued_stream_may_start_anywhere() {
-        let events = [
-            Event::run_started("t", "r"),
-            Event::text_message_start("m"),
-            Event::text_message_content("m", "é潮🌊"),
-            Event::text_message_end("m"),
-            Event::run_finished("t", "r"),
-        ];
-        for skipped in 1..=events.len() {
-            let rest = events[skipped..].to_vec();
-            let lines = rest.iter().map(|it| format!("data: {}\n\n", it.to_json()));
-            let expected: String = lines.collect();
-            let response = Responder::new(Format::Sse, &Options::default())
-                .continuing(!rest.is_empty())
-                .stream(stream::iter(rest).map(Ok::<_, BoxError>));
-            assert_eq!(response.collect().await.unwrap().to_bytes(), expected);
-        }
     }
 }

@@ -5,15 +5,45 @@ use std::sync::Arc;
 
 use tokio::task::yield_now;
 
-use super::SendError;
-use super::outlet::Outlet;
-use super::pending::{FULL, Pace};
-use crate::Event;
+use super::shared::Shared;
+use super::writer::{CAPACITY, Pace};
 use crate::codec::Item;
 use crate::event::{
     Interrupt, NonEmpty, RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent,
 };
 use crate::pipeline::PROTOCOL_VERSION;
+use crate::{Error, Event};
+
+/// Why an event was not sent.
+///
+/// ```
+/// use agui_wire::Event;
+/// use agui_wire::server::{Run, SendError};
+///
+/// async fn send_if_in_order(run: &Run, event: &Event<'_>) -> Result<(), SendError> {
+///     match run.send(event).await {
+///         Err(SendError::Refused(rule)) => Ok(eprintln!("left out: {rule}")),
+///         other => other,
+///     }
+/// }
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The event is malformed or breaks the protocol's order. Nothing was written, and the run
+    /// can go on.
+    #[error("the event was refused: {0}")]
+    Refused(Error),
+    /// The event could not be encoded within the limits. The run has ended with `RUN_ERROR`.
+    #[error("the event could not be written: {0}")]
+    Unwritable(Error),
+    /// The response has ended already.
+    #[error("the run has ended")]
+    Ended,
+    /// Nobody is reading any more.
+    #[error("the client has disconnected")]
+    Disconnected,
+}
 
 /// Writes the events of one response. Clones write to the same one, from any task.
 ///
@@ -35,52 +65,53 @@ use crate::pipeline::PROTOCOL_VERSION;
 /// ```
 #[derive(Clone)]
 pub struct Run {
-    pub(super) outlet: Arc<Outlet>,
+    pub(super) shared: Arc<Shared>,
     /// The subagent that owns what this handle writes.
     pub(super) owner: Option<Arc<str>>,
 }
 
 impl Run {
-    pub(super) fn new(outlet: Arc<Outlet>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
         let owner = None;
-        Self { outlet, owner }
+        Self { shared, owner }
     }
 
     /// The request's `threadId`.
     pub fn thread_id(&self) -> &str {
-        &self.outlet.thread_id
+        &self.shared.thread_id
     }
 
     /// The request's `runId`.
     pub fn run_id(&self) -> &str {
-        &self.outlet.run_id
+        &self.shared.run_id
     }
 
     /// Sends `RUN_STARTED`, with the request's ids and the protocol's version.
     ///
     /// Do this before any slow work: plain protobuf has no keep-alive until a run has started.
     pub async fn start(&self) -> Result<(), SendError> {
-        self.send(&self.started().into()).await
+        let started = RunStartedEvent::new(self.thread_id(), self.run_id());
+        (self.send(&started.with_protocol_version(PROTOCOL_VERSION).into())).await
     }
 
     /// Sends any event. A subagent's handle tags it, unless it has a tag.
     #[inline]
     pub async fn send(&self, event: &Event<'_>) -> Result<(), SendError> {
-        self.keep_pace(self.write(event)).await
+        self.apply_backpressure(self.write(event)).await
     }
 
     /// Sends an item as it was received, with whatever is unknown in it that the format can carry.
     /// What is known in it is checked like any event, and a subagent's handle adds no tag.
     #[inline]
     pub async fn forward(&self, item: &Item<'_>) -> Result<(), SendError> {
-        let pace = self.outlet.write(|pending| pending.write_item(item));
-        self.keep_pace(pace).await
+        let pace = self.shared.write(|writer| writer.write_item(item));
+        self.apply_backpressure(pace).await
     }
 
     /// Waits until the connection has taken all that was written. Only an agent that is about to
     /// block its thread needs this.
     pub async fn flush(&self) {
-        self.outlet.holds_less_than(1).await;
+        self.shared.holds_less_than(1).await;
         yield_now().await;
     }
 
@@ -116,38 +147,41 @@ impl Run {
     /// Asks the agent to stop. Once it returns, or the [grace](super::Options::with_cancel_grace)
     /// is over, whatever is open is closed and the run finishes with the outcome `cancelled`.
     pub fn cancel(&self) {
-        self.outlet.cancellation.cancel();
+        self.shared.cancellation.cancel();
     }
 
     /// Completes when the client has disconnected, the server is ending its runs, or
     /// [`cancel`](Self::cancel) was called. Work in other tasks should stop then.
     pub async fn cancelled(&self) {
-        self.outlet.cancellation.cancelled().await;
+        self.shared.cancellation.cancelled().await;
     }
 
     /// Whether [`cancelled`](Self::cancelled) would complete now.
     pub fn is_cancelled(&self) -> bool {
-        self.outlet.cancellation.is_cancelled()
+        self.shared.cancellation.is_cancelled()
     }
 
     pub(super) fn write_cancelled(&self) -> Result<Pace, SendError> {
-        (self.outlet).write(|pending| pending.write_cancelled(self.started()))
+        (self.shared).write(|writer| writer.write_cancelled(self.thread_id()))
     }
 
     #[inline]
     pub(super) fn write(&self, event: &Event<'_>) -> Result<Pace, SendError> {
         match &self.owner {
             Some(owner) if event.subagent_run_id().is_none() => self.write_tagged(event, owner),
-            _ => self.outlet.write(|pending| pending.write(event)),
+            _ => self.shared.write(|writer| writer.write(event)),
         }
     }
 
     /// A failure yields too, so that an agent which ignores it can still be stopped.
     #[inline]
-    pub(super) async fn keep_pace(&self, pace: Result<Pace, SendError>) -> Result<(), SendError> {
+    pub(super) async fn apply_backpressure(
+        &self,
+        pace: Result<Pace, SendError>,
+    ) -> Result<(), SendError> {
         match pace {
             Ok(Pace::Continue) => return Ok(()),
-            Ok(Pace::AwaitRoom) => self.outlet.holds_less_than(FULL).await,
+            Ok(Pace::AwaitCapacity) => self.shared.holds_less_than(CAPACITY).await,
             Ok(Pace::Yield) | Err(_) => yield_now().await,
         }
         pace.map(drop)
@@ -158,17 +192,12 @@ impl Run {
         if let Some(tag) = event.subagent_run_id_mut() {
             *tag = Some(owner.into());
         }
-        self.outlet.write(|pending| pending.write(&event))
+        self.shared.write(|writer| writer.write(&event))
     }
 
     async fn end_with(&self, event: &Event<'_>) -> Result<(), SendError> {
-        let pace = self.outlet.write(|pending| pending.write_last(event));
-        self.keep_pace(pace).await
-    }
-
-    fn started(&self) -> RunStartedEvent<'_> {
-        RunStartedEvent::new(self.thread_id(), self.run_id())
-            .with_protocol_version(PROTOCOL_VERSION)
+        let pace = self.shared.write(|writer| writer.write_last(event));
+        self.apply_backpressure(pace).await
     }
 }
 

@@ -1,8 +1,12 @@
 use std::future::pending;
 
 use http::Extensions;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+/// The code and the message of the `RUN_ERROR` for a run that a shutdown ends.
+pub(crate) const SHUTDOWN: (&str, &str) = ("shutdown", "The server is shutting down.");
 
 /// Ends runs because the server is going away.
 ///
@@ -28,9 +32,9 @@ use tokio_util::sync::CancellationToken;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Shutdown {
-    pub(crate) token: CancellationToken,
-    /// A channel that closes when the last agent has let go of it.
-    agents: Option<mpsc::WeakSender<()>>,
+    pub(super) token: CancellationToken,
+    /// The runs that our server waits for.
+    runs: Option<TaskTracker>,
     /// The application's own, where it has added one under our server.
     other: Option<CancellationToken>,
 }
@@ -50,10 +54,10 @@ impl Shutdown {
         self.token.cancel();
     }
 
-    pub(super) fn waiting_for(agents: mpsc::WeakSender<()>) -> Self {
-        let agents = Some(agents);
+    /// The shutdown of a server that waits for the runs in `runs`.
+    pub(super) fn waiting_for(runs: TaskTracker) -> Self {
         Self {
-            agents,
+            runs: Some(runs),
             ..Self::default()
         }
     }
@@ -74,10 +78,22 @@ impl Shutdown {
         }
     }
 
+    /// Completes when either one begins. It has tokens of its own, so that the runs which poll it
+    /// share no lock.
     #[cfg(feature = "resume")]
-    pub(crate) fn remove_from(extensions: &mut Extensions) {
-        extensions.remove::<Self>();
-        extensions.remove::<OfServer>();
+    pub(crate) fn begun(&self) -> impl Future<Output = ()> + Send + use<> {
+        let own = Self {
+            token: self.token.child_token(),
+            other: self.other.as_ref().map(CancellationToken::child_token),
+            runs: None,
+        };
+        async move {
+            tokio::select! {
+                biased;
+                () = own.token.cancelled() => {}
+                () = own.other_begins() => {}
+            }
+        }
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -94,7 +110,7 @@ impl Shutdown {
     }
 
     /// The server waits until this is dropped, so let go of it soon after `token` is cancelled.
-    pub(crate) fn hold(&self) -> Option<mpsc::Sender<()>> {
-        self.agents.as_ref()?.upgrade()
+    pub(crate) fn hold(&self) -> Option<TaskTrackerToken> {
+        self.runs.as_ref().map(TaskTracker::token)
     }
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
-use super::pending::{Cause, Pending};
+use super::writer::{Cause, RunWriter};
 use super::{BoxError, Run, SendError, Shutdown};
 
 type Agent = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 
-/// With the default drain and the farewell, inside the 30 seconds that orchestrators allow.
+/// With the default drain and the time to close, this fits the 30 seconds that orchestrators allow.
 const LONG_CALL_GRACE: Duration = Duration::from_secs(3);
 
 pub(super) fn supervise(
@@ -30,7 +30,7 @@ pub(super) fn supervise(
         let (_hold, run) = (hold, &guard.0);
         let mut agent = AssertUnwindSafe(agent).catch_unwind();
         let mut sliced = poll_fn(move |cx| {
-            run.outlet.quietly(Pending::start_time_slice);
+            run.shared.update(RunWriter::start_time_slice);
             agent.poll_unpin(cx)
         });
         let cancelled = async {
@@ -63,7 +63,7 @@ pub(super) fn supervise(
 }
 
 fn default_grace(run: &Run) -> Option<Duration> {
-    (run.outlet.has_long_call.load(Ordering::Relaxed)).then_some(LONG_CALL_GRACE)
+    (run.shared.has_long_call.load(Ordering::Relaxed)).then_some(LONG_CALL_GRACE)
 }
 
 fn cause_of(result: std::thread::Result<Result<(), BoxError>>) -> Cause {
@@ -83,7 +83,7 @@ fn cause_of(result: std::thread::Result<Result<(), BoxError>>) -> Cause {
 }
 
 fn conclude(run: &Run, cause: Cause) -> bool {
-    run.outlet.write(|pending| pending.conclude(cause))
+    run.shared.write(|writer| writer.conclude(cause))
 }
 
 struct ConcludeOnDrop(Run);

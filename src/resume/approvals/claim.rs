@@ -4,7 +4,7 @@ use super::{ApprovalError, Approvals, read_proposal};
 use crate::contract::{Audit, Proposal};
 use crate::event::ToolCallResultEvent;
 use crate::resume::StoreError;
-use crate::resume::store::ledger::{Entry, Key};
+use crate::resume::store::interrupts::{Entry, Key};
 
 /// What came of [claiming](Approvals::claim) a ruling. [`Approvals`] has an example.
 #[derive(Debug)]

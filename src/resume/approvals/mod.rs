@@ -13,7 +13,7 @@ pub use error::ApprovalError;
 use self::tool_messages::{answered_again, tool_call_id};
 use super::options::LONGEST;
 use super::store::Digest;
-use super::store::ledger::{Claimed, Key, Ledger, Stake, Stored};
+use super::store::interrupts::{ClaimRequest, Claimed, InterruptStore, Key, Stored};
 use super::{Store, StoreError};
 use crate::contract::{Proposal, Ruling, Verdict};
 use crate::event::RunAgentInput;
@@ -61,7 +61,7 @@ const MAX_ANSWERS: usize = 1000;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Approvals {
-    ledger: Ledger,
+    store: InterruptStore,
     namespace: String,
     retention: Duration,
     max_interrupts: u64,
@@ -72,7 +72,7 @@ impl Approvals {
     /// Approvals with the default options. All on one store share their records.
     pub fn new(store: Store) -> Self {
         Self {
-            ledger: Ledger::of(store),
+            store: InterruptStore::of(store),
             namespace: String::new(),
             retention: Duration::from_secs(86_400),
             max_interrupts: 100_000,
@@ -114,7 +114,7 @@ impl Approvals {
         let (key, text) = (self.key(proposal), proposal.to_json());
         self.admit(&text)?;
         let (retention, max) = (self.retention, self.max_interrupts);
-        match self.ledger.put_entry(&key, &text, retention, max).await? {
+        match self.store.put_entry(&key, &text, retention, max).await? {
             Stored::Kept => Ok(()),
             Stored::Full => Err(ApprovalError::Full),
             Stored::Taken => Err(ApprovalError::IdTaken),
@@ -131,12 +131,12 @@ impl Approvals {
         }
         let thread = self.thread(&input.thread_id);
         let named = Vec::from_iter(ids.into_iter().map(|id| self.key_in(&thread, id)));
-        let texts = self.ledger.list_entries(&thread, &named).await?;
+        let texts = self.store.list_entries(&thread, &named).await?;
         let stored = texts.iter().map(|text| read_proposal(text));
         let mut stored = stored.collect::<Result<Vec<_>, _>>()?;
         if input.messages.iter().any(|it| tool_call_id(it).is_some()) {
             // These come second, so that one that is claimed meanwhile is not missed.
-            let claims = self.ledger.listed_claims(&thread).await?;
+            let claims = self.store.listed_claims(&thread).await?;
             stored.extend(answered_again(claims, &stored, input)?);
         }
         Ok(stored)
@@ -157,7 +157,7 @@ impl Approvals {
         let is_late = expiry.is_some_and(|time| has_expired(time, SystemTime::now()));
         let audit = ruling.audit().to_json();
         self.admit(&audit)?;
-        let stake = Stake {
+        let request = ClaimRequest {
             proposal: proposal.to_json(),
             audit,
             may_consume: !(leaves_open || is_approved && is_late),
@@ -165,7 +165,10 @@ impl Approvals {
             is_listed: proposal.call_id_for_tool_message().is_some(),
             retention: self.retention,
         };
-        let claimed = self.ledger.claim_entry(&self.key(proposal), &stake).await?;
+        let claimed = self
+            .store
+            .claim_entry(&self.key(proposal), &request)
+            .await?;
         Ok(match claimed {
             Claimed::Now if is_approved => Claim::Granted(Permit {
                 approvals: self.clone(),
@@ -189,7 +192,7 @@ impl Approvals {
     /// The namespace's granted claims that have no result, oldest first and at most 1,000. Each is
     /// being executed now, or its executor died and only the tool's own records can say when.
     pub async fn unreconciled(&self) -> Result<Vec<Receipt>, ApprovalError> {
-        let entries = self.ledger.unsettled_entries(&self.space()).await?;
+        let entries = self.store.unsettled_entries(&self.space()).await?;
         entries.into_iter().map(Receipt::read).collect()
     }
 
@@ -201,10 +204,7 @@ impl Approvals {
 
     async fn settle(&self, key: &Key, result: &str) -> Result<(), ApprovalError> {
         self.admit(result)?;
-        let is_settled = self
-            .ledger
-            .settle_entry(key, result, self.retention)
-            .await?;
+        let is_settled = self.store.settle_entry(key, result, self.retention).await?;
         is_settled.then_some(()).ok_or(ApprovalError::NoOpenClaim)
     }
 

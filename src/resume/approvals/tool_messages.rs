@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::{ApprovalError, read_proposal};
 use crate::contract::{Proposal, judge};
 use crate::event::{Message, RunAgentInput};
-use crate::resume::store::ledger::Entry;
+use crate::resume::store::interrupts::Entry;
 
 /// The claims, beside those `known`, that a tool message of the input answers.
 ///

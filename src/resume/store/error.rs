@@ -38,17 +38,17 @@ impl StoreError {
     }
 }
 
-/// Repeats an attempt while the store is unavailable, for about as long as `patience`.
-pub(in crate::resume) async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
-    patience: Duration,
+/// Repeats an attempt while the store is unavailable, for about as long as `time_limit`.
+pub(in crate::resume) async fn retry<T, F: Future<Output = Result<T, StoreError>>>(
+    time_limit: Duration,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, StoreError> {
-    let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(20));
+    let (deadline, mut pause) = (Instant::now() + time_limit, Duration::from_millis(20));
     loop {
         match attempt().await {
             Err(error) if error.is_unavailable() && Instant::now() < deadline => sleep(pause).await,
             result => return result,
         }
-        pause = (2 * pause).min(patience / 10);
+        pause = (2 * pause).min(time_limit / 10);
     }
 }

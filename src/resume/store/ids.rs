@@ -81,6 +81,10 @@ impl RunName {
         Self([&run_id[..cut], digest.as_str()].concat())
     }
 
+    pub(in crate::resume) fn is(&self, run_id: &str) -> bool {
+        Self::of(run_id) == *self
+    }
+
     pub(in crate::resume) fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,9 +1,9 @@
 //! Where runs are kept. A store knows lines and counts, and nothing of events or HTTP.
 
+mod channels;
 mod error;
-mod hub;
 mod ids;
-pub(super) mod ledger;
+pub(super) mod interrupts;
 mod memory;
 mod owner;
 #[cfg(feature = "redis")]
@@ -15,13 +15,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub(super) use channels::Watch;
 pub use error::StoreError;
-pub(super) use error::persist;
-pub(super) use hub::Watch;
+pub(super) use error::retry;
 pub(super) use ids::{Digest, Handle, RunName};
 pub(super) use owner::Owner;
 
-use self::hub::Hub;
+use self::channels::Channels;
 use self::memory::Memory;
 use super::Options;
 
@@ -29,7 +29,7 @@ use super::Options;
 #[derive(Clone)]
 pub struct Store {
     backend: Backend,
-    hub: Arc<Hub>,
+    channels: Arc<Channels>,
 }
 
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl Store {
     pub fn memory() -> Self {
         Self {
             backend: Backend::Memory(Arc::default()),
-            hub: Arc::default(),
+            channels: Arc::default(),
         }
     }
 
@@ -68,9 +68,9 @@ impl Store {
     /// ```
     #[cfg(feature = "redis")]
     pub fn redis(url: &str) -> Result<Self, StoreError> {
-        let hub = Arc::<Hub>::default();
-        let backend = Backend::Redis(Arc::new(redis::Redis::new(url, hub.clone())?));
-        Ok(Self { backend, hub })
+        let channels = Arc::<Channels>::default();
+        let backend = Backend::Redis(Arc::new(redis::Redis::new(url, channels.clone())?));
+        Ok(Self { backend, channels })
     }
 
     /// Whether the store answers, for a health check. A read-only replica fails it.
@@ -85,7 +85,7 @@ impl Store {
 
     /// While this lives, the run has a reader.
     pub(super) fn watch(&self, handle: Handle) -> Watch {
-        self.hub.watch(handle)
+        self.channels.watch(handle)
     }
 
     pub(super) async fn describe(&self, handle: Handle) -> Result<Option<Record>, StoreError> {
@@ -113,7 +113,7 @@ impl Store {
     /// Asks the run's owner to cancel it.
     pub(super) async fn cancel(&self, handle: Handle) -> Result<(), StoreError> {
         match &self.backend {
-            _ if self.hub.cancel(handle) => Ok(()),
+            _ if self.channels.cancel(handle) => Ok(()),
             Backend::Memory(_) => Ok(()),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.cancel(handle).await,
@@ -153,6 +153,13 @@ pub(super) struct Replay {
     pub(super) body: Digest,
 }
 
+/// The caller with the cookie that the agent's answer set, who owns the run too.
+#[derive(Clone, Copy)]
+pub(super) struct Successor {
+    pub(super) caller: Digest,
+    pub(super) replay: Replay,
+}
+
 pub(super) enum Claim {
     Granted,
     /// A run has the same key, and maybe the same body.
@@ -190,6 +197,7 @@ pub(super) enum Stage {
 
 pub(super) struct Record {
     pub(super) caller: Option<Digest>,
+    pub(super) successor: Option<Digest>,
     pub(super) name: RunName,
     pub(super) cors: String,
     pub(super) stage: Stage,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::hub::{Channel, Local, Ownership};
-use super::{Appended, Backend, Batch, Claim, Handle, NewRun, Store, StoreError};
+use super::channels::{Channel, Local, Ownership};
+use super::{Appended, Backend, Batch, Claim, Handle, NewRun, Store, StoreError, Successor};
 use crate::resume::Options;
 
 /// A larger batch is not worth keeping beside the store for as long as the run is silent.
@@ -23,7 +23,7 @@ pub(in crate::resume) struct Owner {
 
 impl Owner {
     pub(super) fn new(store: Store, handle: Handle, options: &Options) -> Self {
-        let channel = store.hub.channel(handle);
+        let channel = store.channels.channel(handle);
         channel
             .ownership
             .send_replace(Ownership::Here(Local::default()));
@@ -46,8 +46,8 @@ impl Owner {
         self.channel.ownership.receiver_count() > 0
     }
 
-    pub(in crate::resume) async fn cancelled(&self) {
-        self.channel.cancellation.cancelled().await;
+    pub(in crate::resume) fn cancelled(&self) -> impl Future<Output = ()> + use<> {
+        self.channel.cancellation.clone().cancelled_owned()
     }
 
     pub(in crate::resume) async fn claim(
@@ -75,11 +75,19 @@ impl Owner {
     }
 
     /// The agent has answered with a stream.
-    pub(in crate::resume) async fn open(&self, cors: &str) -> Result<(), StoreError> {
+    pub(in crate::resume) async fn open(
+        &self,
+        cors: &str,
+        successor: Option<Successor>,
+    ) -> Result<(), StoreError> {
         match &self.store.backend {
-            Backend::Memory(memory) => memory.open(self.handle(), cors),
+            Backend::Memory(memory) => memory.open(self.handle(), cors, successor),
             #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.open(self.handle(), cors, self.lease).await?,
+            Backend::Redis(redis) => {
+                redis
+                    .open(self.handle(), cors, successor, self.lease)
+                    .await?
+            }
         }
         self.channel.ownership.send_modify(|_| {});
         Ok(())

@@ -1,35 +1,19 @@
-//! `agui-wire gateway`
-//!
-//! A request passes [`front::Front`], then the resumable wrapper if there is one, and then
-//! [`proxy::Proxy`], which calls the upstream and hands each run to [`relay`].
+//! `agui-wire gateway` turns its options into the library's gateway, and serves that.
 
 mod admin;
-mod body;
-mod fault;
-mod front;
-mod headers;
-mod metrics;
-mod proxy;
-mod refusal;
-mod relay;
 mod resumable;
-mod sniff;
-mod upstream;
 
 use std::future::pending;
-use std::sync::Arc;
+use std::time::Duration;
 
 use agui_wire::Limits;
-use agui_wire::resume::Resumable;
+use agui_wire::client::Client;
+use agui_wire::gateway::{Gateway, Options};
 
 use self::admin::Admin;
-use self::front::Front;
-use self::metrics::Metrics;
-use self::proxy::Proxy;
-use self::relay::Conversion;
 use self::resumable::ResumableArgs;
-use self::upstream::{Upstream, UpstreamArgs};
-use crate::failure::Result;
+use crate::duration;
+use crate::failure::{Failure, Result};
 use crate::listen::{self, ListenArgs};
 
 /// Put an agent behind a reverse proxy that speaks SSE and protobuf
@@ -40,14 +24,48 @@ use crate::listen::{self, ListenArgs};
 // Agents often have port 8000, and a gateway on it would be its own upstream.
 #[command(mut_arg("listen", |listen| listen.default_value("127.0.0.1:8080")))]
 pub struct Args {
-    #[command(flatten)]
-    upstream: UpstreamArgs,
+    /// The agent's server. Each request's path is added to the path of this URL
+    #[arg(long, value_name = "URL")]
+    upstream: String,
+
+    /// Pass the agent's bytes on as they came, and only log and count what breaks the protocol
+    #[arg(long)]
+    transparent: bool,
+
+    /// Send the client's Host header, and not the upstream's own name
+    #[arg(long)]
+    preserve_host: bool,
+
+    /// Replace a client's X-Forwarded-* with what the gateway saw; for use with no proxy in front
+    #[arg(long)]
+    forwarded_headers: bool,
+
+    /// Give up on making a connection to the upstream after this long; 0 leaves it to the system
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
+    connect_timeout: Duration,
+
+    /// Give up on an upstream that has been silent for this long; 0 waits for ever
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration::parse)]
+    upstream_timeout: Duration,
+
+    /// Close an unused connection to the upstream after this long, before it does; 0 reuses none
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration::parse)]
+    upstream_idle_timeout: Duration,
 
     #[command(flatten)]
     listen: ListenArgs,
 
-    #[command(flatten)]
-    conversion: Conversion,
+    /// Mend snake_case keys, nulls in optional members and a [DONE] line
+    #[arg(long)]
+    repair: bool,
+
+    /// Drop RAW events and the rawEvent member
+    #[arg(long)]
+    strip_raw: bool,
+
+    /// Give LangGraph's on_interrupt the typed outcome, and turn resume entries back for it
+    #[arg(long)]
+    legacy_interrupts: bool,
 
     /// Answer /health, /ready and /metrics on this HOST:PORT, or port on loopback
     #[arg(long, value_name = "ADDR")]
@@ -62,28 +80,28 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, limits: Limits) -> Result {
-    let (metrics, store) = (Arc::new(Metrics::default()), args.resumable.store()?);
-    let for_clients = args.listen.options(limits);
-    let proxy = Arc::new(Proxy {
-        upstream: Upstream::new(&args.upstream)?,
-        options: for_clients.clone(),
-        relay: relay::Settings {
-            conversion: args.conversion,
-            limits,
-            log_requests: args.log_requests,
-            metrics: metrics.clone(),
-        },
-    });
+    let store = args.resumable.store()?;
+    let upstream = Client::new(&args.upstream)
+        .map_err(|error| Failure::usage(format!("--upstream: {error}")))?
+        .with_connect_timeout(args.connect_timeout)
+        .with_idle_timeout(args.upstream_timeout)
+        .with_pool_idle_timeout(args.upstream_idle_timeout);
+    let mut options = Options::default()
+        .with_server(args.listen.options(limits))
+        .with_transparent(args.transparent)
+        .with_repairs(args.repair)
+        .with_strip_raw(args.strip_raw)
+        .with_legacy_interrupts(args.legacy_interrupts)
+        .with_preserve_host(args.preserve_host)
+        .with_forwarded_headers(args.forwarded_headers)
+        .with_request_log(args.log_requests);
+    if let Some(store) = store.clone() {
+        options = options.with_resumable(store, args.resumable.options());
+    }
+    let gateway = Gateway::new(upstream, options);
     allow_many_connections();
 
-    let serving = async {
-        let (proxy, metrics) = (proxy.service(), metrics.clone());
-        let Some(store) = store.clone() else {
-            return args.listen.serve(Front::new(proxy, metrics)).await;
-        };
-        let resumable = Resumable::new(proxy, store, args.resumable.options(for_clients, limits));
-        args.listen.serve(Front::new(resumable, metrics)).await
-    };
+    let serving = args.listen.serve(gateway.clone());
     // After the first poll of `serving`, since scripts read its address from the first line.
     let check = async {
         resumable::warn_of_set_up(store.as_ref()).await;
@@ -98,7 +116,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             // Scripts read the gateway's own address from the first line.
             biased;
             result = serving => result,
-            () = admin.serve(metrics.clone(), store.clone()) => Ok(()),
+            () = admin.serve(gateway, store.clone()) => Ok(()),
         }
     };
     listen::block_on(async {

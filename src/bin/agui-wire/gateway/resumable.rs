@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use agui_wire::resume::{Options, Store};
-use agui_wire::{Limits, server};
 use clap::{ArgGroup, Args, value_parser};
 use http::HeaderName;
 
@@ -98,9 +97,9 @@ impl ResumableArgs {
         }
     }
 
-    pub fn options(&self, server: server::Options, limits: Limits) -> Options {
+    pub fn options(&self) -> Options {
         let bytes = |size: Option<usize>| size.map(|size| size as u64);
-        (Options::default().with_server(server).with_limits(limits))
+        Options::default()
             .with_identity_header(self.identity_header.clone())
             .with_anonymous_replay(self.anonymous_replay)
             .given(self.identity_cookie.as_ref(), Options::with_identity_cookie)

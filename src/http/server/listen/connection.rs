@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-use super::stall::{Watchdog, Watched};
+use super::send_timeout::{Watchdog, Watched};
 use super::usage::Usage;
 use crate::server::{BoxError, Shutdown};
 
@@ -73,11 +73,12 @@ where
             }
             connection.as_mut().graceful_shutdown();
             // A peer could put off the close for ever, by not reading the end of its last response.
-            let patience = IDLE_TIMEOUT.saturating_add(self.send_timeout.unwrap_or(Duration::MAX));
+            let close_timeout =
+                IDLE_TIMEOUT.saturating_add(self.send_timeout.unwrap_or(Duration::MAX));
             tokio::select! {
                 biased;
                 result = &mut connection => result,
-                () = usage.idle_for(patience) => Err("the peer would not let it close".into()),
+                () = usage.idle_for(close_timeout) => Err("the peer would not let it close".into()),
             }
         });
         if let Some(Err(error)) = watchdog.watch(served).await {

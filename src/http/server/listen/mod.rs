@@ -1,7 +1,7 @@
 //! Accepts connections, and shuts them down in order.
 
 mod connection;
-mod stall;
+mod send_timeout;
 #[cfg(all(test, feature = "client"))]
 mod tests;
 mod usage;
@@ -15,10 +15,10 @@ use std::time::Duration;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
 use self::connection::Connection;
@@ -26,7 +26,7 @@ use super::{BoxError, Shutdown};
 use crate::http::unless_zero;
 
 /// The time for the last `RUN_ERROR` to reach a reader, once an agent has stopped.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Lets a shortage of file descriptors or memory pass.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -68,7 +68,7 @@ where
     pub fn new(service: S) -> Self {
         Self {
             service,
-            // With the farewell, inside the 30 seconds that orchestrators allow.
+            // With the time to close, this fits the 30 seconds that orchestrators allow.
             drain_timeout: Duration::from_secs(25),
             // As nginx allows by default.
             send_timeout: Some(Duration::from_secs(60)),
@@ -96,8 +96,8 @@ where
     /// Serves until `signal` completes, then stops listening and lets runs finish. Those that
     /// outlast the drain timeout are cancelled, and end with `RUN_ERROR`.
     pub async fn serve_until(self, listener: TcpListener, signal: impl Future) {
-        let (agents, mut agents_gone) = mpsc::channel(1);
-        let shutdown = Shutdown::waiting_for(agents.downgrade());
+        let runs = TaskTracker::new();
+        let shutdown = Shutdown::waiting_for(runs.clone());
         let draining = CancellationToken::new();
         let mut connections = JoinSet::new();
         let mut signal = pin!(async { drop(signal.await) });
@@ -122,18 +122,16 @@ where
         drop(listener);
         draining.cancel();
 
-        let mut agents = Some(agents);
+        runs.close();
         let drained = async {
             while connections.join_next().await.is_some() {}
-            agents = None;
-            agents_gone.recv().await;
+            runs.wait().await;
         };
         if timeout(self.drain_timeout, drained).await.is_err() {
             shutdown.end_runs();
-            drop(agents);
-            agents_gone.recv().await;
+            runs.wait().await;
             let closed = async { while connections.join_next().await.is_some() {} };
-            let _ = timeout(FAREWELL, closed).await;
+            let _ = timeout(CLOSE_TIMEOUT, closed).await;
         }
     }
 }

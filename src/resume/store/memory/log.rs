@@ -7,7 +7,7 @@ use crate::resume::store::Batch;
 /// Small batches are joined up to this size, so that a token costs its bytes and nothing more.
 const SEGMENT_BYTES: usize = 8 << 10;
 
-/// Sealed segments are shared with readers, and hold no spare room.
+/// Sealed segments are shared with readers, and hold no unused capacity.
 #[derive(Default)]
 pub(super) struct Log {
     sealed: Vec<Batch>,

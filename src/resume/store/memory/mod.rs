@@ -1,6 +1,6 @@
 //! Runs in this process's memory.
 
-mod ledger;
+mod interrupts;
 mod log;
 
 use std::collections::HashMap;
@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use self::ledger::Records;
+use self::interrupts::Records;
 use self::log::Log;
 use super::{
     Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, RunName, Stage,
-    skip_lines,
+    Successor, skip_lines,
 };
 use crate::resume::Options;
 
@@ -35,11 +35,18 @@ struct Runs {
 struct Run {
     caller: Option<Digest>,
     replay: Option<Replay>,
+    successor: Option<Box<Successor>>,
     name: RunName,
     cors: String,
     stage: Stage,
     last_read: Instant,
     log: Log,
+}
+
+impl Run {
+    fn replays(&self) -> impl Iterator<Item = Replay> {
+        (self.replay.into_iter()).chain(self.successor.as_ref().map(|it| it.replay))
+    }
 }
 
 impl Memory {
@@ -48,8 +55,8 @@ impl Memory {
         if let Some(replay) = new.replay
             && let Some(&handle) = all.by_replay_key.get(&replay.key)
         {
-            let first = all.runs.get(&handle).and_then(|run| run.replay);
-            let is_same = first.is_some_and(|first| first.body == replay.body);
+            let first = all.runs.get(&handle);
+            let is_same = first.is_some_and(|run| run.replays().any(|it| it.body == replay.body));
             return Claim::Taken { handle, is_same };
         }
         let held = |caller| all.per_caller.get(&caller).copied().unwrap_or(0);
@@ -69,6 +76,7 @@ impl Memory {
         let run = Run {
             caller: new.caller,
             replay: new.replay,
+            successor: None,
             name: new.name.clone(),
             cors: new.cors.to_owned(),
             stage: Stage::Starting,
@@ -79,9 +87,16 @@ impl Memory {
         Claim::Granted
     }
 
-    pub(super) fn open(&self, handle: Handle, cors: &str) {
-        if let Some(run) = self.lock().runs.get_mut(&handle) {
+    pub(super) fn open(&self, handle: Handle, cors: &str, successor: Option<Successor>) {
+        let all = &mut *self.lock();
+        if let Some(run) = all.runs.get_mut(&handle) {
             (run.stage, run.cors) = (Stage::Running, cors.to_owned());
+            run.successor = successor.map(Box::new);
+            if let Some(successor) = successor {
+                all.by_replay_key
+                    .entry(successor.replay.key)
+                    .or_insert(handle);
+            }
         }
     }
 
@@ -126,8 +141,10 @@ impl Memory {
             return;
         };
         all.bytes -= run.log.bytes;
-        if let Some(replay) = run.replay {
-            all.by_replay_key.remove(&replay.key);
+        for replay in run.replays() {
+            if all.by_replay_key.get(&replay.key) == Some(&handle) {
+                all.by_replay_key.remove(&replay.key);
+            }
         }
         if let Some(Entry::Occupied(mut held)) = run.caller.map(|it| all.per_caller.entry(it)) {
             *held.get_mut() -= 1;
@@ -140,6 +157,7 @@ impl Memory {
     pub(super) fn describe(&self, handle: Handle) -> Option<Record> {
         self.lock().runs.get(&handle).map(|run| Record {
             caller: run.caller,
+            successor: run.successor.as_ref().map(|it| it.caller),
             name: run.name.clone(),
             cors: run.cors.clone(),
             stage: run.stage,

@@ -1,7 +1,7 @@
 //! Runs in Redis. Each operation is one atomic script: `runs.lua` has them.
 
-mod ledger;
-mod link;
+mod connection;
+mod interrupts;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -9,23 +9,23 @@ use std::time::Duration;
 use bytes::Bytes;
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
-use self::link::Link;
-use super::hub::Hub;
+use self::connection::Connector;
+use super::channels::Channels;
 use super::{
     Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Stage,
-    StoreError, persist, skip_lines,
+    StoreError, Successor, retry, skip_lines,
 };
 use crate::resume::Options;
 
 static RUNS: LazyLock<Script> = LazyLock::new(|| script(include_str!("runs.lua")));
 
 pub(super) struct Redis {
-    link: Link,
+    connector: Connector,
 }
 
 impl Redis {
-    pub(super) fn new(url: &str, hub: Arc<Hub>) -> Result<Self, StoreError> {
-        Link::new(url, hub).map(|link| Self { link })
+    pub(super) fn new(url: &str, channels: Arc<Channels>) -> Result<Self, StoreError> {
+        Connector::new(url, channels).map(|connector| Self { connector })
     }
 
     pub(super) async fn claim(
@@ -51,9 +51,9 @@ impl Redis {
         call.arg(new.name.as_str()).arg(new.cors);
 
         // The claim may stand though its reply never comes, and would then block every retry.
-        self.link.connect().await?;
+        self.connector.connect().await?;
         let mut undo = Undo(Some((self.clone(), new.handle, options.lease)));
-        let (verdict, other): (String, String) = self.link.invoke(&call).await?;
+        let (verdict, other): (String, String) = self.connector.invoke(&call).await?;
         undo.0 = None;
         Ok(match &*verdict {
             "granted" => Claim::Granted,
@@ -78,9 +78,15 @@ impl Redis {
         &self,
         handle: Handle,
         cors: &str,
+        successor: Option<Successor>,
         lease: Duration,
     ) -> Result<(), StoreError> {
-        self.write(self.call("open", handle).arg(cors), lease).await
+        let mut call = self.call("open", handle);
+        call.arg(cors);
+        if let Some(Successor { caller, replay }) = successor {
+            call.arg(&[caller.as_str(), replay.key.as_str(), replay.body.as_str()]);
+        }
+        self.write(&call, lease).await
     }
 
     pub(super) async fn append(
@@ -122,9 +128,11 @@ impl Redis {
     }
 
     pub(super) async fn describe(&self, handle: Handle) -> Result<Option<Record>, StoreError> {
-        let reply: Option<(String, String, String, String)> =
-            self.link.invoke(&self.call("describe", handle)).await?;
-        let Some((stage, caller, name, cors)) = reply else {
+        let reply: Option<(String, String, String, String, String)> = self
+            .connector
+            .invoke(&self.call("describe", handle))
+            .await?;
+        let Some((stage, caller, name, cors, successor)) = reply else {
             return Ok(None);
         };
         let caller =
@@ -132,6 +140,7 @@ impl Redis {
         let (caller, stage) = (caller.transpose()?, parse_stage(&stage)?);
         Ok(Some(Record {
             caller,
+            successor: Digest::parse(&successor),
             name: RunName(name),
             cors,
             stage,
@@ -144,7 +153,7 @@ impl Redis {
         after: u64,
     ) -> Result<Option<Page>, StoreError> {
         let reply: Option<(String, u64, u64, u64, Vec<u8>)> = self
-            .link
+            .connector
             .invoke(self.call("read", handle).arg(after))
             .await?;
         let Some((stage, count, start, end, lines)) = reply else {
@@ -172,12 +181,12 @@ impl Redis {
     }
 
     pub(super) async fn cancel(&self, handle: Handle) -> Result<(), StoreError> {
-        self.link.invoke(&self.call("cancel", handle)).await
+        self.connector.invoke(&self.call("cancel", handle)).await
     }
 
     fn call(&self, operation: &str, handle: Handle) -> ScriptInvocation<'static> {
         let mut call = RUNS.arg(operation);
-        call.arg(handle.reveal()).arg(self.link.name());
+        call.arg(handle.reveal()).arg(self.connector.name());
         call
     }
 
@@ -200,7 +209,7 @@ impl Redis {
         call: &ScriptInvocation<'_>,
         lease: Duration,
     ) -> Result<T, StoreError> {
-        persist(lease, || self.link.invoke(call)).await
+        retry(lease, || self.connector.invoke(call)).await
     }
 }
 

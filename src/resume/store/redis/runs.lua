@@ -76,6 +76,9 @@ local function expire_at(expiry)
   if run.request ~= '' then
     redis.call('PEXPIREAT', request_key(), time)
   end
+  if run.successor_request then
+    redis.call('PEXPIREAT', prefix .. 'request:' .. run.successor_request, time)
+  end
   if run.caller ~= '' then
     redis.call('ZADD', caller_key(), time, handle)
     keep_until(caller_key(), expiry)
@@ -189,7 +192,7 @@ end
 
 function anyone.describe()
   notice_lapse()
-  return { run.stage, run.caller, run.name or '', run.cors }
+  return { run.stage, run.caller, run.name or '', run.cors, run.successor or '' }
 end
 
 function anyone.read(after)
@@ -229,7 +232,15 @@ function anyone.cancel()
   end
 end
 
-function owner.open(cors)
+-- The successor is the caller with the cookie that the agent's answer set.
+function owner.open(cors, successor, request, body)
+  if successor then
+    redis.call('HSET', record_key, 'successor', successor)
+    if redis.call('SETNX', prefix .. 'request:' .. request, handle) == 1 then
+      redis.call('PEXPIREAT', prefix .. 'request:' .. request, run.expiry)
+      redis.call('HSET', record_key, 'successor_request', request, 'body', body)
+    end
+  end
   redis.call('HSET', record_key, 'stage', 'running', 'cors', cors)
   wake()
 end

@@ -1,27 +1,18 @@
 //! The gzip layer.
-//!
-//! flate2's readers ask for more input before they hand over what they hold, which would delay the
-//! last events of a live stream, so this drives the decompressor directly.
 
-use flate2::{Decompress, FlushDecompress, Status};
+use agui_wire::gunzip;
 
 use super::source::{Lookahead, Source};
 use crate::failure::{Failure, Result};
 
 pub const MAGIC: &[u8] = b"\x1f\x8b";
 
-const WINDOW_BITS: u8 = 15;
-
 pub struct Gunzip {
     compressed: Lookahead,
     consumed: u64,
-    state: State,
-}
-
-enum State {
-    BetweenMembers,
-    InMember(Decompress),
-    Corrupt(String),
+    gunzip: gunzip::Gunzip,
+    /// This fault waits until the bytes before it have been read.
+    corruption: Option<String>,
 }
 
 impl Gunzip {
@@ -29,7 +20,8 @@ impl Gunzip {
         Self {
             compressed,
             consumed: 0,
-            state: State::BetweenMembers,
+            gunzip: gunzip::Gunzip::default(),
+            corruption: None,
         }
     }
 
@@ -56,45 +48,32 @@ impl Gunzip {
 impl Source for Gunzip {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         loop {
-            let member = match &mut self.state {
-                State::InMember(member) => member,
-                State::Corrupt(message) => return Err(Failure::rejected(message)),
-                State::BetweenMembers => {
-                    if !self.find_member()? {
-                        return Ok(0);
-                    }
-                    self.state = State::InMember(Decompress::new_gzip(WINDOW_BITS));
-                    continue;
-                }
-            };
-
-            let before = (member.total_in(), member.total_out());
-            let status =
-                member.decompress(self.compressed.available(), buffer, FlushDecompress::None);
-            let (read, written) = (member.total_in() - before.0, member.total_out() - before.1);
-            self.compressed.consume(read as usize);
-            self.consumed += read;
-
-            match status {
-                Ok(Status::StreamEnd) => self.state = State::BetweenMembers,
-                Ok(_) if written == 0 && self.compressed.fill()?.is_empty() => {
-                    return Err(Failure::Truncated(format!(
-                        "the gzip data is truncated after {} bytes; \
-                         the recording or its download was cut off",
-                        self.consumed
-                    )));
-                }
-                Ok(_) => {}
-                Err(error) => {
-                    self.state = State::Corrupt(format!(
-                        "the gzip data is corrupt at or before byte {} ({})",
-                        self.consumed,
-                        error.message().unwrap_or("invalid data")
-                    ));
-                }
+            if let Some(message) = &self.corruption {
+                return Err(Failure::rejected(message));
             }
-            if written > 0 {
-                return Ok(written as usize);
+            if !self.gunzip.is_inside_member() && !self.find_member()? {
+                return Ok(0);
+            }
+            let inflated = self.gunzip.inflate(self.compressed.available(), buffer);
+            self.compressed.consume(inflated.read);
+            self.consumed += inflated.read as u64;
+            self.corruption = inflated.error.map(|error| {
+                format!(
+                    "the gzip data is corrupt at or before byte {} ({})",
+                    self.consumed,
+                    error.message().unwrap_or("invalid data")
+                )
+            });
+            if inflated.written > 0 {
+                return Ok(inflated.written);
+            }
+            let needs_more = self.corruption.is_none() && self.gunzip.is_inside_member();
+            if needs_more && self.compressed.fill()?.is_empty() {
+                return Err(Failure::Truncated(format!(
+                    "the gzip data is truncated after {} bytes; \
+                     the recording or its download was cut off",
+                    self.consumed
+                )));
             }
         }
     }

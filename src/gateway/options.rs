@@ -1,0 +1,113 @@
+//! What a gateway does, and the relay's policy that follows from it.
+
+use crate::pipeline::Repair;
+use crate::relay::{Mode, Origin, Policy};
+use crate::resume::{self, Store};
+use crate::server;
+
+/// What a [`Gateway`](super::Gateway) does. By default it enforces the protocol, and all else is off.
+///
+/// The [module](super) has an example.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub(super) server: server::Options,
+    transparent: bool,
+    repairs: bool,
+    strip_raw: bool,
+    pub(super) legacy_interrupts: bool,
+    pub(super) preserve_host: bool,
+    pub(super) forwarded_headers: bool,
+    pub(super) request_log: bool,
+    resumable: Option<(Store, resume::Options)>,
+}
+
+impl Options {
+    /// Sets the limits, and how clients are answered: keep-alives, gzip and the request timeout.
+    #[must_use]
+    pub fn with_server(mut self, options: server::Options) -> Self {
+        self.server = options;
+        self
+    }
+
+    /// Passes the agent's bytes on as they came, and only logs and counts what breaks the protocol.
+    /// A client then gets protobuf only if its `Accept` names it.
+    #[must_use]
+    pub fn with_transparent(mut self, enabled: bool) -> Self {
+        self.transparent = enabled;
+        self
+    }
+
+    /// Applies every [`Repair`] to the agent's events.
+    #[must_use]
+    pub fn with_repairs(mut self, enabled: bool) -> Self {
+        self.repairs = enabled;
+        self
+    }
+
+    /// Drops `RAW` events and the `rawEvent` member.
+    #[must_use]
+    pub fn with_strip_raw(mut self, enabled: bool) -> Self {
+        self.strip_raw = enabled;
+        self
+    }
+
+    /// Gives LangGraph's `on_interrupt` the typed outcome, and turns `resume` entries back for it.
+    #[must_use]
+    pub fn with_legacy_interrupts(mut self, enabled: bool) -> Self {
+        self.legacy_interrupts = enabled;
+        self
+    }
+
+    /// Sends the client's `Host`, and not the upstream's own name.
+    #[must_use]
+    pub fn with_preserve_host(mut self, enabled: bool) -> Self {
+        self.preserve_host = enabled;
+        self
+    }
+
+    /// Replaces what a client claims in `X-Forwarded-*`, `Forwarded` and `X-Real-IP` with what the
+    /// gateway saw. The address is the `SocketAddr` in the request's extensions, where our
+    /// [`Server`](server::Server) puts it, and the scheme is `http`.
+    #[must_use]
+    pub fn with_forwarded_headers(mut self, enabled: bool) -> Self {
+        self.forwarded_headers = enabled;
+        self
+    }
+
+    /// Logs each request to the upstream and the end of each run, and not only faults.
+    #[must_use]
+    pub fn with_request_log(mut self, enabled: bool) -> Self {
+        self.request_log = enabled;
+        self
+    }
+
+    /// Keeps runs in `store`, so that they outlive their connections. The limits and the server's
+    /// options in `options` give way to those of [`with_server`](Self::with_server).
+    #[must_use]
+    pub fn with_resumable(mut self, store: Store, options: resume::Options) -> Self {
+        self.resumable = Some((store, options));
+        self
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        Policy {
+            mode: if self.transparent {
+                Mode::Observe
+            } else {
+                Mode::Enforce
+            },
+            repairs: if self.repairs { Repair::ALL } else { &[] },
+            legacy_interrupts: self.legacy_interrupts,
+            strip_raw: self.strip_raw,
+            ..Policy::enforcing(Origin::Upstream, self.server.limits)
+        }
+    }
+
+    pub(super) fn resumable(&self) -> Option<(Store, resume::Options)> {
+        let (store, options) = self.resumable.clone()?;
+        let mut options =
+            (options.with_limits(self.server.limits)).with_server(self.server.clone());
+        options.mode = self.policy().mode;
+        Some((store, options))
+    }
+}

@@ -1,0 +1,90 @@
+//! Looks at the start of an upstream's answer, where its headers do not say what it is.
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, Chain, Fuse, Iter};
+use http_body::Frame;
+use http_body_util::BodyStream;
+use memchr::memmem;
+
+use crate::client;
+
+const SSE_STARTS: [&[u8]; 5] = [b"event:", b"retry:", b"data:", b"id:", b":"];
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A body with only blank lines this far in is not SSE.
+const BLANK_BYTES: usize = 64;
+
+/// A stream that has not named its first event this far in is not AG-UI.
+const FIRST_EVENT_BYTES: usize = 4 << 10;
+
+type Frames = Vec<Result<Frame<bytes::Bytes>, client::Error>>;
+
+/// A body whose start can be looked at, and is still there afterwards.
+pub(super) struct Peeked {
+    taken: Frames,
+    start: Vec<u8>,
+    rest: Fuse<BodyStream<client::Body>>,
+}
+
+impl Peeked {
+    pub(super) fn new(body: client::Body) -> Self {
+        Self {
+            taken: Vec::new(),
+            start: Vec::new(),
+            rest: BodyStream::new(body).fuse(),
+        }
+    }
+
+    /// Hand-written agents often call their SSE `text/plain` or nothing, which the official client
+    /// does not mind. A byte order mark and blank lines may come first.
+    pub(super) async fn is_sse(&mut self) -> bool {
+        self.decide(BLANK_BYTES, |start| {
+            let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start);
+            let line = &text[text
+                .iter()
+                .take_while(|byte| b"\r\n".contains(byte))
+                .count()..];
+            let may_become_one = BYTE_ORDER_MARK.starts_with(start)
+                || SSE_STARTS.iter().any(|it| it.starts_with(line));
+            let is_one = SSE_STARTS.iter().any(|it| line.starts_with(it));
+            (is_one || !may_become_one).then_some(is_one)
+        })
+        .await
+    }
+
+    /// Whether the first line of data in SSE is a `RUN_STARTED`.
+    pub(super) async fn starts_a_run(&mut self) -> bool {
+        self.decide(FIRST_EVENT_BYTES, |start| {
+            let data = &start[memmem::find(start, b"data:")?..];
+            let end = memchr::memchr2(b'\n', b'\r', data);
+            let found = memmem::find(&data[..end.unwrap_or(data.len())], b"\"RUN_STARTED\"");
+            found.or(end).map(|_| found.is_some())
+        })
+        .await
+    }
+
+    pub(super) fn into_frames(
+        self,
+    ) -> Chain<Iter<<Frames as IntoIterator>::IntoIter>, Fuse<BodyStream<client::Body>>> {
+        stream::iter(self.taken).chain(self.rest)
+    }
+
+    /// Reads until `test` has an answer. It is false if the body or `max` bytes end first.
+    async fn decide(&mut self, max: usize, test: impl Fn(&[u8]) -> Option<bool>) -> bool {
+        loop {
+            if let Some(answer) = test(&self.start[..self.start.len().min(max)]) {
+                return answer;
+            }
+            if self.start.len() >= max || self.taken.last().is_some_and(Result::is_err) {
+                return false;
+            }
+            let Some(frame) = self.rest.next().await else {
+                return false;
+            };
+            let data = frame.iter().filter_map(Frame::data_ref).flatten();
+            self.start
+                .extend(data.take(FIRST_EVENT_BYTES - self.start.len()));
+            self.taken.push(frame);
+        }
+    }
+}

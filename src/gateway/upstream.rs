@@ -1,0 +1,145 @@
+//! The one server that the gateway calls, and where on it each request goes.
+
+use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
+use http_body::Body as _;
+
+use super::headers;
+use crate::client::{self, Client, ErrorKind};
+use crate::resume::Body;
+use crate::server::Problem;
+
+/// An answer that the gateway gives in place of the upstream's.
+pub(super) enum Refusal {
+    Unsent(Problem),
+    /// The upstream may have acted on the request.
+    Sent(Problem),
+}
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self::Unsent(problem)
+    }
+}
+
+pub(super) struct Upstream {
+    client: Client,
+    preserve_host: bool,
+}
+
+impl Upstream {
+    pub(super) fn new(client: Client, preserve_host: bool) -> Self {
+        Self {
+            client: client.with_http1_only(true),
+            preserve_host,
+        }
+    }
+
+    /// Passes a request on, and gives the upstream's answer without its hop-by-hop headers.
+    pub(super) async fn send(
+        &self,
+        mut request: Request<Body>,
+    ) -> Result<Response<client::Body>, Refusal> {
+        if request.method() == Method::CONNECT {
+            let detail = "the gateway opens no tunnels";
+            return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail).into());
+        }
+        self.adapt_headers(&mut request);
+        *request.uri_mut() = self.target(request.uri())?;
+        let mut response = self.client.send(request).await.map_err(unanswered)?;
+        refuse_what_cannot_be_carried(&response)?;
+        headers::remove_hop_by_hop(response.headers_mut());
+        // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.
+        *response.version_mut() = Version::HTTP_11;
+        Ok(response)
+    }
+
+    fn adapt_headers(&self, request: &mut Request<Body>) {
+        let host = headers::host(request);
+        let is_http2 = request.version() == Version::HTTP_2;
+        let has_unknown_length = request.body().size_hint().exact().is_none();
+        let headers = request.headers_mut();
+        if !self.preserve_host {
+            headers.remove(HOST);
+        } else if let Some(host) = host {
+            headers.insert(HOST, host);
+        }
+        if is_http2 {
+            headers::join_cookies(headers);
+        }
+        // Our server has answered it.
+        headers.remove(EXPECT);
+        // Unless it is told, hyper leaves out such a body of a GET.
+        if has_unknown_length && !headers.contains_key(CONTENT_LENGTH) {
+            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+    }
+
+    /// The base's path and query, each followed by the request's, byte for byte.
+    fn target(&self, uri: &Uri) -> Result<Uri, Problem> {
+        let refuse = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
+        let prefix = self.client.url.path().trim_end_matches('/');
+        let mut target = match uri.path() {
+            "*" => return Ok(uri.clone()),
+            // So a URL that names the agent's own route works as it is written.
+            "/" => self.client.url.path().to_owned(),
+            path if !prefix.is_empty() && climbs_out(path) => {
+                return Err(refuse("the path leads out of the upstream's base path"));
+            }
+            path => format!("{prefix}{path}"),
+        };
+        let queries = [self.client.url.query(), uri.query()].into_iter().flatten();
+        for (separator, query) in ['?', '&'].into_iter().zip(queries) {
+            target.push(separator);
+            target.push_str(query);
+        }
+        let target = Uri::builder().path_and_query(target).build();
+        target.map_err(|_| refuse("the path is too long"))
+    }
+}
+
+/// Whether a server that resolves `..`, before or after decoding, could end above the root.
+fn climbs_out(path: &str) -> bool {
+    let mut depth = 0_usize;
+    for segment in path.to_ascii_lowercase().replace("%2e", ".").split('/') {
+        let decoded = segment.replace("%2f", "\\").replace("%5c", "\\");
+        let names = || (decoded.split('\\')).map(|part| part.split(';').next().unwrap_or(part));
+        let climbs = names().filter(|name| *name == "..").count();
+        let descends = climbs == 0 && names().any(|name| !matches!(name, "" | "."));
+        match depth.checked_sub(climbs) {
+            Some(rest) => depth = rest + usize::from(descends),
+            None => return true,
+        }
+    }
+    false
+}
+
+fn refuse_what_cannot_be_carried<B>(response: &Response<B>) -> Result<(), Refusal> {
+    let detail = if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        "the upstream switched protocols, which nobody asked for"
+    } else if headers::has_other_transfer_coding(response.headers()) {
+        "the upstream used a transfer coding other than chunked"
+    } else {
+        return Ok(());
+    };
+    tracing::warn!("{detail}");
+    Err(Refusal::Sent(Problem::new(StatusCode::BAD_GATEWAY, detail)))
+}
+
+/// The client learns what went wrong, and only the log says where.
+fn unanswered(error: client::Error) -> Refusal {
+    tracing::warn!("the upstream did not answer: {error:#}");
+    let (status, detail) = match error.kind() {
+        ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "did not answer in time"),
+        ErrorKind::NoResponse => (
+            StatusCode::BAD_GATEWAY,
+            "gave no answer, and may have started the run",
+        ),
+        _ => (StatusCode::BAD_GATEWAY, "cannot be reached"),
+    };
+    let problem = Problem::new(status, format!("the upstream {detail}"));
+    match error.kind() {
+        ErrorKind::Connect | ErrorKind::InvalidRequest => Refusal::Unsent(problem),
+        _ => Refusal::Sent(problem),
+    }
+}

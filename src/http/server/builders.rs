@@ -1,0 +1,309 @@
+//! Messages, tool calls, state, activity, steps and subagents, written in order and with new ids.
+
+use std::ops::Deref;
+
+use serde::Serialize;
+
+use super::{Run, SendError};
+use crate::event::{
+    Content, JsonPatchOperation, SubagentErrorEvent, SubagentFinishedEvent, SubagentStartedEvent,
+    TextMessageRole, TextMessageStartEvent, ToolCallStartEvent,
+};
+use crate::http::new_id;
+use crate::{Event, Map, Value};
+
+impl Run {
+    /// Starts an assistant's message.
+    pub async fn text(&self) -> Result<Streamed, SendError> {
+        let start = TextMessageStartEvent::new(new_id()).with_role(TextMessageRole::Assistant);
+        self.text_with(start).await
+    }
+
+    /// Starts a message with an id, role or name of your own.
+    pub async fn text_with(&self, start: TextMessageStartEvent<'_>) -> Result<Streamed, SendError> {
+        let text = self.streamed(Kind::Text, start.message_id.to_string());
+        self.send(&start.into()).await.map(|()| text)
+    }
+
+    /// Sends an assistant's whole message, and gives its id.
+    pub async fn say(&self, message: &str) -> Result<String, SendError> {
+        let text = self.text().await?;
+        text.push(message).await?;
+        text.end().await
+    }
+
+    /// Starts a reasoning message, inside a span of its own.
+    pub async fn reasoning(&self) -> Result<Streamed, SendError> {
+        let reasoning = self.streamed(Kind::Reasoning, new_id());
+        self.send(&Event::reasoning_start(reasoning.id())).await?;
+        (self.send(&Event::reasoning_message_start(reasoning.id()))).await?;
+        Ok(reasoning)
+    }
+
+    /// Starts a call of the tool `name`. Its deltas are the text of its arguments.
+    pub async fn tool_call(&self, name: &str) -> Result<Streamed, SendError> {
+        (self.tool_call_with(ToolCallStartEvent::new(new_id(), name))).await
+    }
+
+    /// Starts a call with the model's id, or with a parent message.
+    pub async fn tool_call_with(
+        &self,
+        start: ToolCallStartEvent<'_>,
+    ) -> Result<Streamed, SendError> {
+        let call = self.streamed(Kind::ToolCall, start.tool_call_id.to_string());
+        self.send(&start.into()).await.map(|()| call)
+    }
+
+    /// Sends what a call returned.
+    pub async fn tool_result<'a>(
+        &self,
+        tool_call_id: &'a str,
+        content: impl Into<Content<'a>>,
+    ) -> Result<(), SendError> {
+        (self.send(&Event::tool_call_result(new_id(), tool_call_id, content))).await
+    }
+
+    /// Replaces the shared state. What [`Value::from_serde`] refuses is refused, such as an integer
+    /// beyond ±2^53.
+    pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
+        let snapshot = Value::from_serde(state).map_err(SendError::Refused)?;
+        self.send(&Event::state_snapshot(snapshot)).await
+    }
+
+    /// Changes the shared state by a JSON Patch. The server keeps no copy of the state, so only
+    /// the client finds out if the patch does not fit it.
+    pub async fn patch_state<'a>(
+        &self,
+        patch: impl IntoIterator<Item = JsonPatchOperation<'a>>,
+    ) -> Result<(), SendError> {
+        self.send(&Event::state_delta(patch)).await
+    }
+
+    /// Shows a new activity, whose content must serialize as an object.
+    pub async fn activity(
+        &self,
+        activity_type: &str,
+        content: &(impl Serialize + ?Sized),
+    ) -> Result<Activity, SendError> {
+        let activity = Activity {
+            run: self.clone(),
+            id: new_id(),
+            activity_type: activity_type.to_owned(),
+        };
+        activity.replace(content).await.map(|()| activity)
+    }
+
+    /// Starts a step.
+    pub async fn step(&self, name: &str) -> Result<Step, SendError> {
+        self.send(&Event::step_started(name)).await?;
+        let (run, name) = (self.clone(), name.to_owned());
+        Ok(Step { run, name })
+    }
+
+    /// Starts a subagent. If this handle is a subagent's, that one is its parent.
+    pub async fn subagent(&self, name: &str) -> Result<Subagent, SendError> {
+        (self.subagent_with(SubagentStartedEvent::new(new_id(), name))).await
+    }
+
+    /// Starts a subagent with an id, a description or a parent call of your own.
+    pub async fn subagent_with<'a>(
+        &'a self,
+        mut start: SubagentStartedEvent<'a>,
+    ) -> Result<Subagent, SendError> {
+        let parent = self.owner.as_deref().map(Into::into);
+        start.parent_subagent_run_id = start.parent_subagent_run_id.or(parent);
+        let run = Run {
+            shared: self.shared.clone(),
+            owner: Some((*start.subagent_run_id).into()),
+        };
+        self.send(&start.into()).await.map(|()| Subagent { run })
+    }
+
+    fn streamed(&self, kind: Kind, id: String) -> Streamed {
+        let run = self.clone();
+        Streamed { run, kind, id }
+    }
+}
+
+/// A message, a reasoning message or a tool call that has started.
+///
+/// ```
+/// # use agui_wire::server::{Run, SendError};
+/// # async fn example(run: Run) -> Result<(), SendError> {
+/// let call = run.tool_call("weather").await?;
+/// call.push(r#"{"city":"#).await?;
+/// call.push(r#""Oslo"}"#).await?;
+/// let id = call.end().await?;
+/// run.tool_result(&id, "4 °C").await
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "a run cannot finish until this has ended"]
+pub struct Streamed {
+    run: Run,
+    kind: Kind,
+    id: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Text,
+    Reasoning,
+    ToolCall,
+}
+
+impl Streamed {
+    /// Its `messageId` or `toolCallId`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Appends to it, with no allocation. An empty delta sends nothing, as clients before 1.0
+    /// refuse one.
+    #[inline]
+    pub async fn push(&self, delta: &str) -> Result<(), SendError> {
+        if delta.is_empty() {
+            tokio::task::coop::consume_budget().await;
+            return Ok(());
+        }
+        let pace = self.run.write(&match self.kind {
+            Kind::Text => Event::text_message_content(self.id(), delta),
+            Kind::Reasoning => Event::reasoning_message_content(self.id(), delta),
+            Kind::ToolCall => Event::tool_call_args(self.id(), delta),
+        });
+        self.run.apply_backpressure(pace).await
+    }
+
+    /// Ends it, and gives its id.
+    pub async fn end(self) -> Result<String, SendError> {
+        let end = match self.kind {
+            Kind::Text => Event::text_message_end(self.id()),
+            Kind::ToolCall => Event::tool_call_end(self.id()),
+            Kind::Reasoning => {
+                (self.run.send(&Event::reasoning_message_end(self.id()))).await?;
+                Event::reasoning_end(self.id())
+            }
+        };
+        self.run.send(&end).await?;
+        Ok(self.id)
+    }
+}
+
+/// An activity that is on show. It needs no end.
+///
+/// ```
+/// use agui_wire::event::{JsonPatchOperation, Pointer};
+/// # use agui_wire::server::{BoxError, Run};
+///
+/// # async fn example(run: Run) -> Result<(), BoxError> {
+/// let search = run.activity("search", &serde_json::json!({"hits": 0})).await?;
+/// search.patch([JsonPatchOperation::replace(Pointer::new("/hits")?, 12)]).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Activity {
+    run: Run,
+    id: String,
+    activity_type: String,
+}
+
+impl Activity {
+    /// Its `messageId`.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Replaces its content.
+    pub async fn replace(&self, content: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
+        let content = Map::from_serde(content).map_err(SendError::Refused)?;
+        let event = Event::activity_snapshot(self.id(), &*self.activity_type, content);
+        self.run.send(&event).await
+    }
+
+    /// Changes its content by a JSON Patch.
+    pub async fn patch<'a>(
+        &'a self,
+        patch: impl IntoIterator<Item = JsonPatchOperation<'a>>,
+    ) -> Result<(), SendError> {
+        let event = Event::activity_delta(self.id(), &*self.activity_type, patch);
+        self.run.send(&event).await
+    }
+}
+
+/// A step that has started.
+///
+/// ```
+/// # use agui_wire::server::{Run, SendError};
+/// # async fn example(run: Run) -> Result<(), SendError> {
+/// let step = run.step("plan").await?;
+/// run.say("First the train, then the ferry.").await?;
+/// step.finish().await
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "a run cannot finish until this has"]
+pub struct Step {
+    run: Run,
+    name: String,
+}
+
+impl Step {
+    /// Sends `STEP_FINISHED`.
+    pub async fn finish(self) -> Result<(), SendError> {
+        self.run.send(&Event::step_finished(&*self.name)).await
+    }
+}
+
+/// A subagent that has started. It is a [`Run`] that tags what it writes.
+///
+/// [`finish`](Self::finish), [`finish_with`](Self::finish_with) and [`fail`](Self::fail) end the
+/// subagent alone. [`Run::interrupt`] and [`Run::cancel`] concern the whole run.
+///
+/// ```
+/// # use agui_wire::server::{Run, SendError};
+/// # async fn example(run: Run) -> Result<(), SendError> {
+/// let researcher = run.subagent("researcher").await?;
+/// researcher.say("I found three trains.").await?;
+/// researcher.finish_with(|event| event.with_result(3)).await
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "a run cannot finish until this has"]
+pub struct Subagent {
+    run: Run,
+}
+
+impl Subagent {
+    /// Its `subagentRunId`.
+    pub fn id(&self) -> &str {
+        self.run.owner.as_deref().unwrap_or_default()
+    }
+
+    /// Sends `SUBAGENT_FINISHED`. The run goes on.
+    pub async fn finish(self) -> Result<(), SendError> {
+        self.finish_with(|event| event).await
+    }
+
+    /// Like [`finish`](Self::finish), after `complete` has added a result or an outcome.
+    pub async fn finish_with<'a>(
+        self,
+        complete: impl FnOnce(SubagentFinishedEvent<'a>) -> SubagentFinishedEvent<'a>,
+    ) -> Result<(), SendError> {
+        let event = complete(SubagentFinishedEvent::new(self.id().to_owned()));
+        self.run.send(&event.into()).await
+    }
+
+    /// Sends `SUBAGENT_ERROR`. The run goes on.
+    pub async fn fail(self, code: &str, message: &str) -> Result<(), SendError> {
+        let event = SubagentErrorEvent::new(self.id(), message).with_code(code);
+        self.run.send(&event.into()).await
+    }
+}
+
+impl Deref for Subagent {
+    type Target = Run;
+
+    fn deref(&self) -> &Run {
+        &self.run
+    }
+}

@@ -1,0 +1,120 @@
+//! How a relayed stream ends, and the words for a source that failed.
+
+use crate::pipeline::Ending;
+use crate::{Error, ErrorKind};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Success,
+    Interrupt,
+    /// The agent itself finished the run as cancelled.
+    Cancelled,
+    /// The agent itself sent `RUN_ERROR`.
+    Error,
+    Failed(Failure),
+    /// The relay was told to stop before the source had ended.
+    Abandoned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Failure {
+    Truncated,
+    Malformed,
+    Timeout,
+}
+
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Success => Self::Success,
+            Ending::Interrupt => Self::Interrupt,
+            Ending::Cancelled => Self::Cancelled,
+            Ending::Failed { .. } => Self::Error,
+        }
+    }
+}
+
+/// What the source is to the client, which decides the code and the message of a `RUN_ERROR`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    /// The server behind a gateway.
+    #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
+    Upstream,
+    /// A service that `Resumable` wraps.
+    Service,
+}
+
+impl Origin {
+    pub(crate) fn code(self, failure: Failure) -> &'static str {
+        match (self, failure) {
+            (Self::Upstream, Failure::Truncated) => "upstream_truncated",
+            (Self::Upstream, Failure::Malformed) => "upstream_malformed",
+            (Self::Upstream, Failure::Timeout) => "upstream_timeout",
+            (Self::Service, Failure::Malformed) => "malformed",
+            (Self::Service, _) => "incomplete",
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Upstream => "upstream",
+            Self::Service => "agent",
+        }
+    }
+}
+
+/// Why a source failed.
+pub(crate) struct Fault {
+    pub(crate) failure: Failure,
+    /// This is for the client. It may quote the stream, which is the client's own.
+    pub(crate) detail: String,
+    /// This is for the log, and quotes nothing.
+    pub(crate) summary: String,
+}
+
+impl Fault {
+    pub(super) fn message(&self, origin: Origin) -> String {
+        let (what, detail) = (self.what(), &self.detail);
+        match origin {
+            Origin::Upstream => format!("The upstream agent {what}: {detail}"),
+            Origin::Service => format!("The agent {what}: {detail}"),
+        }
+    }
+
+    pub(super) fn what(&self) -> &'static str {
+        match self.failure {
+            Failure::Truncated => "stopped early",
+            Failure::Malformed => "sent a malformed stream",
+            Failure::Timeout => "went silent",
+        }
+    }
+}
+
+impl From<&Error> for Fault {
+    fn from(error: &Error) -> Self {
+        let cause = match error.kind() {
+            ErrorKind::Truncated { .. } => "it ends inside a run or an event".to_owned(),
+            ErrorKind::Violation(_) => "an event is out of order".to_owned(),
+            ErrorKind::InvalidJson { .. } => "invalid JSON".to_owned(),
+            ErrorKind::InvalidProtobuf { .. } => "a malformed frame".to_owned(),
+            ErrorKind::InvalidValue { expected, .. } => format!("expected {expected}"),
+            kind @ (ErrorKind::NoRun
+            | ErrorKind::InvalidUtf8
+            | ErrorKind::MissingMember { .. }
+            | ErrorKind::Done
+            | ErrorKind::LimitExceeded { .. }) => kind.to_string(),
+            _ => "an event was refused".to_owned(),
+        };
+        Self {
+            failure: match error.is_truncated() {
+                true => Failure::Truncated,
+                false => Failure::Malformed,
+            },
+            detail: error.to_string(),
+            summary: match error.position().event() {
+                Some(number) => format!("{cause} (event {number})"),
+                None => cause,
+            },
+        }
+    }
+}

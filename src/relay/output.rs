@@ -1,0 +1,135 @@
+//! What a relay has written and its reader has not yet taken.
+
+use bytes::{Bytes, BytesMut};
+
+use super::{Phase, WarningLog, split, stored};
+use crate::codec::{Format, Item, Writer};
+use crate::{Diagnostics, Error, Event, Limits};
+
+/// A buffer that has held more than this is not kept, so that an idle stream holds little.
+const RETAINED_BYTES: usize = 2 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Encoding {
+    Sse,
+    Frames,
+    /// The lines that a store keeps, which [`stored`] describes.
+    Stored,
+}
+
+impl Encoding {
+    pub(crate) fn of(format: Format) -> Self {
+        match format {
+            Format::Frames => Self::Frames,
+            _ => Self::Sse,
+        }
+    }
+
+    /// Whether the bytes of an event in `format` can be written as they are.
+    pub(super) fn carries(self, format: Format) -> bool {
+        (self == Self::Frames) == (format == Format::Frames)
+    }
+}
+
+pub(super) struct Output {
+    pub(super) encoding: Encoding,
+    pub(super) bytes: BytesMut,
+    /// These are the warnings of what was changed or lost, which are all logged.
+    pub(super) diagnostics: Diagnostics,
+    pub(super) log: WarningLog,
+    writer: Writer,
+}
+
+impl Output {
+    pub(super) fn new(encoding: Encoding, limits: Limits, log: WarningLog) -> Self {
+        Self {
+            encoding,
+            bytes: BytesMut::new(),
+            diagnostics: Diagnostics::new(),
+            log,
+            writer: writer(encoding, limits),
+        }
+    }
+
+    pub(super) fn set_encoding(&mut self, encoding: Encoding, limits: Limits) {
+        (self.encoding, self.writer) = (encoding, writer(encoding, limits));
+    }
+
+    #[inline]
+    pub(super) fn copy(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Copies the event of a sound block, without its other SSE fields. It is false, and writes
+    /// nothing, unless the event is on one line and begins with its type, as all of ours do.
+    #[inline]
+    pub(super) fn copy_event(&mut self, block: &[u8]) -> bool {
+        let (before, after): (&[u8], &[u8]) = match self.encoding {
+            Encoding::Sse => (b"data: ", b"\n\n"),
+            Encoding::Stored => (b"", b"\n"),
+            Encoding::Frames => {
+                self.copy(block);
+                return true;
+            }
+        };
+        let mut lines = split::lines(block);
+        let json = lines.next().and_then(split::data_value);
+        let (Some(json), None) = (
+            json.filter(|it| it.starts_with(b"{\"type\":")),
+            lines.next(),
+        ) else {
+            return false;
+        };
+        for part in [before, json.trim_ascii_end(), after] {
+            self.copy(part);
+        }
+        true
+    }
+
+    /// Encodes an item anew. `phase` is that of the stream before it.
+    #[inline]
+    pub(super) fn encode(
+        &mut self,
+        item: &Item<'_>,
+        is_known: bool,
+        phase: Phase,
+    ) -> Result<(), Error> {
+        let (writer, diagnostics) = (&mut self.writer, &mut self.diagnostics);
+        match self.encoding {
+            Encoding::Stored if !is_known => {
+                stored::write_unknown(writer, item, phase, diagnostics, &mut self.log)?;
+            }
+            _ => writer.write_item(item, diagnostics)?,
+        }
+        self.bytes.extend_from_slice(writer.as_bytes());
+        match writer.as_bytes().len() > RETAINED_BYTES {
+            true => drop(writer.take()),
+            false => writer.clear(),
+        }
+        Ok(())
+    }
+
+    /// Only a size limit that is too small for any run could refuse one of our own events.
+    pub(super) fn encode_own(&mut self, event: Event<'_>) {
+        if let Err(error) = self.encode(&event.into(), true, Phase::InsideRun) {
+            tracing::error!("{error}");
+        }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self) -> Bytes {
+        match self.bytes.len() > RETAINED_BYTES {
+            true => std::mem::take(&mut self.bytes).freeze(),
+            false => self.bytes.split().freeze(),
+        }
+    }
+}
+
+fn writer(encoding: Encoding, limits: Limits) -> Writer {
+    let format = match encoding {
+        Encoding::Sse => Format::Sse,
+        Encoding::Frames => Format::Frames,
+        Encoding::Stored => Format::Json,
+    };
+    Writer::new(format, limits)
+}

@@ -1,0 +1,53 @@
+//! What a relay is to do. The default gateway and the transparent one are two values of this.
+
+use super::Origin;
+use crate::Limits;
+use crate::contract::LegacyInterrupts;
+use crate::pipeline::{Middleware, Repair, StripRaw};
+
+/// What a relay does about events that break the protocol.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Mode {
+    /// It translates retired shapes, and the first violation ends the run with `RUN_ERROR`.
+    #[default]
+    Enforce,
+    /// It passes the source's bytes on, and only reports violations.
+    Observe,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub(crate) mode: Mode,
+    pub(crate) origin: Origin,
+    pub(crate) limits: Limits,
+    pub(crate) repairs: &'static [Repair],
+    pub(crate) legacy_interrupts: bool,
+    pub(crate) strip_raw: bool,
+}
+
+impl Policy {
+    pub(crate) fn enforcing(origin: Origin, limits: Limits) -> Self {
+        Self {
+            mode: Mode::Enforce,
+            origin,
+            limits,
+            repairs: &[],
+            legacy_interrupts: false,
+            strip_raw: false,
+        }
+    }
+
+    /// None of these holds an item back, so there is nothing to flush at the end of a stream.
+    pub(super) fn middleware(&self) -> Vec<Box<dyn Middleware>> {
+        let mut chain: Vec<Box<dyn Middleware>> = Vec::new();
+        chain.extend(self.repairs.iter().map(|&repair| Box::new(repair) as _));
+        // This reads `rawEvent`, and so comes before that is stripped.
+        if self.legacy_interrupts {
+            chain.push(Box::new(LegacyInterrupts::new(self.limits)));
+        }
+        if self.strip_raw {
+            chain.push(Box::new(StripRaw::new()));
+        }
+        chain
+    }
+}

@@ -1,0 +1,274 @@
+//! What a relay does with each item: it translates, applies middleware, verifies and writes.
+
+use std::mem::replace;
+
+use super::markers::{self, member};
+use super::output::Output;
+use super::stored::{self, Block};
+use super::{Encoding, Failure, Fault, Mode, Outcome, Phase, Policy, split};
+use crate::codec::Item;
+use crate::pipeline::{Checker, Compatibility, Middleware, run_middleware};
+use crate::{Diagnostics, Error, Event, Position};
+
+/// The ids in a run's request, where it has them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RunIds {
+    pub(crate) thread_id: Option<String>,
+    pub(crate) run_id: Option<String>,
+}
+
+/// The part of a [`Relay`](super::Relay) that knows where the run stands.
+pub(super) struct Run {
+    pub(super) policy: Policy,
+    pub(super) ids: RunIds,
+    /// Once the requested run has started, no later one can be history.
+    has_reached_requested: bool,
+    /// Whether whole blocks are copied, in place of the events that are read from them.
+    pub(super) copies_blocks: bool,
+    compatibility: Compatibility,
+    pub(super) checker: Checker,
+    pub(super) phase: Phase,
+    pub(super) output: Output,
+    /// How many events have come, and how many were passed on since the last report.
+    pub(super) received: u64,
+    pub(super) unreported: u64,
+    pub(super) violations: Vec<Error>,
+}
+
+/// The bytes that an item came in, and how many of them have been written already.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'b> {
+    pub(super) block: &'b [u8],
+    pub(super) forwarded: usize,
+    pub(super) is_terminated: bool,
+}
+
+impl Run {
+    pub(super) fn new(policy: Policy, ids: RunIds, output: Output) -> Self {
+        Self {
+            policy,
+            has_reached_requested: ids.run_id.is_none(),
+            ids,
+            copies_blocks: false,
+            compatibility: Compatibility::new(),
+            checker: Checker::new(policy.limits),
+            phase: Phase::BeforeRun,
+            output,
+            received: 0,
+            unreported: 0,
+            violations: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_item(
+        &mut self,
+        item: &mut Item<'_>,
+        source: Option<Source<'_>>,
+        middleware: &mut [Box<dyn Middleware>],
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        self.received += 1;
+        if self.policy.mode == Mode::Observe {
+            // The reader's own count starts again after each fault.
+            diagnostics.set_position(Position::of_event(self.received));
+        }
+        self.output.diagnostics.set_position(diagnostics.position());
+        if markers::is_keep_alive_item(item) {
+            // The source's keep-alives are no events of the run, and must not count in a store.
+            let is_copied = self.copies_blocks && self.output.encoding != Encoding::Stored;
+            if let Some(source) = source.filter(|_| is_copied) {
+                self.copy_block(source, Block::Json);
+            }
+            return Ok(());
+        }
+        if !self.copies_blocks {
+            (self.compatibility).translate(item, &mut self.output.diagnostics);
+        }
+        match middleware {
+            [] => self.pass_on(item, source, true, diagnostics),
+            chain => self.apply_middleware(item, source, chain, diagnostics),
+        }
+    }
+
+    fn apply_middleware(
+        &mut self,
+        item: &mut Item<'_>,
+        source: Option<Source<'_>>,
+        chain: &mut [Box<dyn Middleware>],
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        let original =
+            (source.is_some() || self.policy.mode == Mode::Observe).then(|| item.clone());
+        let (item, mut passed) = (replace(item, Item::Done), None);
+        let changes = &mut self.output.diagnostics;
+        let result = run_middleware(chain, item, changes, &mut |item, _| {
+            // No middleware of a policy makes several items of one.
+            passed = Some(match original.as_ref() == Some(&item) {
+                true => None,
+                false => Some(item.into_owned()),
+            });
+            Ok(())
+        });
+        match (result, passed, original) {
+            (Ok(()), None, _) => Ok(()),
+            (Ok(()), Some(Some(mut changed)), _) => {
+                self.pass_on(&mut changed, source, false, diagnostics)
+            }
+            (Err(error), _, Some(mut original)) if self.policy.mode == Mode::Observe => {
+                self.violations.push(error);
+                self.pass_on(&mut original, source, true, diagnostics)
+            }
+            (Ok(()), _, Some(mut original)) => {
+                self.pass_on(&mut original, source, true, diagnostics)
+            }
+            (result, ..) => result.map_err(|error| error.with_position(diagnostics.position())),
+        }
+    }
+
+    /// Verifies and writes an item as middleware has left it.
+    #[inline]
+    fn pass_on(
+        &mut self,
+        item: &mut Item<'_>,
+        source: Option<Source<'_>>,
+        is_unchanged: bool,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        let is_known = match self.verify(item, diagnostics) {
+            Ok(is_known) => is_known,
+            Err(error) if self.policy.mode == Mode::Enforce => return Err(error),
+            Err(error) => {
+                self.observe_refused(item, error);
+                true
+            }
+        };
+        match self.write(item, source, is_unchanged, is_known) {
+            Err(error) if self.policy.mode == Mode::Observe => self.warn_left_out(&error),
+            written => written?,
+        }
+        let started = match &*item {
+            Item::Event(Event::RunStarted(run)) => Some(&*run.run_id),
+            Item::Event(_) => None,
+            _ => (member(item, "type") == "RUN_STARTED").then(|| member(item, "runId")),
+        };
+        let requested = self.ids.run_id.as_deref();
+        self.has_reached_requested |= started.is_some() && started == requested;
+        let is_requested = |id: &str| self.has_reached_requested || requested == Some(id);
+        self.phase = self.phase.after_item(item, is_known, is_requested);
+        self.unreported += 1;
+        Ok(())
+    }
+
+    /// Says whether the item is of a known type. A retired shape that goes on as it came is judged
+    /// by its translation, as an enforcing relay would judge it.
+    #[inline]
+    fn verify(
+        &mut self,
+        item: &mut Item<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<bool, Error> {
+        let mut copy = (self.copies_blocks && matches!(item, Item::Open(_))).then(|| item.clone());
+        let item = copy.as_mut().unwrap_or(item);
+        if self.copies_blocks {
+            self.compatibility.translate(item, diagnostics);
+        }
+        self.checker.verify(item, diagnostics)
+    }
+
+    #[inline]
+    fn write(
+        &mut self,
+        item: &Item<'_>,
+        source: Option<Source<'_>>,
+        is_unchanged: bool,
+        is_known: bool,
+    ) -> Result<(), Error> {
+        match source {
+            Some(source) if self.copies_blocks && is_unchanged => {
+                self.copy_block(source, Block::Json);
+                return Ok(());
+            }
+            // The changed event keeps its `id`, its name and its comments.
+            Some(source) if self.copies_blocks && self.output.encoding == Encoding::Sse => {
+                for line in split::lines(source.block).filter(|it| split::data_value(it).is_none())
+                {
+                    self.output.copy(line);
+                    self.output.copy(b"\n");
+                }
+            }
+            // Only an event that fits the schema exactly is sure to need no translation.
+            Some(source) if is_unchanged && matches!(item, Item::Event(_)) => {
+                if self.output.copy_event(source.block) {
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        self.output.encode(item, is_known, self.phase)
+    }
+
+    #[inline]
+    pub(super) fn copy_block(&mut self, source: Source<'_>, kind: Block) {
+        let out = &mut self.output;
+        match (out.encoding, source.is_terminated) {
+            (Encoding::Stored, true) => stored::write_data(&mut out.bytes, source.block, kind),
+            (Encoding::Stored, false) => {
+                stored::write_data(&mut out.bytes, source.block, Block::Unterminated);
+            }
+            _ => out.copy(&source.block[source.forwarded..]),
+        }
+    }
+
+    /// Reports a block in which no item could be read.
+    #[cold]
+    pub(super) fn observe_unreadable(&mut self, error: Error) {
+        let error = error.with_position(Position::of_event(self.received));
+        match self.copies_blocks {
+            true => self.unreported += 1,
+            false => self.warn_left_out(&error),
+        }
+        self.violations.push(error);
+    }
+
+    /// Reports an item that the verifier refused. If it starts or ends a run, the verifier is
+    /// brought into step, so that one fault is not counted again for every later event.
+    #[cold]
+    fn observe_refused(&mut self, item: &Item<'_>, error: Error) {
+        self.violations.push(error);
+        let event_type = match item {
+            Item::Event(event) => event.tag(),
+            _ => member(item, "type"),
+        };
+        match event_type {
+            "RUN_STARTED" => {
+                let RunIds { thread_id, run_id } = self.ids.clone();
+                let started =
+                    Event::run_started(thread_id.unwrap_or_default(), run_id.unwrap_or_default());
+                self.checker = Checker::new(self.policy.limits);
+                // A new verifier accepts any `RUN_STARTED`.
+                let _ = (self.checker).verify(&started.into(), &mut Diagnostics::new());
+            }
+            "RUN_FINISHED" | "RUN_ERROR" if self.checker.verifier().is_run_open() => {
+                self.checker = Checker::new(self.policy.limits);
+            }
+            _ => {}
+        }
+    }
+
+    fn warn_left_out(&mut self, error: &Error) {
+        let cause = Fault::from(error).summary;
+        (self.output.log).warn(format_args!(
+            "left out an event that cannot be converted: {cause}"
+        ));
+    }
+
+    /// The outcome of a stream that ends here.
+    pub(super) fn outcome_so_far(&self) -> Outcome {
+        match (self.phase, self.checker.verifier().finish()) {
+            (Phase::BeforeRun | Phase::InsideRun, _) => Outcome::Failed(Failure::Truncated),
+            (Phase::Failed, _) => Outcome::Error,
+            (_, ending) => ending.map_or(Outcome::Success, Outcome::from),
+        }
+    }
+}

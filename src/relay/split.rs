@@ -1,0 +1,123 @@
+//! Finds where each block of a stream ends, without reading or judging what is in it.
+//!
+//! A block is one frame, or the lines of SSE up to and including a blank one. The codec's reader
+//! splits a stream too, but it keeps no bytes and stops at the first fault.
+
+use std::borrow::Cow;
+use std::mem::take;
+
+use memchr::memchr2;
+
+use crate::codec::Format;
+
+const LENGTH_BYTES: usize = size_of::<u32>();
+
+pub(super) enum Splitter {
+    Sse(Lines),
+    /// `seen` counts the bytes of the current frame, those of its length among them.
+    Frames {
+        length: u64,
+        seen: u64,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Lines {
+    is_inside_block: bool,
+    is_inside_line: bool,
+    /// A line feed that follows a carriage return ends no line of its own.
+    is_after_cr: bool,
+}
+
+impl Splitter {
+    pub(super) fn new(format: Format) -> Self {
+        match format {
+            Format::Frames => Self::Frames { length: 0, seen: 0 },
+            _ => Self::Sse(Lines::default()),
+        }
+    }
+
+    /// How many of the next bytes complete the current block, or `None` if it takes them all and
+    /// goes on.
+    #[inline]
+    pub(super) fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
+        let (length, seen) = match self {
+            Self::Sse(lines) => return lines.find_end(bytes),
+            Self::Frames { length, seen } => (length, seen),
+        };
+        let missing = (LENGTH_BYTES as u64).saturating_sub(*seen) as usize;
+        *length = (bytes.iter().take(missing)).fold(*length, |it, &byte| it << 8 | u64::from(byte));
+        let rest = LENGTH_BYTES as u64 + *length - *seen;
+        if rest > bytes.len() as u64 {
+            *seen += bytes.len() as u64;
+            return None;
+        }
+        (*length, *seen) = (0, 0);
+        Some(rest as usize)
+    }
+
+    /// The length that the current frame declares, or 0 while that is not known.
+    pub(super) fn declared_length(&self) -> u64 {
+        match *self {
+            Self::Frames { length, seen } if seen >= LENGTH_BYTES as u64 => length,
+            _ => 0,
+        }
+    }
+}
+
+impl Lines {
+    #[inline]
+    fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
+        let mut at = usize::from(take(&mut self.is_after_cr) && bytes.starts_with(b"\n"));
+        if at == 1 && !self.is_inside_block {
+            return Some(1);
+        }
+        self.is_inside_block = true;
+        loop {
+            let found = match bytes.get(at)? {
+                b'\n' | b'\r' => Some(0),
+                _ => memchr2(b'\n', b'\r', &bytes[at..]),
+            };
+            let was_inside_line = std::mem::replace(&mut self.is_inside_line, found.is_none());
+            let len = found?;
+            at += len + 1;
+            if bytes[at - 1] == b'\r' {
+                self.is_after_cr = at == bytes.len();
+                at += usize::from(bytes.get(at) == Some(&b'\n'));
+            }
+            if len == 0 && !was_inside_line {
+                self.is_inside_block = false;
+                return Some(at);
+            }
+        }
+    }
+}
+
+/// The lines of an SSE block that are not blank, without their ends.
+pub(super) fn lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        block = &block[block.iter().position(|byte| !b"\r\n".contains(byte))?..];
+        let len = memchr2(b'\n', b'\r', block).unwrap_or(block.len());
+        block.split_off(..len)
+    })
+}
+
+/// The value of an SSE line, if its field is `data`.
+pub(super) fn data_value(line: &[u8]) -> Option<&[u8]> {
+    match line.strip_prefix(b"data")? {
+        [] => Some(&[]),
+        [b':', b' ', value @ ..] | [b':', value @ ..] => Some(value),
+        _ => None,
+    }
+}
+
+/// The data of an SSE block, if it has any, with `separator` between its lines.
+pub(super) fn data(block: &[u8], separator: u8) -> Option<Cow<'_, [u8]>> {
+    let mut values = lines(block).filter_map(data_value);
+    let first = Cow::Borrowed(values.next()?);
+    Some(values.fold(first, |mut text, value| {
+        text.to_mut().push(separator);
+        text.to_mut().extend_from_slice(value);
+        text
+    }))
+}

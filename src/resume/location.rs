@@ -1,0 +1,174 @@
+//! A run's location, and the requests to it: rejoin, cancel and their preflights.
+//!
+//! It lies under the agent's own path, so that whatever routes one routes both.
+
+use std::sync::Arc;
+
+use http::header::{ALLOW, CACHE_CONTROL};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+
+use super::reader::Cursor;
+use super::store::{Handle, Record, RunName};
+use super::{Body, RUN_LOCATION, Runs, caller, cors};
+use crate::server::Problem;
+
+const RUNS: &str = "agui-runs";
+
+#[derive(Clone, Copy)]
+pub(super) struct Route {
+    /// Absent if the path has something else in its place.
+    handle: Option<Handle>,
+    is_cancel: bool,
+}
+
+impl Route {
+    pub(super) fn of(path: &str) -> Option<Self> {
+        let run = path.strip_suffix("/cancel");
+        let mut segments = run.unwrap_or(path).rsplit('/');
+        let (handle, parent) = (segments.next()?, segments.next()?);
+        (parent == RUNS || has_handle(path)).then(|| Self {
+            handle: Handle::parse(handle).filter(|_| parent == RUNS),
+            is_cancel: run.is_some(),
+        })
+    }
+}
+
+/// A mistyped path must not take a run's handle to the agent, and so into logs.
+fn has_handle(path: &str) -> bool {
+    let mut pairs = path.split('/').zip(path.split('/').skip(1));
+    pairs.any(|(parent, handle)| parent == RUNS && Handle::parse(handle).is_some())
+}
+
+pub(super) fn of(prefix: &str, agent_path: &str, handle: Handle) -> HeaderValue {
+    // With two slashes at its start, or a backslash, a browser would take it for another host.
+    let segments = [prefix, agent_path]
+        .into_iter()
+        .flat_map(|path| path.split('/'));
+    let mut location = String::new();
+    for segment in segments
+        .filter(|it| !it.is_empty())
+        .chain([RUNS, handle.reveal()])
+    {
+        location.push('/');
+        for byte in segment.bytes() {
+            match byte.is_ascii_graphic() && !b"\\?#".contains(&byte) {
+                true => location.push(byte.into()),
+                false => location += &format!("%{byte:02X}"),
+            }
+        }
+    }
+    let mut location = HeaderValue::try_from(location).expect("it is printable ASCII");
+    location.set_sensitive(true);
+    location
+}
+
+/// How many events the reader has already.
+fn after(uri: &Uri) -> Result<u64, Problem> {
+    let pairs = uri.query().unwrap_or_default().split('&');
+    let mut values = pairs.filter_map(|pair| match pair.split_once('=').unwrap_or((pair, "")) {
+        ("after", value) => Some(value),
+        _ => None,
+    });
+    let count = match (values.next(), values.next()) {
+        (None, _) => Some(0),
+        (Some(count), None) if !count.starts_with('+') => count.parse().ok(),
+        _ => None,
+    };
+    let detail = "`after` must be one whole number: the events received so far";
+    count.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))
+}
+
+pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) -> Response<Body> {
+    let (method, allowed) = match route.is_cancel {
+        true => (Method::POST, "POST, OPTIONS"),
+        false => (Method::GET, "GET, OPTIONS"),
+    };
+    if request.method() == Method::OPTIONS {
+        return preflight(&runs, route, &request).await;
+    }
+    if request.method() != method {
+        let detail = "GET a run's location to rejoin it, or POST to it with `/cancel` added";
+        let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail);
+        let mut response = cors::refuse(problem, request.headers());
+        response
+            .headers_mut()
+            .insert(ALLOW, HeaderValue::from_static(allowed));
+        return response;
+    }
+    let (handle, record) = match authorize(&runs, route, &request).await {
+        Ok(run) => run,
+        Err(problem) => return uncached(cors::refuse(problem, request.headers())),
+    };
+    let response = match route.is_cancel {
+        true => cancel(&runs, handle).await,
+        false => rejoin(runs, handle, record.name, &request).await,
+    };
+    let mut response =
+        response.unwrap_or_else(|problem| problem.into_http_response().map(Body::new));
+    cors::repeat(&record.cors, response.headers_mut());
+    cors::expose_location(response.headers_mut());
+    uncached(response)
+}
+
+/// Another caller's run cannot be told from one that never was.
+async fn authorize(
+    runs: &Runs,
+    route: Route,
+    request: &Request<()>,
+) -> Result<(Handle, Record), Problem> {
+    let caller = caller::identify(request.headers(), &runs.options)?;
+    let handle = route.handle.ok_or_else(unknown)?;
+    let record = runs.store.describe(handle).await?;
+    let record = record.filter(|record| {
+        record.caller == caller || (caller.is_some() && record.successor == caller)
+    });
+    Ok((handle, record.ok_or_else(unknown)?))
+}
+
+async fn rejoin(
+    runs: Arc<Runs>,
+    handle: Handle,
+    name: RunName,
+    request: &Request<()>,
+) -> Result<Response<Body>, Problem> {
+    let after = after(request.uri())?;
+    let agent_path = request.uri().path().rsplitn(3, '/').last().unwrap_or("");
+    let location = of(&runs.options.path_prefix, agent_path, handle);
+    let response = Cursor::new(runs, handle, name)
+        .respond_after(after, request)
+        .await?;
+    let mut response = response.ok_or_else(unknown)?;
+    response.headers_mut().insert(RUN_LOCATION, location);
+    Ok(response)
+}
+
+async fn cancel(runs: &Runs, handle: Handle) -> Result<Response<Body>, Problem> {
+    runs.store.cancel(handle).await?;
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = StatusCode::ACCEPTED;
+    Ok(response)
+}
+
+async fn preflight(runs: &Runs, route: Route, request: &Request<()>) -> Response<Body> {
+    let record = match route.handle {
+        // The request that follows will report a store that is down.
+        Some(handle) => runs.store.describe(handle).await.unwrap_or_default(),
+        None => None,
+    };
+    cors::preflight(
+        request.headers(),
+        record.as_ref().map(|record| &*record.cors),
+    )
+}
+
+fn unknown() -> Problem {
+    let detail = "no such run: it has expired, or belongs to another caller, or never was";
+    Problem::new(StatusCode::NOT_FOUND, detail)
+}
+
+/// A cache knows nothing of the cookie or header that identifies the caller.
+pub(super) fn uncached(mut response: Response<Body>) -> Response<Body> {
+    let value = HeaderValue::from_static("private, no-store, no-cache, no-transform");
+    response.headers_mut().insert(CACHE_CONTROL, value);
+    response
+}

@@ -1,0 +1,349 @@
+//! The task that owns a run: it calls the agent and stores its events, whoever is reading.
+
+use std::convert::Infallible;
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response, StatusCode, Uri};
+use http_body_util::BodyDataStream;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
+
+use super::request::Submission;
+use super::store::{Appended, Batch, Handle, Owner, RunName, StoreError, Successor};
+use super::{Body, Runs, caller, cors};
+use crate::Excerpt;
+use crate::client::{Coding, Source, format_of};
+use crate::http::relayed::Relayed;
+use crate::pipeline::Repair;
+use crate::relay::{Encoding, Origin, Phase, Policy, Relay, stored};
+use crate::server::{EventSource, Problem, Shutdown};
+
+/// How long a server that has ended its runs waits for their last events to be stored. It covers a
+/// long call's grace and one write.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(4);
+
+/// Marks an error response that stands for an agent that was called and gave no answer, such as a
+/// proxy's 504. Put it in the response's extensions. The agent may have acted, so the run is kept
+/// as failed, and a repeated POST does not call it again.
+///
+/// ```
+/// let mut response = http::Response::new("The agent did not answer in time.");
+/// *response.status_mut() = http::StatusCode::GATEWAY_TIMEOUT;
+/// response.extensions_mut().insert(agui_wire::resume::Unanswered::default());
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Unanswered;
+
+pub(super) type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
+
+/// One call of the wrapped service.
+pub(super) type Agent<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
+
+/// What the request that started a run is told.
+pub(super) enum Answered<E> {
+    Stream(HeaderMap),
+    /// This answer is no stream, and is not stored.
+    Otherwise(Result<Response<Body>, E>),
+    Failed(Problem),
+}
+
+/// Why the agent is no longer read.
+enum Stop {
+    /// Its stream has ended, and these lines close the run.
+    Ended(Bytes),
+    Unanswered,
+    Unreadable(String),
+    Unattended,
+    RunTooLarge,
+    StoreFull,
+    Store(StoreError),
+}
+
+pub(super) struct Recorder {
+    runs: Arc<Runs>,
+    owner: Owner,
+    submission: Submission,
+    /// The number and the size of the stored events, and the phase after them.
+    count: u64,
+    bytes: u64,
+    phase: Phase,
+    heartbeat: Interval,
+    /// Since when this process has had no reader.
+    unattended_since: Option<Instant>,
+}
+
+impl Recorder {
+    pub(super) fn new(runs: Arc<Runs>, owner: Owner, submission: Submission) -> Self {
+        let period = runs.options.heartbeat();
+        let mut heartbeat = interval_at(Instant::now() + period, period);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self {
+            runs,
+            owner,
+            submission,
+            count: 0,
+            bytes: 0,
+            phase: Phase::BeforeRun,
+            heartbeat,
+            unattended_since: None,
+        }
+    }
+
+    pub(super) fn handle(&self) -> Handle {
+        self.owner.handle()
+    }
+
+    pub(super) fn name(&self) -> &RunName {
+        &self.submission.name
+    }
+
+    /// The request is boxed, as are the start and the close, so that a long run stays small.
+    pub(super) async fn run<E>(
+        mut self: Box<Self>,
+        agent: Agent<E>,
+        request: Box<Request<Body>>,
+        answered: oneshot::Sender<Answered<E>>,
+    ) {
+        let drain = delay_shutdown(&Shutdown::of(request.extensions()));
+        let work = async {
+            let stop = match Box::pin(self.start(agent, request, answered)).await {
+                Some(Ok(source)) => self.record(source).await,
+                Some(Err(stop)) => stop,
+                None => return,
+            };
+            if let Err(error) = Box::pin(self.close(stop)).await {
+                let id = Excerpt::new(self.name().as_str());
+                tracing::error!(%id, "stopped a run: {error}");
+            }
+        };
+        tokio::select! {
+            biased;
+            () = work => {}
+            never = drain => match never {},
+        }
+    }
+
+    /// Calls the agent, and gives the source of its events. `None` if there is no run.
+    async fn start<E>(
+        &mut self,
+        agent: Agent<E>,
+        request: Box<Request<Body>>,
+        answered: oneshot::Sender<Answered<E>>,
+    ) -> Option<Result<Box<dyn EventSource>, Stop>> {
+        let (sent, uri) = (request.headers().clone(), request.uri().clone());
+        let mut call = agent(*request);
+        let answer = loop {
+            tokio::select! {
+                answer = &mut call => break answer,
+                _ = self.heartbeat.tick() => if let Err(stop) = self.renew_lease().await {
+                    // The agent may have acted, so the run stays, and a retry does not call it again.
+                    let detail = "the run was stopped before the agent answered";
+                    let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+                    let _ = answered.send(Answered::Failed(problem));
+                    return Some(Err(stop));
+                },
+            }
+        };
+        let (headers, source) = match answer.map(|response| self.source_of(response)) {
+            Ok(Ok(stream)) => stream,
+            Ok(Err(response)) if response.extensions().get::<Unanswered>().is_some() => {
+                let _ = answered.send(Answered::Otherwise(Ok(*response)));
+                return Some(Err(Stop::Unanswered));
+            }
+            Ok(Err(response)) => return self.withdraw(answered, Ok(*response)).await,
+            Err(error) => return self.withdraw(answered, Err(error)).await,
+        };
+        let (cors, successor) = (
+            cors::remember(&headers),
+            self.successor(&sent, &uri, &headers),
+        );
+        if let Err(error) = self.owner.open(&cors, successor).await {
+            let _ = answered.send(Answered::Failed(error.into()));
+            return None;
+        }
+        let _ = answered.send(Answered::Stream(headers));
+        Some(source)
+    }
+
+    /// Leaves no trace of a run that the agent refused, and passes the refusal on.
+    async fn withdraw<E, T>(
+        &mut self,
+        answered: oneshot::Sender<Answered<E>>,
+        refusal: Result<Response<Body>, E>,
+    ) -> Option<T> {
+        self.owner.abandon().await;
+        let _ = answered.send(Answered::Otherwise(refusal));
+        None
+    }
+
+    /// The headers and the events of a stream. A response that is none is given back.
+    #[expect(clippy::type_complexity)]
+    fn source_of(
+        &self,
+        response: Response<Body>,
+    ) -> Result<(HeaderMap, Result<Box<dyn EventSource>, Stop>), Box<Response<Body>>> {
+        let ((head, body), limits) = (response.into_parts(), self.runs.options.limits);
+        let ours = match head.status.is_success() {
+            true => body.into_stored(limits),
+            false => Err(body),
+        };
+        let (body, format) = match (ours, format_of(&head.headers)) {
+            (Ok(source), _) => return Ok((head.headers, Ok(source))),
+            (Err(body), Some(format)) if head.status == StatusCode::OK => (body, format),
+            (Err(body), _) => return Err(Box::new(Response::from_parts(head, body))),
+        };
+        let policy = Policy {
+            repairs: &[Repair::Done],
+            ..Policy::enforcing(Origin::Service, limits)
+        };
+        let relay = Relay::new(
+            policy,
+            self.submission.ids.clone(),
+            format,
+            Some(Encoding::Stored),
+        );
+        let source = match Coding::of(&head.headers) {
+            Ok(coding) => {
+                let source = Source::new(BodyDataStream::new(body), coding);
+                Ok(Box::new(Relayed::new(source, relay, head.extensions.get().cloned())) as _)
+            }
+            Err(error) => Err(Stop::Unreadable(error.to_string())),
+        };
+        Ok((head.headers, source))
+    }
+
+    fn successor(&self, request: &HeaderMap, uri: &Uri, response: &HeaderMap) -> Option<Successor> {
+        let caller = caller::successor(request, response, &self.runs.options)?;
+        let replay = self.submission.replay(Some(caller), uri);
+        Some(Successor { caller, replay })
+    }
+
+    async fn record(&mut self, mut source: Box<dyn EventSource>) -> Stop {
+        let (mut cancelled, mut is_cancelled) = (pin!(self.owner.cancelled()), false);
+        loop {
+            let step = tokio::select! {
+                biased;
+                () = &mut cancelled, if !is_cancelled => {
+                    is_cancelled = true;
+                    source.cancel();
+                    Ok(())
+                }
+                _ = poll_fn(|cx| self.heartbeat.poll_tick(cx)) => Box::pin(self.renew_lease()).await,
+                mut batch = poll_fn(|cx| source.poll_batch(cx)) => {
+                    let closing = batch.bytes.split_off(batch.bytes.len() - batch.closing_len);
+                    match self.store(batch.bytes).await {
+                        Ok(()) if batch.is_last => Err(Stop::Ended(closing)),
+                        stored => stored,
+                    }
+                }
+            };
+            if let Err(stop) = step {
+                return stop;
+            }
+        }
+    }
+
+    /// Stores those of the agent's lines that fit the limit on a run.
+    async fn store(&mut self, mut lines: Bytes) -> Result<(), Stop> {
+        let options = &self.runs.options;
+        let capacity = options.max_run_bytes.saturating_sub(self.bytes);
+        let is_too_large = lines.len() as u64 > capacity;
+        if is_too_large {
+            let last = memchr::memrchr(b'\n', &lines[..capacity as usize]);
+            lines.truncate(last.map_or(0, |newline| newline + 1));
+        }
+        if let Some(phase) = stored::phase_after(&lines, options.limits, |id| self.name().is(id)) {
+            let (size, batch) = (lines.len() as u64, self.batch(lines));
+            let count = batch.events.end;
+            match self.owner.append(batch, options.max_total_bytes).await {
+                Ok(Appended::Stored) => {
+                    (self.count, self.bytes, self.phase) = (count, self.bytes + size, phase)
+                }
+                Ok(Appended::Full) => return Err(Stop::StoreFull),
+                Err(error) => return Err(Stop::Store(error)),
+            }
+        }
+        (!is_too_large).then_some(()).ok_or(Stop::RunTooLarge)
+    }
+
+    fn batch(&self, lines: Bytes) -> Batch {
+        let count = memchr::memchr_iter(b'\n', &lines).count() as u64;
+        let events = self.count..self.count + count;
+        Batch { events, lines }
+    }
+
+    /// It fails too if the run has had no reader for too long.
+    async fn renew_lease(&mut self) -> Result<(), Stop> {
+        let unread = self.owner.renew().await.map_err(Stop::Store)?;
+        if self.owner.has_readers() {
+            self.unattended_since = None;
+            return Ok(());
+        }
+        let unattended = self.unattended_since.get_or_insert_with(Instant::now);
+        match unattended.elapsed().min(unread) < self.runs.options.max_unattended {
+            true => Ok(()),
+            false => Err(Stop::Unattended),
+        }
+    }
+
+    /// Stores the last events. They are our own and exempt from the limits, so that a run can end.
+    async fn close(&mut self, stop: Stop) -> Result<(), StoreError> {
+        let options = &self.runs.options;
+        let (code, message) = match stop {
+            // The lines of a write that failed are gone, so nothing may be written after it.
+            Stop::Store(error) => return Err(error),
+            Stop::Ended(lines) => return self.owner.close(self.batch(lines)).await,
+            Stop::Unattended if self.phase.has_ended() => {
+                return self.owner.close(self.batch(Bytes::new())).await;
+            }
+            Stop::Unattended => {
+                let limit = options.max_unattended;
+                (
+                    "unattended",
+                    format!("The run had no reader for {limit:?}, which is the limit."),
+                )
+            }
+            Stop::RunTooLarge => {
+                let limit = options.max_run_bytes;
+                (
+                    "run_too_large",
+                    format!("The run is over the limit of {limit} bytes."),
+                )
+            }
+            Stop::StoreFull => (
+                "store_full",
+                "The store is at its limit of bytes for all runs.".into(),
+            ),
+            Stop::Unanswered => (
+                "unanswered",
+                "The agent gave no answer, and may have started the run.".into(),
+            ),
+            Stop::Unreadable(cause) => {
+                ("incomplete", format!("The agent's stream failed: {cause}"))
+            }
+        };
+        let id = Excerpt::new(self.name().as_str());
+        tracing::warn!(%id, code, "ended a run with RUN_ERROR");
+        let line = (self.phase.failure(code, &message)).map(|event| event.to_json() + "\n");
+        self.owner
+            .close(self.batch(line.unwrap_or_default().into()))
+            .await
+    }
+}
+
+/// Makes a draining server wait until this is dropped, or until the grace is over.
+fn delay_shutdown(shutdown: &Shutdown) -> impl Future<Output = Infallible> + use<> {
+    let held = shutdown.hold().map(|hold| (hold, shutdown.begun()));
+    async move {
+        if let Some((_hold, begun)) = held {
+            begun.await;
+            Box::pin(sleep(SHUTDOWN_GRACE)).await;
+        }
+        pending().await
+    }
+}

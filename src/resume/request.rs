@@ -1,0 +1,150 @@
+//! Tells the POST of a run from any other request, and one run's from another's. Whether its input
+//! is sound is for the agent to say.
+
+use std::fmt;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{Method, Request, Uri};
+use serde::Deserializer as _;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+
+use super::store::{Digest, Replay, RunName};
+use crate::http::headers;
+use crate::relay::RunIds;
+
+/// A larger body takes milliseconds to scan, which other connections should not wait for.
+const SCANNED_IN_PLACE: usize = 256 << 10;
+
+/// Whether a request's body is worth gathering. Any other, such as an upload, is streamed.
+pub(crate) fn may_be_a_run<B>(request: &Request<B>) -> bool {
+    // Agents also take JSON under the types that `fetch` and curl give it by default.
+    const DEFAULTS: [&str; 3] = ["", "text/plain", "application/x-www-form-urlencoded"];
+    let media_type = headers::elements(request.headers(), CONTENT_TYPE).next();
+    let name = media_type.map(|it| it.name()).unwrap_or_default();
+    request.method() == Method::POST && (DEFAULTS.contains(&&*name) || name.ends_with("json"))
+}
+
+/// Runs `work` on a body, on another thread if it is large. `None` if the runtime is shutting down.
+pub(crate) async fn scan<T: Send + 'static>(
+    body: &Bytes,
+    work: impl FnOnce(&[u8]) -> Option<T> + Send + 'static,
+) -> Option<T> {
+    if body.len() <= SCANNED_IN_PLACE {
+        return work(body);
+    }
+    let body = body.clone();
+    let scanned = tokio::task::spawn_blocking(move || work(&body));
+    scanned.await.ok()?
+}
+
+/// What a request's body says of its run.
+#[derive(Debug, Default)]
+pub(crate) struct Envelope {
+    pub(crate) ids: RunIds,
+    has_camel_case_id: bool,
+    has_messages: bool,
+    /// Whether it has a member that a run's input does not.
+    has_other_members: bool,
+    is_whole: bool,
+}
+
+impl Envelope {
+    /// It keeps what it has found before any fault, since an agent's JSON parser may be more
+    /// lenient than ours.
+    pub(crate) fn read(body: &[u8]) -> Self {
+        let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let mut envelope = Self::default();
+        let read = serde_json::Deserializer::from_slice(json).deserialize_map(&mut envelope);
+        envelope.is_whole = read.is_ok();
+        envelope
+    }
+
+    /// Other protocols have threads and runs too. So one id is enough only if it is spelled as
+    /// AG-UI spells it, and the body has messages or nothing that AG-UI lacks.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn is_run(&self) -> bool {
+        let has_both_ids = self.ids.thread_id.is_some() && self.ids.run_id.is_some();
+        has_both_ids || (self.has_camel_case_id && (self.has_messages || !self.has_other_members))
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Envelope {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a run's input")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        const OTHERS: [&str; 7] = [
+            "parentRunId",
+            "protocolVersion",
+            "state",
+            "tools",
+            "context",
+            "forwardedProps",
+            "resume",
+        ];
+        while let Some(key) = map.next_key::<String>()? {
+            // Python agents take the names of their own fields as well.
+            let id = match &*key {
+                "threadId" | "thread_id" => &mut self.ids.thread_id,
+                "runId" | "run_id" => &mut self.ids.run_id,
+                other => {
+                    self.has_messages |= other == "messages";
+                    self.has_other_members |= other != "messages" && !OTHERS.contains(&other);
+                    map.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+            };
+            let is_camel_case = !key.contains('_');
+            self.has_camel_case_id |= is_camel_case;
+            let (new, old) = (map.next_value::<Option<String>>()?, id.take());
+            *id = if is_camel_case {
+                new.or(old)
+            } else {
+                old.or(new)
+            };
+        }
+        Ok(())
+    }
+}
+
+/// The POST of a run that can be stored, because it has both ids.
+pub(super) struct Submission {
+    pub(super) ids: RunIds,
+    pub(super) name: RunName,
+    /// Whether the body is part of the key for a replay, because the `runId` has been used before.
+    pub(super) is_keyed_by_body: bool,
+    body: Digest,
+}
+
+impl Submission {
+    pub(super) fn read(body: &[u8]) -> Option<Self> {
+        let Envelope { ids, is_whole, .. } = Envelope::read(body);
+        let run_id = (ids.run_id.as_ref()).filter(|_| is_whole && ids.thread_id.is_some())?;
+        Some(Self {
+            name: RunName::of(run_id),
+            ids,
+            is_keyed_by_body: false,
+            body: Digest::of("body", [body]),
+        })
+    }
+
+    /// What leads a repeated POST by this caller to the same run.
+    pub(super) fn replay(&self, caller: Option<Digest>, uri: &Uri) -> Replay {
+        let parts = [
+            Some(caller.as_ref().map_or("", Digest::as_str)),
+            Some(uri.path()),
+            Some(uri.query().unwrap_or("")),
+            self.ids.thread_id.as_deref(),
+            self.ids.run_id.as_deref(),
+            self.is_keyed_by_body.then(|| self.body.as_str()),
+        ];
+        Replay {
+            key: Digest::of("request", parts.into_iter().flatten().map(str::as_bytes)),
+            body: self.body,
+        }
+    }
+}

@@ -1,0 +1,375 @@
+//! `--transparent`, and the exchanges that no gateway may spoil.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use agui_wire::client::Client;
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use serde::Deserialize;
+
+use crate::resumable::{ADA, assert_cancelled};
+use crate::support::*;
+
+const KEEP_ALIVE: &str = ": keep-alive\n\n";
+const STREAM: (u16, Headers<'_>) = (200, &[("content-type", SSE)]);
+
+#[derive(Deserialize)]
+struct Exchange {
+    name: String,
+    holds: String,
+    request: Message,
+    response: Message,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    headers: BTreeMap<String, String>,
+    body: String,
+}
+
+impl Message {
+    fn headers(&self) -> Vec<(&str, &str)> {
+        (self.headers.iter().map(|(name, value)| (&**name, &**value))).collect()
+    }
+}
+
+fn exchanges() -> impl Iterator<Item = Exchange> {
+    (include_str!("pairs.jsonl").lines()).map(|line| serde_json::from_str(line).unwrap())
+}
+
+async fn replay(pair: &Pair, exchange: &Exchange) -> Response<Bytes> {
+    let Exchange {
+        request, response, ..
+    } = exchange;
+    let client = async {
+        whole(
+            pair.gateway
+                .send("POST", "/", &request.headers(), &request.body)
+                .await,
+        )
+        .await
+    };
+    let upstream = async {
+        let call = pair.upstream.call().await;
+        assert_eq!(call.body, request.body.as_bytes());
+        call.answer(200, &response.headers(), &response.body).await;
+    };
+    tokio::join!(client, upstream).0
+}
+
+fn data(body: &[u8]) -> Vec<&str> {
+    let lines = str::from_utf8(body).unwrap().lines();
+    lines
+        .filter_map(|line| line.strip_prefix("data: "))
+        .collect()
+}
+
+#[tokio::test]
+async fn every_pair_holds() {
+    for flags in [
+        &[][..],
+        &["--resumable"],
+        &["--repair", "--strip-raw", "--legacy-interrupts", "--gzip"],
+        &["--transparent"],
+        &["--transparent", "--strip-raw", "--legacy-interrupts"],
+        &["--transparent", "--resumable"],
+    ] {
+        let (pair, is_transparent) = (Pair::start(flags).await, flags.contains(&"--transparent"));
+        for exchange in exchanges().filter(|it| is_transparent || it.holds == "always") {
+            let (response, sent) = (
+                replay(&pair, &exchange).await,
+                exchange.response.body.as_bytes(),
+            );
+            let case = format!("{} with {flags:?}", exchange.name);
+            assert_eq!(lines(&response, "content-type"), [SSE], "{case}");
+            match exchange.holds != "always" && flags.contains(&"--resumable") {
+                true => assert_eq!(data(response.body()), data(sent), "{case}"),
+                false => assert_eq!(response.body(), sent, "{case}"),
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn for_any_bytes_a_client_gets_what_a_direct_client_gets() {
+    let pair = Pair::start(&["--transparent", "--keep-alive=2ms", "--max-event-size=1kB"]).await;
+    let direct = Client::new(&pair.upstream.url).unwrap();
+    let streams: Vec<_> = exchanges().map(|it| it.response.body).collect();
+    let scraps: [&[u8]; 9] = [
+        b"\n",
+        b"\r",
+        b"\r\n\r\n",
+        b"data:",
+        b": a\n",
+        b"\xff",
+        b"<p>",
+        b"\0",
+        &[b'x'; 1500],
+    ];
+    let (mut random, mut keep_alives) = (fastrand::Rng::with_seed(14), 0);
+    for case in 0..200 {
+        let mut bytes = random.choice(&streams).unwrap().clone().into_bytes();
+        for _ in 0..random.usize(..6) {
+            let start = random.usize(..=bytes.len());
+            let end = bytes.len().min(start + random.usize(..40));
+            bytes.splice(start..end, random.choice(scraps).unwrap().iter().copied());
+        }
+        let mut cuts: Vec<_> = (0..6)
+            .map(|_| random.usize(..=bytes.len()))
+            .chain([0, bytes.len()])
+            .collect();
+        cuts.sort();
+        let accept = ["*/*", SSE, "application/json"][case % 3];
+
+        let fetch = async |client: &Client| {
+            let request = Request::post("/")
+                .header("accept", accept)
+                .body(Full::from(INPUT));
+            let client = async { whole(client.send(request.unwrap()).await.unwrap()).await };
+            let upstream = async {
+                let mut call = pair.upstream.call().await;
+                call.begin(200, &[("content-type", "text/event-stream; charset=utf-8")])
+                    .await;
+                for piece in cuts.windows(2) {
+                    call.send(&bytes[piece[0]..piece[1]]).await;
+                    tokio::time::sleep(Duration::from_millis(case as u64 % 4)).await;
+                }
+                call.end().await;
+            };
+            tokio::join!(client, upstream).0
+        };
+        let (expected, seen) = (fetch(&direct).await, fetch(&pair.gateway.client).await);
+        assert_eq!(
+            lines(&seen, "content-type"),
+            lines(&expected, "content-type")
+        );
+        let [expected, seen, keep_alive] = [expected.body(), seen.body(), KEEP_ALIVE.as_bytes()]
+            .map(|it| it.escape_ascii().to_string());
+        keep_alives += seen.matches(&keep_alive).count();
+        assert_eq!(seen.replace(&keep_alive, ""), expected, "case {case}");
+    }
+    assert!(keep_alives > 0);
+}
+
+#[tokio::test]
+async fn only_a_client_that_names_protobuf_gets_it() {
+    let pair = Pair::start(&["--transparent"]).await;
+    let (text, binary) = (Bytes::from(sse(&RUN)), frames(&RUN));
+    let refused = format!("{PROTOBUF};q=0, */*");
+    for (accept, label, sent, expected_label, expected) in [
+        ("*/*", SSE, &text, SSE, &text),
+        ("application/*", SSE, &text, SSE, &text),
+        (&refused, SSE, &text, SSE, &text),
+        ("*/*", "text/plain", &text, "text/plain", &text),
+        ("*/*", PROTOBUF, &binary, PROTOBUF, &binary),
+        ("*/*", PROTOBUF, &text, PROTOBUF, &text),
+        (SSE, PROTOBUF, &binary, SSE, &text),
+        (PROTOBUF, SSE, &text, PROTOBUF, &binary),
+        (PROTOBUF, PROTOBUF, &text, PROTOBUF, &binary),
+    ] {
+        let response = pair
+            .exchange(
+                &[("accept", accept)],
+                (200, &[("content-type", label)]),
+                sent,
+            )
+            .await;
+        assert_eq!(
+            lines(&response, "content-type"),
+            [expected_label],
+            "{accept} {label}"
+        );
+        assert_eq!(response.body(), expected, "{accept} {label}");
+    }
+    let (_, call) = pair.open(&[("accept", "*/*")], &[]).await;
+    assert_eq!(call.header("accept"), ["*/*"]);
+}
+
+#[tokio::test]
+async fn a_coding_that_the_gateway_cannot_read_passes_through() {
+    let (pair, head) = (
+        Pair::start(&["--transparent"]).await,
+        [("content-type", SSE), ("content-encoding", "br")],
+    );
+    let response = pair.exchange(&[], (200, &head), b"\x1b\x20").await;
+    assert_eq!(lines(&response, "content-encoding"), ["br"]);
+    assert_eq!(response.body(), &b"\x1b\x20"[..]);
+}
+
+#[tokio::test]
+async fn a_line_goes_on_before_its_event_is_complete() {
+    let pair = Pair::start(&["--transparent"]).await;
+    let (mut response, mut call) = pair.open(&[], &[]).await;
+    let line = format!("data: {STARTED}\n");
+    call.send(&line).await;
+    assert_eq!(
+        soon(response.frame())
+            .await
+            .unwrap()
+            .unwrap()
+            .into_data()
+            .unwrap(),
+        line
+    );
+}
+
+#[tokio::test]
+async fn a_break_or_a_silence_gives_a_run_error() {
+    for more in [&[][..], &["--resumable"]] {
+        let pair = Pair::start(&[&["--transparent", "--upstream-timeout=1s"], more].concat()).await;
+        // The second turn follows a RUN_FINISHED, as TanStack AI's does.
+        let sent = [&RUN[..], &[OPENED]].concat();
+        let (response, mut call) = pair.open(&[], &sent).await;
+        call.send("data: {\"ty").await;
+        drop(call);
+        fails_after(&events(response).await, &sent, "upstream_truncated");
+
+        let (response, _call) = pair.open(&[("accept", PROTOBUF)], &[STARTED]).await;
+        fails_after(&events(response).await, &[STARTED], "upstream_timeout");
+    }
+}
+
+#[tokio::test]
+async fn violations_are_counted_by_rule_and_logged_once() {
+    let pair = Pair::start(&["--transparent", "--admin-listen=0"]).await;
+    let stream = sse(&[STARTED, TOKEN, TOKEN, "SECRET", FINISHED, "[DONE]"]);
+    for _ in 0..3 {
+        assert_eq!(pair.exchange(&[], STREAM, &stream).await.body(), &stream);
+    }
+    let expected = [
+        "violations_total{rule=\"not_open\"} 6",
+        "violations_total{rule=\"invalid_json\"} 3",
+        "violations_total{rule=\"done\"} 3",
+        "runs_total{outcome=\"success\"} 3",
+        "events_total 18",
+    ];
+    eventually(async || {
+        let (_, text) = pair.gateway.admin("/metrics").await;
+        (expected.iter()).all(|line| text.contains(&format!("\nagui_gateway_{line}\n")))
+    })
+    .await;
+    pair.gateway.process.says("rule=\"done\"").await;
+    let log = pair.gateway.process.log();
+    assert_eq!(log.matches("broke the protocol").count(), 3, "{log}");
+    assert!(!log.contains("SECRET") && !log.contains('潮'), "{log}");
+}
+
+#[tokio::test]
+async fn options_change_only_the_events_that_they_concern() {
+    let pair = Pair::start(&["--transparent", "--repair", "--strip-raw"]).await;
+    let kept = ": hello\r\nid: 2\r\ndata: { \"type\":\"THINKING_START\",\r\ndata: \"n\":1.0}\r\n\r\ndata: oops\n\n";
+    let sent = [
+        "id: 1\ndata: {\"type\":\"RUN_STARTED\",\"thread_id\":\"t\",\"run_id\":\"r\",\"rawEvent\":1}\n\n",
+        kept,
+        &sse(&[r#"{"type":"RAW","event":1}"#, "[DONE]"]),
+    ];
+    let response = pair.exchange(&[], STREAM, sent.concat()).await;
+    assert_eq!(
+        response.body(),
+        &format!("id: 1\n{}{kept}", sse(&[STARTED]))
+    );
+}
+
+#[tokio::test]
+async fn what_protobuf_cannot_carry_is_left_out_or_has_a_placeholder() {
+    let stream = sse(&[
+        "hello",
+        STARTED,
+        "oops",
+        r#"{"type":"STEP_STARTED"}"#,
+        OPENED,
+        FINISHED,
+        "[DONE]",
+    ]);
+    let pair = Pair::start(&["--transparent"]).await;
+    assert_eq!(
+        pair.relay(PROTOBUF, &stream).await,
+        values(&[STARTED, OPENED, FINISHED])
+    );
+    pair.gateway.process.says("left out an event").await;
+
+    let (pair, binary) = (
+        Pair::start(&["--transparent", "--resumable"]).await,
+        [("accept", PROTOBUF)],
+    );
+    let response = pair.exchange(&binary, STREAM, &stream).await;
+    let (run, seen) = (location(&response), events(response.map(Full::new)).await);
+    assert_eq!(seen.len(), 5);
+    assert!(
+        seen[1..3]
+            .iter()
+            .all(|it| it["source"] == "agui-wire.placeholder")
+    );
+    for after in 0..=seen.len() {
+        assert_eq!(
+            events(pair.gateway.rejoin(&run, after, &binary).await).await,
+            seen[after..]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_stored_run_is_rejoined_with_its_data_texts_and_can_be_cancelled() {
+    let pair = Pair::start(&["--transparent", "--resumable"]).await;
+    let texts = [
+        "{\"type\":\"CUSTOM\",\ndata:  \"name\":\"a\"}",
+        STARTED,
+        "",
+        "}",
+        " {} ",
+        FINISHED,
+        "[DONE]",
+    ];
+    let run = location(&pair.exchange(&[], STREAM, sse(&texts)).await);
+    for after in 0..=texts.len() {
+        let rest = whole(pair.gateway.rejoin(&run, after, &[("accept", "*/*")]).await).await;
+        assert_eq!(rest.body(), &sse(&texts[after..]));
+    }
+
+    let (response, call) = pair.open(&[], &RUN[..2]).await;
+    let (run, mut stream) = (location(&response), Stream::of(response).await);
+    stream.expect(&RUN[..2]).await;
+    assert_eq!(pair.gateway.cancel(&run, &[]).await, 202);
+    assert_cancelled(&stream.rest().await);
+    call.expect_hang_up().await;
+}
+
+async fn a_run_id_is_reused_after_its_run(flags: &[&str]) {
+    let pair = Pair::start(&[&["--transparent", "--resumable"], flags].concat()).await;
+    let approval = INPUT.replace("[]", r#"[],"resume":[]"#);
+    let (response, mut call) = pair.open(ADA, &RUN[..2]).await;
+    let (first, mut stream) = (location(&response), Stream::of(response).await);
+    stream.expect(&RUN[..2]).await;
+    assert_eq!(pair.gateway.post(ADA, &approval).await.status(), 409);
+
+    // The client need not wait for the agent to end its response.
+    call.send(sse(&RUN[2..])).await;
+    stream.expect(&RUN[2..]).await;
+    let upstream = async {
+        pair.upstream
+            .call()
+            .await
+            .answer(200, STREAM.1, sse(&RUN))
+            .await
+    };
+    let second = location(&tokio::join!(pair.gateway.post(ADA, &approval), upstream).0);
+    assert_ne!(first, second);
+    for (body, run) in [(INPUT, first), (&approval, second)] {
+        assert_eq!(location(&pair.gateway.post(ADA, body).await), run);
+    }
+    assert!(pair.upstream.is_left_alone().await);
+}
+
+#[tokio::test]
+async fn a_run_id_is_reused_in_memory() {
+    a_run_id_is_reused_after_its_run(&[]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_run_id_is_reused_in_redis() {
+    let redis = crate::stores::Redis::start().await;
+    a_run_id_is_reused_after_its_run(&["--store", &redis.url()]).await;
+}
