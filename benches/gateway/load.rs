@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use agui_wire::Event;
 use agui_wire::client::{self, Client, Events};
+use agui_wire::codec::Format;
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream};
-use tokio::sync::Barrier;
+use tokio::sync::{Barrier, Notify};
 use tokio::task::JoinSet;
 use tokio::time::{interval_at, sleep};
 
@@ -24,7 +25,11 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// Tokens begin once every paced stream is open and being read.
 static START: LazyLock<Barrier> = LazyLock::new(|| Barrier::new(PACED_STREAMS + 1));
 
-/// An agent that answers SSE, on a thread of its own. The path says how many tokens to send.
+/// Asks for the next token of the one stream that is not paced.
+static NEXT: Notify = Notify::const_new();
+
+/// An agent that answers SSE, on a thread of its own. The path says how many tokens to send, and
+/// ends in `/asked` if each waits to be asked for.
 pub struct Upstream {
     pub address: SocketAddr,
     /// Each connection holds a clone.
@@ -75,7 +80,13 @@ async fn answer(socket: TcpStream) -> io::Result<()> {
     socket
         .write_all(format!("{head}{started}{opened}").as_bytes())
         .await?;
-    if tokens > 0 {
+    if line.contains("/asked") {
+        let token = chunk(&Event::text_message_content(MESSAGE_ID, " word"));
+        for _ in 0..tokens {
+            NEXT.notified().await;
+            socket.write_all(token.as_bytes()).await?;
+        }
+    } else if tokens > 0 {
         START.wait().await;
         // Real streams do not keep step with each other.
         let first = tokio::time::Instant::now() + PACE.mul_f64(1.0 + fastrand::f64());
@@ -99,7 +110,23 @@ fn chunk(event: &Event<'_>) -> String {
 pub struct Stream(Events, usize);
 
 pub async fn open(proxy: &Proxy, count: usize, tokens: usize) -> Vec<Stream> {
-    let client = Client::new(&format!("http://{}/{tokens}", proxy.address)).unwrap();
+    open_at(proxy, count, tokens, "").await
+}
+
+/// Reads one stream, in which a token is written only when the one before it has arrived. So no
+/// two share any work, however slow the proxy is.
+pub async fn one_by_one(proxy: &Proxy, tokens: usize) {
+    let Stream(mut events, _) = open_at(proxy, 1, tokens, "/asked").await.remove(0);
+    for _ in 0..tokens {
+        NEXT.notify_one();
+        let event = events.next().await.unwrap().unwrap();
+        assert_eq!(event.tag(), "TEXT_MESSAGE_CONTENT");
+    }
+}
+
+async fn open_at(proxy: &Proxy, count: usize, tokens: usize, suffix: &str) -> Vec<Stream> {
+    let client = Client::new(&format!("http://{}/{tokens}{suffix}", proxy.address)).unwrap();
+    let client = client.with_protobuf(proxy.format() == Format::Frames);
     let open = async |_| {
         let request = client.request(&client::input("Hello")).unwrap();
         let response = client.send(request.map(http_body_util::Full::new)).await;

@@ -1,11 +1,13 @@
-//! The gateway converting SSE to protobuf, beside nginx as a plain proxy. Needs Linux and nginx.
+//! The gateway beside nginx as a plain proxy. It needs Linux, nginx and valgrind.
 //!
-//! `cargo bench --bench gateway`, with `-- paced` or `-- idle` for one half alone.
+//! `cargo bench --bench gateway`, with `-- paced`, `-- idle` or `-- instructions` for one part alone.
+//! `AGUI_WIRE_BASELINE` may name another build of the program, whose instructions are counted too.
 
 mod load;
 mod process;
 mod proxy;
 
+use std::ffi::OsStr;
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -19,6 +21,8 @@ const EVENTS_PER_STREAM: usize = 100;
 /// The proxies take turns, so that a busy moment falls on all of them.
 const ROUNDS: usize = 5;
 const IDLE_STREAMS: usize = 10_000;
+/// The instructions for a token are the difference between streams of these lengths.
+const COUNTED_TOKENS: [usize; 2] = [500, 2500];
 
 /// What one round of paced streams cost.
 struct Round {
@@ -31,17 +35,28 @@ struct Round {
 async fn main() {
     let idle_streams = IDLE_STREAMS.min(streams_allowed());
     let upstream = Upstream::start();
-    let is_named = |half| std::env::args().any(|argument| argument == half);
-    if !is_named("idle") {
+    let is_named = |part: &str| std::env::args().any(|argument| argument == part);
+    let is_wanted =
+        |part| is_named(part) || !["paced", "idle", "instructions"].into_iter().any(is_named);
+    if is_wanted("paced") {
         compare_paced(&upstream).await;
     }
-    if !is_named("paced") {
+    if is_wanted("idle") {
         compare_idle(&upstream, idle_streams).await;
+    }
+    if is_wanted("instructions") {
+        compare_instructions(&upstream).await;
     }
 }
 
 async fn compare_paced(upstream: &Upstream) {
-    let kinds = [Kind::None, Kind::Nginx, Kind::Gateway, Kind::Resumable];
+    let kinds = [
+        Kind::None,
+        Kind::Nginx,
+        Kind::Transparent,
+        Kind::Gateway,
+        Kind::Resumable,
+    ];
     let proxies = kinds.map(|kind| Proxy::start(kind, upstream.address));
     let mut rounds = kinds.map(|_| Vec::new());
     for _ in 0..ROUNDS {
@@ -51,34 +66,64 @@ async fn compare_paced(upstream: &Upstream) {
     }
     drop(proxies);
 
-    let [direct, nginx, gateway, resumable] = rounds.map(|rounds| Round {
+    let rounds = rounds.map(|rounds| Round {
         cpu_per_event: median(&rounds, |round| round.cpu_per_event),
         p50: median(&rounds, |round| round.p50),
         p99: median(&rounds, |round| round.p99),
     });
     println!("{PACED_STREAMS} streams, a token every {PACE:?}; the median of {ROUNDS} rounds:\n");
-    println!("| Through | CPU per event, µs | p50, µs | p99, µs |");
-    println!("|---|--:|--:|--:|");
-    for (kind, round) in kinds.iter().zip([&direct, &nginx, &gateway, &resumable]) {
+    println!("| Through | CPU per event, µs | Times nginx's | p50, µs | p99, µs |");
+    println!("|---|--:|--:|--:|--:|");
+    for (kind, round) in kinds.iter().zip(&rounds) {
         let cpu = round.cpu_per_event.as_secs_f64() * 1e6;
+        let ratio = (round.cpu_per_event).div_duration_f64(rounds[1].cpu_per_event);
         let (p50, p99) = (round.p50.as_micros(), round.p99.as_micros());
-        println!("| {} | {cpu:.1} | {p50} | {p99} |", kind.name());
+        println!(
+            "| {} | {cpu:.1} | {ratio:.2} | {p50} | {p99} |",
+            kind.name()
+        );
     }
+    println!();
+}
 
-    let ratio = gateway.cpu_per_event.div_duration_f64(nginx.cpu_per_event);
-    let added = |round: &Round| (round.p99.as_secs_f64() - direct.p99.as_secs_f64()) * 1e3;
-    let (added, nginx_added) = (added(&gateway), added(&nginx));
-    println!("\n| Measure | Gateway | nginx | Goal |");
+async fn compare_instructions(upstream: &Upstream) {
+    let per_token = async |kind, program: &OsStr| {
+        let [few, many] = COUNTED_TOKENS;
+        let count = |tokens| Proxy::instructions(kind, program, upstream.address, tokens);
+        (count(many).await - count(few).await) / (many - few) as u64
+    };
+    println!("\n| Through | Instructions for each token | The baseline's | Share |");
     println!("|---|--:|--:|--:|");
-    println!("| CPU per event, times nginx's | {ratio:.2} | 1 | at most 2 |");
-    println!("| Added at p99, ms | {added:.2} | {nginx_added:.2} | under 1 |\n");
+    for kind in [
+        Kind::Transparent,
+        Kind::Gateway,
+        Kind::Resumable,
+        Kind::ResumableSse,
+    ] {
+        let ours = per_token(kind, env!("CARGO_BIN_EXE_agui-wire").as_ref()).await;
+        // An older build may not have `--transparent`.
+        let baseline =
+            std::env::var_os("AGUI_WIRE_BASELINE").filter(|_| !matches!(kind, Kind::Transparent));
+        let Some(baseline) = baseline else {
+            println!("| {} | {ours} | | |", kind.name());
+            continue;
+        };
+        let theirs = per_token(kind, &baseline).await;
+        let share = ours as f64 / theirs as f64;
+        println!("| {} | {ours} | {theirs} | {share:.2} |", kind.name());
+    }
 }
 
 async fn compare_idle(upstream: &Upstream, streams: usize) {
-    println!("{streams} idle streams; the goal is under 64 KB:\n");
+    println!("{streams} idle streams:\n");
     println!("| Through | Resident for each, KB |");
     println!("|---|--:|");
-    for kind in [Kind::Nginx, Kind::Gateway, Kind::Resumable] {
+    for kind in [
+        Kind::Nginx,
+        Kind::Transparent,
+        Kind::Gateway,
+        Kind::Resumable,
+    ] {
         let kilobytes = idle(kind, upstream, streams).await;
         println!("| {} | {kilobytes:.1} |", kind.name());
     }

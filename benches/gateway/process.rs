@@ -18,9 +18,14 @@ pub struct Process {
 impl Process {
     /// Our program, with `arguments` that start with a command that listens.
     pub fn ours(arguments: &[&str], environment: &[(&str, &str)]) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_agui-wire"));
+        command.envs(environment.iter().copied());
+        Self::of_build(command, arguments)
+    }
+
+    /// The same, where `command` runs any build of our program.
+    pub fn of_build(mut command: Command, arguments: &[&str]) -> Self {
         Self::start(|address| {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_agui-wire"));
-            command.envs(environment.iter().copied());
             // Whoever runs a benchmark may have a real store.
             command.env_remove("AGUI_WIRE_STORE").args(arguments);
             command.args(["--drain-timeout=0", &format!("--listen={address}")]);

@@ -1,5 +1,6 @@
 //! The proxies that are compared, each with a worker for every core.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::net::SocketAddr;
 use std::process::Command;
@@ -8,14 +9,16 @@ use std::time::Duration;
 use agui_wire::codec::Format;
 use tempfile::TempDir;
 
-use crate::process::Process;
+use crate::process::{Process, first_number};
 
 #[derive(Clone, Copy)]
 pub enum Kind {
     None,
     Nginx,
+    Transparent,
     Gateway,
     Resumable,
+    ResumableSse,
 }
 
 impl Kind {
@@ -23,9 +26,21 @@ impl Kind {
         match self {
             Self::None => "No proxy",
             Self::Nginx => "nginx, SSE as it is",
+            Self::Transparent => "The gateway with `--transparent`, SSE as it is",
             Self::Gateway => "The gateway, SSE to protobuf",
             Self::Resumable => "The same, with resumable runs in memory",
+            Self::ResumableSse => "Resumable runs in memory, SSE to SSE",
         }
+    }
+
+    fn arguments(self, upstream: &str) -> Vec<&str> {
+        let mut arguments = vec!["gateway", "--upstream", upstream];
+        match self {
+            Self::Transparent => arguments.push("--transparent"),
+            Self::Resumable | Self::ResumableSse => arguments.push("--resumable"),
+            _ => {}
+        }
+        arguments
     }
 }
 
@@ -42,17 +57,11 @@ impl Proxy {
         let process = match kind {
             Kind::None => None,
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
-            Kind::Gateway => Some(Process::ours(&["gateway", "--upstream", &url], &[])),
-            Kind::Resumable => {
+            Kind::Transparent | Kind::Gateway => Some(Process::ours(&kind.arguments(&url), &[])),
+            Kind::Resumable | Kind::ResumableSse => {
                 // So that the runs of one round are over before the next.
-                let args = [
-                    "gateway",
-                    "--upstream",
-                    &url,
-                    "--resumable",
-                    "--max-unattended=100ms",
-                ];
-                Some(Process::ours(&args, &[]))
+                let arguments = [kind.arguments(&url), vec!["--max-unattended=100ms"]].concat();
+                Some(Process::ours(&arguments, &[]))
             }
         };
         Self {
@@ -61,6 +70,39 @@ impl Proxy {
             process,
             _folder: folder,
         }
+    }
+
+    /// The instructions that a build of our program runs, from its start to its end, for one stream
+    /// of this many tokens.
+    pub async fn instructions(
+        kind: Kind,
+        program: &OsStr,
+        upstream: SocketAddr,
+        tokens: usize,
+    ) -> u64 {
+        let (folder, url) = (tempfile::tempdir().unwrap(), format!("http://{upstream}"));
+        let counts = folder.path().join("counts");
+        let mut valgrind = Command::new("valgrind");
+        valgrind.args(["--tool=cachegrind", "--cache-sim=no"]);
+        valgrind.arg(format!("--cachegrind-out-file={}", counts.display()));
+        // valgrind runs one thread at a time, so a second would only add noise.
+        valgrind.arg(program).env("TOKIO_WORKER_THREADS", "1");
+        let process = Process::of_build(valgrind, &kind.arguments(&url));
+        let mut proxy = Self {
+            address: process.address,
+            kind,
+            process: Some(process),
+            _folder: folder,
+        };
+        crate::load::one_by_one(&proxy, tokens).await;
+        proxy.process = None;
+        first_number(
+            fs::read_to_string(counts)
+                .unwrap()
+                .rsplit_once("summary:")
+                .unwrap()
+                .1,
+        )
     }
 
     pub fn format(&self) -> Format {
