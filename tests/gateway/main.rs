@@ -7,6 +7,7 @@
 mod stores;
 
 mod agents;
+mod clients;
 mod conversion;
 mod deployment;
 mod failures;
