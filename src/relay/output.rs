@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 
 use super::{Phase, WarningLog, split, stored};
-use crate::codec::{Format, Item, Writer};
+use crate::codec::{Format, Item, Reader, Writer};
 use crate::{Diagnostics, Error, Event, Limits};
 
 /// A buffer that has held more than this is not kept, so that an idle stream holds little.
@@ -101,12 +101,26 @@ impl Output {
             }
             _ => writer.write_item(item, diagnostics)?,
         }
-        self.bytes.extend_from_slice(writer.as_bytes());
-        match writer.as_bytes().len() > RETAINED_BYTES {
-            true => drop(writer.take()),
-            false => writer.clear(),
-        }
+        self.empty_writer();
         Ok(())
+    }
+
+    /// Converts the usual events that `reader` has ready without building them, and says whether
+    /// there were any. None of them starts or ends a run.
+    #[inline]
+    pub(super) fn transcode(&mut self, reader: &mut Reader) -> bool {
+        let count = reader.transcode_usual(&mut self.writer, &mut self.diagnostics);
+        self.empty_writer();
+        count > 0
+    }
+
+    #[inline]
+    fn empty_writer(&mut self) {
+        self.bytes.extend_from_slice(self.writer.as_bytes());
+        match self.writer.as_bytes().len() > RETAINED_BYTES {
+            true => drop(self.writer.take()),
+            false => self.writer.clear(),
+        }
     }
 
     /// Only a size limit that is too small for any run could refuse one of our own events.

@@ -189,7 +189,10 @@ impl Playback {
                 write_sse(&mut self.frames.output.bytes, text, event_end);
             } else if is_object(line) {
                 self.reader.push(&lines[start..=end]);
-                self.convert(&is_requested)?;
+                match self.frames.to_skip == 0 && self.frames.output.transcode(&mut self.reader) {
+                    true => self.frames.phase = Phase::InsideRun,
+                    false => self.convert(&is_requested)?,
+                }
             } else {
                 let nothing = Item::Open(crate::Json::Null);
                 let mut item = read_alone(line, self.frames.limits).unwrap_or(nothing);
