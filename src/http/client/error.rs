@@ -196,15 +196,5 @@ impl std::error::Error for Error {
 
 /// The start of a server's words, on one line and safe in a terminal.
 pub(super) fn printable(text: &str) -> String {
-    const MAX_CHARS: usize = 400;
-    let mut characters = text.trim().chars();
-    let mut shown = String::new();
-    for character in characters.by_ref().take(MAX_CHARS) {
-        match character {
-            '"' | '\'' | '\\' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
-        }
-    }
-    shown.extend(characters.next().map(|_| '…'));
-    shown
+    crate::Excerpt::escape(text.trim(), 400)
 }
