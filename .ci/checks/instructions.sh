@@ -21,12 +21,13 @@ done <"$scratch/calls" >"$scratch/counts"
 if [ "${1:-}" = --write ]; then
   cp "$scratch/counts" $recorded
 fi
-awk -F '\t' '
-  NR == FNR { counted[$1] = $2; next }
+# The same calls must be counted as were recorded.
+diff <(cut -f1 $recorded) <(cut -f1 "$scratch/counts")
+paste "$scratch/counts" $recorded | awk -F '\t' '
   {
-    regressed = !counted[$1] || counted[$1] > 1.1 * $2
-    printf "%-36s %9d, recorded %9d%s\n", $1, counted[$1], $2, regressed ? "  REGRESSED" : ""
+    regressed = $2 == 0 || $2 > 1.1 * $4
+    printf "%-36s %9d, recorded %9d%s\n", $1, $2, $4, regressed ? "  REGRESSED" : ""
     failed = failed || regressed
   }
-  END { exit failed }
-' "$scratch/counts" $recorded
+  END { exit failed || NR == 0 }
+'

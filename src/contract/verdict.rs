@@ -14,7 +14,7 @@ use crate::event::{
 use crate::pipeline::expiry::has_expired;
 use crate::pipeline::long_running::calls_of;
 use crate::value::{MAX_SAFE_INTEGER, View};
-use crate::{Json, Value};
+use crate::{Json, Limits, Value};
 
 /// The members of an answer that ask for other arguments. Ours is the first.
 const EDITS: [&str; 2] = ["editedArgs", "edited_args"];
@@ -214,11 +214,19 @@ impl<'i, 'a> Said<'i, 'a> {
         let mut entry = ResumeEntry::new(interrupt.id.clone(), ResumeEntryStatus::Resolved);
         entry.payload = match (&result.error, &result.content) {
             (Some(_), _) => Some(false.into()),
-            (None, Content::Text(text)) => Some(text.parse().unwrap_or_else(|_| (&**text).into())),
+            (None, Content::Text(text)) => Some(payload_of(text)),
             (None, Content::Parts(parts)) => Value::from_serde(parts).ok(),
         };
         Some(entry)
     }
+}
+
+/// A tool message's text as an answer. JSON with a large integer must still be read as JSON, or its
+/// "no" would pass for free text. `may_be_rounded` sees to the integer.
+fn payload_of(text: &str) -> Value<'static> {
+    let json = text.parse::<Json>();
+    let value = json.and_then(|json| json.to_rounded_value(&Limits::DEFAULT));
+    value.unwrap_or_else(|_| text.into())
 }
 
 fn has_scope(proposal: &Proposal, scopes: &[&str]) -> bool {

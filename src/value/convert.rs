@@ -61,9 +61,9 @@ impl Json {
         binary::encode(self, limits, LargeIntegers::Refuse)
     }
 
-    /// For a tree that has passed the limits, and whose large integers have had their warnings.
-    pub(crate) fn to_rounded_value(&self) -> Result<Value<'static>, Error> {
-        binary::encode(self, &Limits::UNBOUNDED, LargeIntegers::Round)
+    /// For a caller that warns of large integers itself, or guards against their rounding.
+    pub(crate) fn to_rounded_value(&self, limits: &Limits) -> Result<Value<'static>, Error> {
+        binary::encode(self, limits, LargeIntegers::Round)
     }
 }
 

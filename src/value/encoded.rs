@@ -12,7 +12,8 @@ use crate::Error;
 /// Any JSON value, held as the canonical bytes of a `google.protobuf.Value`.
 ///
 /// Numbers are doubles, on either binding. An integer that a double cannot hold is rounded with a
-/// warning in a stream, and refused with its path by a conversion. Keys are in the official order:
+/// warning in a stream, and refused with its path by a conversion. (serde_json itself rounds one of
+/// more than 64 bits, before `Deserialize` sees it.) Keys are in the official order:
 /// array indices first, ascending, then the rest as they were given. Two values are equal if
 /// their bytes are. The limits on depth and elements apply when a value is made.
 ///

@@ -77,6 +77,13 @@ fn a_number_that_a_double_holds_is_kept() {
 }
 
 #[test]
+fn a_tree_of_a_whole_double_beyond_64_bits_is_serialized_as_that_double() {
+    let text = "[100000000000000000000]";
+    let value = Value::from_serde(&text.parse::<Json>().unwrap());
+    assert_eq!(value.unwrap().to_string(), text);
+}
+
+#[test]
 fn deserializing_refuses_it_with_its_path() {
     for number in ROUNDED.into_iter().filter(|it| fits_serde_json(it)) {
         let value = format!(r#"{{"id":{number}}}"#);

@@ -245,6 +245,10 @@ fn a_fault_in_reading_has_its_path() {
         path_of_fault::<BTreeMap<u8, u8>>(r#"{"1":1,"2x":2}"#),
         "/2x"
     );
+    assert_eq!(
+        path_of_fault::<BTreeMap<u8, u8>>(r#"{"1":1," 1":2}"#),
+        "/ 1"
+    );
     let error = Value::NULL.to_serde::<u8>().unwrap_err();
     assert_eq!(error.to_string(), "invalid type: null, expected u8");
 }
@@ -264,6 +268,35 @@ fn a_fault_in_writing_has_its_path() {
         path(Wrapped::Named { id: i128::MIN }).path(),
         "/k/0/Named/id"
     );
+}
+
+#[test]
+fn an_error_that_a_type_ignores_still_fails_the_conversion() {
+    struct Careless(usize);
+    impl Serialize for Careless {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            use serde::ser::SerializeMap;
+            let mut map = serializer.serialize_map(None)?;
+            let _ = map.serialize_entry("a", &("x".repeat(self.0), [u64::MAX]));
+            map.serialize_entry("b", &1)?;
+            map.end()
+        }
+    }
+    for len in [0, 200] {
+        assert_eq!(
+            Value::from_serde(&Careless(len)).unwrap_err().path(),
+            "/a/1/0"
+        );
+    }
+}
+
+#[test]
+fn a_format_may_give_keys_as_bytes() {
+    use serde::de::value::{Error, MapDeserializer};
+    let read =
+        |key: &[u8]| Value::deserialize(MapDeserializer::<_, Error>::new([(key, 1)].into_iter()));
+    assert_eq!(read(b"a").unwrap().to_string(), r#"{"a":1}"#);
+    assert!(read(b"\xff").is_err());
 }
 
 #[test]

@@ -192,6 +192,10 @@ fn a_tool_message_resumes_its_call_but_never_a_governed_one() {
     );
     assert_eq!(rule(says(r#"{"approved":true}"#, "c1")).0, Approved);
     assert_eq!(rule(says(r#"{"approved":false}"#, "c1")).0, Rejected);
+    let large_no = r#"{"approved":false,"id":9007199254740993}"#;
+    assert_eq!(rule(says(large_no, "c1")).0, Rejected);
+    let large_edit = r#"{"approved":true,"editedArgs":{"to":9007199254740993}}"#;
+    assert_eq!(rule(says(large_edit, "c1")).0, Edited);
     assert_eq!(rule(says("", "c1").with_error("declined")).0, Rejected);
     assert_eq!(rule(says("true", "c2")), (Unanswered, None));
 }

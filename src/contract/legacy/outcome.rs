@@ -150,21 +150,11 @@ fn describe(sent: &Json) -> Interrupt<'static> {
     };
     interrupt.tool_call_id = string(&["toolCallId", "tool_call_id"]);
     interrupt.expires_at = string(&["expiresAt", "expires_at"]);
-    let schema = member(&["responseSchema", "response_schema"]).filter(|it| is_exact(it));
+    let schema = member(&["responseSchema", "response_schema"]);
     interrupt.response_schema = schema.and_then(|it| it.try_into().ok());
-    let raw = is_exact(value).then(|| metadata(value)).flatten();
-    interrupt.metadata = raw.or_else(|| metadata(&value.to_string().into()));
+    // A value that has too large an integer, or too many levels, goes as its text.
+    interrupt.metadata = metadata(value).or_else(|| metadata(&value.to_string().into()));
     interrupt
-}
-
-/// Whether an open value, which holds doubles, would keep every number of it.
-fn is_exact(json: &Json) -> bool {
-    match json {
-        Json::Number(number) => !number.is_rounded_by_the_wire(),
-        Json::Array(array) => array.iter().all(is_exact),
-        Json::Object(object) => object.iter().all(|(_, value)| is_exact(value)),
-        _ => true,
-    }
 }
 
 /// Warns of what a success outcome says beside its type, since that is replaced with it.

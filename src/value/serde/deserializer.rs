@@ -92,7 +92,7 @@ impl<'de> Deserializer<'de> for View<'de> {
     #[inline]
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
-            Self::String(text) => visitor.visit_borrowed_str(text),
+            Self::String(text) => visitor.visit_string(text.to_owned()),
             other => unexpected(other, visitor),
         }
     }
@@ -134,20 +134,23 @@ fn visit_array<'de, V: Visitor<'de>>(
     mut elements: Elements<'de>,
     visitor: V,
 ) -> Result<V::Value, Error> {
-    let all = elements.clone();
+    // Counting is a jump for each element, which costs less than growing a `Vec`.
+    let len = elements.clone().count();
     let value = visitor.visit_seq(ArrayAccess {
         elements: &mut elements,
         index: 0,
+        len,
     })?;
-    match elements.count() {
-        0 => Ok(value),
-        _ => Err(Error::invalid_length(all.count(), &"fewer elements")),
+    match elements.next() {
+        None => Ok(value),
+        Some(_) => Err(Error::invalid_length(len, &"fewer elements")),
     }
 }
 
 struct ArrayAccess<'r, 'de> {
     elements: &'r mut Elements<'de>,
     index: usize,
+    len: usize,
 }
 
 impl<'de> de::SeqAccess<'de> for ArrayAccess<'_, 'de> {
@@ -168,10 +171,9 @@ impl<'de> de::SeqAccess<'de> for ArrayAccess<'_, 'de> {
         }
     }
 
-    /// Counting is a jump for each element, which costs less than growing a `Vec`.
     #[inline]
     fn size_hint(&self) -> Option<usize> {
-        Some(self.elements.clone().count())
+        Some(self.len - self.index)
     }
 }
 

@@ -14,6 +14,10 @@ pub(super) struct KeyDeserializer<'de>(pub &'de str);
 macro_rules! parse_keys {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            // JSON allows space around a number, which would make two keys into one.
+            if self.0.trim_ascii() != self.0 {
+                return self.deserialize_any(visitor);
+            }
             let mut text = serde_json::Deserializer::from_str(self.0);
             let key = text.$method(visitor).map_err(conversion)?;
             text.end().map_err(conversion)?;
@@ -64,7 +68,7 @@ impl<'de> Deserializer<'de> for KeyDeserializer<'de> {
 }
 
 /// Appends a key's text.
-pub(super) struct KeySerializer<'t>(pub &'t mut Vec<u8>);
+pub(super) struct KeySerializer<'t>(pub &'t mut String);
 
 type Name = &'static str;
 type Refused = Impossible<(), Error>;
@@ -75,7 +79,7 @@ macro_rules! print_keys {
             $(if !$is_valid(key) {
                 return Err(conversion(format_args!("JSON has no {key}")));
             })?
-            serde_json::to_writer(self.0, &key).map_err(conversion)
+            self.serialize_str(&serde_json::to_string(&key).map_err(conversion)?)
         }
     )*};
 }
@@ -101,7 +105,7 @@ impl Serializer for KeySerializer<'_> {
 
     #[inline]
     fn serialize_str(self, key: &str) -> Result<(), Error> {
-        self.0.extend_from_slice(key.as_bytes());
+        self.0.push_str(key);
         Ok(())
     }
 

@@ -21,8 +21,8 @@ use crate::{Error, ErrorKind};
 /// with this. Both stand for JSON text, and any crate in a build can turn them on.
 const SERDE_JSON_PRIVATE: &str = "$serde_json::private::";
 
-/// The name of a newtype around the nearest double of an integer beyond 64 bits. Other formats
-/// see only the double, while our serializer can refuse it.
+/// The name of a newtype around the nearest double of an integer that neither 64 bits nor a double
+/// can hold. Most formats write just the double, while our serializer can refuse it.
 const LARGE_INTEGER: &str = "$agui_wire::private::LargeInteger";
 
 impl Serialize for View<'_> {
@@ -50,7 +50,10 @@ impl Serialize for Json {
                 (None, ..) => View::Number(number.as_f64()).serialize(serializer),
                 (_, Some(exact), _) => serializer.serialize_i64(exact),
                 (_, _, Some(exact)) => serializer.serialize_u64(exact),
-                _ => serializer.serialize_newtype_struct(LARGE_INTEGER, &number.as_f64()),
+                _ if number.is_rounded_by_the_wire() => {
+                    serializer.serialize_newtype_struct(LARGE_INTEGER, &number.as_f64())
+                }
+                _ => serializer.serialize_f64(number.as_f64()),
             },
             Self::String(text) => serializer.serialize_str(text),
             Self::Array(array) => serializer.collect_seq(array),

@@ -34,8 +34,12 @@ pub(crate) fn to_value_within<T: Serialize + ?Sized>(
         levels: Limits::DEFAULT.max_depth(),
         is_canonical: true,
         key_buffers: Vec::new(),
+        failure: None,
     };
     value.serialize(writer.at(Place::Root))?;
+    if let Some(ignored) = writer.failure {
+        return Err(ignored);
+    }
     *budget = writer.budget;
     let bytes = writer.builder.into_bytes();
     Ok(Value::from_canonical(match writer.is_canonical {
@@ -53,7 +57,9 @@ struct ValueWriter {
     /// Whether no key so far was repeated, and no array index came out of the official order.
     is_canonical: bool,
     /// Buffers for the keys of maps, so that there is one for each level and not for each map.
-    key_buffers: Vec<Vec<u8>>,
+    key_buffers: Vec<String>,
+    /// An element's error leaves the bytes half written, even if a `Serialize` ignores it and goes on.
+    failure: Option<Error>,
 }
 
 impl ValueWriter {
@@ -81,8 +87,16 @@ impl ValueWriter {
 
     #[inline]
     fn close(&mut self, container: Container) {
-        self.builder.close(container);
+        if self.failure.is_none() {
+            self.builder.close(container);
+        }
         self.levels += 1;
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        self.failure = Some(error.clone());
+        error
     }
 
     /// Begins `{"name": …}`, the object around the content of an enum's variant.
@@ -231,7 +245,7 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
         value: &T,
     ) -> Result<(), Error> {
         match name {
-            LARGE_INTEGER => Err(large_integer("one beyond 64 bits")),
+            LARGE_INTEGER => Err(large_integer("an integer of more than 64 bits")),
             _ => value.serialize(self),
         }
     }
@@ -314,7 +328,7 @@ impl<'w> ArrayWriter<'w> {
     #[inline]
     fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
         (value.serialize(self.writer.at(Place::Item)))
-            .map_err(|error| error.inside_element(self.index))?;
+            .map_err(|error| self.writer.fail(error.inside_element(self.index)))?;
         self.index += 1;
         Ok(())
     }
@@ -361,16 +375,12 @@ impl<'w> ObjectWriter<'w> {
     /// In line, so that the work on the name of a struct's field is done by the compiler.
     #[inline(always)]
     fn member<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) -> Result<(), Error> {
-        self.member_at(Key::exact(key.as_bytes()), value)
-            .map_err(|error| error.inside_member(key))
-    }
-
-    #[inline(always)]
-    fn member_at<T: Serialize + ?Sized>(&mut self, key: Key<'_>, value: &T) -> Result<(), Error> {
+        let (name, key) = (key, Key::exact(key.as_bytes()));
         if self.order.admit(&mut self.writer.prints, key).is_none() {
             self.writer.is_canonical = false;
         }
-        value.serialize(self.writer.at(Place::Member(key)))
+        (value.serialize(self.writer.at(Place::Member(key))))
+            .map_err(|error| self.writer.fail(error.inside_member(name)))
     }
 
     #[inline]
@@ -384,7 +394,7 @@ impl<'w> ObjectWriter<'w> {
 struct MapWriter<'w> {
     object: ObjectWriter<'w>,
     /// The key whose value comes next.
-    key: Vec<u8>,
+    key: String,
 }
 
 impl ser::SerializeMap for MapWriter<'_> {
@@ -399,8 +409,7 @@ impl ser::SerializeMap for MapWriter<'_> {
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        (self.object.member_at(Key::exact(&self.key), value))
-            .map_err(|error| error.inside_member(&String::from_utf8_lossy(&self.key)))
+        self.object.member(&self.key, value)
     }
 
     #[inline]
@@ -446,9 +455,9 @@ fn write_json_text<T: Serialize + ?Sized>(
     to: ValueSerializer<'_, '_>,
     value: &T,
 ) -> Result<(), Error> {
-    let mut text = Vec::new();
+    let mut text = String::new();
     value.serialize(KeySerializer(&mut text))?;
-    let json: Json = String::from_utf8_lossy(&text).parse()?;
+    let json: Json = text.parse()?;
     json.serialize(to)
 }
 

@@ -343,7 +343,7 @@ impl<'de> DeserializeSeed<'de> for KeyRecorder<'_, 'de> {
 
     #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_str(self)
+        deserializer.deserialize_string(self)
     }
 }
 
@@ -361,5 +361,9 @@ impl<'de> Visitor<'de> for KeyRecorder<'_, 'de> {
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<(), E> {
         self.0.visit_str(key)
+    }
+
+    fn visit_bytes<E: de::Error>(self, key: &[u8]) -> Result<(), E> {
+        self.visit_str(str::from_utf8(key).map_err(E::custom)?)
     }
 }

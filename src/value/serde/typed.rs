@@ -47,7 +47,7 @@ impl Map<'_> {
 }
 
 impl Json {
-    /// Converts any serde type. NaN and the infinities are errors, and integers keep their digits.
+    /// Converts any serde type. NaN and the infinities are errors, and Rust's integers keep their digits.
     ///
     /// ```
     /// use agui_wire::Json;
