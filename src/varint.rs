@@ -76,10 +76,25 @@ pub(crate) fn take(bytes: &[u8]) -> Option<(u64, &[u8])> {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn take_long(bytes: &[u8]) -> Option<(u64, &[u8])> {
-    let (value, used) = take_padded(bytes)?;
+    let (value, used) = take_medium(bytes).or_else(|| take_padded(bytes))?;
     (bytes[used - 1] != 0).then(|| (value, &bytes[used..]))
+}
+
+/// Reads a varint of up to eight bytes with no loop, if at least four are left. A timestamp has six.
+#[inline(always)]
+fn take_medium(bytes: &[u8]) -> Option<(u64, usize)> {
+    let bytes = bytes.get(..8).unwrap_or(bytes);
+    let half = |chunk: &[u8; 4]| u64::from(u32::from_le_bytes(*chunk));
+    let word = half(bytes.first_chunk()?) | half(bytes.last_chunk()?) << (8 * (bytes.len() - 4));
+    let ends = !word & CONTINUATION_BITS;
+    let used = ends.trailing_zeros() as usize / 8 + 1;
+    let mut value = word & (ends ^ ends.wrapping_sub(1));
+    value = value & 0x007f_007f_007f_007f | (value & 0x7f00_7f00_7f00_7f00) >> 1;
+    value = value & 0x0000_3fff_0000_3fff | (value & 0x3fff_0000_3fff_0000) >> 2;
+    value = value & 0x0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4;
+    (used <= bytes.len()).then_some((value, used))
 }
 
 /// Reads any varint that fits 64 bits, and says how many bytes it has.
@@ -117,6 +132,9 @@ mod tests {
             assert_eq!(ours, theirs, "{value}");
             assert_eq!(size(value), ours.len());
             assert_eq!(take(&ours), Some((value, &[][..])));
+            assert_eq!(take(&ours[..ours.len() - 1]), None);
+            ours.extend([0x81; 3]);
+            assert_eq!(take(&ours), Some((value, &[0x81; 3][..])));
         }
     }
 
@@ -124,6 +142,7 @@ mod tests {
     fn padding_is_not_canonical() {
         assert_eq!(take(&[0x85, 0x00]), None);
         assert_eq!(take(&[0x85, 0x80, 0x00]), None);
+        assert_eq!(take(&[0x85, 0x80, 0x80, 0x00, 1]), None);
         assert_eq!(take_padded(&[0x85, 0x80, 0x00]), Some((5, 3)));
     }
 }

@@ -110,10 +110,10 @@ fn to_json(layout: &Layout, events: &[Variant<'_>], operations: &[Variant<'_>]) 
         quote! {
             #[inline(never)]
             fn #function<'a>(message: &'a [u8], to: &mut Printer<'a, '_>) -> Option<()> {
-                #takes
                 to.literal(#opening);
+                #takes
                 #(#prints)*
-                to.literal(b"}");
+                to.out.push(b'}');
                 Some(())
             }
         }
@@ -205,7 +205,7 @@ fn print_member(member: &Member) -> TokenStream {
         _ => quote!(scalar),
     };
     let lead = bytes(&lead);
-    let print = quote!(to.literal(#lead); to.#method(#local)?;);
+    let print = quote!(to.#method(#lead, #local)?;);
     match member.required {
         true => print,
         false => quote!(if let Some(#local) = #local { #print }),

@@ -85,11 +85,10 @@ impl FrameReader {
         limits: &Limits,
         diagnostics: &mut Diagnostics,
     ) -> usize {
-        let (format, mut count, mut last_start) = (writer.format(), 0, 0);
-        while let Some(message) = first_message(&self.buffer[self.start..], limits)
-            && let Some(()) = writer.append_transcoded(format, |out| {
-                transcode::to_json(message, &self.buffer, limits, out)
-            })
+        let (buffer, mut count, mut last_start) = (&self.buffer[..], 0, 0);
+        while let Some(message) = first_message(&buffer[self.start..], limits)
+            && let Some(()) =
+                writer.transcode_to_line(|out| transcode::to_json(message, buffer, limits, out))
         {
             (count, last_start) = (count + 1, self.start);
             self.start += HEADER + message.len();

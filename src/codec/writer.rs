@@ -91,26 +91,45 @@ impl Writer {
         std::mem::take(&mut self.out).into()
     }
 
-    /// Appends the event that `put` transcodes, unless it declines or the event is so large that
-    /// [`write`](Self::write) would have something to say.
+    /// Appends a frame around the message that `transcode` writes, unless that declines.
     #[inline(always)]
-    pub(super) fn append_transcoded<T>(
+    pub(super) fn transcode_to_frame<T>(
         &mut self,
-        format: Format,
-        put: impl FnOnce(&mut Vec<u8>) -> Option<T>,
+        transcode: impl FnOnce(&mut Vec<u8>) -> Option<T>,
     ) -> Option<T> {
-        let (start, out, mut result) = (self.out.len(), &mut self.out, None);
-        let put = |out: &mut Vec<u8>| result = put(out);
-        let written = match format {
-            Format::Frames => frames::write(out, &self.limits, put),
-            _ => write_line(out, format == Format::Sse, &self.limits, put),
-        };
-        let result =
-            result.filter(|_| written.is_ok() && out.len() - start <= OFFICIAL_CLIENT_LIMIT);
-        if result.is_none() {
-            out.truncate(start);
+        let start = self.out.len();
+        self.out.extend_from_slice(&[0; frames::HEADER]);
+        let result = transcode(&mut self.out);
+        let len = self.out.len() - start - frames::HEADER;
+        self.out[start..][..frames::HEADER].copy_from_slice(&(len as u32).to_be_bytes());
+        self.keep_transcoded(start, len, result)
+    }
+
+    /// Appends a line with the JSON that `transcode` writes, unless that declines.
+    #[inline(always)]
+    pub(super) fn transcode_to_line(
+        &mut self,
+        transcode: impl FnOnce(&mut Vec<u8>) -> Option<()>,
+    ) -> Option<()> {
+        let (start, is_sse) = (self.out.len(), self.format == Format::Sse);
+        let text_start = begin_line(&mut self.out, is_sse);
+        let result = transcode(&mut self.out);
+        let len = self.out.len() - text_start;
+        end_line(&mut self.out, is_sse);
+        self.keep_transcoded(start, len, result)
+    }
+
+    /// Takes an event back if it was declined, or is so large that [`write`](Self::write) would
+    /// have something to say.
+    #[inline(always)]
+    fn keep_transcoded<T>(&mut self, start: usize, len: usize, result: Option<T>) -> Option<T> {
+        let fits =
+            len <= self.limits.max_event_size() && self.out.len() - start <= OFFICIAL_CLIENT_LIMIT;
+        if result.is_some() && fits {
+            return result;
         }
-        result
+        self.out.truncate(start);
+        None
     }
 
     fn write_general(
@@ -170,18 +189,29 @@ fn write_line(
     put: impl FnOnce(&mut Vec<u8>),
 ) -> Result<(), Error> {
     let start = out.len();
-    if is_sse {
-        out.extend_from_slice(b"data: ");
-    }
-    let text_start = out.len();
+    let text_start = begin_line(out, is_sse);
     put(out);
     if out.len() - text_start > limits.max_event_size() {
         out.truncate(start);
         return Err(Error::limit(Limit::EventSize, limits));
     }
+    end_line(out, is_sse);
+    Ok(())
+}
+
+/// Gives the offset at which the line's JSON will start.
+#[inline(always)]
+fn begin_line(out: &mut Vec<u8>, is_sse: bool) -> usize {
+    if is_sse {
+        out.extend_from_slice(b"data: ");
+    }
+    out.len()
+}
+
+#[inline(always)]
+fn end_line(out: &mut Vec<u8>, is_sse: bool) {
     out.push(b'\n');
     if is_sse {
         out.push(b'\n');
     }
-    Ok(())
 }

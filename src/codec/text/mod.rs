@@ -18,7 +18,7 @@ use self::documents::DocumentSplitter;
 use self::sse::SseSplitter;
 use self::surrogates::Joiner;
 use super::json::{Line, Scan, scan_line};
-use super::{End, Format, Item, RETAINED_BYTES, Writer, transcode};
+use super::{End, Item, RETAINED_BYTES, Writer, transcode};
 use crate::value::text::{Scanner, Scratch, parse};
 use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
 
@@ -194,7 +194,7 @@ impl TextReader {
         {
             arena.reset();
             let scanner = Scanner::new(json, limits, Some(arena), &mut self.scratch);
-            let Some(len) = writer.append_transcoded(Format::Frames, |out| {
+            let Some(len) = writer.transcode_to_frame(|out| {
                 let len = transcode::to_frame(scanner.within_a_line(), out)?;
                 is_whole_line(json, len, line_ends, limits).then_some(len)
             }) else {

@@ -6,8 +6,8 @@ use crate::codec::json::Print;
 use crate::codec::protobuf::{Cursor, Repeated, Unchecked, only_arm};
 use crate::event::*;
 use crate::schema::is_pointer;
-use crate::value::binary::{Checker, NULL};
-use crate::value::span::Span;
+use crate::value::binary::{Checker, NULL, Visitor};
+use crate::value::span::{self, Span};
 use crate::value::text::print;
 
 /// Appends the JSON of `message`, which is a part of `buffer`.
@@ -34,46 +34,60 @@ struct Printer<'a, 'o> {
     out: &'o mut Vec<u8>,
 }
 
+/// Each method writes one member: its `lead`, which is `,"name":`, and then its value. They stay out
+/// of line, so that the generated code is small. The length of `lead` makes its copy a few moves.
 impl<'a> Printer<'a, '_> {
     #[inline(always)]
     fn literal<const N: usize>(&mut self, text: &[u8; N]) {
         self.out.extend_from_slice(text);
     }
 
-    #[inline(always)]
-    fn scalar(&mut self, value: impl Print) -> Option<()> {
+    #[inline(never)]
+    fn scalar<const N: usize>(&mut self, lead: &[u8; N], value: impl Print) -> Option<()> {
+        self.literal(lead);
         value.print(self.out);
         Some(())
     }
 
-    #[inline(always)]
-    fn text(&mut self, Unchecked(text): Unchecked<'a>) -> Option<()> {
-        print::checked_string(self.out, Span::within(self.buffer, text))
+    #[inline(never)]
+    fn text<const N: usize>(&mut self, lead: &[u8; N], text: Unchecked<'a>) -> Option<()> {
+        self.literal(lead);
+        let text = Span::within(self.buffer, text.0);
+        // Ids and tokens each have their own copy of this branch, so it is seldom mispredicted.
+        match text.len() <= span::KEY {
+            true => print::checked_short_string(self.out, text),
+            false => self.out.string(text),
+        }
     }
 
-    fn pointer(&mut self, pointer: Unchecked<'a>) -> Option<()> {
-        is_pointer(pointer.0).then(|| self.text(pointer))?
-    }
-
-    fn value(&mut self, Unchecked(value): Unchecked<'a>) -> Option<()> {
-        self.checker.visit_value(value, self.buffer, self.out)
+    fn pointer<const N: usize>(&mut self, lead: &[u8; N], pointer: Unchecked<'a>) -> Option<()> {
+        is_pointer(pointer.0).then(|| self.text(lead, pointer))?
     }
 
     #[inline(never)]
-    fn non_null(&mut self, value: Unchecked<'a>) -> Option<()> {
-        (value.0.first() != Some(&NULL)).then(|| self.value(value))?
+    fn value(&mut self, lead: &[u8], value: Unchecked<'a>) -> Option<()> {
+        self.out.extend_from_slice(lead);
+        self.checker.visit_value(value.0, self.buffer, self.out)
     }
 
     #[inline(never)]
-    fn map(&mut self, Unchecked(map): Unchecked<'a>) -> Option<()> {
-        self.checker.visit_map(map, self.buffer, self.out)
+    fn non_null(&mut self, lead: &[u8], value: Unchecked<'a>) -> Option<()> {
+        (value.0.first() != Some(&NULL)).then(|| self.value(lead, value))?
     }
 
-    fn patch(&mut self, operations: Repeated<'a>) -> Option<()> {
+    #[inline(never)]
+    fn map(&mut self, lead: &[u8], map: Unchecked<'a>) -> Option<()> {
+        self.out.extend_from_slice(lead);
+        self.checker.visit_map(map.0, self.buffer, self.out)
+    }
+
+    #[inline(never)]
+    fn patch(&mut self, lead: &[u8], operations: Repeated<'a>) -> Option<()> {
+        self.out.extend_from_slice(lead);
         let start = self.out.len();
         for message in operations {
             self.checker.budget.list_entry()?;
-            self.literal(b",");
+            self.out.push(b',');
             operation(message, self)?;
         }
         print::enclose(self.out, start, *b"[]");

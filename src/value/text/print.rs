@@ -123,10 +123,10 @@ impl Visitor for Vec<u8> {
     }
 }
 
-/// Writes `text` in quotes, unless it is not UTF-8.
-#[inline(never)]
-pub(crate) fn checked_string(out: &mut Vec<u8>, text: Span<'_>) -> Option<()> {
-    out.string(text)
+/// Writes `text` in quotes, unless it is not UTF-8. It is fastest for at most 16 bytes.
+#[inline(always)]
+pub(crate) fn checked_short_string(out: &mut Vec<u8>, text: Span<'_>) -> Option<()> {
+    checked::<{ span::KEY }, { span::KEY + 2 }>(out, b"\"", text, b"\"")
 }
 
 /// One test shows that a short string is ASCII and needs no escape. `ROOM` is enough for the
@@ -139,7 +139,7 @@ fn checked<const WINDOW: usize, const ROOM: usize>(
     after: &[u8],
 ) -> Option<()> {
     let Some(window) = text.unmarked::<WINDOW>(special_or_wide) else {
-        return checked_slowly(out, before, text.bytes(), after);
+        return checked_slowly(out, before, text, after);
     };
     let end = out.len() + before.len() + text.len();
     out.extend_from_slice(&[0; ROOM]);
@@ -152,10 +152,13 @@ fn checked<const WINDOW: usize, const ROOM: usize>(
 }
 
 #[inline(never)]
-fn checked_slowly(out: &mut Vec<u8>, before: &[u8], text: &[u8], after: &[u8]) -> Option<()> {
-    smoothutf8::verify(text).then_some(())?;
+fn checked_slowly(out: &mut Vec<u8>, before: &[u8], text: Span<'_>, after: &[u8]) -> Option<()> {
+    smoothutf8::verify(text.bytes()).then_some(())?;
     before.iter().for_each(|&byte| out.push(byte));
-    escaped(out, text);
+    match text.window::<32>().filter(|_| text.len() <= 16) {
+        Some(window) => escaped_short(out, window, text.len()),
+        None => escaped(out, text.bytes()),
+    }
     after.iter().for_each(|&byte| out.push(byte));
     Some(())
 }
@@ -207,14 +210,14 @@ pub(crate) fn integer(out: &mut Vec<u8>, value: i64) {
         out.push(b'-');
     }
     let size = value.unsigned_abs();
-    let (digits, zeros) = eight_digits(if size < SPLIT { size } else { size / SPLIT });
-    span::append(
-        out,
-        &(digits >> (8 * zeros)).to_le_bytes(),
-        8 - zeros as usize,
-    );
-    if size >= SPLIT {
-        out.extend_from_slice(&eight_digits(size % SPLIT).0.to_le_bytes());
+    if size < SPLIT {
+        let (digits, zeros) = eight_digits(size);
+        let text = (digits >> (8 * zeros)).to_le_bytes();
+        span::append(out, &text, 8 - zeros as usize);
+    } else {
+        let ((high, zeros), (low, _)) = (eight_digits(size / SPLIT), eight_digits(size % SPLIT));
+        let text = (u128::from(high) | u128::from(low) << 64) >> (8 * (zeros & 7));
+        span::append(out, &text.to_le_bytes(), 16 - zeros as usize);
     }
 }
 
@@ -316,6 +319,21 @@ fn escaped(out: &mut Vec<u8>, mut text: &[u8]) {
             ..b' ' | b'"' | b'\\' => escape(out, byte),
             plain => out.push(plain),
         }
+    }
+}
+
+/// For the first `len` bytes of `window`, at most 16, such as a piece of a tool's arguments.
+#[inline(always)]
+fn escaped_short(out: &mut Vec<u8>, window: &[u8; 32], len: usize) {
+    let (mut found, mut done) = (span::marks(window, special) | 1 << len, 0);
+    loop {
+        let at = found.trailing_zeros() as usize;
+        Span::new(&window[done..], at - done).append_to::<16>(out);
+        if at == len {
+            return;
+        }
+        escape(out, window[at]);
+        (found, done) = (found & (found - 1), at + 1);
     }
 }
 
