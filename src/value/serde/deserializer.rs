@@ -1,5 +1,7 @@
 //! Reads the application's types straight from a value's bytes, as serde_json would from its text.
 
+use std::marker::PhantomData;
+
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeSeed, Error as _, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
@@ -214,6 +216,12 @@ impl<'de> de::MapAccess<'de> for ObjectAccess<'de> {
             Ok(key) => Ok(Some(key)),
             Err(error) => Err(error.inside_member(key)),
         }
+    }
+
+    /// As the provided method, but in line.
+    #[inline(always)]
+    fn next_value<T: Deserialize<'de>>(&mut self) -> Result<T, Error> {
+        self.next_value_seed(PhantomData)
     }
 
     #[inline(always)]
