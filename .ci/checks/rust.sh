@@ -9,6 +9,9 @@ for package in benches/dependent benches/peers fuzz .ci/api; do
   cargo clippy --quiet --locked --manifest-path $package/Cargo.toml --target-dir target -- -D warnings
 done
 
+# Its Makefile runs clippy, where its dependencies are built anyway.
+cargo fmt --manifest-path interop/adapters/agui-rs-proto/Cargo.toml --check
+
 RUSTDOCFLAGS='-D warnings' cargo doc --quiet --locked --no-deps
 "$OLDEST_RUST_BIN/cargo-machete"
 "$OLDEST_RUST_BIN/cargo-deny" --locked check licenses bans sources

@@ -84,3 +84,15 @@ fn more_seconds_than_have_passed_are_refused() {
     };
     with_adapter(&["bench", RECORDING], slow).says(1, &["add up to 4000.000", "in seconds"]);
 }
+
+#[test]
+fn a_task_can_be_chosen() {
+    let timed = run(
+        &["bench", "-", "--json", "--time=1ms", "--task=reencode"],
+        jsonl(),
+    )
+    .clean();
+    let timed: serde_json::Value = serde_json::from_slice(&timed).unwrap();
+    let tasks = timed["workloads"][0]["tasks"].as_object().unwrap();
+    assert_eq!(Vec::from_iter(tasks.keys()), ["reencode"]);
+}

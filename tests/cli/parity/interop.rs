@@ -36,10 +36,14 @@ fn passes(language: &str, command: [&str; 3]) {
 }
 
 fn assert_in_manual(report: &Value) {
-    let columns = "identical equivalent different wrongly-accepted wrongly-refused unsupported";
+    let mut totals = report["totals"].clone();
+    let same = report["sameMessage"].as_u64().unwrap();
+    totals["changed"] = (totals["different"].as_u64().unwrap() - same).into();
+    totals["same"] = same.into();
+    let columns = "identical equivalent same changed wrongly-accepted wrongly-refused unsupported";
     let counts = columns
         .split(' ')
-        .map(|name| format!(" {} |", report["totals"][name]));
+        .map(|name| format!(" {} |", totals[name]));
     let name = report["implementation"].as_str().unwrap();
     let row = format!("| {name} |{}", counts.collect::<String>());
     assert!(

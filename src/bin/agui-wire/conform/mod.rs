@@ -18,7 +18,7 @@ use crate::output::OutputArgs;
 
 /// Check a running server, or a client, against the HTTP bindings
 ///
-/// `conform URL` starts about 15 real runs on the agent at URL, with whatever they cost and do.
+/// `conform URL` starts about a dozen real runs on the agent at URL, with whatever they cost and do.
 ///
 /// `conform --client -- COMMAND` serves one case after another. COMMAND gets a URL as its last
 /// argument, runs an agent there, prints the events that it delivers as JSON Lines, and exits with 0

@@ -139,12 +139,14 @@ impl Finding {
 
     /// The explanation in a few words.
     pub fn cause(&self) -> String {
-        match &self.difference {
-            Some(Difference {
-                cause: Some(cause), ..
-            }) => cause.clone(),
-            Some(found) => format!("expected {}, got {}", found.expected, found.actual),
-            None => self.message.clone(),
+        let Some(found) = &self.difference else {
+            return self.message.clone();
+        };
+        let values = || format!("expected {}, got {}", found.expected, found.actual);
+        let cause = found.cause.clone().unwrap_or_else(values);
+        match &*found.path {
+            "" => cause,
+            path => format!("{path}: {cause}"),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The checks of a running server.
 
+mod body;
 mod meaning;
 mod probe;
 
@@ -10,8 +11,9 @@ use agui_wire::codec::Format;
 use agui_wire::{Excerpt, Limits};
 use serde_json::{Value, json};
 
+use self::body::{Body, End};
 use self::meaning::Comparison;
-use self::probe::{Answer, Body, End, Prober, Until};
+use self::probe::{Answer, Prober, Until};
 use super::{Args, Finding, Rule, Suite};
 use crate::failure::Result;
 use crate::media::{PROTOBUF, SSE};
