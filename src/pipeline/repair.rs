@@ -28,8 +28,7 @@ use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
 #[non_exhaustive]
 pub enum Repair {
     /// Reads `thread_id` as `threadId`, and so for every key of the protocol, a retired `binary`
-    /// part's included. Keys in state,
-    /// metadata and other open data stay as they are.
+    /// part's included. Keys in state, metadata and other open data stay as they are.
     SnakeCaseKeys,
     /// Reads a null in any optional member as absent.
     NullOptionals,

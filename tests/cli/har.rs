@@ -21,7 +21,7 @@ fn run_as_frames() -> Vec<u8> {
 fn post(content: Value) -> Value {
     json!({
         "startedDateTime": "2026-05-04T10:00:00.000Z",
-        "request": {"method": "POST", "url": "http://localhost/agent?key=secret", "postData": {"text": REQUEST}},
+        "request": {"method": "POST", "url": "http://me:secret@localhost/agent?key=secret", "postData": {"text": REQUEST}},
         "response": {"status": 200, "content": content},
     })
 }
@@ -65,7 +65,7 @@ fn har(entries: &[Value]) -> String {
             r#"{"type":"CUSTOM","name":"theme","value":1}"#,
         ),
         get(SSE, "data: {\"action\":\"sync\"}\n\n"),
-        json!({"request": {}, "response": {"status": 0, "content": {}}}),
+        json!({"request": {}, "startedDateTime": null, "response": {"status": 0, "content": null}}),
         preflight,
     ];
     let log = json!({"version": "1.2", "entries": ([&page, entries].concat())});
@@ -94,6 +94,7 @@ fn the_only_stream_is_read_however_its_body_was_saved() {
         base64("application/octet-stream", &gzip(&frames)),
         get("text/plain; charset=utf-8", &sse),
         get("application/x-ndjson", &whole_run()),
+        post(json!({"mimeType": SSE, "size": 9, "compression": sse.len() - 9, "text": latin_1})),
         post(json!({"mimeType": SSE, "size": -1, "text": sse})),
         post(json!({"mimeType": SSE, "size": sse.len(), "text": latin_1})),
         post(json!({"mimeType": SSE, "size": sse.len(), "text": windows_1252})),
@@ -124,7 +125,7 @@ fn the_only_stream_is_read_however_its_body_was_saved() {
 #[test]
 fn text_that_only_looks_misread_stays_as_it_is() {
     let sse = run_as_sse().replace("é潮🌊", "Ã©");
-    let decoded = run(&["decode", "--to=sse"], har(&[text(&sse)])).clean();
+    let decoded = run(&["decode", "--to=sse"], har(&[text(&sse)])).says(0, &["Windows-1252"]);
     assert_eq!(decoded, sse.as_bytes());
 }
 
@@ -198,7 +199,11 @@ fn what_the_browser_left_out_is_named() {
     let not_base64 = post(json!({"mimeType": PROTOBUF, "text": "!", "encoding": "base64"}));
     for (entry, cause) in [
         (unsaved.clone(), "saved no body"),
-        (refused, "status 401"),
+        (refused.clone(), "status 401"),
+        (
+            get(SSE, &format!("data: connected\n\n{sse}")),
+            "invalid JSON",
+        ),
         (sanitized, "with sensitive data"),
         (cut, "responseBodyLimit"),
         (spoiled, "as text"),
@@ -207,7 +212,17 @@ fn what_the_browser_left_out_is_named() {
     ] {
         run(&["check"], har(&[entry])).says(1, &[cause]);
     }
-    run(&["check"], har(&[unsaved, text(&sse)])).says(0, &["warning", "saved no body"]);
+    for (entry, cause) in [
+        (unsaved, "saved no body"),
+        (refused, "status 401"),
+        (text(""), "no AG-UI event"),
+        (
+            text("data: {\"type\":\"text-delta\"}\n\n"),
+            "no AG-UI event",
+        ),
+    ] {
+        run(&["check"], har(&[text(&sse), entry])).says(0, &["left out", cause]);
+    }
     run(&["check"], har(&[])).says(1, &["no AG-UI stream", "none of its 6 requests"]);
 
     let file = har(&[text(&sse)]);
@@ -218,6 +233,6 @@ fn what_the_browser_left_out_is_named() {
 
 #[test]
 fn an_event_whose_first_member_is_log_is_no_archive() {
-    let event = EVENTS[0].replacen('{', r#"{"log":{"level":3},"#, 1);
+    let event = EVENTS[0].replacen('{', r#"{"log":{"entries":3},"#, 1);
     assert_eq!(run(&["encode"], event).says(0, &["/log"]), FRAMES[0]);
 }

@@ -54,4 +54,6 @@ fn an_error_that_it_would_mend_names_the_option() {
     for command in [&["encode"][..], &["serve", "--listen=0"]] {
         run(command, &faulty).says(1, &["threadId", "`--repair`"]);
     }
+    let timeline = String::from_utf8(run(&["inspect"], faulty).stdout).unwrap();
+    assert!(timeline.contains("`--repair`"), "{timeline}");
 }

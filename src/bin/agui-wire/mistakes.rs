@@ -33,7 +33,11 @@ pub fn explain(error: Error, text: &[u8]) -> Error {
     let has = |key: &str| memchr::memmem::find(text, key.as_bytes()).is_some();
     let mistake = match error.kind() {
         ErrorKind::MissingMember { member: "type", .. } => {
-            (has("\"baseEvent\"") || has("\"base_event\"")).then_some(PROTOBUF_JSON)
+            let har =
+                has("\"log\"").then_some("if this is a HAR file, make `log` its first member");
+            (has("\"baseEvent\"") || has("\"base_event\""))
+                .then_some(PROTOBUF_JSON)
+                .or(har)
         }
         ErrorKind::InvalidProtobuf { problem, .. } if error.path() == "/type" => {
             // The message gives the envelope's number and then the written one, each in brackets.

@@ -6,7 +6,7 @@ use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::schema::shapes;
 use agui_wire::{Diagnostics, Event, Json, Limits};
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
+use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
 use serde::de::{IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -32,7 +32,11 @@ const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}
 #[derive(Deserialize)]
 struct Archive {
     log: Log,
-    /// Only an event has this, and then its `log` is an unknown member.
+}
+
+/// Only an event has a `type`, and then its `log` is an unknown member.
+#[derive(Deserialize)]
+struct Typed {
     r#type: Option<IgnoredAny>,
 }
 
@@ -44,9 +48,10 @@ struct Log {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     started_date_time: Text,
     request: Request,
+    #[serde(default, deserialize_with = "or_default")]
     response: Response,
     /// Chrome's record of an event stream, which it has even when it has no body.
     #[serde(rename = "_eventSourceMessages")]
@@ -68,6 +73,7 @@ struct Request {
 struct Response {
     #[serde(deserialize_with = "integer")]
     status: Option<i64>,
+    #[serde(deserialize_with = "or_default")]
     content: Content,
 }
 
@@ -77,6 +83,9 @@ struct Content {
     /// The body's length in bytes as it arrived, unpacked, or -1.
     #[serde(deserialize_with = "integer")]
     size: Option<i64>,
+    /// The bytes that compression saved, which mitmproxy leaves out of `size`.
+    #[serde(deserialize_with = "integer")]
+    compression: Option<i64>,
     mime_type: Option<String>,
     text: Option<Text>,
     encoding: Option<String>,
@@ -113,31 +122,38 @@ pub fn may_be_har(bytes: &mut Lookahead) -> Result<bool> {
 /// The body of the archive's only stream, or of the one that `choice` numbers from 1. It is `None`
 /// if the file is other JSON after all.
 pub fn stream(file: &[u8], choice: Option<u32>, limits: Limits) -> Result<Option<Vec<u8>>> {
-    let mut documents = serde_json::Deserializer::from_slice(file);
-    let archive = Archive::deserialize(&mut documents).map_err(malformed)?;
-    let (Some(entries), None) = (archive.log.entries, archive.r#type) else {
+    let json = || serde_json::Deserializer::from_slice(file);
+    if Typed::deserialize(&mut json()).is_ok_and(|first| first.r#type.is_some()) {
+        return Ok(None);
+    }
+    let archive: Archive = serde_json::from_slice(file).map_err(malformed)?;
+    let Some(entries) = archive.log.entries else {
         return Ok(None);
     };
-    documents.end().map_err(malformed)?;
 
-    let (mut streams, mut unsaved) = (Vec::new(), Vec::new());
+    let (mut streams, mut other_runs) = (Vec::new(), Vec::new());
     for entry in &entries {
         match entry.body() {
-            Ok(None) if entry.answers_a_run() => unsaved.push(entry),
-            Ok(None) => {}
-            Ok(Some(body)) if body.is_empty() => {}
             Ok(Some(body)) if has_events(&body, limits) => streams.push((entry, Ok(body))),
-            body if entry.answers_a_run() => {
-                streams.push((entry, body.map(Option::unwrap_or_default)))
+            body if entry.answers_a_run() || entry.refuses_a_run() => {
+                other_runs.push((entry, body))
             }
             _ => {}
         }
     }
     if streams.is_empty() {
+        // Reading a run's body says best what is wrong with it.
+        let bodies = other_runs
+            .drain(..)
+            .filter(|(entry, _)| !entry.refuses_a_run());
+        let bodies = bodies.filter_map(|(entry, body)| Some((entry, body.transpose()?)));
+        streams.extend(bodies.filter(|(_, body)| !body.as_ref().is_ok_and(Vec::is_empty)));
+    }
+    if streams.is_empty() {
         return Err(no_stream(&entries));
     }
-    for entry in unsaved {
-        report::warning(entry.why_unsaved());
+    for (entry, _) in other_runs {
+        report::warning(format_args!("a run is left out: {}", entry.why_no_stream()));
     }
 
     let index = match (choice, streams.len()) {
@@ -148,8 +164,10 @@ pub fn stream(file: &[u8], choice: Option<u32>, limits: Limits) -> Result<Option
                 let size = count(body.as_ref().map_or(0, Vec::len), "byte");
                 report::note(format_args!("stream {number}: {entry}, {size}"));
             }
+            let absent = choice.map(|number| format!("there is no stream {number}: "));
             return Err(Failure::usage(format_args!(
-                "the HAR file holds {}; choose one with `--stream N`",
+                "{}the HAR file holds {}; choose one with `--stream N`",
+                absent.unwrap_or_default(),
                 count(all, "stream")
             )));
         }
@@ -209,7 +227,7 @@ impl Entry {
 
     fn decode_base64(&self, text: &[u8]) -> Result<Vec<u8>> {
         let mut text = text.to_vec();
-        text.retain(|byte| !byte.is_ascii_whitespace());
+        text.retain(|byte| !byte.is_ascii_whitespace() && *byte != b'=');
         BASE64.decode(text).map_err(|error| {
             Failure::rejected(format_args!(
                 "in the HAR file, the body of {self} is not the Base64 that it claims to be: {error}"
@@ -222,7 +240,7 @@ impl Entry {
         let content = &self.response.content;
         let size = content.size.and_then(|size| usize::try_from(size).ok());
         let is_text = content.text.as_ref().is_some_and(|text| !text.0.is_empty());
-        let has_replacement = memchr::memmem::find(body, "\u{fffd}".as_bytes()).is_some();
+        let has_replacement = contains(body, "\u{fffd}");
         match size {
             _ if !is_text => {}
             _ if body[0] == 0
@@ -233,6 +251,15 @@ impl Entry {
                 return Err(Failure::rejected(format_args!(
                     "the browser saved the frames of {self} as text, which destroys them; {RECORD_AGAIN}"
                 )));
+            }
+            _ if !content.is_base64()
+                && !content.names_charset()
+                && as_windows_1252(body).is_some() =>
+            {
+                report::warning(format_args!(
+                    "the text of {self} looks like UTF-8 that was saved as Windows-1252, and is read as it is; \
+                     if characters are garbled, {RECORD_AGAIN}"
+                ));
             }
             Some(size) if size > body.len() => report::warning(format_args!(
                 "the HAR file has {} of a body of {}; Firefox keeps as many as its setting \
@@ -256,12 +283,27 @@ impl Entry {
 
     fn asks_for_a_run(&self) -> bool {
         let body = (self.request.post_data.as_ref()).and_then(|data| data.text.as_ref());
-        body.is_some_and(|body| memchr::memmem::find(&body.0, b"\"threadId\"").is_some())
+        body.is_some_and(|body| {
+            contains(&body.0, "\"threadId\"") || contains(&body.0, "\"thread_id\"")
+        })
+    }
+
+    fn refuses_a_run(&self) -> bool {
+        self.asks_for_a_run() && !matches!(self.response.status, Some(100..400))
     }
 
     /// Whether it is a run by its request and its media type, whatever its body holds.
     fn answers_a_run(&self) -> bool {
         self.has_type(media::PROTOBUF) || (self.is_sse() && self.asks_for_a_run())
+    }
+
+    fn why_no_stream(&self) -> String {
+        match (self.response.status, self.body()) {
+            (Some(status @ 300..), _) => format!("{self} got status {status}"),
+            (None | Some(..=0), _) => format!("{self} got no response"),
+            (_, Ok(None)) => self.why_unsaved(),
+            _ => format!("the response to {self} has no AG-UI event"),
+        }
     }
 
     fn why_unsaved(&self) -> String {
@@ -279,12 +321,21 @@ impl Entry {
 
 const RECORD_AGAIN: &str = "copy the request as cURL, and run that with `-N -o FILE`";
 
-/// The request, without its query, which may hold a credential.
+/// The request, without its query or its user, either of which may hold a credential.
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let show = |bytes| shorten(&String::from_utf8_lossy(bytes), 120);
-        let url = self.request.url.0.split(|&byte| byte == b'?').next();
-        let (method, url) = (show(&self.request.method.0), show(url.unwrap_or_default()));
+        let url = String::from_utf8_lossy(&self.request.url.0);
+        let mut parts: Vec<_> = url
+            .split('?')
+            .next()
+            .unwrap_or_default()
+            .split('/')
+            .collect();
+        if let Some(authority) = parts.get_mut(2) {
+            *authority = authority.rsplit('@').next().unwrap_or_default();
+        }
+        let (method, url) = (show(&self.request.method.0), shorten(&parts.join("/"), 120));
         match &self.started_date_time.0[..] {
             [] => write!(f, "{method} {url}"),
             time => write!(f, "{method} {url} at {}", show(time)),
@@ -300,18 +351,29 @@ impl Content {
     /// When a response names no charset, a network panel may read each of its bytes as a character,
     /// though the page read UTF-8. The text then has as many characters as the body had bytes.
     fn undo_windows_1252(&self, text: &[u8]) -> Option<Vec<u8>> {
-        let text = str::from_utf8(text).ok()?;
-        let characters = text.chars().count();
-        if characters == text.len() || self.size != Some(characters as i64) {
-            return None;
-        }
-        let bytes = text.chars().map(|character| {
-            let special = || WINDOWS_1252.chars().position(|it| it == character);
-            (u8::try_from(character).ok()).or_else(|| Some(0x80 + special()? as u8))
-        });
-        let bytes: Vec<u8> = bytes.collect::<Option<_>>()?;
-        (bytes[0] == 0 || str::from_utf8(&bytes).is_ok()).then_some(bytes)
+        let bytes = as_windows_1252(text)?;
+        let sizes = [0, self.compression.unwrap_or(0)].map(|more| self.size?.checked_add(more));
+        sizes.contains(&Some(bytes.len() as i64)).then_some(bytes)
     }
+
+    fn names_charset(&self) -> bool {
+        (self.mime_type.as_ref()).is_some_and(|name| name.to_ascii_lowercase().contains("charset"))
+    }
+}
+
+/// The UTF-8 or frames that give `text` when they are misread as Windows-1252, if there are any.
+fn as_windows_1252(text: &[u8]) -> Option<Vec<u8>> {
+    let text = str::from_utf8(text).ok().filter(|text| !text.is_ascii())?;
+    let bytes = text.chars().map(|character| {
+        let special = || WINDOWS_1252.chars().position(|it| it == character);
+        (u8::try_from(character).ok()).or_else(|| Some(0x80 + special()? as u8))
+    });
+    let bytes: Vec<u8> = bytes.collect::<Option<_>>()?;
+    (bytes[0] == 0 || str::from_utf8(&bytes).is_ok()).then_some(bytes)
+}
+
+fn contains(bytes: &[u8], text: &str) -> bool {
+    memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }
 
 /// Whether a body starts with AG-UI events. Much else is JSON with a `type`, so JSON must have the
@@ -320,6 +382,10 @@ fn has_events(body: &[u8], limits: Limits) -> bool {
     let Ok(mut content) = detect(memory(body.to_vec()), None) else {
         return false;
     };
+    // Whatever else is wrong with it, reading it will tell.
+    if content.format == Format::Sse && contains(body, "\"RUN_STARTED\"") {
+        return true;
+    }
     let (mut reader, mut diagnostics) = (Reader::new(content.format, limits), Diagnostics::new());
     let (mut examined, mut has_ended) = (0, false);
     while examined < ITEMS_EXAMINED {
@@ -360,12 +426,7 @@ fn no_stream(entries: &[Entry]) -> Failure {
             "none of its {} is a run; open the network panel before the run starts",
             count(entries.len(), "request")
         ),
-        Some(entry) => match (entry.response.status, entry.body()) {
-            (Some(status @ 300..), _) => format!("{entry} got status {status}"),
-            (None | Some(..=0), _) => format!("{entry} got no response"),
-            (_, Ok(None)) => entry.why_unsaved(),
-            _ => format!("the response to {entry} has no event"),
-        },
+        Some(entry) => entry.why_no_stream(),
     };
     Failure::rejected(format_args!("the HAR file holds no AG-UI stream: {cause}"))
 }
@@ -375,6 +436,14 @@ fn malformed(error: serde_json::Error) -> Failure {
         true => Failure::Truncated(format!("the HAR file is truncated: {error}")),
         false => Failure::rejected(format_args!("the HAR file is malformed: {error}")),
     }
+}
+
+fn or_default<'de, D, T>(from: D) -> std::result::Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 /// Tools that convert or scrub these files write `200.0` and `"200"` too. Anything else is taken

@@ -18,6 +18,7 @@ pub use self::detect::Framing;
 use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
 use self::origin::Origin;
 use self::repair::Repairs;
+pub use self::repair::suggest as suggest_repair;
 pub use self::warnings::Warnings;
 use self::whole::memory;
 use crate::failure::{Failure, Result, add_hint};
@@ -44,7 +45,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     stream: Option<u32>,
 
-    /// Mend snake_case keys, null optionals and [DONE], each with a warning
+    /// Mend snake_case keys, null optionals and [DONE], and translate retired shapes, with warnings
     #[arg(long)]
     repair: bool,
 }
@@ -301,7 +302,7 @@ impl Feed {
         }
         Failure::Event(match self.repairs {
             Some(_) => error,
-            None => repair::suggest(error),
+            None => suggest_repair(error),
         })
     }
 }

@@ -13,6 +13,7 @@ use super::View;
 use crate::describe::{Description, as_json};
 use crate::escape::{escape, quote};
 use crate::failure::{Failure, Result, add_hint};
+use crate::input::suggest_repair;
 use crate::mistakes::{PROTOBUF_JSON, is_protobuf_json};
 use crate::screen::{BAD, DIM, GOOD, Screen, WARN, count};
 
@@ -79,7 +80,7 @@ impl Timeline {
     }
 
     fn row(&mut self, json: &Json, number: u64, is_faulty: bool) -> Row {
-        let timestamp = timestamp(json).map(|(milliseconds, _)| milliseconds);
+        let timestamp = self.timestamp(json).map(|(milliseconds, _)| milliseconds);
         if self.events == 1 {
             self.epoch = timestamp;
         }
@@ -108,7 +109,7 @@ impl Timeline {
         let warnings = self.diagnostics.fresh_warnings().iter();
         let warnings = warnings.map(|w| (WARN, note("warning", w.path(), w.kind(), w.hint())));
         let mut marks: Vec<_> = warnings.collect();
-        if let Some((_, Some(unit))) = timestamp(json)
+        if let Some((_, Some(unit))) = self.timestamp(json)
             && self.units.insert(unit)
         {
             let what = format!("timestamps are in {unit}, and are read so here");
@@ -119,6 +120,7 @@ impl Timeline {
             if is_protobuf_json(json) {
                 error = add_hint(error, PROTOBUF_JSON);
             }
+            let error = suggest_repair(error);
             self.faults += 1;
             let note = note("error", error.path(), error.kind(), error.hint());
             if self.explained.len() < MAX_EXPLAINED && self.explained.insert(note.clone()) {
@@ -126,6 +128,19 @@ impl Timeline {
             }
         }
         marks
+    }
+
+    /// An event's timestamp in milliseconds, and the unit that it had if that was another.
+    fn timestamp(&self, json: &Json) -> Option<(f64, Option<&'static str>)> {
+        let number = json.get("timestamp")?.as_number()?.as_f64();
+        let mut readings =
+            (OTHER_UNITS.iter()).map(|&(unit, length)| (number * length, Some(unit)));
+        let plausible = readings.find(|(time, _)| PLAUSIBLE_TIMES.contains(time));
+        // A clock that did not start at a date says nothing by passing one.
+        let is_dated = self
+            .epoch
+            .is_none_or(|first| PLAUSIBLE_TIMES.contains(&first));
+        Some(plausible.filter(|_| is_dated).unwrap_or((number, None)))
     }
 
     fn close(&mut self, screen: &mut Screen) -> Result {
@@ -276,16 +291,6 @@ impl Row {
         }
         continues
     }
-}
-
-/// An event's timestamp in milliseconds, and the unit that it had if that was another.
-fn timestamp(json: &Json) -> Option<(f64, Option<&'static str>)> {
-    let number = json.get("timestamp")?.as_number()?.as_f64();
-    let mut readings = OTHER_UNITS
-        .iter()
-        .map(|&(unit, length)| (number * length, Some(unit)));
-    let plausible = readings.find(|(time, _)| PLAUSIBLE_TIMES.contains(time));
-    Some(plausible.unwrap_or((number, None)))
 }
 
 fn other_details(json: &Json) -> String {
