@@ -1,6 +1,6 @@
 //! What a relay is to do. The default gateway and the transparent one are two values of this.
 
-use super::Origin;
+use super::{Origin, Phase};
 use crate::Limits;
 use crate::contract::LegacyInterrupts;
 use crate::pipeline::{Middleware, Repair, StripRaw};
@@ -13,6 +13,14 @@ pub(crate) enum Mode {
     Enforce,
     /// It passes the source's bytes on, and only reports violations.
     Observe,
+}
+
+impl Mode {
+    /// Whether nothing is missing from a stream that is cut in this phase. An observer cannot take
+    /// `RUN_FINISHED` for the end, since some agents send one after each turn of their model.
+    pub(crate) fn is_over(self, phase: Phase) -> bool {
+        phase == Phase::Failed || (phase == Phase::Finished && self == Self::Enforce)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

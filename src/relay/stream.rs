@@ -30,6 +30,7 @@ pub(crate) struct Relay {
     /// The encoding that the reader wants, or `None` for whichever the source sends.
     wanted: Option<Encoding>,
     state: State,
+    has_sent_keep_alive: bool,
     splitter: Splitter,
     /// The start of a block whose end has not come.
     held: Vec<u8>,
@@ -43,7 +44,7 @@ pub(crate) struct Relay {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     /// Too little has come to tell the format, or whether there is a byte order mark.
-    Starting { has_sent_keep_alive: bool },
+    Starting,
     /// The first `forwarded` of the held bytes have been written already.
     Reading { forwarded: usize },
     /// The current block is over the limit, so its pieces are not held.
@@ -67,9 +68,8 @@ impl Relay {
         Self {
             format,
             wanted,
-            state: State::Starting {
-                has_sent_keep_alive: false,
-            },
+            state: State::Starting,
+            has_sent_keep_alive: false,
             splitter: Splitter::new(format),
             held: Vec::new(),
             reader: Reader::new(Format::Frames, policy.limits),
@@ -82,7 +82,7 @@ impl Relay {
     /// Writes for a store in place of a reader. It is false, and changes nothing, if the stream has
     /// begun or the store's readers have other limits.
     pub(crate) fn switch_to_stored(&mut self, limits: Limits) -> bool {
-        let may = matches!(self.state, State::Starting { .. }) && limits == self.run.policy.limits;
+        let may = matches!(self.state, State::Starting) && limits == self.run.policy.limits;
         if may {
             self.wanted = Some(Encoding::Stored);
             self.run.output.set_encoding(Encoding::Stored, limits);
@@ -92,7 +92,7 @@ impl Relay {
 
     /// Takes the next piece of the source.
     pub(crate) fn push(&mut self, mut bytes: &[u8]) {
-        if let State::Starting { .. } = self.state {
+        if let State::Starting = self.state {
             self.held.extend_from_slice(bytes);
             if self.held.len() >= BYTE_ORDER_MARK.len() || !BYTE_ORDER_MARK.starts_with(&self.held)
             {
@@ -113,7 +113,7 @@ impl Relay {
 
     /// The source has ended, or has broken off with `fault`.
     pub(crate) fn end(&mut self, fault: Option<Fault>) {
-        if let State::Starting { .. } = self.state {
+        if let State::Starting = self.state {
             self.start();
         }
         if self.outcome().is_some() {
@@ -124,7 +124,7 @@ impl Relay {
             Mode::Observe => Ok(self.observe_end(fault.is_none())),
         };
         self.log_warnings();
-        let has_ended = self.run.phase.has_ended();
+        let has_ended = self.run.policy.mode.is_over(self.run.phase);
         match (verdict, fault) {
             // A service's response is cut when it is dropped, so only a whole event after its run
             // says that something is wrong.
@@ -149,35 +149,31 @@ impl Relay {
         let RunIds { thread_id, run_id } = &self.run.ids;
         let [thread_id, run_id] = [thread_id, run_id].map(|id| id.as_deref().unwrap_or(""));
         let events = super::cancellation(self.run.checker.verifier(), thread_id, run_id);
-        self.abandon(events);
+        match self.state {
+            State::Closed { .. } => {}
+            _ if self.run.phase.has_ended() => self.close(self.run.outcome_so_far(), []),
+            _ => self.close(Outcome::Abandoned, events),
+        }
     }
 
-    /// Ends the run with this `RUN_ERROR`, unless it has ended.
+    /// Ends the stream with this `RUN_ERROR`, unless one was its last event.
     pub(crate) fn stop(&mut self, code: &str, message: &str) {
-        self.abandon(self.run.phase.failure(code, message));
+        if self.outcome().is_none() {
+            self.close(Outcome::Abandoned, self.run.phase.failure(code, message));
+        }
     }
 
     /// A keep-alive, which is empty if the stream has no place for one now.
     pub(crate) fn keep_alive(&mut self) -> Bytes {
         let output = &mut self.run.output;
-        match (&mut self.state, output.encoding) {
-            // It is not known yet whether the reader will get SSE or frames.
-            (State::Starting { .. }, Encoding::Frames) => {}
-            (
-                State::Starting {
-                    has_sent_keep_alive,
-                },
-                _,
-            ) => {
-                *has_sent_keep_alive = true;
-                output.copy(SSE_KEEP_ALIVE);
-            }
+        match (self.state, output.encoding) {
             (State::Reading { forwarded: 1.. } | State::Closed { .. }, _) => {}
             (State::Oversized, _) if self.run.copies_blocks => {}
             (_, Encoding::Sse) => output.copy(SSE_KEEP_ALIVE),
             _ if self.run.phase == Phase::InsideRun => output.encode_own(markers::keep_alive()),
             _ => {}
         }
+        self.has_sent_keep_alive |= !output.bytes.is_empty();
         output.take()
     }
 
@@ -232,16 +228,10 @@ impl Relay {
         self.splitter = Splitter::new(self.format);
         self.restart_reader();
 
-        let before = replace(&mut self.state, State::Reading { forwarded: 0 });
+        self.state = State::Reading { forwarded: 0 };
         let unmarked = (first.strip_prefix(BYTE_ORDER_MARK)).filter(|_| self.format == Format::Sse);
         // After a keep-alive the mark would no longer come first, and would spoil the first line.
-        let is_first = matches!(
-            before,
-            State::Starting {
-                has_sent_keep_alive: false
-            }
-        );
-        if unmarked.is_some() && is_first && self.copies_sse() {
+        if unmarked.is_some() && !self.has_sent_keep_alive && self.copies_sse() {
             self.run.output.copy(BYTE_ORDER_MARK);
         }
         self.push(unmarked.unwrap_or(&first));
@@ -415,14 +405,6 @@ impl Relay {
         tracing::warn!(%id, code, "the {name} {what}: {}", fault.summary);
         let event = self.run.phase.failure(code, &message);
         self.close(Outcome::Failed(fault.failure), event);
-    }
-
-    fn abandon<'e>(&mut self, events: impl IntoIterator<Item = Event<'e>>) {
-        match self.state {
-            State::Closed { .. } => {}
-            _ if self.run.phase.has_ended() => self.close(self.run.outcome_so_far(), []),
-            _ => self.close(Outcome::Abandoned, events),
-        }
     }
 
     /// Writes the last events, which are the relay's own.

@@ -138,6 +138,7 @@ impl Cursor {
         let (name, limits) = (self.name.clone(), self.runs.options.limits);
         let reader = Reader {
             playback: Playback::new(responder.format(), limits, name.as_str(), phase, to_skip),
+            mode: self.runs.options.mode,
             reads: self.into_reads(),
             name,
         };
@@ -237,6 +238,7 @@ impl Cursor {
 struct Reader {
     reads: BoxStream<'static, Read>,
     playback: Playback,
+    mode: Mode,
     name: RunName,
 }
 
@@ -252,7 +254,7 @@ impl Reader {
         }
         self.playback.finish(is_requested)?;
         if let Read::Missing { cause, is_behind } = read
-            && (is_behind || self.playback.phase() != Phase::Finished)
+            && (is_behind || !self.mode.is_over(self.playback.phase()))
         {
             self.fail(cause);
         }

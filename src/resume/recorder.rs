@@ -298,7 +298,7 @@ impl Recorder {
             // The lines of a write that failed are gone, so nothing may be written after it.
             Stop::Store(error) => return Err(error),
             Stop::Ended(lines) => return self.owner.close(self.batch(lines)).await,
-            Stop::Unattended if self.phase.has_ended() => {
+            Stop::Unattended if options.mode.is_over(self.phase) => {
                 return self.owner.close(self.batch(Bytes::new())).await;
             }
             Stop::Unattended => {

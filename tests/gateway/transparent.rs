@@ -219,12 +219,13 @@ async fn a_line_goes_on_before_its_event_is_complete() {
 async fn a_break_or_a_silence_gives_a_run_error() {
     for more in [&[][..], &["--resumable"]] {
         let pair = Pair::start(&[&["--transparent", "--upstream-timeout=1s"], more].concat()).await;
-        // The second turn follows a RUN_FINISHED, as TanStack AI's does.
-        let sent = [&RUN[..], &[OPENED]].concat();
-        let (response, mut call) = pair.open(&[], &sent).await;
-        call.send("data: {\"ty").await;
-        drop(call);
-        fails_after(&events(response).await, &sent, "upstream_truncated");
+        // A second turn may follow RUN_FINISHED, as TanStack AI's does.
+        for (sent, rest) in [(&RUN[..2], "data: {\"ty"), (&RUN, "")] {
+            let (response, mut call) = pair.open(&[], sent).await;
+            call.send(rest).await;
+            drop(call);
+            fails_after(&events(response).await, sent, "upstream_truncated");
+        }
 
         let (response, _call) = pair.open(&[("accept", PROTOBUF)], &[STARTED]).await;
         fails_after(&events(response).await, &[STARTED], "upstream_timeout");
