@@ -13,8 +13,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::http::relayed::Observer;
 use crate::relay::{Failure, Fault, Origin, Outcome};
+use crate::resume::relayed::Observer;
 use crate::{Error, ErrorKind, Excerpt, Violation};
 
 /// The upper bounds of the histogram of durations, in seconds.

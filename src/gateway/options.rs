@@ -107,7 +107,7 @@ impl Options {
         let (store, options) = self.resumable.clone()?;
         let mut options =
             (options.with_limits(self.server.limits)).with_server(self.server.clone());
-        options.mode = self.policy().mode;
+        options.gateway = Some(self.policy().mode);
         Some((store, options))
     }
 }

@@ -1,12 +1,13 @@
 //! Passes each request to the upstream, and gives the answer to a run to a relay.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::header::{
-    ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_REQUEST_HEADERS, ACCESS_CONTROL_REQUEST_METHOD,
-    CACHE_CONTROL, CONTENT_TYPE, ORIGIN,
+    ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_HEADERS,
+    ACCESS_CONTROL_REQUEST_METHOD, CACHE_CONTROL, CONTENT_TYPE, ORIGIN,
 };
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
@@ -21,11 +22,14 @@ use crate::client::{Coding, Source, format_of};
 use crate::codec::Format;
 use crate::contract::to_legacy_resume;
 use crate::http::headers::{content_codings, inherit, named_format, remove_those_of_the_bytes};
-use crate::http::relayed::Relayed;
 use crate::relay::{Encoding, Mode, Relay, RunIds};
-use crate::resume::request::{Envelope, may_be_a_run, scan};
+use crate::resume::relayed::Relayed;
+use crate::resume::request::{Envelope, Likeness, may_be_a_run, scan};
 use crate::resume::{Body, Unanswered, cors};
 use crate::server::{Problem, Responder, Shutdown, read_body};
+
+/// How long the head of an answer waits for its first event, where only that shows the protocol.
+const FIRST_EVENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Proxy {
     pub(super) upstream: Upstream,
@@ -63,7 +67,11 @@ impl Proxy {
             true => self.post(request).await,
             false => self.pass(request).await,
         };
-        let response = response.unwrap_or_else(|refusal| refuse(refusal, &method, &asked));
+        let mut response = response.unwrap_or_else(|refusal| refuse(refusal, &asked));
+        let is_down = matches!(response.status().as_u16(), 502..=504) && asked.contains_key(ORIGIN);
+        if is_down {
+            let_the_page_see(&mut response, &method, &asked);
+        }
         if let Some(path) = path {
             tracing::info!(%method, %path, status = response.status().as_u16(), "answered");
         }
@@ -78,13 +86,15 @@ impl Proxy {
         let whole = |body: Bytes| Body::new(Full::new(body));
         let mut request = read_body(request, &self.options.server).await?;
         let envelope = scan(request.body(), |body| Some(Envelope::read(body))).await;
-        let (envelope, named) = (
-            envelope.unwrap_or_default(),
-            named_format(request.headers()),
-        );
-        let is_run = envelope.is_run();
-        // Only a client of AG-UI names its protobuf, so that one may have wrapped its input.
-        if !is_run && named != Some(Format::Frames) {
+        let envelope = envelope.unwrap_or_default();
+        let (likeness, named) = (envelope.likeness(), named_format(request.headers()));
+        // Only a client of AG-UI names its protobuf, and an observer does no harm by looking.
+        let least = match (named, self.options.policy().mode) {
+            (Some(Format::Frames), _) => Likeness::None,
+            (_, Mode::Observe) => Likeness::Unlikely,
+            (_, Mode::Enforce) => Likeness::Possible,
+        };
+        if likeness < least {
             return self.pass(request.map(whole)).await;
         }
 
@@ -98,29 +108,41 @@ impl Proxy {
             responder,
             shutdown: Shutdown::of(request.extensions()),
         };
-        if is_run {
+        if likeness >= Likeness::Likely
+            || (likeness == Likeness::Possible && named == Some(Format::Frames))
+        {
             self.adapt_run(&mut request, requested.format).await;
         }
         let (head, body) = self.upstream.send(request.map(whole)).await?.into_parts();
         let (mut body, status) = (Peeked::new(body), head.status);
         let has_content = status.is_success()
             && ![StatusCode::NO_CONTENT, StatusCode::RESET_CONTENT].contains(&status);
-        let has_run_id = is_run && requested.ids.run_id.is_some();
+        let has_run_id = likeness >= Likeness::Likely && requested.ids.run_id.is_some();
         let format = match format_of(&head.headers) {
             _ if !has_content => None,
-            None if has_run_id => body.is_sse().await.then_some(Format::Sse),
-            Some(label) if !is_run => {
-                let is_plain_sse = content_codings(&head.headers).is_empty() && body.is_sse().await;
-                (is_plain_sse && body.starts_a_run().await).then_some(label)
-            }
+            None if has_run_id => (body.is_sse().await == Some(true)).then_some(Format::Sse),
             label => label,
         };
+        if format == Some(Format::Sse) && !self.is_run(likeness, &head, &mut body).await {
+            return Ok(unchanged(head, body));
+        }
         match format {
             Some(format) => return self.relay(requested, format, head, body),
             None if has_run_id => warn_of_no_stream(status),
             None => {}
         }
         Ok(unchanged(head, body))
+    }
+
+    /// Whether a stream of SSE is AG-UI. Unless the request shows that, its first event does. If that
+    /// is late or compressed, the request has to do.
+    async fn is_run(&self, likeness: Likeness, head: &Parts, body: &mut Peeked) -> bool {
+        let mut answer = None;
+        if likeness < Likeness::Certain && content_codings(&head.headers).is_empty() {
+            let first = tokio::time::timeout(FIRST_EVENT_TIMEOUT, body.has_event_first());
+            answer = first.await.ok().flatten();
+        }
+        answer.unwrap_or(likeness >= Likeness::Likely)
     }
 
     /// Asks for an answer that the gateway can read. This is the one place that changes a body.
@@ -216,18 +238,21 @@ fn warn_of_no_stream(status: StatusCode) {
     tracing::warn!(status = status.as_u16(), "{message}");
 }
 
-/// Our own answer holds none of the upstream's events, so any page may read it, without credentials.
-fn refuse(refusal: Refusal, method: &Method, asked: &HeaderMap) -> Response<Body> {
-    // If the preflight failed, the page would see a network error and never the refusal to come.
-    if let (&Method::OPTIONS, Some(wanted)) = (method, asked.get(ACCESS_CONTROL_REQUEST_METHOD))
-        && asked.contains_key(ORIGIN)
-    {
-        let mut response = cors::preflight(asked, None);
+/// With the agent down, nobody sends its CORS headers, and a page would see only a network error.
+/// These answers hold none of its events, so any page may read them, without credentials.
+fn let_the_page_see(response: &mut Response<Body>, method: &Method, asked: &HeaderMap) {
+    if let (&Method::OPTIONS, Some(wanted)) = (method, asked.get(ACCESS_CONTROL_REQUEST_METHOD)) {
+        *response = cors::preflight(asked, None);
         let headers = response.headers_mut();
         headers.insert(ACCESS_CONTROL_ALLOW_METHODS, wanted.clone());
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        return response;
+    } else if response.extensions().get::<Unanswered>().is_some() {
+        let allowed = response.headers_mut().entry(ACCESS_CONTROL_ALLOW_ORIGIN);
+        allowed.or_insert(HeaderValue::from_static("*"));
     }
+}
+
+fn refuse(refusal: Refusal, asked: &HeaderMap) -> Response<Body> {
     match refusal {
         Refusal::Unsent(problem) => cors::refuse(problem, asked),
         Refusal::Sent(problem) => {

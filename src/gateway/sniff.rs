@@ -7,6 +7,7 @@ use http_body_util::BodyStream;
 use memchr::memmem;
 
 use crate::client;
+use crate::event::EventType;
 
 const SSE_STARTS: [&[u8]; 5] = [b"event:", b"retry:", b"data:", b"id:", b":"];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -14,14 +15,14 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A body with only blank lines this far in is not SSE.
 const BLANK_BYTES: usize = 64;
 
-/// A stream that has not named its first event this far in is not AG-UI.
+/// How far into a stream its first event's type is looked for.
 const FIRST_EVENT_BYTES: usize = 4 << 10;
 
-type Frames = Vec<Result<Frame<bytes::Bytes>, client::Error>>;
+type Taken = Vec<Result<Frame<bytes::Bytes>, client::Error>>;
 
 /// A body whose start can be looked at, and is still there afterwards.
 pub(super) struct Peeked {
-    taken: Frames,
+    taken: Taken,
     start: Vec<u8>,
     rest: Fuse<BodyStream<client::Body>>,
 }
@@ -37,7 +38,7 @@ impl Peeked {
 
     /// Hand-written agents often call their SSE `text/plain` or nothing, which the official client
     /// does not mind. A byte order mark and blank lines may come first.
-    pub(super) async fn is_sse(&mut self) -> bool {
+    pub(super) async fn is_sse(&mut self) -> Option<bool> {
         self.decide(BLANK_BYTES, |start| {
             let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start);
             let line = &text[text
@@ -52,35 +53,38 @@ impl Peeked {
         .await
     }
 
-    /// Whether the first line of data in SSE is a `RUN_STARTED`.
-    pub(super) async fn starts_a_run(&mut self) -> bool {
+    /// Whether the first line of data in SSE is an AG-UI event. `None` if there is no such line.
+    pub(super) async fn has_event_first(&mut self) -> Option<bool> {
         self.decide(FIRST_EVENT_BYTES, |start| {
             let data = &start[memmem::find(start, b"data:")?..];
             let end = memchr::memchr2(b'\n', b'\r', data);
-            let found = memmem::find(&data[..end.unwrap_or(data.len())], b"\"RUN_STARTED\"");
-            found.or(end).map(|_| found.is_some())
+            // The line may be long, so it is not parsed, but searched for a type in quotes.
+            let strings = data[..end.unwrap_or(data.len())].split(|&byte| byte == b'"');
+            let is_type =
+                |it: &[u8]| str::from_utf8(it).is_ok_and(|it| it.parse::<EventType>().is_ok());
+            let mut pairs = strings.clone().zip(strings.skip(2));
+            let found = pairs.any(|(key, value)| key == b"type" && is_type(value));
+            (found || end.is_some()).then_some(found)
         })
         .await
     }
 
     pub(super) fn into_frames(
         self,
-    ) -> Chain<Iter<<Frames as IntoIterator>::IntoIter>, Fuse<BodyStream<client::Body>>> {
+    ) -> Chain<Iter<<Taken as IntoIterator>::IntoIter>, Fuse<BodyStream<client::Body>>> {
         stream::iter(self.taken).chain(self.rest)
     }
 
-    /// Reads until `test` has an answer. It is false if the body or `max` bytes end first.
-    async fn decide(&mut self, max: usize, test: impl Fn(&[u8]) -> Option<bool>) -> bool {
+    /// Reads until `test` has an answer. `None` if the body or `max` bytes end first.
+    async fn decide(&mut self, max: usize, test: impl Fn(&[u8]) -> Option<bool>) -> Option<bool> {
         loop {
             if let Some(answer) = test(&self.start[..self.start.len().min(max)]) {
-                return answer;
+                return Some(answer);
             }
             if self.start.len() >= max || self.taken.last().is_some_and(Result::is_err) {
-                return false;
+                return None;
             }
-            let Some(frame) = self.rest.next().await else {
-                return false;
-            };
+            let frame = self.rest.next().await?;
             let data = frame.iter().filter_map(Frame::data_ref).flatten();
             self.start
                 .extend(data.take(FIRST_EVENT_BYTES - self.start.len()));

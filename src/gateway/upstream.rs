@@ -9,6 +9,9 @@ use crate::client::{self, Client, ErrorKind};
 use crate::resume::Body;
 use crate::server::Problem;
 
+/// hyper's buffer grows to 400 kB for a large event, and stays so while the run is quiet.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
 /// An answer that the gateway gives in place of the upstream's.
 pub(super) enum Refusal {
     Unsent(Problem),
@@ -30,7 +33,9 @@ pub(super) struct Upstream {
 impl Upstream {
     pub(super) fn new(client: Client, preserve_host: bool) -> Self {
         Self {
-            client: client.with_http1_only(true),
+            client: client
+                .with_http1_only(true)
+                .with_read_buffer(READ_BUFFER_BYTES),
             preserve_host,
         }
     }

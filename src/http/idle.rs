@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::wake::WakeFilter;
+
 /// A timeout that is cheap to restart: the timer is moved only when it fires too early.
 #[derive(Debug)]
 pub(super) struct IdleTimer {
     period: Option<Duration>,
     /// Absent until the first wait after the last activity.
     deadline: Option<Instant>,
-    timer: Option<Pin<Box<Sleep>>>,
+    timer: Option<(Pin<Box<Sleep>>, WakeFilter)>,
 }
 
 impl IdleTimer {
@@ -37,9 +39,10 @@ impl IdleTimer {
         let (Some(period), Some(deadline)) = (self.period, self.deadline) else {
             return Poll::Pending;
         };
-        let timer = (self.timer).get_or_insert_with(|| Box::pin(sleep_until(deadline)));
+        let (timer, filter) = (self.timer)
+            .get_or_insert_with(|| (Box::pin(sleep_until(deadline)), WakeFilter::new()));
         loop {
-            ready!(timer.as_mut().poll(cx));
+            ready!(filter.poll(cx, |cx| timer.as_mut().poll(cx)));
             if timer.deadline() >= deadline {
                 self.deadline = None;
                 return Poll::Ready(period);

@@ -4,10 +4,9 @@
 pub mod client;
 pub(crate) mod headers;
 mod idle;
-#[cfg(feature = "resume")]
-pub(crate) mod relayed;
 #[cfg(feature = "server")]
 pub mod server;
+pub(crate) mod wake;
 
 use std::time::Duration;
 

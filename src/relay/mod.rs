@@ -1,4 +1,4 @@
-//! One run, from a source's bytes to a reader's bytes and one outcome. Nothing here does any I/O.
+//! One run, from a source's bytes to a reader's bytes and one outcome. It owns no socket, clock or task.
 //!
 //! [`Relay`] is the state machine. The server and the client share its smaller parts: the
 //! [`Phase`] of a stream, the events that are ours, and the check of a response's label.

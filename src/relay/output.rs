@@ -2,8 +2,10 @@
 
 use bytes::{Bytes, BytesMut};
 
+use super::markers::member;
 use super::{Phase, WarningLog, split, stored};
 use crate::codec::{Format, Item, Reader, Writer};
+use crate::event::RunErrorEvent;
 use crate::{Diagnostics, Error, Event, Limits};
 
 /// A buffer that has held more than this is not kept, so that an idle stream holds little.
@@ -121,6 +123,41 @@ impl Output {
             true => drop(self.writer.take()),
             false => self.writer.clear(),
         }
+    }
+
+    /// A run must not lose its start or its end, or a failure would look like a success. So for
+    /// such an event that cannot be converted, this writes the least that says the same.
+    #[cold]
+    pub(super) fn encode_stand_in(&mut self, item: &Item<'_>) -> bool {
+        let text = |name| member(item, name);
+        let outcome = match item {
+            Item::Open(json) => json.get("outcome").filter(|outcome| !outcome.is_null()),
+            _ => None,
+        };
+        let is_success =
+            outcome.is_none_or(|it| it.get("type").unwrap_or(it).as_str() == Some("success"));
+        let event_type = match item {
+            Item::Event(event) => event.tag(),
+            _ => text("type"),
+        };
+        let event = match (event_type, text("message")) {
+            ("RUN_STARTED", _) => Event::run_started(text("threadId"), text("runId")),
+            ("RUN_FINISHED", _) if is_success => {
+                Event::run_finished(text("threadId"), text("runId"))
+            }
+            ("RUN_FINISHED", _) => {
+                RunErrorEvent::new("The run's outcome cannot be sent as protobuf.").into()
+            }
+            ("RUN_ERROR", "") => RunErrorEvent::new("The agent failed.").into(),
+            ("RUN_ERROR", message) => RunErrorEvent::new(message).into(),
+            _ => return false,
+        };
+        self.log.warn(format_args!(
+            "sent a plain {} for one that cannot be converted",
+            event.tag()
+        ));
+        self.encode_own(event);
+        true
     }
 
     /// Only a size limit that is too small for any run could refuse one of our own events.

@@ -4,7 +4,7 @@ use std::mem::replace;
 
 use super::markers::{self, member};
 use super::output::Output;
-use super::stored::{self, Block};
+use super::stored::{self, Content};
 use super::{Encoding, Failure, Fault, Mode, Outcome, Phase, Policy, split};
 use crate::codec::Item;
 use crate::pipeline::{Checker, Compatibility, Middleware, run_middleware};
@@ -37,8 +37,8 @@ pub(super) struct Run {
 
 /// The bytes that an item came in, and how many of them have been written already.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'b> {
-    pub(super) block: &'b [u8],
+pub(super) struct Block<'b> {
+    pub(super) bytes: &'b [u8],
     pub(super) forwarded: usize,
     pub(super) is_terminated: bool,
 }
@@ -64,7 +64,7 @@ impl Run {
     pub(super) fn take_item(
         &mut self,
         item: &mut Item<'_>,
-        source: Option<Source<'_>>,
+        block: Option<Block<'_>>,
         middleware: &mut [Box<dyn Middleware>],
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
@@ -77,8 +77,8 @@ impl Run {
         if markers::is_keep_alive_item(item) {
             // The source's keep-alives are no events of the run, and must not count in a store.
             let is_copied = self.copies_blocks && self.output.encoding != Encoding::Stored;
-            if let Some(source) = source.filter(|_| is_copied) {
-                self.copy_block(source, Block::Json);
+            if let Some(block) = block.filter(|_| is_copied) {
+                self.copy_block(block, Content::Item);
             }
             return Ok(());
         }
@@ -86,20 +86,19 @@ impl Run {
             (self.compatibility).translate(item, &mut self.output.diagnostics);
         }
         match middleware {
-            [] => self.pass_on(item, source, true, diagnostics),
-            chain => self.apply_middleware(item, source, chain, diagnostics),
+            [] => self.pass_on(item, block, true, diagnostics),
+            chain => self.apply_middleware(item, block, chain, diagnostics),
         }
     }
 
     fn apply_middleware(
         &mut self,
         item: &mut Item<'_>,
-        source: Option<Source<'_>>,
+        block: Option<Block<'_>>,
         chain: &mut [Box<dyn Middleware>],
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
-        let original =
-            (source.is_some() || self.policy.mode == Mode::Observe).then(|| item.clone());
+        let original = (block.is_some() || self.policy.mode == Mode::Observe).then(|| item.clone());
         let (item, mut passed) = (replace(item, Item::Done), None);
         let changes = &mut self.output.diagnostics;
         let result = run_middleware(chain, item, changes, &mut |item, _| {
@@ -113,14 +112,14 @@ impl Run {
         match (result, passed, original) {
             (Ok(()), None, _) => Ok(()),
             (Ok(()), Some(Some(mut changed)), _) => {
-                self.pass_on(&mut changed, source, false, diagnostics)
+                self.pass_on(&mut changed, block, false, diagnostics)
             }
             (Err(error), _, Some(mut original)) if self.policy.mode == Mode::Observe => {
                 self.violations.push(error);
-                self.pass_on(&mut original, source, true, diagnostics)
+                self.pass_on(&mut original, block, true, diagnostics)
             }
             (Ok(()), _, Some(mut original)) => {
-                self.pass_on(&mut original, source, true, diagnostics)
+                self.pass_on(&mut original, block, true, diagnostics)
             }
             (result, ..) => result.map_err(|error| error.with_position(diagnostics.position())),
         }
@@ -131,7 +130,7 @@ impl Run {
     fn pass_on(
         &mut self,
         item: &mut Item<'_>,
-        source: Option<Source<'_>>,
+        block: Option<Block<'_>>,
         is_unchanged: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
@@ -143,8 +142,12 @@ impl Run {
                 true
             }
         };
-        match self.write(item, source, is_unchanged, is_known) {
-            Err(error) if self.policy.mode == Mode::Observe => self.warn_left_out(&error),
+        match self.write(item, block, is_unchanged, is_known) {
+            Err(error) if self.policy.mode == Mode::Observe => {
+                if !self.output.encode_stand_in(item) {
+                    self.warn_left_out(&error);
+                }
+            }
             written => written?,
         }
         let started = match &*item {
@@ -160,8 +163,8 @@ impl Run {
         Ok(())
     }
 
-    /// Says whether the item is of a known type. A retired shape that goes on as it came is judged
-    /// by its translation, as an enforcing relay would judge it.
+    /// Says whether the item is of a known type. A retired shape that goes on as it came is
+    /// verified in its translation, as an enforcing relay would verify it.
     #[inline]
     fn verify(
         &mut self,
@@ -180,26 +183,25 @@ impl Run {
     fn write(
         &mut self,
         item: &Item<'_>,
-        source: Option<Source<'_>>,
+        block: Option<Block<'_>>,
         is_unchanged: bool,
         is_known: bool,
     ) -> Result<(), Error> {
-        match source {
-            Some(source) if self.copies_blocks && is_unchanged => {
-                self.copy_block(source, Block::Json);
+        match block {
+            Some(block) if self.copies_blocks && is_unchanged => {
+                self.copy_block(block, Content::Item);
                 return Ok(());
             }
             // The changed event keeps its `id`, its name and its comments.
-            Some(source) if self.copies_blocks && self.output.encoding == Encoding::Sse => {
-                for line in split::lines(source.block).filter(|it| split::data_value(it).is_none())
-                {
+            Some(block) if self.copies_blocks && self.output.encoding == Encoding::Sse => {
+                for line in split::lines(block.bytes).filter(|it| split::data_value(it).is_none()) {
                     self.output.copy(line);
                     self.output.copy(b"\n");
                 }
             }
             // Only an event that fits the schema exactly is sure to need no translation.
-            Some(source) if is_unchanged && matches!(item, Item::Event(_)) => {
-                if self.output.copy_event(source.block) {
+            Some(block) if is_unchanged && matches!(item, Item::Event(_)) => {
+                if self.output.copy_event(block.bytes) {
                     return Ok(());
                 }
             }
@@ -209,14 +211,14 @@ impl Run {
     }
 
     #[inline]
-    pub(super) fn copy_block(&mut self, source: Source<'_>, kind: Block) {
+    pub(super) fn copy_block(&mut self, block: Block<'_>, content: Content) {
         let out = &mut self.output;
-        match (out.encoding, source.is_terminated) {
-            (Encoding::Stored, true) => stored::write_data(&mut out.bytes, source.block, kind),
+        match (out.encoding, block.is_terminated) {
+            (Encoding::Stored, true) => stored::write_block(&mut out.bytes, block.bytes, content),
             (Encoding::Stored, false) => {
-                stored::write_data(&mut out.bytes, source.block, Block::Unterminated);
+                stored::write_block(&mut out.bytes, block.bytes, Content::Unterminated);
             }
-            _ => out.copy(&source.block[source.forwarded..]),
+            _ => out.copy(&block.bytes[block.forwarded..]),
         }
     }
 

@@ -1,9 +1,8 @@
-//! Finds where each block of a stream ends, without reading or judging what is in it.
+//! Finds where each block of a stream ends, without reading what is in it.
 //!
 //! A block is one frame, or the lines of SSE up to and including a blank one. The codec's reader
 //! splits a stream too, but it keeps no bytes and stops at the first fault.
 
-use std::borrow::Cow;
 use std::mem::take;
 
 use memchr::memchr2;
@@ -109,15 +108,4 @@ pub(super) fn data_value(line: &[u8]) -> Option<&[u8]> {
         [b':', b' ', value @ ..] | [b':', value @ ..] => Some(value),
         _ => None,
     }
-}
-
-/// The data of an SSE block, if it has any, with `separator` between its lines.
-pub(super) fn data(block: &[u8], separator: u8) -> Option<Cow<'_, [u8]>> {
-    let mut values = lines(block).filter_map(data_value);
-    let first = Cow::Borrowed(values.next()?);
-    Some(values.fold(first, |mut text, value| {
-        text.to_mut().push(separator);
-        text.to_mut().extend_from_slice(value);
-        text
-    }))
 }

@@ -1,8 +1,8 @@
 //! The lines that a store keeps, one for each event, and their way back out to a reader.
 //!
-//! A line is a JSON object. A transparent relay stores each SSE event's data as it came, so it has
-//! two more rules. A line break inside the data is stored as a carriage return, which data cannot
-//! contain. And data that is not plainly an object follows one of the two prefixes below.
+//! A line is a JSON object. A transparent relay also stores SSE blocks that are more or less than
+//! that. Such a line has one of the two prefixes below, and then the block's lines without its
+//! comments, with carriage returns between them.
 
 use std::mem::take;
 
@@ -16,31 +16,39 @@ use crate::codec::{Format, Item, Reader, Writer};
 use crate::pipeline::Compatibility;
 use crate::{Diagnostics, Error, Limits};
 
-const OTHER_DATA: &[u8] = b"data:";
+const BLOCK: &[u8] = b"block:";
 
-/// The stream ended without the blank line after this data. Some clients take such an event and
-/// others do not, so it goes out the same way.
-const UNTERMINATED_DATA: &[u8] = b"unterminated:";
+/// The stream ended without this block's blank line. Some clients take such an event and others do
+/// not, so it goes out the same way.
+const UNTERMINATED: &[u8] = b"unterminated:";
 
-/// What a relay has made of an SSE block.
+/// What a relay has found in an SSE block.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Block {
-    Json,
-    Other,
+pub(super) enum Content {
+    Item,
+    Unreadable,
     Unterminated,
 }
 
-/// Stores the data of an SSE block as it came, if it has any.
-pub(super) fn write_data(out: &mut BytesMut, block: &[u8], kind: Block) {
-    let Some(text) = split::data(block, b'\r') else {
-        return;
-    };
-    match kind {
-        Block::Json if is_object(&text) => {}
-        Block::Json | Block::Other => out.extend_from_slice(OTHER_DATA),
-        Block::Unterminated => out.extend_from_slice(UNTERMINATED_DATA),
+/// Stores an SSE block as it came. One that is no event to any client must not count, and is dropped.
+pub(super) fn write_block(out: &mut BytesMut, block: &[u8], content: Content) {
+    let lines = || split::lines(block).filter(|line| !line.starts_with(b":"));
+    let (mut all, fields) = (lines(), [&b"id:"[..], b"event:", b"retry:"]);
+    match (content, all.next().and_then(split::data_value), all.next()) {
+        (Content::Item, Some(json), None) if is_object(json) => out.extend_from_slice(json),
+        _ if lines().all(|line| fields.iter().any(|field| line.starts_with(field))) => return,
+        _ => {
+            let mut before = if content == Content::Unterminated {
+                UNTERMINATED
+            } else {
+                BLOCK
+            };
+            for line in lines() {
+                out.extend_from_slice(std::mem::replace(&mut before, b"\r"));
+                out.extend_from_slice(line);
+            }
+        }
     }
-    out.extend_from_slice(&text);
     out.extend_from_slice(b"\n");
 }
 
@@ -87,36 +95,30 @@ fn is_object(line: &[u8]) -> bool {
     line.starts_with(b"{") && line.ends_with(b"}")
 }
 
-/// The data in a line, and the bytes that end its SSE event. `None` if the line is damaged.
-fn data_of(line: &[u8]) -> Option<(&[u8], &'static [u8])> {
-    if is_object(line) {
-        return Some((line, b"\n\n"));
-    }
-    let unterminated = || Some((line.strip_prefix(UNTERMINATED_DATA)?, &b"\n"[..]));
-    (line.strip_prefix(OTHER_DATA)).map_or_else(unterminated, |text| Some((text, b"\n\n")))
-}
-
 fn read_alone(line: &[u8], limits: Limits) -> Option<Item<'static>> {
     let mut reader = Reader::new(Format::Sse, limits);
-    let mut sse = BytesMut::new();
-    write_sse(&mut sse, data_of(line)?.0, b"\n\n");
-    reader.push(sse);
-    reader.finish();
+    to_sse(line, |piece| reader.push(piece)).ok()?;
+    reader.finish_file();
     let item = reader.read(&mut Diagnostics::new()).ok()??;
     Some(item.into_owned())
 }
 
+/// Calls `write` with each piece of the SSE that a line stands for.
 #[inline]
-fn write_sse(out: &mut BytesMut, text: &[u8], end: &[u8]) {
-    let mut start = 0;
-    out.extend_from_slice(b"data: ");
-    for line_break in memchr_iter(b'\r', text) {
-        out.extend_from_slice(&text[start..line_break]);
-        out.extend_from_slice(b"\ndata: ");
-        start = line_break + 1;
+fn to_sse(line: &[u8], mut write: impl FnMut(&[u8])) -> Result<(), Damaged> {
+    if is_object(line) {
+        [b"data: ", line, b"\n\n"].into_iter().for_each(write);
+        return Ok(());
     }
-    out.extend_from_slice(&text[start..]);
-    out.extend_from_slice(end);
+    let lines = line.strip_prefix(BLOCK).or(line.strip_prefix(UNTERMINATED));
+    for line in split::lines(lines.ok_or(Damaged)?) {
+        write(line);
+        write(b"\n");
+    }
+    if line.starts_with(BLOCK) {
+        write(b"\n");
+    }
+    Ok(())
 }
 
 /// A line is none that a relay could have stored.
@@ -133,11 +135,13 @@ impl From<Error> for Damaged {
 pub(crate) struct Playback {
     reader: Reader,
     diagnostics: Diagnostics,
-    frames: Frames,
+    /// The SSE of one line, on its way to `reader`.
+    sse: Vec<u8>,
+    to: Destination,
 }
 
-/// All that changes while an item borrows the reader.
-struct Frames {
+/// The output and its state, which change while an item borrows the reader.
+struct Destination {
     output: Output,
     compatibility: Compatibility,
     limits: Limits,
@@ -158,9 +162,10 @@ impl Playback {
     ) -> Self {
         let log = WarningLog::new("reader", Some(run_id));
         Self {
-            reader: Reader::new(Format::Json, limits),
+            reader: Reader::new(Format::Sse, limits),
+            sse: Vec::new(),
             diagnostics: Diagnostics::new(),
-            frames: Frames {
+            to: Destination {
                 output: Output::new(Encoding::of(format), limits, log),
                 compatibility: Compatibility::new(),
                 limits,
@@ -171,7 +176,7 @@ impl Playback {
     }
 
     pub(crate) fn phase(&self) -> Phase {
-        self.frames.phase
+        self.to.phase
     }
 
     /// Writes whole lines, and says how many there were.
@@ -181,50 +186,44 @@ impl Playback {
         is_requested: impl Fn(&str) -> bool,
     ) -> Result<u64, Damaged> {
         let (mut start, mut count) = (0, 0);
-        let is_sse = self.frames.output.encoding == Encoding::Sse;
+        let is_sse = self.to.output.encoding == Encoding::Sse;
         for end in memchr_iter(b'\n', lines) {
             let line = &lines[start..end];
-            let (text, event_end) = data_of(line).ok_or(Damaged)?;
             if is_sse {
-                write_sse(&mut self.frames.output.bytes, text, event_end);
-            } else if is_object(line) {
-                self.reader.push(&lines[start..=end]);
-                match self.frames.to_skip == 0 && self.frames.output.transcode(&mut self.reader) {
-                    true => self.frames.phase = Phase::InsideRun,
-                    false => self.convert(&is_requested)?,
-                }
+                to_sse(line, |piece| self.to.output.copy(piece))?;
             } else {
-                let nothing = Item::Open(crate::Json::Null);
-                let mut item = read_alone(line, self.frames.limits).unwrap_or(nothing);
-                self.frames.write(&mut item, &is_requested)?;
+                to_sse(line, |piece| self.sse.extend_from_slice(piece))?;
+                self.reader.push(&self.sse[..]);
+                self.sse.clear();
+                self.convert(is_object(line), &is_requested)?;
             }
             (start, count) = (end + 1, count + 1);
         }
-        let Frames { phase, limits, .. } = &mut self.frames;
+        let Destination { phase, limits, .. } = &mut self.to;
         if is_sse && let Some(after) = phase_after(lines, *limits, is_requested) {
             *phase = after;
         }
         Ok(count)
     }
 
-    /// Writes what the reader holds back, which is an event that ends in half of a character.
+    /// Writes what the reader holds back, such as an event that ends in half of a character.
     pub(crate) fn finish(&mut self, is_requested: impl Fn(&str) -> bool) -> Result<(), Damaged> {
-        self.reader.finish();
-        self.convert(&is_requested)
+        self.reader.finish_file();
+        self.convert(false, &is_requested)
     }
 
     pub(crate) fn fail(&mut self, code: &str, message: &str) {
         // A reader that skips past the last frame has had this error before.
-        if let Some(event) = self.frames.phase.failure(code, message)
-            && take(&mut self.frames.to_skip) == 0
+        if let Some(event) = self.to.phase.failure(code, message)
+            && take(&mut self.to.to_skip) == 0
         {
-            self.frames.output.encode_own(event);
+            self.to.output.encode_own(event);
         }
     }
 
     pub(crate) fn keep_alive(&mut self) -> Bytes {
-        let output = &mut self.frames.output;
-        match (output.encoding, self.frames.phase) {
+        let output = &mut self.to.output;
+        match (output.encoding, self.to.phase) {
             (Encoding::Sse, _) => output.copy(SSE_KEEP_ALIVE),
             (_, Phase::InsideRun) => output.encode_own(markers::keep_alive()),
             _ => {}
@@ -233,20 +232,36 @@ impl Playback {
     }
 
     pub(crate) fn take(&mut self) -> Bytes {
-        let output = &mut self.frames.output;
+        let output = &mut self.to.output;
         output.log.drain(&mut self.diagnostics);
         output.log.drain(&mut output.diagnostics);
         output.take()
     }
 
-    fn convert(&mut self, is_requested: &impl Fn(&str) -> bool) -> Result<(), Damaged> {
-        (self.reader).for_each(&mut self.diagnostics, |item, _| {
-            self.frames.write(item, is_requested)
-        })
+    /// Writes what the reader has ready as frames. Unless `is_json`, it may well be unreadable.
+    #[inline]
+    fn convert(
+        &mut self,
+        is_json: bool,
+        is_requested: &impl Fn(&str) -> bool,
+    ) -> Result<(), Damaged> {
+        let to = &mut self.to;
+        if to.to_skip == 0 && to.output.transcode(&mut self.reader) {
+            to.phase = Phase::InsideRun;
+            return Ok(());
+        }
+        let read = (self.reader).for_each(&mut self.diagnostics, |item, _| {
+            to.write(item, is_requested)
+        });
+        if read.is_err() && !is_json {
+            self.reader = Reader::new(Format::Sse, to.limits);
+            return to.write(&mut Item::Open(crate::Json::Null), is_requested);
+        }
+        read
     }
 }
 
-impl Frames {
+impl Destination {
     #[inline]
     fn write(
         &mut self,
@@ -258,16 +273,16 @@ impl Frames {
         let is_carried = *item != Item::Done
             && output.encode(item, true, self.phase).is_ok()
             && output.bytes.len() > start;
-        let phase = self.phase.after_item(item, is_carried, is_requested);
-        if is_carried {
-            // It is written.
-        } else if self.phase == Phase::InsideRun && *item != Item::Done {
-            (output.log).warn("sent a placeholder for an event that protobuf cannot carry");
-            output.encode_own(markers::placeholder(item)?);
-        } else {
-            (output.log).warn("left out an event that protobuf cannot carry");
+        let before = self.phase;
+        self.phase = before.after_item(item, is_carried, is_requested);
+        if !is_carried && !output.encode_stand_in(item) {
+            if before == Phase::InsideRun && *item != Item::Done {
+                (output.log).warn("sent a placeholder for an event that protobuf cannot carry");
+                output.encode_own(markers::placeholder(item)?);
+            } else {
+                (output.log).warn("left out an event that protobuf cannot carry");
+            }
         }
-        self.phase = phase;
         if self.to_skip > 0 && output.bytes.len() > start {
             output.bytes.truncate(start);
             self.to_skip -= 1;

@@ -6,9 +6,9 @@ use bytes::Bytes;
 
 use super::markers::{self, SSE_KEEP_ALIVE};
 use super::output::Output;
-use super::run::{Run, RunIds, Source};
+use super::run::{Block, Run, RunIds};
 use super::split::{self, Splitter};
-use super::stored::Block;
+use super::stored::Content;
 use super::{Batch, Encoding, Failure, Fault, Mode, Origin, Outcome, Phase, Policy, WarningLog};
 use crate::codec::{Format, Reader};
 use crate::pipeline::Middleware;
@@ -16,7 +16,7 @@ use crate::{Diagnostics, Error, Event, Excerpt, Limit, Limits, WarningKind};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// The room that a block has beyond the limit on an event, for `data: ` and the line ends.
+/// What a block may have beyond the limit on an event, for `data: ` and the line ends.
 const DELIMITER_BYTES: usize = 16;
 
 /// Reads and verifies each event of a response once, and writes it for one reader or a store.
@@ -119,13 +119,13 @@ impl Relay {
         if self.outcome().is_some() {
             return;
         }
-        let verdict = match self.run.policy.mode {
+        let result = match self.run.policy.mode {
             Mode::Enforce => self.enforce_end(),
             Mode::Observe => Ok(self.observe_end(fault.is_none())),
         };
         self.log_warnings();
         let has_ended = self.run.policy.mode.is_over(self.run.phase);
-        match (verdict, fault) {
+        match (result, fault) {
             // A service's response is cut when it is dropped, so only a whole event after its run
             // says that something is wrong.
             (Err(error), _)
@@ -167,7 +167,8 @@ impl Relay {
     pub(crate) fn keep_alive(&mut self) -> Bytes {
         let output = &mut self.run.output;
         match (self.state, output.encoding) {
-            (State::Reading { forwarded: 1.. } | State::Closed { .. }, _) => {}
+            (State::Reading { forwarded }, _) if !is_only_comments(&self.held[..forwarded]) => {}
+            (State::Closed { .. }, _) => {}
             (State::Oversized, _) if self.run.copies_blocks => {}
             (_, Encoding::Sse) => output.copy(SSE_KEEP_ALIVE),
             _ if self.run.phase == Phase::InsideRun => output.encode_own(markers::keep_alive()),
@@ -275,8 +276,8 @@ impl Relay {
             }
         };
         self.state = State::Reading { forwarded: 0 };
-        self.take_block(Source {
-            block,
+        self.take_block(Block {
+            bytes: block,
             forwarded,
             is_terminated: true,
         })
@@ -332,8 +333,8 @@ impl Relay {
     }
 
     #[inline]
-    fn take_block(&mut self, source: Source<'_>) -> Result<(), Error> {
-        self.reader.push(source.block);
+    fn take_block(&mut self, source: Block<'_>) -> Result<(), Error> {
+        self.reader.push(source.bytes);
         match self.read_items(Some(source)) {
             Ok(true) => return Ok(()),
             Ok(false) => {}
@@ -345,7 +346,7 @@ impl Relay {
             }
         }
         if self.run.copies_blocks {
-            self.run.copy_block(source, Block::Other);
+            self.run.copy_block(source, Content::Unreadable);
         }
         Ok(())
     }
@@ -353,7 +354,7 @@ impl Relay {
     /// Passes on the items that the reader has ready, and says whether there were any. Only the
     /// first can have come in `source`, since the reader holds back nothing that precedes an event.
     #[inline]
-    fn read_items(&mut self, source: Option<Source<'_>>) -> Result<bool, Error> {
+    fn read_items(&mut self, source: Option<Block<'_>>) -> Result<bool, Error> {
         let (run, middleware) = (&mut self.run, &mut self.middleware[..]);
         let mut source = source.filter(|_| run.output.encoding.carries(self.format));
         let before = run.received;
@@ -372,13 +373,13 @@ impl Relay {
 
     fn observe_end(&mut self, is_clean: bool) -> Outcome {
         let held = take(&mut self.held);
-        let mut source = Source {
-            block: &[],
+        let mut source = Block {
+            bytes: &[],
             forwarded: 0,
             is_terminated: false,
         };
         if is_clean && let State::Reading { forwarded } = self.state {
-            (source.block, source.forwarded) = (&held, forwarded);
+            (source.bytes, source.forwarded) = (&held, forwarded);
         }
         self.reader.finish_file();
         // An observer reports what it cannot read, and so this gives no error.
@@ -388,7 +389,11 @@ impl Relay {
             Err(error) if is_clean && matches!(run.phase, Phase::BeforeRun | Phase::InsideRun) => {
                 run.violations.push(error);
             }
-            Ok(_) if is_clean && !held.is_empty() && split::data(&held, b'\n').is_some() => {
+            Ok(_)
+                if is_clean
+                    && !held.is_empty()
+                    && split::lines(&held).any(|line| split::data_value(line).is_some()) =>
+            {
                 (run.violations).push(Error::truncated("an SSE event, before its blank line"));
             }
             _ => {}
@@ -439,6 +444,12 @@ impl Relay {
         }
         output.log.drain(&mut output.diagnostics);
     }
+}
+
+/// Whether the start of a block is only whole comment lines, after which a blank line changes nothing.
+fn is_only_comments(start: &[u8]) -> bool {
+    start.is_empty()
+        || (start.ends_with(b"\n") && split::lines(start).all(|line| line.starts_with(b":")))
 }
 
 /// These are stripped only from the copy that is verified. The writer warns of what is really lost.

@@ -247,7 +247,8 @@ proptest! {
         prop_assert_eq!(code, expected);
         if left_out.is_none() {
             prop_assert_ne!(outcome, Outcome::Failed(Failure::Malformed));
-            prop_assert!(cut.is_some() || how == Close::Stop || outcome == Outcome::Success);
+            let whole = if how == Close::Stop { Outcome::Abandoned } else { Outcome::Success };
+ prop_assert!(cut.is_some() || outcome == whole);
         }
     }
 

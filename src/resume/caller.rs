@@ -41,11 +41,12 @@ pub(super) fn successor(
     });
     let (value, attributes) = set.last()?;
     // Every caller who signs out gets the same value, such as `null`.
-    let is_kept = !value.is_empty() && !has_expired(attributes);
+    let is_kept = ![&b""[..], b"\"\""].contains(&value) && !has_expired(attributes);
     is_kept.then(|| with_cookies(request, [value].into_iter()))?
 }
 
-/// `Max-Age` counts before `Expires` (RFC 6265, section 5.3).
+/// `Max-Age` counts before `Expires` (RFC 6265, section 5.3). Browsers read more forms of dates
+/// than we do, so one that we cannot read counts as past.
 fn has_expired<'h>(attributes: impl Iterator<Item = &'h [u8]>) -> bool {
     let (mut by_age, mut by_date) = (None, None);
     for (name, value) in attributes.filter_map(|it| str::from_utf8(it).ok()?.split_once('=')) {
@@ -53,7 +54,7 @@ fn has_expired<'h>(attributes: impl Iterator<Item = &'h [u8]>) -> bool {
             ("max-age", seconds) => by_age = seconds.parse().ok().map(|seconds: i64| seconds <= 0),
             ("expires", date) => {
                 let date = httpdate::parse_http_date(&date.replace('-', " "));
-                by_date = date.ok().map(|date| date <= SystemTime::now());
+                by_date = Some(!date.is_ok_and(|date| date > SystemTime::now()));
             }
             _ => {}
         }

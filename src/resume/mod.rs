@@ -8,6 +8,7 @@ mod location;
 mod options;
 mod reader;
 mod recorder;
+pub(crate) mod relayed;
 pub(crate) mod request;
 mod service;
 mod start;

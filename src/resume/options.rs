@@ -15,8 +15,9 @@ pub(super) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub struct Options {
     pub(super) server: server::Options,
     pub(super) limits: Limits,
-    /// Only the gateway sets this, for runs that its relay stores as they came.
-    pub(crate) mode: Mode,
+    /// The mode of the gateway that is wrapped, if one is. That has relayed every run already, so
+    /// whatever else it answers is no run.
+    pub(crate) gateway: Option<Mode>,
     pub(super) identity_header: Option<HeaderName>,
     pub(super) identity_cookie: Option<String>,
     pub(super) anonymous_replay: bool,
@@ -35,7 +36,7 @@ impl Default for Options {
         Self {
             server: server::Options::default(),
             limits: Limits::DEFAULT,
-            mode: Mode::Enforce,
+            gateway: None,
             identity_header: None,
             identity_cookie: None,
             anonymous_replay: false,
@@ -152,6 +153,10 @@ impl Options {
     pub fn with_max_runs_per_caller(mut self, runs: u64) -> Self {
         self.max_runs_per_caller = runs;
         self
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.gateway.unwrap_or_default()
     }
 
     /// The last tenth is left to the runs that have started.

@@ -116,7 +116,7 @@ impl Cursor {
             }
         };
         let responder = self.negotiate(request);
-        if self.runs.options.mode == Mode::Observe && responder.format() == Format::Frames {
+        if self.runs.options.mode() == Mode::Observe && responder.format() == Format::Frames {
             // Such a run may have lines outside it that protobuf leaves out, so frames are counted.
             return Ok(Some(self.play(&responder, Phase::BeforeRun, count)));
         }
@@ -126,7 +126,7 @@ impl Cursor {
 
     fn negotiate(&self, request: &Request<()>) -> Responder {
         let responder = Responder::negotiate(request, &self.runs.options.server);
-        match self.runs.options.mode {
+        match self.runs.options.mode() {
             Mode::Enforce => responder,
             Mode::Observe => responder
                 .with_format(headers::named_format(request.headers()).unwrap_or(Format::Sse)),
@@ -136,9 +136,9 @@ impl Cursor {
     /// A run can outlive this server, so its readers do not watch the server's shutdown.
     fn play(self, responder: &Responder, phase: Phase, to_skip: u64) -> Response<Body> {
         let (name, limits) = (self.name.clone(), self.runs.options.limits);
-        let reader = Reader {
+        let reader = RunReader {
             playback: Playback::new(responder.format(), limits, name.as_str(), phase, to_skip),
-            mode: self.runs.options.mode,
+            mode: self.runs.options.mode(),
             reads: self.into_reads(),
             name,
         };
@@ -235,14 +235,14 @@ impl Cursor {
 }
 
 /// The events of a response, from what a cursor reads.
-struct Reader {
+struct RunReader {
     reads: BoxStream<'static, Read>,
     playback: Playback,
     mode: Mode,
     name: RunName,
 }
 
-impl Reader {
+impl RunReader {
     /// Writes what was read, and says whether that ends the response.
     fn write(&mut self, read: Read) -> Result<bool, Damaged> {
         let is_requested = |id: &str| self.name.is(id);
@@ -271,7 +271,7 @@ impl Reader {
     }
 }
 
-impl EventSource for Reader {
+impl EventSource for RunReader {
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Batch> {
         loop {
             // The reads stop short only if the runtime has dropped their task.

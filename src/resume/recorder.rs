@@ -12,12 +12,13 @@ use http_body_util::BodyDataStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 
+use super::relayed::Relayed;
 use super::request::Submission;
 use super::store::{Appended, Batch, Handle, Owner, RunName, StoreError, Successor};
 use super::{Body, Runs, caller, cors};
 use crate::Excerpt;
 use crate::client::{Coding, Source, format_of};
-use crate::http::relayed::Relayed;
+use crate::http::wake::{WakeFilter, when_woken};
 use crate::pipeline::Repair;
 use crate::relay::{Encoding, Origin, Phase, Policy, Relay, stored};
 use crate::server::{EventSource, Problem, Shutdown};
@@ -109,7 +110,7 @@ impl Recorder {
         request: Box<Request<Body>>,
         answered: oneshot::Sender<Answered<E>>,
     ) {
-        let drain = delay_shutdown(&Shutdown::of(request.extensions()));
+        let drain = pin!(delay_shutdown(&Shutdown::of(request.extensions())));
         let work = async {
             let stop = match Box::pin(self.start(agent, request, answered)).await {
                 Some(Ok(source)) => self.record(source).await,
@@ -124,7 +125,7 @@ impl Recorder {
         tokio::select! {
             biased;
             () = work => {}
-            never = drain => match never {},
+            never = when_woken(drain) => match never {},
         }
     }
 
@@ -194,7 +195,11 @@ impl Recorder {
         };
         let (body, format) = match (ours, format_of(&head.headers)) {
             (Ok(source), _) => return Ok((head.headers, Ok(source))),
-            (Err(body), Some(format)) if head.status == StatusCode::OK => (body, format),
+            (Err(body), Some(format))
+                if head.status == StatusCode::OK && self.runs.options.gateway.is_none() =>
+            {
+                (body, format)
+            }
             (Err(body), _) => return Err(Box::new(Response::from_parts(head, body))),
         };
         let policy = Policy {
@@ -224,7 +229,9 @@ impl Recorder {
     }
 
     async fn record(&mut self, mut source: Box<dyn EventSource>) -> Stop {
-        let (mut cancelled, mut is_cancelled) = (pin!(self.owner.cancelled()), false);
+        let cancelled = pin!(self.owner.cancelled());
+        let (mut cancelled, mut is_cancelled) = (when_woken(cancelled), false);
+        let mut ticks = WakeFilter::new();
         loop {
             let step = tokio::select! {
                 biased;
@@ -233,7 +240,7 @@ impl Recorder {
                     source.cancel();
                     Ok(())
                 }
-                _ = poll_fn(|cx| self.heartbeat.poll_tick(cx)) => Box::pin(self.renew_lease()).await,
+                _ = poll_fn(|cx| ticks.poll(cx, |cx| self.heartbeat.poll_tick(cx))) => Box::pin(self.renew_lease()).await,
                 mut batch = poll_fn(|cx| source.poll_batch(cx)) => {
                     let closing = batch.bytes.split_off(batch.bytes.len() - batch.closing_len);
                     match self.store(batch.bytes).await {
@@ -298,7 +305,7 @@ impl Recorder {
             // The lines of a write that failed are gone, so nothing may be written after it.
             Stop::Store(error) => return Err(error),
             Stop::Ended(lines) => return self.owner.close(self.batch(lines)).await,
-            Stop::Unattended if options.mode.is_over(self.phase) => {
+            Stop::Unattended if options.mode().is_over(self.phase) => {
                 return self.owner.close(self.batch(Bytes::new())).await;
             }
             Stop::Unattended => {

@@ -45,7 +45,7 @@ pub(crate) struct Envelope {
     has_camel_case_id: bool,
     has_messages: bool,
     /// Whether it has a member that a run's input does not.
-    has_other_members: bool,
+    has_foreign_members: bool,
     is_whole: bool,
 }
 
@@ -60,13 +60,33 @@ impl Envelope {
         envelope
     }
 
-    /// Other protocols have threads and runs too. So one id is enough only if it is spelled as
-    /// AG-UI spells it, and the body has messages or nothing that AG-UI lacks.
     #[cfg(feature = "gateway")]
-    pub(crate) fn is_run(&self) -> bool {
+    pub(crate) fn likeness(&self) -> Likeness {
         let has_both_ids = self.ids.thread_id.is_some() && self.ids.run_id.is_some();
-        has_both_ids || (self.has_camel_case_id && (self.has_messages || !self.has_other_members))
+        let has_an_id = self.ids.thread_id.is_some() || self.ids.run_id.is_some();
+        let is_familiar = self.has_messages || !self.has_foreign_members;
+        match (has_both_ids, self.has_camel_case_id) {
+            (true, true) if self.has_messages && !self.has_foreign_members => Likeness::Certain,
+            (true, _) => Likeness::Likely,
+            (_, true) if is_familiar => Likeness::Likely,
+            _ if has_an_id || (self.is_whole && !self.has_foreign_members) => Likeness::Possible,
+            _ if self.is_whole => Likeness::Unlikely,
+            _ => Likeness::None,
+        }
     }
+}
+
+/// How much a body is like a run's input. Other protocols have threads, runs and messages too.
+#[cfg(feature = "gateway")]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Likeness {
+    /// It is no JSON object.
+    None,
+    /// It has no id and other members, as an envelope around an input does.
+    Unlikely,
+    Possible,
+    Likely,
+    Certain,
 }
 
 impl<'de> Visitor<'de> for &mut Envelope {
@@ -77,7 +97,7 @@ impl<'de> Visitor<'de> for &mut Envelope {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        const OTHERS: [&str; 7] = [
+        const OPTIONAL_MEMBERS: [&str; 7] = [
             "parentRunId",
             "protocolVersion",
             "state",
@@ -93,7 +113,8 @@ impl<'de> Visitor<'de> for &mut Envelope {
                 "runId" | "run_id" => &mut self.ids.run_id,
                 other => {
                     self.has_messages |= other == "messages";
-                    self.has_other_members |= other != "messages" && !OTHERS.contains(&other);
+                    self.has_foreign_members |=
+                        other != "messages" && !OPTIONAL_MEMBERS.contains(&other);
                     map.next_value::<IgnoredAny>()?;
                     continue;
                 }
@@ -134,17 +155,22 @@ impl Submission {
 
     /// What leads a repeated POST by this caller to the same run.
     pub(super) fn replay(&self, caller: Option<Digest>, uri: &Uri) -> Replay {
+        let key = self.key(caller, uri, self.is_keyed_by_body);
+        Replay {
+            key,
+            body: self.body,
+        }
+    }
+
+    pub(super) fn key(&self, caller: Option<Digest>, uri: &Uri, with_body: bool) -> Digest {
         let parts = [
             Some(caller.as_ref().map_or("", Digest::as_str)),
             Some(uri.path()),
             Some(uri.query().unwrap_or("")),
             self.ids.thread_id.as_deref(),
             self.ids.run_id.as_deref(),
-            self.is_keyed_by_body.then(|| self.body.as_str()),
+            with_body.then(|| self.body.as_str()),
         ];
-        Replay {
-            key: Digest::of("request", parts.into_iter().flatten().map(str::as_bytes)),
-            body: self.body,
-        }
+        Digest::of("request", parts.into_iter().flatten().map(str::as_bytes))
     }
 }

@@ -15,6 +15,7 @@ use super::recorder::{Agent, Answer};
 use super::request::{Submission, may_be_a_run, scan};
 use super::{Body, Options, Runs, Store, caller, cors, start};
 use crate::http::BoxError;
+use crate::relay::Mode;
 use crate::server::read_body;
 
 /// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
@@ -118,7 +119,10 @@ async fn answer<E: Send + 'static>(
     {
         return Ok(cors::refuse(problem, request.headers()));
     }
-    if !may_be_a_run(&request) {
+    // Such a client and its agent resume runs in a way of their own.
+    let is_resumed =
+        runs.options.mode() == Mode::Observe && request.headers().contains_key("last-event-id");
+    if is_resumed || !may_be_a_run(&request) {
         return agent(request).await;
     }
     let headers = request.headers().clone();

@@ -12,6 +12,7 @@ use super::recorder::{Agent, Answered, Recorder};
 use super::request::Submission;
 use super::store::{Claim, Handle, Limit, NewRun, Record, StoreError};
 use super::{Body, RUN_LOCATION, Runs, caller, cors, location};
+use crate::codec::Format;
 use crate::http::headers;
 use crate::relay::Mode;
 use crate::server::Problem;
@@ -45,9 +46,13 @@ pub(super) async fn answer<E: Send + 'static>(
         }
         Ok(Found::New(recorder)) => {
             // JSON carries whatever an agent says, and each reader negotiates for itself.
-            let headers = for_agent.headers_mut();
-            headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-            headers.remove(ACCEPT_ENCODING);
+            let sent = for_agent.headers_mut();
+            if runs.options.mode() == Mode::Enforce
+                || headers::named_format(sent) == Some(Format::Frames)
+            {
+                sent.insert(ACCEPT, HeaderValue::from_static(headers::SSE));
+            }
+            sent.remove(ACCEPT_ENCODING);
             let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
@@ -94,6 +99,9 @@ async fn find(
             name: submission.name.clone(),
             cors: cors::BEFORE_THE_ANSWER,
             replay,
+            // A run that reused this `runId` may have outlived the one before it.
+            preferred: (is_replayed && runs.options.mode() == Mode::Observe)
+                .then(|| submission.key(caller, request.uri(), true)),
         };
         let mut owner = runs.store.own(handle, &runs.options);
         let (handle, is_same) = match owner.claim(&new, &runs.options).await? {
@@ -111,7 +119,7 @@ async fn find(
             Some(record) if is_same => return Ok(Found::Started(cursor, record)),
             // Some clients reuse a `runId` to answer an interrupt, which works without a gateway.
             Some(_)
-                if runs.options.mode == Mode::Observe
+                if runs.options.mode() == Mode::Observe
                     && !submission.is_keyed_by_body
                     && cursor.has_ended().await? =>
             {

@@ -41,6 +41,9 @@ async fn the_stream_of_another_protocol_passes_whatever_started_it() {
             "\"runId\"",
             r#"{"thread_id":"t","messages":[]}"#,
             r#"{"run_id":"r"}"#,
+            r#"{"threadId":"t"}"#,
+            r#"{"thread_id":"t","run_id":"r","input":"Hi"}"#,
+            r#"{"threadId":"t","runId":"r","resourceId":"u","messages":[]}"#,
             r#"{"threadId":"t","prompt":"Hi"}"#,
         ] {
             for accept in [SSE, "*/*", PROTOBUF] {
@@ -298,6 +301,13 @@ async fn the_cookie_that_a_run_sets_owns_it_too(flags: &[&str]) {
             "id=null",
             404,
         ),
+        (
+            "id=f",
+            "id=x; expires=Thu, 01 Jan 1970 00:00:00 UTC",
+            "id=x",
+            404,
+        ),
+        ("id=g", "id=\"\"; Path=/", "id=\"\"", 404),
         ("id=e", "id=gone; Max-Age=0", "id=gone", 404),
     ] {
         let (before, after) = ([("cookie", before)], [("cookie", after)]);
@@ -335,5 +345,45 @@ async fn a_new_cookie_owns_a_run_in_redis() {
     the_cookie_that_a_run_sets_owns_it_too(&["--store", &redis.url()]).await;
     for key in redis.query::<Vec<String>>(&["KEYS", "*"]) {
         assert!(redis.query::<i64>(&["PTTL", &key]) > 0, "{key} must expire");
+    }
+}
+
+#[tokio::test]
+async fn a_run_with_an_unusual_input_is_known_by_its_first_event() {
+    let wrapped = format!(r#"{{"method":"run","body":{INPUT}}}"#);
+    for flags in MODES {
+        let pair = Pair::start(flags).await;
+        for input in ["{}", r#"{"thread_id":"t","forwarded_props":{}}"#, &wrapped] {
+            let head = [("content-type", SSE)];
+            let upstream = async {
+                pair.upstream
+                    .call()
+                    .await
+                    .answer(200, &head, sse(&RUN))
+                    .await
+            };
+            let (response, ()) = tokio::join!(pair.gateway.post(&[], input), upstream);
+            let is_relayed = response.headers().contains_key("x-accel-buffering");
+            assert_eq!(
+                is_relayed,
+                input != wrapped || flags.contains(&"--transparent"),
+                "{input} with {flags:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_page_can_learn_from_a_proxy_that_the_agent_is_down() {
+    let pair = Pair::start(&[]).await;
+    let asking = [
+        ("origin", "https://app.example.test"),
+        ("access-control-request-method", "POST"),
+    ];
+    for (method, status) in [("OPTIONS", 204), ("POST", 502)] {
+        let upstream = async { pair.upstream.call().await.answer(502, &[], "").await };
+        let (response, ()) = tokio::join!(pair.gateway.send(method, "/", &asking, INPUT), upstream);
+        assert_eq!(response.status(), status);
+        assert_eq!(lines(&response, "access-control-allow-origin"), ["*"]);
     }
 }

@@ -374,3 +374,93 @@ async fn a_run_id_is_reused_in_redis() {
     let redis = crate::stores::Redis::start().await;
     a_run_id_is_reused_after_its_run(&["--store", &redis.url()]).await;
 }
+
+#[tokio::test]
+async fn a_run_keeps_its_start_and_its_end_in_protobuf() {
+    let started = STARTED.replace('}', r#","timestamp":1.5}"#);
+    for more in [&[][..], &["--resumable"]] {
+        let pair = Pair::start(&[&["--transparent"], more].concat()).await;
+        for (end, expected, message) in [
+            (
+                r#"{"type":"RUN_ERROR","message":"boom","code":500}"#,
+                "RUN_ERROR",
+                Some("boom"),
+            ),
+            (
+                r#"{"type":"RUN_ERROR","error":{}}"#,
+                "RUN_ERROR",
+                Some("The agent failed."),
+            ),
+            (
+                &FINISHED.replace('}', r#","outcome":"success"}"#),
+                "RUN_FINISHED",
+                None,
+            ),
+        ] {
+            let seen = pair.relay(PROTOBUF, sse(&[&started, end])).await;
+            assert_eq!((&seen[..1], seen.len()), (&values(&[STARTED])[..], 2));
+            assert_eq!(
+                (seen[1]["type"].as_str(), seen[1]["message"].as_str()),
+                (Some(expected), message)
+            );
+        }
+        let asking = FINISHED.replace('}', r#","outcome":"interrupt"}"#);
+        assert_eq!(
+            pair.relay(PROTOBUF, sse(&[STARTED, &asking])).await[1]["type"],
+            "RUN_ERROR"
+        );
+    }
+}
+
+#[tokio::test]
+async fn storing_a_run_leaves_a_pairs_own_conventions_alone() {
+    let pair = Pair::start(&["--transparent", "--resumable"]).await;
+    let stream =
+        format!("id: 1\nevent: a\ndata:{STARTED}\n\n{OPENED}\n\n\u{feff}data: {TOKEN}\n\n");
+    assert_eq!(pair.exchange(ADA, STREAM, &stream).await.body(), &stream);
+
+    let (response, call) = pair
+        .open(&[ADA[0], ("last-event-id", "1")], &RUN[1..])
+        .await;
+    assert_eq!(call.header("last-event-id"), ["1"]);
+    Stream::of(response).await.expect(&RUN[1..]).await;
+
+    let (_, call) = pair.open(&[("accept", "application/x-ndjson")], &[]).await;
+    assert_eq!(call.header("accept"), ["application/x-ndjson"]);
+    let head = [("content-type", SSE), ("content-encoding", "deflate")];
+    assert_eq!(pair.exchange(&[], (200, &head), "x").await.body(), "x");
+}
+
+#[tokio::test]
+async fn a_lone_comment_does_not_stop_keep_alives() {
+    let pair = Pair::start(&["--transparent", "--keep-alive=10ms"]).await;
+    let ((mut response, mut call), mut seen) = (pair.open(&[], &[]).await, Vec::new());
+    call.send(": ping\n").await;
+    while !String::from_utf8_lossy(&seen).contains(&format!(": ping\n{KEEP_ALIVE}")) {
+        seen.extend(
+            soon(response.frame())
+                .await
+                .unwrap()
+                .unwrap()
+                .into_data()
+                .unwrap(),
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_reused_run_id_is_replayed_after_the_first_run_has_expired() {
+    let pair = Pair::start(&["--transparent", "--resumable", "--retention=2s"]).await;
+    let first = location(&pair.exchange(ADA, STREAM, sse(&RUN)).await);
+    let approval = INPUT.replace("[]", r#"[],"resume":[]"#);
+    let (second, _call) = tokio::join!(pair.gateway.post(ADA, &approval), async {
+        let mut call = pair.upstream.call().await;
+        call.begin(200, STREAM.1).await;
+        call
+    });
+    eventually(async || pair.gateway.rejoin(&first, 0, ADA).await.status() == 404).await;
+    assert_eq!(
+        location(&pair.gateway.post(ADA, &approval).await),
+        location(&second)
+    );
+}

@@ -41,6 +41,8 @@ type Transport = HttpConnector;
 pub(super) struct Settings {
     pub(super) timeout: Option<Duration>,
     pub(super) pool_idle_timeout: Duration,
+    /// The most that hyper reads at once on HTTP/1.1, and so keeps while a response is quiet.
+    pub(super) read_buffer: Option<usize>,
     /// `None` lets TLS negotiate.
     version: Option<Version>,
     #[cfg(feature = "tls")]
@@ -52,6 +54,7 @@ impl Default for Settings {
         Self {
             timeout: Some(Duration::from_secs(10)),
             pool_idle_timeout: POOL_IDLE_TIMEOUT,
+            read_buffer: None,
             version: None,
             #[cfg(feature = "tls")]
             tls: Default::default(),
@@ -77,7 +80,11 @@ impl Settings {
             transport: self.secure(tcp, url)?,
             timeout: self.timeout.unwrap_or(Duration::MAX),
         };
-        Ok(Client::builder(TokioExecutor::new())
+        let mut builder = Client::builder(TokioExecutor::new());
+        if let Some(bytes) = self.read_buffer {
+            builder.http1_max_buf_size(bytes);
+        }
+        Ok(builder
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(self.pool_idle_timeout)
             .pool_max_idle_per_host(max_idle)

@@ -141,6 +141,13 @@ impl Client {
         self
     }
 
+    /// Reads at most this much of an HTTP/1.1 response at once. Its head must fit too.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn with_read_buffer(mut self, bytes: usize) -> Self {
+        self.settings_mut().read_buffer = Some(bytes);
+        self
+    }
+
     /// Speaks HTTP/1.1 even to a server that offers HTTP/2, so that each run has its own connection.
     #[must_use]
     pub fn with_http1_only(mut self, only: bool) -> Self {

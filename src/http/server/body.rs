@@ -11,6 +11,7 @@ use http_body::{Frame, SizeHint};
 #[cfg(feature = "gzip")]
 use super::gzip::Gzip;
 use crate::http::idle::IdleTimer;
+use crate::http::wake::WakeFilter;
 use crate::relay::Batch;
 
 /// Where the events of a response come from: an agent's task, a relay or a store.
@@ -114,6 +115,7 @@ impl fmt::Debug for Body {
 
 pub(super) struct EventStream {
     pub(super) source: Box<dyn EventSource>,
+    pub(super) filter: WakeFilter,
     pub(super) idle: IdleTimer,
     #[cfg(feature = "gzip")]
     pub(super) gzip: Option<Gzip>,
@@ -126,7 +128,7 @@ impl EventStream {
     /// The next bytes, and whether they are the last. Only the last can be empty.
     fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(Bytes, bool)>> {
         loop {
-            if let Poll::Ready(batch) = self.source.poll_batch(cx) {
+            if let Poll::Ready(batch) = self.filter.poll(cx, |cx| self.source.poll_batch(cx)) {
                 self.idle.restart();
                 return Poll::Ready(self.compress(batch.bytes, batch.is_last));
             }

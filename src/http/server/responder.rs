@@ -14,6 +14,7 @@ use super::{Body, BoxError, Options, Run, Shutdown};
 use crate::codec::{Format, Item};
 use crate::http::headers::{self, admits};
 use crate::http::idle::IdleTimer;
+use crate::http::wake::WakeFilter;
 
 /// Makes the streamed response, for those who have a handler of their own.
 ///
@@ -158,6 +159,7 @@ impl Responder {
     pub(crate) fn respond(&self, source: impl EventSource + 'static) -> Response<Body> {
         let mut response = Response::new(Body::events(EventStream {
             source: Box::new(source),
+            filter: WakeFilter::new(),
             idle: IdleTimer::new(self.options.keep_alive),
             #[cfg(feature = "gzip")]
             gzip: self.gzip.then(Default::default),

@@ -145,6 +145,8 @@ pub(super) struct NewRun {
     pub(super) cors: &'static str,
     /// Absent if a repeated request starts another run.
     pub(super) replay: Option<Replay>,
+    /// A run under this key is looked for before one under the key of `replay`.
+    pub(super) preferred: Option<Digest>,
 }
 
 #[derive(Clone, Copy)]

@@ -17,10 +17,11 @@ use tower_service::Service;
 
 use super::send_timeout::{Watchdog, Watched};
 use super::usage::Usage;
+use crate::http::wake::when_woken;
 use crate::server::{BoxError, Shutdown};
 
-/// How long a connection may go without a request, or take over a request's head.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a connection may by default go without a request, or take over a request's head.
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The silence after which an HTTP/2 peer is asked whether it is still there.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -37,6 +38,7 @@ pub(super) struct Connection<S> {
     pub(super) service: S,
     pub(super) peer: SocketAddr,
     pub(super) send_timeout: Option<Duration>,
+    pub(super) idle_timeout: Duration,
     pub(super) draining: CancellationToken,
     pub(super) shutdown: Shutdown,
 }
@@ -59,17 +61,20 @@ where
             answer(self.service.clone(), request, requests.clone())
         });
         let watchdog = Watchdog::new(self.send_timeout);
-        let builder = builder(watchdog);
+        let builder = builder(watchdog, self.idle_timeout);
         let mut connection =
             pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
 
         let served = pin!(async {
+            // hyper itself would keep an idle HTTP/2 connection for as long as it answers pings.
+            let is_over = pin!(
+                self.draining
+                    .run_until_cancelled(usage.idle_for(self.idle_timeout))
+            );
             tokio::select! {
                 biased;
                 result = &mut connection => return result,
-                () = self.draining.cancelled() => {}
-                // hyper itself would keep an idle HTTP/2 connection for as long as it answers pings.
-                () = usage.idle_for(IDLE_TIMEOUT) => {}
+                _ = when_woken(is_over) => {}
             }
             connection.as_mut().graceful_shutdown();
             // A peer could put off the close for ever, by not reading the end of its last response.
@@ -88,10 +93,11 @@ where
 }
 
 /// None of hyper's timeouts works without a timer.
-fn builder(watchdog: Watchdog) -> auto::Builder<Watchdog> {
+fn builder(watchdog: Watchdog, idle_timeout: Duration) -> auto::Builder<Watchdog> {
     let mut builder = auto::Builder::new(watchdog);
     (builder.http1().timer(TokioTimer::new()))
-        .header_read_timeout(IDLE_TIMEOUT)
+        // hyper counts the wait for the next request as part of reading its head.
+        .header_read_timeout(idle_timeout)
         .max_buf_size(BUFFERED_BYTES);
     (builder.http2().timer(TokioTimer::new()))
         .keep_alive_interval(PING_INTERVAL)

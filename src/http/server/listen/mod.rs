@@ -53,6 +53,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 pub struct Server<S> {
     service: S,
     drain_timeout: Duration,
+    idle_timeout: Duration,
     send_timeout: Option<Duration>,
 }
 
@@ -70,6 +71,7 @@ where
             service,
             // With the time to close, this fits the 30 seconds that orchestrators allow.
             drain_timeout: Duration::from_secs(25),
+            idle_timeout: connection::IDLE_TIMEOUT,
             // As nginx allows by default.
             send_timeout: Some(Duration::from_secs(60)),
         }
@@ -85,6 +87,14 @@ where
     /// The client then counts as disconnected. `None` or zero waits for ever.
     pub fn with_send_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.send_timeout = unless_zero(timeout);
+        self
+    }
+
+    /// Sets how long a connection may go without a request: 30 seconds by default. Behind a load
+    /// balancer that reuses connections, it must be longer than the balancer's own time.
+    pub fn with_idle_timeout(mut self, timeout: Duration) -> Self {
+        // A longer time would overflow hyper's deadline.
+        self.idle_timeout = timeout.min(Duration::from_secs(u32::MAX.into()));
         self
     }
 
@@ -112,6 +122,7 @@ where
                         service: self.service.clone(),
                         peer,
                         send_timeout: self.send_timeout,
+                        idle_timeout: self.idle_timeout,
                         draining: draining.child_token(),
                         shutdown: shutdown.clone(),
                     };

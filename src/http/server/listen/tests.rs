@@ -45,6 +45,7 @@ impl Served {
             service: AgentService::new(agent).with_options(options),
             peer: ([127, 0, 0, 1], 1).into(),
             send_timeout,
+            idle_timeout: super::connection::IDLE_TIMEOUT,
             draining: draining.clone(),
             shutdown: Shutdown::new(),
         };

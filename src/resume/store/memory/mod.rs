@@ -53,7 +53,8 @@ impl Memory {
     pub(super) fn claim(&self, new: &NewRun, options: &Options) -> Claim {
         let mut all = self.lock();
         if let Some(replay) = new.replay
-            && let Some(&handle) = all.by_replay_key.get(&replay.key)
+            && let Some(&handle) = (new.preferred.iter().chain([&replay.key]))
+                .find_map(|key| all.by_replay_key.get(key))
         {
             let first = all.runs.get(&handle);
             let is_same = first.is_some_and(|run| run.replays().any(|it| it.body == replay.body));

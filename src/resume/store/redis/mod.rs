@@ -49,6 +49,7 @@ impl Redis {
         .arg(options.max_runs)
         .arg(options.total_bytes_for_new_runs());
         call.arg(new.name.as_str()).arg(new.cors);
+        call.arg(new.preferred.as_ref().map(Digest::as_str));
 
         // The claim may stand though its reply never comes, and would then block every retry.
         self.connector.connect().await?;

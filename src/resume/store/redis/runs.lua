@@ -137,12 +137,13 @@ end
 
 local anyone, owner = {}, {}
 
-local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors)
+local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors, preferred)
   if run then
     return { 'granted', '' }
   end
   run = { caller = caller, request = request }
-  local other = request ~= '' and redis.call('GET', request_key())
+  local other = preferred and redis.call('GET', prefix .. 'request:' .. preferred)
+  other = other or request ~= '' and redis.call('GET', request_key())
   local first = other and load(prefix .. 'run:' .. other)
   if first then
     return wrong_version(first) or { first.body == body and 'same' or 'different', other }

@@ -7,10 +7,11 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use super::client::{self, ErrorKind, Source};
-use super::server::{EventSource, Run, SHUTDOWN, Shutdown};
 use crate::Limits;
+use crate::client::{self, ErrorKind, Source};
+use crate::http::wake::when_woken;
 use crate::relay::{Batch, Failure, Fault, Outcome, Relay};
+use crate::server::{EventSource, Run, SHUTDOWN, Shutdown};
 
 /// Events that are ready together go on together, up to about this size.
 const BATCH_BYTES: usize = 64 << 10;
@@ -56,7 +57,7 @@ impl Relayed {
         shutdown: &Shutdown,
         observer: impl Observer + 'static,
     ) -> Self {
-        self.shutdown = Some(Box::pin(shutdown.begun()));
+        self.shutdown = Some(Box::pin(when_woken(Box::pin(shutdown.begun()))));
         self.observer = Some(Box::new(observer));
         self
     }
