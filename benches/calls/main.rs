@@ -9,7 +9,7 @@ mod kit;
 mod rows;
 mod types;
 // As a module, so that `benches/dependent` needs none of the crate's features.
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../src/workloads/mod.rs"]
 mod workloads;
 
