@@ -52,7 +52,7 @@ fn app(upstream: &str, key: &str) -> Result<Router, BoxError> {
         .nest_service("/agent", gateway)
         .route(
             "/metrics",
-            axum::routing::get(async move || metrics.metrics()),
+            axum::routing::get(async move || metrics.metrics().await),
         )
         .layer(from_fn_with_state(Arc::from(key), authenticate)))
 }

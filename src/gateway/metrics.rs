@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use http::StatusCode;
+use http::Response;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -13,17 +13,21 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::relay::{Failure, Fault, Origin, Outcome};
+use crate::relay::{Failure, Fault, Origin, Outcome, Reason};
 use crate::resume::relayed::Observer;
+use crate::resume::{Served, Store};
 use crate::{Error, ErrorKind, Excerpt, Violation};
 
 /// The upper bounds of the histogram of durations, in seconds.
 const BUCKETS: [f64; 8] = [0.1, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0];
 
+/// The same for the time to the first event.
+const FIRST_EVENT_BUCKETS: [f64; 9] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+
 /// An agent that breaks a rule does so in every run, so each rule is logged only this often.
 const VIOLATION_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
-const OUTCOMES: [Outcome; 8] = [
+const OUTCOMES: [Outcome; 11] = [
     Outcome::Success,
     Outcome::Interrupt,
     Outcome::Cancelled,
@@ -31,7 +35,35 @@ const OUTCOMES: [Outcome; 8] = [
     Outcome::Failed(Failure::Truncated),
     Outcome::Failed(Failure::Malformed),
     Outcome::Failed(Failure::Timeout),
-    Outcome::Abandoned,
+    Outcome::Abandoned(Reason::Cancel),
+    Outcome::Abandoned(Reason::Shutdown),
+    Outcome::Abandoned(Reason::Disconnect),
+    Outcome::Abandoned(Reason::Limit),
+];
+
+/// The statuses that alerts watch. A series that is absent has no rate, so these start at zero.
+const STATUSES: [u16; 6] = [200, 429, 500, 502, 503, 504];
+
+/// The cause of a refusal by its status, unless the refusal names one of [`LIMITS`].
+const REFUSALS: [(u16, &str); 12] = [
+    (400, "bad_request"),
+    (401, "no_identity"),
+    (404, "not_found"),
+    (405, "bad_method"),
+    (408, "request_timeout"),
+    (409, "conflict"),
+    (413, "too_large"),
+    (500, "internal"),
+    (501, "unsupported"),
+    (502, "upstream_failed"),
+    (503, "store_unavailable"),
+    (504, "upstream_timeout"),
+];
+const LIMITS: [&str; 4] = [
+    "max_runs",
+    "max_runs_per_caller",
+    "max_total_bytes",
+    "store_memory",
 ];
 
 /// Counters with one label.
@@ -45,12 +77,21 @@ pub(super) struct Metrics {
     events: Counter,
     durations: Histogram,
     violations: Counters<&'static str>,
+    abandoned_runs: Counters<&'static str>,
+    first_events: Histogram,
+    refusals: Counters<&'static str>,
+    rejoins: Counter,
+    replays: Counter,
+    readers: Gauge,
+    store_up: Gauge,
+    stored_runs: Gauge,
+    stored_bytes: Gauge,
     /// When a violation of each rule was last logged.
     logged: Mutex<HashMap<&'static str, Instant>>,
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(has_store: bool) -> Self {
         let mut all = Self {
             registry: Registry::with_prefix("agui_gateway"),
             responses: Family::default(),
@@ -59,6 +100,15 @@ impl Metrics {
             events: Counter::default(),
             durations: Histogram::new(BUCKETS),
             violations: Family::default(),
+            abandoned_runs: Family::default(),
+            first_events: Histogram::new(FIRST_EVENT_BUCKETS),
+            refusals: Family::default(),
+            rejoins: Counter::default(),
+            replays: Counter::default(),
+            readers: Gauge::default(),
+            store_up: Gauge::default(),
+            stored_runs: Gauge::default(),
+            stored_bytes: Gauge::default(),
             logged: Mutex::default(),
         };
         let registry = &mut all.registry;
@@ -77,18 +127,97 @@ impl Metrics {
         registry.register("run_duration_seconds", help, all.durations.clone());
         let help = "What a transparent gateway let through and a strict one would refuse, by rule";
         registry.register("violations", help, all.violations.clone());
-        for outcome in OUTCOMES {
-            all.ended_runs
-                .get_or_create(&[("outcome", name(outcome))])
-                .get();
+        let help = "Event streams that the gateway gave up, by why it did";
+        registry.register("runs_abandoned", help, all.abandoned_runs.clone());
+        let help = "The time from a run's request to its first event";
+        registry.register("first_event_seconds", help, all.first_events.clone());
+        let help = "Requests that the gateway itself refused, by cause";
+        registry.register("refusals", help, all.refusals.clone());
+        if has_store {
+            registry.register(
+                "rejoins",
+                "Runs that were rejoined at their location",
+                all.rejoins.clone(),
+            );
+            registry.register(
+                "replays",
+                "Repeated POSTs that got a stored run",
+                all.replays.clone(),
+            );
+            registry.register(
+                "readers",
+                "Responses that are following a stored run",
+                all.readers.clone(),
+            );
+            registry.register(
+                "store_up",
+                "Whether the store answered this scrape",
+                all.store_up.clone(),
+            );
+            registry.register(
+                "store_runs",
+                "Live and retained runs in the whole store",
+                all.stored_runs.clone(),
+            );
+            registry.register(
+                "store_bytes",
+                "The size of the events in the whole store",
+                all.stored_bytes.clone(),
+            );
         }
+        OUTCOMES
+            .into_iter()
+            .for_each(|outcome| all.count_outcome(outcome, 0));
+        STATUSES
+            .into_iter()
+            .for_each(|status| add(&all.responses, ("status", status), 0));
+        let causes = REFUSALS.map(|(_, cause)| cause).into_iter().chain(LIMITS);
+        causes.for_each(|cause| add(&all.refusals, ("cause", cause), 0));
         all
     }
 
-    pub(super) fn count_response(&self, status: StatusCode) {
-        self.responses
-            .get_or_create(&[("status", status.as_u16())])
-            .inc();
+    pub(super) fn count_response<B>(&self, response: &Response<B>) {
+        let status = response.status().as_u16();
+        add(&self.responses, ("status", status), 1);
+        match response.extensions().get() {
+            Some(Served::Rejoin) => drop(self.rejoins.inc()),
+            Some(Served::Replay) => drop(self.replays.inc()),
+            Some(Served::Refusal(cause)) => {
+                let usual = REFUSALS
+                    .iter()
+                    .find(|(it, _)| *it == status)
+                    .map(|(_, cause)| *cause);
+                add(
+                    &self.refusals,
+                    ("cause", cause.or(usual).unwrap_or("other")),
+                    1,
+                );
+            }
+            None => {}
+        }
+    }
+
+    /// A store that is slow to answer must not cost a scrape its other series.
+    pub(super) async fn measure(&self, store: &Store) {
+        self.readers.set(store.readers() as i64);
+        let usage = tokio::time::timeout(Duration::from_secs(1), store.usage()).await;
+        self.store_up.set(matches!(usage, Ok(Ok(_))).into());
+        if let Ok(Ok(usage)) = usage {
+            self.stored_runs.set(usage.runs as i64);
+            self.stored_bytes.set(usage.bytes as i64);
+        }
+    }
+
+    fn count_outcome(&self, outcome: Outcome, count: u64) {
+        add(&self.ended_runs, ("outcome", name(outcome)), count);
+        let cause = match outcome {
+            Outcome::Abandoned(Reason::Cancel) => "cancel",
+            Outcome::Abandoned(Reason::Shutdown) => "shutdown",
+            Outcome::Abandoned(Reason::Disconnect) => "disconnect",
+            Outcome::Abandoned(Reason::Limit) => "limit",
+            _ => return,
+        };
+        add(&self.abandoned_runs, ("cause", cause), count);
     }
 
     fn count_violation(&self, error: &Error, id: &Excerpt) {
@@ -104,6 +233,14 @@ impl Metrics {
     }
 }
 
+fn add<V: Clone + Eq + std::hash::Hash>(
+    counters: &Counters<V>,
+    label: (&'static str, V),
+    count: u64,
+) {
+    counters.get_or_create(&[label]).inc_by(count);
+}
+
 impl fmt::Display for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         prometheus_text::encode(f, &self.registry)
@@ -116,17 +253,24 @@ pub(super) struct RunMetrics {
     id: Excerpt,
     outcome: Outcome,
     events: u64,
+    requested: Instant,
     started: Instant,
     is_logged: bool,
 }
 
 impl RunMetrics {
-    pub(super) fn start(metrics: Arc<Metrics>, run_id: &str, is_logged: bool) -> Self {
+    pub(super) fn start(
+        metrics: Arc<Metrics>,
+        run_id: &str,
+        requested: Instant,
+        is_logged: bool,
+    ) -> Self {
         metrics.active_runs.inc();
         Self {
             metrics,
             id: Excerpt::new(run_id),
-            outcome: Outcome::Abandoned,
+            outcome: Outcome::Abandoned(Reason::Disconnect),
+            requested,
             events: 0,
             started: Instant::now(),
             is_logged,
@@ -136,10 +280,17 @@ impl RunMetrics {
 
 impl Observer for RunMetrics {
     fn observe(&mut self, events: u64, violations: &[Error], outcome: Option<Outcome>) {
+        if self.events == 0 && events > 0 {
+            (self.metrics.first_events).observe(self.requested.elapsed().as_secs_f64());
+        }
         self.events += events;
         self.metrics.events.inc_by(events);
         (violations.iter()).for_each(|error| self.metrics.count_violation(error, &self.id));
-        self.outcome = outcome.unwrap_or(Outcome::Abandoned);
+        self.outcome = outcome.unwrap_or(self.outcome);
+    }
+
+    fn stored(&mut self) {
+        self.outcome = Outcome::Abandoned(Reason::Limit);
     }
 }
 
@@ -148,10 +299,7 @@ impl Drop for RunMetrics {
         let (outcome, duration, metrics) =
             (name(self.outcome), self.started.elapsed(), &self.metrics);
         metrics.durations.observe(duration.as_secs_f64());
-        metrics
-            .ended_runs
-            .get_or_create(&[("outcome", outcome)])
-            .inc();
+        metrics.count_outcome(self.outcome, 1);
         metrics.active_runs.dec();
         if self.is_logged {
             tracing::info!(outcome, events = self.events, ?duration, id = %self.id, "ended");
@@ -166,7 +314,7 @@ fn name(outcome: Outcome) -> &'static str {
         Outcome::Cancelled => "cancelled",
         Outcome::Error => "error",
         Outcome::Failed(failure) => Origin::Upstream.code(failure),
-        Outcome::Abandoned => "abandoned",
+        Outcome::Abandoned(_) => "abandoned",
     }
 }
 

@@ -22,10 +22,10 @@ pub use self::options::Options;
 
 use self::metrics::Metrics;
 use self::proxy::Proxy;
-use self::upstream::Upstream;
+use self::upstream::Upstreams;
 use crate::client::Client;
 use crate::http::BoxError;
-use crate::resume::{Body, Resumable, cors};
+use crate::resume::{Body, Resumable, Store, cors};
 use crate::server::Problem;
 
 /// A reverse proxy for one agent's server, as a tower service. Clones share everything.
@@ -36,19 +36,25 @@ pub struct Gateway {
     /// The proxy, inside the resumable wrapper if there is one.
     inner: BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>,
     metrics: Arc<Metrics>,
+    store: Option<Store>,
     forwarded_headers: bool,
 }
 
 impl Gateway {
     /// Sends each request to the server of `upstream`, with its path added to that client's URL.
     ///
+    /// A path that no [route](Options::with_route) takes gets 404 if there is no such client.
+    ///
     /// The client's timeouts, certificates and headers apply. It is made to speak HTTP/1.1, since on
     /// HTTP/2 the runs beyond a server's limit on streams would wait for others to end.
-    pub fn new(upstream: Client, options: Options) -> Self {
-        let (metrics, forwarded_headers) = (Arc::new(Metrics::new()), options.forwarded_headers);
-        let resumable = options.resumable();
+    pub fn new(upstream: impl Into<Option<Client>>, mut options: Options) -> Self {
+        let (resumable, forwarded_headers) = (options.resumable(), options.forwarded_headers);
+        let store = resumable.as_ref().map(|(store, _)| store.clone());
+        let metrics = Arc::new(Metrics::new(store.is_some()));
+        let rest = upstream.into().map(|client| (String::new(), client));
+        let routes = std::mem::take(&mut options.routes).into_iter().chain(rest);
         let proxy = Arc::new(Proxy {
-            upstream: Upstream::new(upstream, options.preserve_host),
+            upstreams: Upstreams::new(routes, options.preserve_host),
             metrics: metrics.clone(),
             options,
         });
@@ -64,12 +70,16 @@ impl Gateway {
                 None => BoxCloneSyncService::new(proxy),
             },
             metrics,
+            store,
             forwarded_headers,
         }
     }
 
-    /// What it has counted so far, in version 0.0.4 of Prometheus's text format.
-    pub fn metrics(&self) -> String {
+    /// What it has counted so far and what its store holds, in version 0.0.4 of Prometheus's text format.
+    pub async fn metrics(&self) -> String {
+        if let Some(store) = &self.store {
+            self.metrics.measure(store).await;
+        }
         self.metrics.to_string()
     }
 }
@@ -103,7 +113,7 @@ where
                 }
                 gateway.inner.oneshot(request).await?
             };
-            gateway.metrics.count_response(response.status());
+            gateway.metrics.count_response(&response);
             Ok(response)
         })
     }

@@ -1,5 +1,6 @@
 //! What a gateway does, and the relay's policy that follows from it.
 
+use crate::client::Client;
 use crate::pipeline::Repair;
 use crate::relay::{Mode, Origin, Policy};
 use crate::resume::{self, Store};
@@ -18,6 +19,7 @@ pub struct Options {
     pub(super) preserve_host: bool,
     pub(super) forwarded_headers: bool,
     pub(super) request_log: bool,
+    pub(super) routes: Vec<(String, Client)>,
     resumable: Option<(Store, resume::Options)>,
 }
 
@@ -78,6 +80,16 @@ impl Options {
     #[must_use]
     pub fn with_request_log(mut self, enabled: bool) -> Self {
         self.request_log = enabled;
+        self
+    }
+
+    /// Sends the paths under `prefix` to another upstream, without the prefix. The longest match of
+    /// whole segments wins.
+    #[must_use]
+    pub fn with_route(mut self, prefix: &str, upstream: Client) -> Self {
+        let prefix = format!("/{}", prefix.trim_matches('/'));
+        self.routes
+            .push((prefix.trim_end_matches('/').to_owned(), upstream));
         self
     }
 

@@ -1,7 +1,7 @@
 //! Passes each request to the upstream, and gives the answer to a run to a relay.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -15,7 +15,7 @@ use http_body_util::{Full, StreamBody};
 
 use super::metrics::{Metrics, RunMetrics};
 use super::sniff::Peeked;
-use super::upstream::{Refusal, Upstream};
+use super::upstream::{Refusal, Upstreams};
 use super::{Options, headers};
 use crate::Excerpt;
 use crate::client::{Coding, Source, format_of};
@@ -32,7 +32,7 @@ use crate::server::{Problem, Responder, Shutdown, read_body};
 const FIRST_EVENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Proxy {
-    pub(super) upstream: Upstream,
+    pub(super) upstreams: Upstreams,
     pub(super) options: Options,
     pub(super) metrics: Arc<Metrics>,
 }
@@ -44,6 +44,7 @@ struct Requested {
     format: Option<Format>,
     responder: Responder,
     shutdown: Shutdown,
+    time: Instant,
 }
 
 impl Proxy {
@@ -79,7 +80,7 @@ impl Proxy {
     }
 
     async fn pass(&self, request: Request<Body>) -> Result<Response<Body>, Refusal> {
-        Ok(self.upstream.send(request).await?.map(Body::new))
+        Ok(self.upstreams.send(request).await?.map(Body::new))
     }
 
     async fn post(&self, request: Request<Body>) -> Result<Response<Body>, Refusal> {
@@ -106,6 +107,7 @@ impl Proxy {
                 Mode::Observe => named,
             },
             responder,
+            time: Instant::now(),
             shutdown: Shutdown::of(request.extensions()),
         };
         if likeness >= Likeness::Likely
@@ -113,7 +115,7 @@ impl Proxy {
         {
             self.adapt_run(&mut request, requested.format).await;
         }
-        let (head, body) = self.upstream.send(request.map(whole)).await?.into_parts();
+        let (head, body) = self.upstreams.send(request.map(whole)).await?.into_parts();
         let (mut body, status) = (Peeked::new(body), head.status);
         let has_content = status.is_success()
             && ![StatusCode::NO_CONTENT, StatusCode::RESET_CONTENT].contains(&status);
@@ -191,7 +193,12 @@ impl Proxy {
             source.allow_html();
         }
         let run_id = requested.ids.run_id.as_deref().unwrap_or("");
-        let metrics = RunMetrics::start(self.metrics.clone(), run_id, self.options.request_log);
+        let metrics = RunMetrics::start(
+            self.metrics.clone(),
+            run_id,
+            requested.time,
+            self.options.request_log,
+        );
         let relay = Relay::new(
             policy,
             requested.ids,

@@ -1,4 +1,4 @@
-//! The one server that the gateway calls, and where on it each request goes.
+//! The servers that the gateway calls, and where on them each request goes.
 
 use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
@@ -25,19 +25,44 @@ impl From<Problem> for Refusal {
     }
 }
 
-pub(super) struct Upstream {
-    client: Client,
+pub(super) struct Upstreams {
+    /// Each prefix has no slash at its end, and the longest comes first.
+    routes: Vec<(String, Client)>,
     preserve_host: bool,
 }
 
-impl Upstream {
-    pub(super) fn new(client: Client, preserve_host: bool) -> Self {
-        Self {
-            client: client
+impl Upstreams {
+    pub(super) fn new(routes: impl Iterator<Item = (String, Client)>, preserve_host: bool) -> Self {
+        let adapt = |client: Client| {
+            client
                 .with_http1_only(true)
-                .with_read_buffer(READ_BUFFER_BYTES),
+                .with_read_buffer(READ_BUFFER_BYTES)
+        };
+        let mut routes: Vec<_> = routes
+            .map(|(prefix, client)| (prefix, adapt(client)))
+            .collect();
+        routes.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+        Self {
+            routes,
             preserve_host,
         }
+    }
+
+    /// The client for a path, and the path without the prefix, which must be whole segments.
+    fn route<'p>(&self, path: &'p str) -> Result<(&Client, &'p str), Problem> {
+        let found =
+            self.routes
+                .iter()
+                .find_map(|(prefix, client)| match path.strip_prefix(prefix)? {
+                    "" => Some((client, "/")),
+                    rest => (prefix.is_empty() || rest.starts_with('/')).then_some((client, rest)),
+                });
+        found.ok_or_else(|| {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "the gateway has no route for this path",
+            )
+        })
     }
 
     /// Passes a request on, and gives the upstream's answer without its hop-by-hop headers.
@@ -50,8 +75,9 @@ impl Upstream {
             return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail).into());
         }
         self.adapt_headers(&mut request);
-        *request.uri_mut() = self.target(request.uri())?;
-        let mut response = self.client.send(request).await.map_err(unanswered)?;
+        let (client, path) = self.route(request.uri().path())?;
+        *request.uri_mut() = Self::target(&client.url, path, request.uri())?;
+        let mut response = client.send(request).await.map_err(unanswered)?;
         refuse_what_cannot_be_carried(&response)?;
         headers::remove_hop_by_hop(response.headers_mut());
         // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.
@@ -81,19 +107,19 @@ impl Upstream {
     }
 
     /// The base's path and query, each followed by the request's, byte for byte.
-    fn target(&self, uri: &Uri) -> Result<Uri, Problem> {
+    fn target(base: &Uri, path: &str, uri: &Uri) -> Result<Uri, Problem> {
         let refuse = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
-        let prefix = self.client.url.path().trim_end_matches('/');
-        let mut target = match uri.path() {
+        let prefix = base.path().trim_end_matches('/');
+        let mut target = match path {
             "*" => return Ok(uri.clone()),
             // So a URL that names the agent's own route works as it is written.
-            "/" => self.client.url.path().to_owned(),
+            "/" => base.path().to_owned(),
             path if !prefix.is_empty() && climbs_out(path) => {
                 return Err(refuse("the path leads out of the upstream's base path"));
             }
             path => format!("{prefix}{path}"),
         };
-        let queries = [self.client.url.query(), uri.query()].into_iter().flatten();
+        let queries = [base.query(), uri.query()].into_iter().flatten();
         for (separator, query) in ['?', '&'].into_iter().zip(queries) {
             target.push(separator);
             target.push_str(query);

@@ -32,7 +32,7 @@ pub(crate) use self::{
 };
 #[cfg(feature = "resume")]
 pub(crate) use self::{
-    outcome::{Failure, Fault, Origin, Outcome},
+    outcome::{Failure, Fault, Origin, Outcome, Reason},
     output::Encoding,
     policy::{Mode, Policy},
     run::RunIds,

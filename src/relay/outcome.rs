@@ -12,8 +12,20 @@ pub(crate) enum Outcome {
     /// The agent itself sent `RUN_ERROR`.
     Error,
     Failed(Failure),
-    /// The relay was told to stop before the source had ended.
-    Abandoned,
+    /// The gateway hung up before the source had ended.
+    Abandoned(Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reason {
+    Cancel,
+    Shutdown,
+    /// The relay was dropped because its client had gone.
+    #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
+    Disconnect,
+    /// The relay was dropped because its stored run passed a limit, or lost its store.
+    #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
+    Limit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,7 +9,9 @@ use super::output::Output;
 use super::run::{Block, Run, RunIds};
 use super::split::{self, Splitter};
 use super::stored::Content;
-use super::{Batch, Encoding, Failure, Fault, Mode, Origin, Outcome, Phase, Policy, WarningLog};
+use super::{
+    Batch, Encoding, Failure, Fault, Mode, Origin, Outcome, Phase, Policy, Reason, WarningLog,
+};
 use crate::codec::{Format, Reader};
 use crate::pipeline::Middleware;
 use crate::{Diagnostics, Error, Event, Excerpt, Limit, Limits, WarningKind};
@@ -152,14 +154,17 @@ impl Relay {
         match self.state {
             State::Closed { .. } => {}
             _ if self.run.phase.has_ended() => self.close(self.run.outcome_so_far(), []),
-            _ => self.close(Outcome::Abandoned, events),
+            _ => self.close(Outcome::Abandoned(Reason::Cancel), events),
         }
     }
 
-    /// Ends the stream with this `RUN_ERROR`, unless one was its last event.
+    /// Ends the stream for a shutdown with this `RUN_ERROR`, unless one was its last event.
     pub(crate) fn stop(&mut self, code: &str, message: &str) {
         if self.outcome().is_none() {
-            self.close(Outcome::Abandoned, self.run.phase.failure(code, message));
+            self.close(
+                Outcome::Abandoned(Reason::Shutdown),
+                self.run.phase.failure(code, message),
+            );
         }
     }
 

@@ -239,15 +239,15 @@ proptest! {
         };
         let expected = match (outcome, how) {
             (Outcome::Failed(failure), _) => Origin::Upstream.code(failure),
-            (Outcome::Abandoned, Close::Cancel) => "Cancelled",
-            (Outcome::Abandoned, Close::Stop) => "shutdown",
+            (Outcome::Abandoned(Reason::Cancel), Close::Cancel) => "Cancelled",
+            (Outcome::Abandoned(Reason::Shutdown), Close::Stop) => "shutdown",
             (Outcome::Success, _) => "Success",
             other => panic!("{other:?}"),
         };
         prop_assert_eq!(code, expected);
         if left_out.is_none() {
             prop_assert_ne!(outcome, Outcome::Failed(Failure::Malformed));
-            let whole = if how == Close::Stop { Outcome::Abandoned } else { Outcome::Success };
+            let whole = if how == Close::Stop { Outcome::Abandoned(Reason::Shutdown) } else { Outcome::Success };
  prop_assert!(cut.is_some() || outcome == whole);
         }
     }

@@ -7,7 +7,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
-use super::Body;
+use super::{Body, Served};
 use crate::http::headers;
 use crate::server::Problem;
 
@@ -65,8 +65,15 @@ pub(crate) fn preflight(request: &HeaderMap, remembered: Option<&str>) -> Respon
 /// A refusal for which the agent's CORS headers are not known. It tells nothing of any run, so any
 /// page may read it.
 pub(crate) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
-    let mut response = problem.into_http_response().map(Body::new);
+    let mut response = refusal(problem);
     allow_anyone(request, response.headers_mut());
+    response
+}
+
+/// A refusal with no CORS headers yet.
+pub(super) fn refusal(problem: Problem) -> Response<Body> {
+    let mut response = problem.into_http_response().map(Body::new);
+    response.extensions_mut().insert(Served::Refusal(None));
     response
 }
 

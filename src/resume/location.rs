@@ -9,7 +9,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 
 use super::reader::Cursor;
 use super::store::{Handle, Record, RunName};
-use super::{Body, RUN_LOCATION, Runs, caller, cors};
+use super::{Body, RUN_LOCATION, Runs, Served, caller, cors};
 use crate::server::Problem;
 
 const RUNS: &str = "agui-runs";
@@ -103,8 +103,7 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
         true => cancel(&runs, handle).await,
         false => rejoin(runs, handle, record.name, &request).await,
     };
-    let mut response =
-        response.unwrap_or_else(|problem| problem.into_http_response().map(Body::new));
+    let mut response = response.unwrap_or_else(cors::refusal);
     cors::repeat(&record.cors, response.headers_mut());
     cors::expose_location(response.headers_mut());
     uncached(response)
@@ -134,10 +133,13 @@ async fn rejoin(
     let after = after(request.uri())?;
     let agent_path = request.uri().path().rsplitn(3, '/').last().unwrap_or("");
     let location = of(&runs.options.path_prefix, agent_path, handle);
+    let id = crate::Excerpt::new(name.as_str());
     let response = Cursor::new(runs, handle, name)
         .respond_after(after, request)
         .await?;
     let mut response = response.ok_or_else(unknown)?;
+    tracing::info!(%id, after, "rejoined");
+    response.extensions_mut().insert(Served::Rejoin);
     response.headers_mut().insert(RUN_LOCATION, location);
     Ok(response)
 }

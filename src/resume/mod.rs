@@ -18,7 +18,7 @@ pub use approvals::{ApprovalError, Approvals, Claim, Permit, Receipt};
 pub use body::Body;
 pub use options::Options;
 pub use recorder::Unanswered;
-pub use service::Resumable;
+pub use service::{Resumable, ResumableLayer};
 pub use store::{Store, StoreError};
 
 pub use crate::http::RUN_LOCATION;
@@ -27,4 +27,14 @@ pub use crate::http::RUN_LOCATION;
 struct Runs {
     store: Store,
     options: Options,
+}
+
+/// An extension of the responses that the agent did not give, by which a gateway counts them.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "gateway"), expect(dead_code))]
+pub(crate) enum Served {
+    Rejoin,
+    Replay,
+    /// It has the cause, where the status does not tell that.
+    Refusal(Option<&'static str>),
 }

@@ -8,6 +8,9 @@ use crate::{Limits, server};
 /// Longer times are cut to this, so that no deadline overflows.
 pub(super) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
+/// Finished runs do not count here, since an application may send one token for all its users.
+pub(super) const LIVE_RUNS_PER_CALLER: u64 = 1_000;
+
 /// Who a run belongs to, and how much is kept. Processes that share a store should agree on it.
 ///
 /// [`Resumable`](super::Resumable) has an example.
@@ -28,7 +31,8 @@ pub struct Options {
     pub(super) max_run_bytes: u64,
     pub(super) max_total_bytes: u64,
     pub(super) max_runs: u64,
-    pub(super) max_runs_per_caller: u64,
+    /// Without it, only [`LIVE_RUNS_PER_CALLER`] limits a caller.
+    pub(super) max_runs_per_caller: Option<u64>,
 }
 
 impl Default for Options {
@@ -49,7 +53,7 @@ impl Default for Options {
             max_total_bytes: 512 << 20,
             // A hundred new runs a second, for the whole retention.
             max_runs: 100_000,
-            max_runs_per_caller: 1_000,
+            max_runs_per_caller: None,
         }
     }
 }
@@ -133,7 +137,7 @@ impl Options {
     }
 
     /// Sets the size of all stored events, past which growing runs end with `RUN_ERROR`: 512 MiB by
-    /// default. New runs get 503 from nine tenths of it.
+    /// default. New runs get 503 from nine tenths of it. The store in memory counts them compressed.
     #[must_use]
     pub fn with_max_total_bytes(mut self, bytes: u64) -> Self {
         self.max_total_bytes = bytes;
@@ -148,10 +152,10 @@ impl Options {
     }
 
     /// Sets the number of one identified caller's runs, live or retained, past which new ones get
-    /// 429: 1,000 by default.
+    /// 429. By default only live runs count, and a caller may have 1,000.
     #[must_use]
     pub fn with_max_runs_per_caller(mut self, runs: u64) -> Self {
-        self.max_runs_per_caller = runs;
+        self.max_runs_per_caller = Some(runs);
         self
     }
 

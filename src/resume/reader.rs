@@ -9,7 +9,7 @@ use http::{Request, Response, StatusCode};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::store::{self, Handle, Page, Record, RunName, Stage, StoreError, Watch, retry};
+use super::store::{self, Handle, Page, Record, RunName, Size, Stage, StoreError, Watch, retry};
 use super::{Body, Runs};
 use crate::codec::Format;
 use crate::http::headers;
@@ -214,12 +214,16 @@ impl Cursor {
         Read::Missing { cause, is_behind }
     }
 
-    /// Waits for a store that is down for as long as the run's owner would.
+    /// Waits for a store that is down for longer than the run's owner would, so that no reader is told
+    /// of a failure in a run that then goes on.
     async fn read(&self) -> Result<Option<Page>, StoreError> {
-        let read = || self.runs.store.read(self.handle(), self.position);
+        let is_behind = self.position == 0 || self.position < self.known;
+        let size = if is_behind { Size::Large } else { Size::Small };
+        let read = || self.runs.store.read_as(self.handle(), self.position, size);
+        let lease = self.runs.options.lease;
         let page = match self.watch.was_given_up() {
             true => read().await?,
-            false => retry(self.runs.options.lease, read).await?,
+            false => retry(lease + 2 * self.runs.options.heartbeat(), read).await?,
         };
         match page {
             // It has been restored from an older copy.

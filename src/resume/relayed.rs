@@ -20,6 +20,9 @@ const BATCH_BYTES: usize = 64 << 10;
 pub(crate) trait Observer: Send {
     /// `outcome` is present once the stream is closed. One that is dropped first has none.
     fn observe(&mut self, events: u64, violations: &[crate::Error], outcome: Option<Outcome>);
+
+    /// The stream goes to a store, and so does not depend on any client's connection.
+    fn stored(&mut self);
 }
 
 pub(crate) struct Relayed {
@@ -111,7 +114,11 @@ impl EventSource for Relayed {
     }
 
     fn switch_to_stored(&mut self, limits: Limits) -> bool {
-        self.relay.switch_to_stored(limits)
+        let has_switched = self.relay.switch_to_stored(limits);
+        if has_switched && let Some(observer) = &mut self.observer {
+            observer.stored();
+        }
+        has_switched
     }
 
     fn cancel(&mut self) {

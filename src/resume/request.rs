@@ -153,6 +153,14 @@ impl Submission {
         })
     }
 
+    /// Every request that may lead to this run has these ids, whoever its caller is.
+    pub(super) fn digest_of_ids(&self) -> Digest {
+        let ids = [&self.ids.thread_id, &self.ids.run_id]
+            .into_iter()
+            .flatten();
+        Digest::of("ids", ids.map(String::as_bytes))
+    }
+
     /// What leads a repeated POST by this caller to the same run.
     pub(super) fn replay(&self, caller: Option<Digest>, uri: &Uri) -> Replay {
         let key = self.key(caller, uri, self.is_keyed_by_body);

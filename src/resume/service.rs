@@ -67,6 +67,29 @@ impl<S> Resumable<S> {
     }
 }
 
+/// Makes a [`Resumable`] of any service, as a tower layer. They all share one store.
+///
+/// The [module](super) has an example. In axum, give it to `Router::layer`, which also wraps the
+/// fallback, where the paths of runs arrive.
+#[derive(Clone, Debug)]
+pub struct ResumableLayer(Resumable<()>);
+
+impl ResumableLayer {
+    /// Keeps the runs of each service that it wraps in `store`.
+    pub fn new(store: Store, options: Options) -> Self {
+        Self(Resumable::new((), store, options))
+    }
+}
+
+impl<S> tower_layer::Layer<S> for ResumableLayer {
+    type Service = Resumable<S>;
+
+    fn layer(&self, inner: S) -> Resumable<S> {
+        let runs = self.0.runs.clone();
+        Resumable { inner, runs }
+    }
+}
+
 impl<S, In, Out> Service<Request<In>> for Resumable<S>
 where
     S: Service<Request<Body>, Response = Response<Out>> + Clone + Send + 'static,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::header::{ACCEPT, ACCEPT_ENCODING, ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
 use http::{HeaderValue, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tracing::Instrument;
@@ -10,12 +10,15 @@ use tracing::Instrument;
 use super::reader::Cursor;
 use super::recorder::{Agent, Answered, Recorder};
 use super::request::Submission;
-use super::store::{Claim, Handle, Limit, NewRun, Record, StoreError};
-use super::{Body, RUN_LOCATION, Runs, caller, cors, location};
+use super::store::{Claim, Digest, Handle, Limit, NewRun, Record, StoreError};
+use super::{Body, RUN_LOCATION, Runs, Served, caller, cors, location};
 use crate::codec::Format;
 use crate::http::headers;
 use crate::relay::Mode;
 use crate::server::Problem;
+
+/// Runs expire one by one, so a full store soon has space for another.
+const RETRY_AFTER_SECONDS: u16 = 5;
 
 pub(super) async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,
@@ -30,17 +33,19 @@ pub(super) async fn answer<E: Send + 'static>(
 
     let (handle, mut response) = match find(&runs, &request, submission).await {
         Err(problem) => return refuse(problem),
+        Ok(Found::Full(limit)) => return Ok(at_limit(limit, &request)),
         Ok(Found::Conflict(record)) => {
             let detail =
                 "this runId was used with a body whose bytes differ; a new run needs a new runId";
-            let mut response = Problem::new(StatusCode::CONFLICT, detail).into_http_response();
+            let mut response = cors::refusal(Problem::new(StatusCode::CONFLICT, detail));
             cors::repeat(&record.cors, response.headers_mut());
-            return Ok(response.map(Body::new));
+            return Ok(response);
         }
         Ok(Found::Started(cursor, record)) => {
             let handle = cursor.handle();
             // The agent's own `Cache-Control` is not stored, so a replay has the strictest.
             let mut response = location::uncached(cursor.respond(&request));
+            response.extensions_mut().insert(Served::Replay);
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
         }
@@ -81,6 +86,7 @@ enum Found {
     New(Box<Recorder>),
     Started(Cursor, Record),
     Conflict(Record),
+    Full(Limit),
 }
 
 async fn find(
@@ -92,7 +98,13 @@ async fn find(
     let is_replayed = caller.is_some() || runs.options.anonymous_replay;
     loop {
         let replay = is_replayed.then(|| submission.replay(caller, request.uri()));
-        let handle = Handle::random();
+        // On a Cluster, a run must lie where a repeated POST looks for it.
+        let handle = Handle::beside(
+            match is_replayed || runs.options.identity_cookie.is_some() {
+                true => submission.digest_of_ids(),
+                false => Digest::random(),
+            },
+        );
         let new = NewRun {
             handle,
             caller,
@@ -109,7 +121,7 @@ async fn find(
                 let recorder = Recorder::new(runs.clone(), owner, submission);
                 return Ok(Found::New(Box::new(recorder)));
             }
-            Claim::Refused(limit) => return Err(at_limit(limit)),
+            Claim::Refused(limit) => return Ok(Found::Full(limit)),
             Claim::Taken { handle, is_same } => (handle, is_same),
         };
         drop(owner);
@@ -143,15 +155,31 @@ impl From<StoreError> for Problem {
     }
 }
 
-fn at_limit(limit: Limit) -> Problem {
-    let (status, detail) = match limit {
-        Limit::RunsPerCaller => (StatusCode::TOO_MANY_REQUESTS, "runs for one caller"),
-        Limit::Runs => (StatusCode::SERVICE_UNAVAILABLE, "runs"),
-        Limit::TotalBytes => (StatusCode::SERVICE_UNAVAILABLE, "bytes for all runs"),
+fn at_limit(limit: Limit, request: &Request<()>) -> Response<Body> {
+    let (cause, detail) = match limit {
+        Limit::RunsPerCaller => ("max_runs_per_caller", "runs for one caller"),
+        Limit::Runs => ("max_runs", "runs"),
+        Limit::TotalBytes => ("max_total_bytes", "bytes for all runs"),
         #[cfg(feature = "redis")]
-        Limit::Memory => (StatusCode::SERVICE_UNAVAILABLE, "memory"),
+        Limit::Memory => ("store_memory", "memory"),
+    };
+    let status = match limit {
+        Limit::RunsPerCaller => StatusCode::TOO_MANY_REQUESTS,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     tracing::warn!("refused a run: the store is at its limit of {detail}");
     let detail = format!("the store is at its limit of {detail}; try again when some have expired");
-    Problem::new(status, detail)
+    let mut response = cors::refuse(Problem::new(status, detail), request.headers());
+    response
+        .extensions_mut()
+        .insert(Served::Refusal(Some(cause)));
+    response
+        .headers_mut()
+        .insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into());
+    headers::add_elements(
+        response.headers_mut(),
+        &ACCESS_CONTROL_EXPOSE_HEADERS,
+        b"Retry-After",
+    );
+    response
 }

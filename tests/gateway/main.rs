@@ -15,6 +15,7 @@ mod framing;
 mod neighbours;
 mod operation;
 mod process;
+mod production;
 mod proxying;
 mod redis;
 mod resumable;

@@ -6,7 +6,7 @@ use http::HeaderName;
 use crate::stores::Stores;
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     another_callers_run_looks_like_no_run,
     a_named_cookie_is_a_credential,
     an_identity_header_is_required_and_counts_alone,

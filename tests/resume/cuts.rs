@@ -17,7 +17,7 @@ use tokio::process::Command;
 use crate::stores::Stores;
 use crate::support::soon;
 
-on_both_stores!(a_thousand_cuts_lose_and_repeat_nothing);
+on_every_store!(a_thousand_cuts_lose_and_repeat_nothing);
 
 const TOKENS: usize = 100;
 

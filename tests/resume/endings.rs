@@ -14,7 +14,7 @@ use tower_service::Service;
 use crate::stores::Stores;
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     cancelling_closes_what_is_open_and_stops_the_agent,
     cancelling_before_the_first_event_or_after_the_last_is_sound,
     the_end_of_an_earlier_run_is_not_the_end,

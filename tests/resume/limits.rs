@@ -15,6 +15,7 @@ on_both_stores!(
     an_expired_run_is_gone_and_frees_its_room,
     a_run_ends_when_nobody_has_read_it_for_too_long,
     a_run_that_is_read_elsewhere_is_attended,
+    finished_runs_do_not_lock_a_caller_out_by_default,
     an_agent_that_never_answers_is_given_up_once_nobody_waits,
 );
 
@@ -115,4 +116,57 @@ async fn an_agent_that_never_answers_is_given_up_once_nobody_waits(stores: Store
     call.reply.closed().await;
     let retry = node.post(ALICE, "r").await.unwrap();
     assert_eq!(Reading::of(retry).await.error().await, "unattended");
+}
+
+async fn finished_runs_do_not_lock_a_caller_out_by_default(stores: Stores) {
+    let (node, mut live) = (Node::new(&stores, without_heartbeat()), Vec::new());
+    for index in 0..1001 {
+        if index == 1000 {
+            let refusal = node.post(ALICE, "another").await.unwrap();
+            assert_eq!(
+                (
+                    refusal.status().as_u16(),
+                    refusal.headers().contains_key("retry-after")
+                ),
+                (429, true)
+            );
+            let (feed, reading, _): (Feed, Reading, _) = live.swap_remove(0);
+            feed.end(&short_run()).await;
+            reading.rest().await;
+        }
+        live.push(node.start(ALICE, &index.to_string()).await);
+    }
+}
+
+#[tokio::test]
+async fn the_store_in_memory_holds_five_times_its_size_in_tokens() {
+    let node = Node::new(
+        &Stores::memory(),
+        Options::default().with_max_total_bytes(1 << 20),
+    );
+    let words: Vec<_> = include_str!("../../LICENSE").split(' ').collect();
+    let (mut random, mut held) = (fastrand::Rng::with_seed(17), 0);
+    while held < 5 << 20 {
+        let id = agui_wire::client::new_id();
+        let token = |_| serde_json::json!({"type": "TEXT_MESSAGE_CHUNK", "messageId": id, "delta": random.choice(&words)});
+        let events: Vec<_> = [started()]
+            .into_iter()
+            .chain((0..2000).map(token))
+            .chain([finished()])
+            .collect();
+        let (feed, reading, location) = node.start(&[], "r").await;
+        for batch in events.chunks(50) {
+            feed.send(batch).await;
+        }
+        drop((feed, reading));
+        assert!(node.read(&location, &[]).await == events);
+        assert_eq!(
+            node.read(&format!("{location}?after=1777"), &[]).await,
+            events[1777..]
+        );
+        held += events
+            .iter()
+            .map(|event| event.to_string().len())
+            .sum::<usize>();
+    }
 }

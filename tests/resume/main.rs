@@ -21,8 +21,23 @@ macro_rules! on_both_stores {
     };
 }
 
+/// The same, and on a Cluster of three shards too.
+macro_rules! on_every_store {
+    ($($test:ident),* $(,)?) => {
+        on_both_stores!($($test),*);
+        mod cluster {$(
+            #[tokio::test]
+            #[ignore = "needs redis-server"]
+            async fn $test() {
+                crate::support::soon(super::$test(crate::stores::Stores::cluster().await)).await;
+            }
+        )*}
+    };
+}
+
 mod access;
 mod client;
+mod cluster;
 mod cuts;
 mod endings;
 mod format;

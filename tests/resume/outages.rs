@@ -312,3 +312,30 @@ async fn any_page_can_read_that_a_run_was_lost_before_the_agent_answered() {
     assert_eq!(again.headers()["access-control-allow-origin"], "*");
     assert_eq!(Reading::of(again).await.error().await, "run_lost");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases() {
+    let (redis, owner, other) = with_redis(Options::default().with_lease(LEASE)).await;
+    let mut runs = Vec::new();
+    for index in 0..30 {
+        let (feed, mut first, location) = owner.start(ALICE, &index.to_string()).await;
+        first.relays(&feed, &short_run()[..1]).await;
+        runs.push((
+            feed,
+            first,
+            Reading::of(other.get(&location, ALICE).await).await,
+        ));
+    }
+    // It is longer than the time that a reply may take, so connections are made anew too.
+    redis.query::<()>(&["CLIENT", "PAUSE", "5000", "ALL"]);
+    for (feed, ..) in &runs {
+        feed.send(&short_run()[1..2]).await;
+    }
+    sleep(6 * LEASE).await;
+    for (feed, first, second) in runs {
+        feed.end(&short_run()[2..]).await;
+        assert_eq!(soon(first.rest()).await, short_run()[1..]);
+        assert_eq!(soon(second.rest()).await, short_run());
+    }
+}

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::stores::Stores;
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_run_is_rejoined_at_any_count_in_either_encoding,
     paced_events_reach_every_reader_without_polling,
     a_reader_that_never_reads_does_not_hold_the_run_back,

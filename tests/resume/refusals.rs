@@ -5,7 +5,7 @@ use agui_wire::event::{Interrupt, RunAgentInput};
 use agui_wire::resume::{ApprovalError, Approvals, Claim, Options, Store};
 
 use crate::outages::{LEASE, orphan, with_redis};
-use crate::stores::Redis;
+use crate::stores::{Redis, Stores};
 use crate::support::*;
 
 /// The scripts go too, so they must be loaded into a full Redis.
@@ -114,4 +114,51 @@ async fn without_the_right_to_publish_news_comes_with_the_heartbeat() {
     soon(second.relays(&feed, &[started()])).await;
     assert_eq!(other.cancel(&location, ALICE).await.status(), 202);
     assert_eq!(soon(second.rest()).await[0]["outcome"]["type"], "cancelled");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_documented_acl_is_enough_and_a_missing_right_is_named() {
+    let page = include_str!("../../docs/resumable-runs.md");
+    let rules = page
+        .split_once("ACL SETUSER")
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0;
+    let redis = Redis::start().await;
+    redis.query::<()>(
+        &["ACL", "SETUSER"]
+            .into_iter()
+            .chain(rules.split_whitespace())
+            .collect::<Vec<_>>(),
+    );
+    let url = format!("redis://agui-wire:PASSWORD@127.0.0.1:{}/1", redis.port);
+    let stores = Stores::Memory(Store::redis(&url).unwrap());
+    let owner = Node::new(&stores, without_heartbeat());
+    let other = Node::new(
+        &Stores::Memory(Store::redis(&url).unwrap()),
+        without_heartbeat(),
+    );
+
+    let (feed, _first, location) = owner.start(ALICE, "r").await;
+    let mut second = Reading::of(other.get(&location, ALICE).await).await;
+    soon(second.relays(&feed, &[started()])).await;
+    assert_eq!(other.cancel(&location, ALICE).await.status(), 202);
+    assert_eq!(soon(second.rest()).await[0]["outcome"]["type"], "cancelled");
+    let proposal = Proposal::from_interrupt("t", Interrupt::new("i", "x"));
+    Approvals::new(stores.connect())
+        .propose(&proposal)
+        .await
+        .unwrap();
+    let denials = format!("{:?}", redis.query::<redis::Value>(&["ACL", "LOG"]));
+    assert!(!denials.contains("lua"), "{denials}");
+
+    redis.query::<()>(&["ACL", "SETUSER", "agui-wire", "-time"]);
+    let error = stores.connect().check().await.unwrap_err().to_string();
+    assert!(
+        error.contains("run this command") || error.contains("'time'"),
+        "{error}"
+    );
 }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use crate::stores::Stores;
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     racing_retries_call_the_agent_once,
     a_run_survives_a_client_that_leaves_before_the_agent_answers,
     another_body_is_a_conflict,

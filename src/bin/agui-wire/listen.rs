@@ -37,6 +37,20 @@ pub struct ListenArgs {
     /// How long runs may go on after SIGTERM or Ctrl-C, before they end with RUN_ERROR
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration::parse)]
     drain_timeout: Duration,
+
+    /// Go on accepting for this long after SIGTERM, until a load balancer has noticed
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = duration::parse)]
+    shutdown_delay: Duration,
+
+    /// Close a client's connection that has had no request for this long
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration::parse_positive)]
+    client_idle_timeout: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 impl ListenArgs {
@@ -59,9 +73,20 @@ impl ListenArgs {
         announce("listening", address);
 
         let (drain, draining) = oneshot::channel::<()>();
-        let server = Server::new(service).with_drain_timeout(self.drain_timeout);
-        let impatience = async {
+        let server = Server::new(service)
+            .with_drain_timeout(self.drain_timeout)
+            .with_idle_timeout(self.client_idle_timeout);
+        let signalled = async {
             signals.next().await;
+            if !self.shutdown_delay.is_zero() {
+                tracing::info!(delay = ?self.shutdown_delay, "still accepting");
+                if tokio::time::timeout(self.shutdown_delay, signals.next())
+                    .await
+                    .is_ok()
+                {
+                    return;
+                }
+            }
             if io::stderr().is_terminal() {
                 report::note("letting runs finish; press Ctrl-C again to stop at once");
             } else {
@@ -73,7 +98,7 @@ impl ListenArgs {
         };
         tokio::select! {
             () = server.serve_until(listener, draining) => {}
-            () = impatience => {}
+            () = signalled => {}
         }
         Ok(())
     }
@@ -111,9 +136,17 @@ pub fn announce(what: &str, address: SocketAddr) {
 
 /// Runs a server's work on every core, with the library's log on standard error.
 pub fn block_on(work: impl Future<Output = Result>) -> Result {
+    block_on_logging(LogFormat::Text, work)
+}
+
+pub fn block_on_logging(format: LogFormat, work: impl Future<Output = Result>) -> Result {
     // If standard error is closed, there is nobody left to tell.
     let log = tracing_subscriber::fmt().with_writer(io::stderr);
-    log.with_target(false).log_internal_errors(false).init();
+    let log = log.with_target(false).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     let runtime = Runtime::new().map_err(|error| Failure::io("start threads", &error))?;
     runtime.block_on(work)
 }

@@ -55,6 +55,15 @@ impl Channels {
         Watch { channel, ownership }
     }
 
+    #[cfg(feature = "gateway")]
+    pub(super) fn readers(&self) -> usize {
+        // The last owner of a channel takes the lock when it drops it, so that must be free by then.
+        let channels: Vec<_> = self.lock().values().cloned().collect();
+        (channels.iter().filter_map(Weak::upgrade))
+            .map(|it| it.ownership.receiver_count())
+            .sum()
+    }
+
     /// Says whether the owner is here, and so has been told.
     pub(super) fn cancel(&self, handle: Handle) -> bool {
         let is_here = |it: &Arc<Channel>| matches!(*it.ownership.borrow(), Ownership::Here(_));

@@ -14,6 +14,9 @@ pub(super) enum Fault {
     Url(&'static str),
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
+    /// It is there, and does not answer or serve for now.
+    #[error("the store is unavailable: {0}")]
+    Paused(String),
     #[error("a stored record has format version {found}, and this build reads only {known}")]
     Version { found: crate::Excerpt, known: u32 },
     #[error("a stored record is damaged")]
@@ -25,7 +28,7 @@ pub(super) enum Fault {
 impl StoreError {
     /// Whether the store could not be reached or would not serve, which may pass.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self.0, Fault::Unavailable(_))
+        matches!(self.0, Fault::Unavailable(_) | Fault::Paused(_))
     }
 
     /// Whether a record is damaged, or in the format of another version.
@@ -38,17 +41,31 @@ impl StoreError {
     }
 }
 
-/// Repeats an attempt while the store is unavailable, for about as long as `time_limit`.
+/// How much longer a store is waited for if it is only paused. Nobody can be told that a run is
+/// lost while it is, so the run can go on afterwards.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// Repeats an attempt until the store has been down for `time_limit`, or paused for much longer.
 pub(in crate::resume) async fn retry<T, F: Future<Output = Result<T, StoreError>>>(
     time_limit: Duration,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, StoreError> {
-    let (deadline, mut pause) = (Instant::now() + time_limit, Duration::from_millis(20));
+    let (start, mut down_since, mut delay) = (Instant::now(), None, Duration::from_millis(20));
     loop {
-        match attempt().await {
-            Err(error) if error.is_unavailable() && Instant::now() < deadline => sleep(pause).await,
-            result => return result,
+        let result = attempt().await;
+        let may_wait = match &result {
+            Err(StoreError(Fault::Paused(_))) => true,
+            Err(StoreError(Fault::Unavailable(_))) => {
+                down_since.get_or_insert_with(Instant::now).elapsed() < time_limit
+            }
+            _ => false,
+        };
+        if !may_wait || start.elapsed() >= time_limit + LONGEST_PAUSE {
+            return result;
         }
-        pause = (2 * pause).min(time_limit / 10);
+        sleep(delay).await;
+        delay = (2 * delay)
+            .min(time_limit / 10)
+            .min(Duration::from_millis(250));
     }
 }

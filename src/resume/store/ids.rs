@@ -7,8 +7,21 @@ use sha2::{Digest as _, Sha256};
 pub(in crate::resume) struct Handle([u8; 32]);
 
 impl Handle {
-    pub(in crate::resume) fn random() -> Self {
-        Self(hex(uuid::Uuid::new_v4().as_bytes()))
+    /// A random handle in the partition of `digest`. The partition takes the six bits of a UUID that
+    /// are not random.
+    pub(in crate::resume) fn beside(digest: Digest) -> Self {
+        let (mut bytes, partition) = (
+            uuid::Uuid::new_v4().into_bytes(),
+            partition_of(digest.as_str()),
+        );
+        bytes[6] = bytes[6] & 0x0f | partition << 4;
+        bytes[8] = bytes[8] & 0x3f | partition >> 4 << 6;
+        Self(hex(&bytes))
+    }
+
+    #[cfg(feature = "redis")]
+    pub(super) fn partition(&self) -> u8 {
+        digit(self.0[12]) | digit(self.0[16]) >> 2 << 4
     }
 
     pub(in crate::resume) fn parse(text: &str) -> Option<Self> {
@@ -38,6 +51,10 @@ impl Digest {
         Self(hex(&hash.finalize()))
     }
 
+    pub(in crate::resume) fn random() -> Self {
+        Self::of("random", [&uuid::Uuid::new_v4().as_bytes()[..]])
+    }
+
     #[cfg(feature = "redis")]
     pub(super) fn parse(text: &str) -> Option<Self> {
         parse_hex(text).map(Self)
@@ -46,6 +63,22 @@ impl Digest {
     pub(in crate::resume) fn as_str(&self) -> &str {
         str::from_utf8(&self.0).expect("it is hexadecimal")
     }
+}
+
+/// On a Cluster, all keys lie in this many hash slots. A run and the keys that lead to it share one.
+pub(super) const PARTITIONS: u8 = 64;
+
+/// The partition that a hash in hexadecimal selects.
+pub(super) fn partition_of(digest: &str) -> u8 {
+    digest
+        .bytes()
+        .take(2)
+        .fold(0, |byte, it| byte << 4 | digit(it))
+        % PARTITIONS
+}
+
+fn digit(hex: u8) -> u8 {
+    char::from(hex).to_digit(16).unwrap_or(0) as u8
 }
 
 const DIGITS: &[u8; 16] = b"0123456789abcdef";

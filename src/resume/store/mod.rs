@@ -51,7 +51,8 @@ impl Store {
     /// A store in Redis or Valkey, which any number of processes can share.
     ///
     /// The URL is `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or with the `tls` feature
-    /// `rediss://…`. It connects at its first use, and again whenever the connection has broken.
+    /// `rediss://…`. For a Cluster it is `redis-cluster://[[USER]:PASSWORD@]HOST:PORT[,HOST:PORT…]`
+    /// or `rediss-cluster://…`. It connects at its first use, and again whenever the connection has broken.
     ///
     /// TLS uses the process's default provider of rustls. A program that also has `aws-lc-rs` in
     /// its rustls must call `CryptoProvider::install_default` first, or rustls panics.
@@ -75,7 +76,25 @@ impl Store {
 
     /// Whether the store answers, for a health check. A read-only replica fails it.
     pub async fn check(&self) -> Result<(), StoreError> {
-        self.describe(Handle::random()).await.map(drop)
+        self.describe(Handle::beside(Digest::random()))
+            .await
+            .map(drop)
+    }
+
+    /// The runs and bytes in the whole store. On a Cluster they may be a second old.
+    #[cfg(feature = "gateway")]
+    pub(crate) async fn usage(&self) -> Result<Usage, StoreError> {
+        match &self.backend {
+            Backend::Memory(memory) => Ok(memory.usage()),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.usage().await,
+        }
+    }
+
+    /// How many readers this process has.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn readers(&self) -> usize {
+        self.channels.readers()
     }
 
     /// Prepares to be the one writer of a run, which must be claimed next.
@@ -103,10 +122,21 @@ impl Store {
         handle: Handle,
         after: u64,
     ) -> Result<Option<Page>, StoreError> {
+        self.read_as(handle, after, Size::Small).await
+    }
+
+    /// Like [`read`](Self::read), where the size of the page can be foreseen.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(super) async fn read_as(
+        &self,
+        handle: Handle,
+        after: u64,
+        size: Size,
+    ) -> Result<Option<Page>, StoreError> {
         match &self.backend {
             Backend::Memory(memory) => Ok(memory.read(handle, after)),
             #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.read(handle, after).await,
+            Backend::Redis(redis) => redis.read(handle, after, size).await,
         }
     }
 
@@ -135,6 +165,20 @@ impl fmt::Debug for Store {
             Backend::Redis(_) => "Store(redis)",
         })
     }
+}
+
+/// Large requests and replies have a connection to Redis of their own, so that tokens do not wait.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Size {
+    Small,
+    Large,
+}
+
+#[derive(Clone, Copy, Default)]
+#[cfg(any(feature = "gateway", feature = "redis"))]
+pub(crate) struct Usage {
+    pub(crate) runs: u64,
+    pub(crate) bytes: u64,
 }
 
 pub(super) struct NewRun {

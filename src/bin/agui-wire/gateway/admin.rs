@@ -71,7 +71,7 @@ impl Pages {
     async fn page(&self, path: &str) -> (StatusCode, String) {
         let unavailable = |why: &str| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"));
         match (path, &self.store) {
-            ("/metrics", _) => (StatusCode::OK, self.gateway.metrics()),
+            ("/metrics", _) => (StatusCode::OK, self.gateway.metrics().await),
             ("/health" | "/ready", _) if self.is_draining.load(Ordering::Relaxed) => {
                 unavailable("draining")
             }

@@ -6,27 +6,35 @@ mod resumable;
 use std::future::pending;
 use std::time::Duration;
 
-use agui_wire::Limits;
 use agui_wire::client::Client;
 use agui_wire::gateway::{Gateway, Options};
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, CommandFactory, FromArgMatches};
 
 use self::admin::Admin;
 use self::resumable::ResumableArgs;
 use crate::duration;
 use crate::failure::{Failure, Result};
-use crate::listen::{self, ListenArgs};
+use crate::listen::{self, ListenArgs, LogFormat};
 
 /// Put an agent behind a reverse proxy that speaks SSE and protobuf
 ///
 /// Each client gets the encoding that it asks for, with keep-alives, and a RUN_ERROR if the agent
-/// dies. Everything that is not a run passes through unchanged.
+/// dies. Everything that is not a run passes through unchanged. Every option can also be set as
+/// AGUI_WIRE_<NAME>, such as AGUI_WIRE_MAX_RUNS.
 #[derive(clap::Args)]
 // Agents often have port 8000, and a gateway on it would be its own upstream.
 #[command(mut_arg("listen", |listen| listen.default_value("127.0.0.1:8080")))]
+#[command(mut_args(from_environment))]
 pub struct Args {
     /// The agent's server. Each request's path is added to the path of this URL
-    #[arg(long, value_name = "URL")]
-    upstream: String,
+    #[arg(long, value_name = "URL", required_unless_present = "route")]
+    upstream: Option<String>,
+
+    /// Send the paths under PREFIX to another upstream, without the prefix; may be repeated
+    #[arg(long, value_name = "/PREFIX=URL", value_delimiter = ' ')]
+    route: Vec<String>,
 
     /// Pass the agent's bytes on as they came, and only log and count what breaks the protocol
     #[arg(long)]
@@ -75,19 +83,28 @@ pub struct Args {
     #[arg(long)]
     log_requests: bool,
 
+    /// Write the log as text, or as one JSON object a line
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
+
     #[command(flatten)]
     resumable: ResumableArgs,
 }
 
-pub fn run(args: &Args, limits: Limits) -> Result {
+pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
     let store = args.resumable.store()?;
-    let upstream = Client::new(&args.upstream)
-        .map_err(|error| Failure::usage(format!("--upstream: {error}")))?
-        .with_connect_timeout(args.connect_timeout)
-        .with_idle_timeout(args.upstream_timeout)
-        .with_pool_idle_timeout(args.upstream_idle_timeout);
+    let upstream = args
+        .upstream
+        .as_ref()
+        .map(|url| args.client("--upstream", url))
+        .transpose()?;
     let mut options = Options::default()
-        .with_server(args.listen.options(limits))
+        .with_server(args.listen.options(limits()))
         .with_transparent(args.transparent)
         .with_repairs(args.repair)
         .with_strip_raw(args.strip_raw)
@@ -97,6 +114,19 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         .with_request_log(args.log_requests);
     if let Some(store) = store.clone() {
         options = options.with_resumable(store, args.resumable.options());
+    }
+    let mut prefixes = Vec::new();
+    for route in &args.route {
+        // It is split here and not by clap, which would repeat a key in the URL in its complaint.
+        let split = route
+            .split_once('=')
+            .filter(|(prefix, _)| prefix.starts_with('/'));
+        let (prefix, url) = split.ok_or_else(|| Failure::usage("--route: expected /PREFIX=URL"))?;
+        if prefixes.contains(&prefix.trim_end_matches('/')) {
+            return Err(Failure::usage(format!("--route: {prefix} is given twice")));
+        }
+        prefixes.push(prefix.trim_end_matches('/'));
+        options = options.with_route(prefix, args.client("--route", url)?);
     }
     let gateway = Gateway::new(upstream, options);
     allow_many_connections();
@@ -119,13 +149,46 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             () = admin.serve(gateway, store.clone()) => Ok(()),
         }
     };
-    listen::block_on(async {
+    listen::block_on_logging(args.log_format, async {
         tokio::select! {
             biased;
             result = with_admin => result,
             never = check => never,
         }
     })
+}
+
+/// Lets the environment set an option. The store's variable is read elsewhere, since unlike its
+/// option it does not imply `--resumable`.
+fn from_environment(option: Arg) -> Arg {
+    let Some(name) = option.get_long().filter(|name| *name != "store") else {
+        return option;
+    };
+    let variable = format!("AGUI_WIRE_{}", name.replace('-', "_").to_uppercase());
+    let option = option.env(variable).hide_env(true);
+    match option.get_action().takes_values() {
+        true => option,
+        false => option.value_parser(BoolishValueParser::new()),
+    }
+}
+
+/// The limits are options of the whole program, and only the gateway takes them from the environment.
+fn limits() -> agui_wire::Limits {
+    let matches = crate::Cli::command()
+        .mut_args(from_environment)
+        .get_matches();
+    let limits = crate::limits::LimitArgs::from_arg_matches(&matches);
+    limits.unwrap_or_else(|error| error.exit()).limits()
+}
+
+impl Args {
+    fn client(&self, option: &str, url: &str) -> Result<Client> {
+        let client =
+            Client::new(url).map_err(|error| Failure::usage(format!("{option}: {error}")))?;
+        Ok((client.with_connect_timeout(self.connect_timeout))
+            .with_idle_timeout(self.upstream_timeout)
+            .with_pool_idle_timeout(self.upstream_idle_timeout))
+    }
 }
 
 /// A stream takes two file descriptors, and the usual soft limit of 1,024 would allow only 500.

@@ -22,7 +22,7 @@ pub struct ResumableArgs {
     #[arg(long)]
     resumable: bool,
 
-    /// Keep runs in `memory`, or share them at a redis:// or rediss:// URL; implies --resumable
+    /// Keep runs in `memory`, or share them at a redis://, rediss:// or redis-cluster:// URL; implies --resumable
     /// [default: $AGUI_WIRE_STORE, or else memory]
     #[arg(long, value_name = "URL")]
     store: Option<String>,
@@ -72,7 +72,7 @@ pub struct ResumableArgs {
     #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
     max_runs: Option<u64>,
 
-    /// Refuse a caller's new runs with 429 when it has this many [default: 1000]
+    /// Refuse a caller's new runs with 429 when it has this many, live or retained [default: 1000 live]
     #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
     max_runs_per_caller: Option<u64>,
 }

@@ -27,9 +27,10 @@ use crate::{duration, report};
 /// A terminal shows the text as it streams; anything else gets JSON Lines. The events have been
 /// through the strict consumer pipeline. The exit status is 1 if the run failed, was cut off or
 /// was rejected. A resumable run is rejoined if its connection breaks, and cancelled by Ctrl-C.
+/// Given a run's location, it prints that run from its first event, and Ctrl-C only leaves it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The agent's address, as in http://127.0.0.1:8000/
+    /// The agent's address, as in http://127.0.0.1:8000/, or the location of a run to attach to
     url: String,
 
     /// The run's input, or `-` for standard input
@@ -74,6 +75,12 @@ pub struct Args {
 
 pub fn run(args: &Args, limits: Limits) -> Result {
     let client = client(args, limits)?;
+    let attached = location(&args.url);
+    if attached.is_some() && (args.input.is_some() || args.message.is_some()) {
+        return Err(Failure::usage(
+            "the URL is the location of a run that has started, so it takes no input",
+        ));
+    }
     let input = input(args, limits)?;
     // Opened first, so that an unwritable file does not waste a run.
     let mut view = View::open(args.to, &args.output, limits)?;
@@ -82,12 +89,16 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         .build();
     let runtime = runtime.map_err(|error| Failure::io("start the client", &error))?;
     let shown = runtime.block_on(async {
-        let mut events = client.run(&input).await?;
+        let mut events = match &attached {
+            Some(location) => client.rejoin(location).await?,
+            None => client.run(&input).await?,
+        };
         if args.repair {
             events = events.with_pipeline(Pipeline::new(limits).with_repairs());
         }
         let mut losses = Diagnostics::new();
-        let (location, is_interrupted) = (events.location().map(str::to_owned), Cell::new(false));
+        let location = events.location().filter(|_| attached.is_none());
+        let (location, is_interrupted) = (location.map(str::to_owned), Cell::new(false));
         let interruption = cancel_on_interrupt(&client, location, &is_interrupted);
         let shown = tokio::select! {
             biased;
@@ -110,6 +121,12 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     // A name lookup that has timed out still holds a thread.
     runtime.shutdown_background();
     shown.and_then(|()| view.commit())
+}
+
+/// The path of a URL that is a run's location.
+fn location(url: &str) -> Option<String> {
+    let url = http::Uri::try_from(url).ok()?;
+    (url.path().rsplit('/').nth(1) == Some("agui-runs")).then(|| url.path().to_owned())
 }
 
 fn client(args: &Args, limits: Limits) -> Result<Client> {

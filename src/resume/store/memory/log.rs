@@ -1,49 +1,122 @@
-//! The events of one run.
+//! The events of one run, in segments that are compressed one by one. So a reader that rejoins late
+//! decompresses only the last.
+
+use std::io::{Read, Write};
+use std::ops::Range;
 
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
 
-use crate::resume::store::Batch;
+use crate::resume::store::{Batch, skip_lines};
 
-/// Small batches are joined up to this size, so that a token costs its bytes and nothing more.
-const SEGMENT_BYTES: usize = 8 << 10;
+/// Batches are joined up to about this size. A run that stays below it is not worth a compressor,
+/// whose tables are many times as large.
+const SEGMENT_BYTES: usize = 15 << 10;
 
-/// Sealed segments are shared with readers, and hold no unused capacity.
+/// A larger batch is kept as it is, since compressing it would hold up other runs.
+const LARGEST_COMPRESSED: usize = 128 << 10;
+
+/// Nearly all the gain is from keys and ids that repeat, which a quick search finds.
+const LEVEL: u32 = 2;
+
 #[derive(Default)]
 pub(super) struct Log {
-    sealed: Vec<Batch>,
+    sealed: Vec<Segment>,
+    sealed_bytes: usize,
     tail: Vec<u8>,
     pub(super) count: u64,
-    pub(super) bytes: u64,
+}
+
+/// It is shared with readers.
+#[derive(Clone)]
+pub(super) struct Segment {
+    events: Range<u64>,
+    bytes: Bytes,
+    is_compressed: bool,
 }
 
 impl Log {
+    /// The memory that the events take.
+    pub(super) fn bytes(&self) -> u64 {
+        (self.sealed_bytes + self.tail.len()) as u64
+    }
+
     pub(super) fn push(&mut self, batch: &Batch) {
+        if batch.lines.len() > LARGEST_COMPRESSED {
+            self.seal();
+            self.count = batch.events.end;
+            return self.add(batch.lines.clone(), false);
+        }
         self.tail.extend_from_slice(&batch.lines);
         self.count = batch.events.end;
-        self.bytes += batch.lines.len() as u64;
         if self.tail.len() >= SEGMENT_BYTES {
             self.seal();
         }
     }
 
-    pub(super) fn seal(&mut self) {
-        if !self.tail.is_empty() {
-            let events = self.tail_start()..self.count;
-            let lines = std::mem::take(&mut self.tail).into_boxed_slice().into();
-            self.sealed.push(Batch { events, lines });
+    /// No more events will come.
+    pub(super) fn finish(&mut self) {
+        if !self.sealed.is_empty() {
+            self.seal();
         }
+        self.tail.shrink_to_fit();
+        self.sealed.shrink_to_fit();
     }
 
-    pub(super) fn segment_after(&self, after: u64) -> Option<Batch> {
+    pub(super) fn segment_after(&self, after: u64) -> Option<Segment> {
         let index = self.sealed.partition_point(|it| it.events.end <= after);
-        let tail = || Batch {
+        let tail = || Segment {
             events: self.tail_start()..self.count,
-            lines: Bytes::copy_from_slice(&self.tail),
+            bytes: Bytes::copy_from_slice(&self.tail),
+            is_compressed: false,
         };
         (after < self.count).then(|| self.sealed.get(index).cloned().unwrap_or_else(tail))
     }
 
+    fn seal(&mut self) {
+        let lines = std::mem::take(&mut self.tail);
+        if !lines.is_empty() {
+            let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(LEVEL));
+            let compressed = encoder.write_all(&lines).and_then(|()| encoder.finish());
+            let is_compressed = compressed.is_ok();
+            self.add(
+                Bytes::copy_from_slice(&compressed.unwrap_or(lines)),
+                is_compressed,
+            );
+        }
+    }
+
+    fn add(&mut self, bytes: Bytes, is_compressed: bool) {
+        self.sealed_bytes += bytes.len() + size_of::<Segment>();
+        let events = self.tail_start()..self.count;
+        self.sealed.push(Segment {
+            events,
+            bytes,
+            is_compressed,
+        });
+    }
+
     fn tail_start(&self) -> u64 {
         self.sealed.last().map_or(0, |segment| segment.events.end)
+    }
+}
+
+impl Segment {
+    /// Its events after the first `after` of the run.
+    pub(super) fn after(self, after: u64) -> Option<Batch> {
+        let mut lines = self.bytes;
+        if self.is_compressed {
+            let mut plain = Vec::with_capacity(2 * SEGMENT_BYTES);
+            DeflateDecoder::new(&lines[..])
+                .read_to_end(&mut plain)
+                .ok()?;
+            lines = plain.into();
+        }
+        Some(Batch {
+            lines: lines.slice_ref(skip_lines(&lines, after - self.events.start)),
+            events: after..self.events.end,
+        })
     }
 }

@@ -14,9 +14,9 @@ use self::interrupts::Records;
 use self::log::Log;
 use super::{
     Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, RunName, Stage,
-    Successor, skip_lines,
+    Successor,
 };
-use crate::resume::Options;
+use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -28,8 +28,15 @@ pub(super) struct Memory {
 struct Runs {
     runs: HashMap<Handle, Box<Run>>,
     by_replay_key: HashMap<Digest, Handle>,
-    per_caller: HashMap<Digest, u64>,
+    per_caller: HashMap<Digest, Held>,
     bytes: u64,
+}
+
+/// How many runs one caller has.
+#[derive(Clone, Copy, Default)]
+struct Held {
+    all: u64,
+    live: u64,
 }
 
 struct Run {
@@ -60,8 +67,12 @@ impl Memory {
             let is_same = first.is_some_and(|run| run.replays().any(|it| it.body == replay.body));
             return Claim::Taken { handle, is_same };
         }
-        let held = |caller| all.per_caller.get(&caller).copied().unwrap_or(0);
-        if (new.caller).is_some_and(|caller| held(caller) >= options.max_runs_per_caller) {
+        let is_at_limit = |caller| {
+            let held = all.per_caller.get(&caller).copied().unwrap_or_default();
+            (options.max_runs_per_caller)
+                .map_or(held.live >= LIVE_RUNS_PER_CALLER, |max| held.all >= max)
+        };
+        if new.caller.is_some_and(is_at_limit) {
             return Claim::Refused(Limit::RunsPerCaller);
         }
         if all.runs.len() as u64 >= options.max_runs {
@@ -71,7 +82,8 @@ impl Memory {
             return Claim::Refused(Limit::TotalBytes);
         }
         if let Some(caller) = new.caller {
-            *all.per_caller.entry(caller).or_default() += 1;
+            let held = all.per_caller.entry(caller).or_default();
+            (held.all, held.live) = (held.all + 1, held.live + 1);
         }
         (all.by_replay_key).extend(new.replay.map(|replay| (replay.key, new.handle)));
         let run = Run {
@@ -103,12 +115,13 @@ impl Memory {
 
     pub(super) fn append(&self, handle: Handle, batch: &Batch, max_total_bytes: u64) -> Appended {
         let all = &mut *self.lock();
-        let bytes = all.bytes + batch.lines.len() as u64;
-        match all.runs.get_mut(&handle) {
-            Some(run) if bytes <= max_total_bytes => run.log.push(batch),
-            _ => return Appended::Full,
-        }
-        all.bytes = bytes;
+        let fits = all.bytes + batch.lines.len() as u64 <= max_total_bytes;
+        let Some(run) = all.runs.get_mut(&handle).filter(|_| fits) else {
+            return Appended::Full;
+        };
+        all.bytes -= run.log.bytes();
+        run.log.push(batch);
+        all.bytes += run.log.bytes();
         Appended::Stored
     }
 
@@ -122,10 +135,18 @@ impl Memory {
         if let Some(batch) = last {
             self.append(handle, batch, u64::MAX);
         }
-        if let Some(run) = self.lock().runs.get_mut(&handle) {
+        let mut guard = self.lock();
+        let all = &mut *guard;
+        if let Some(run) = all.runs.get_mut(&handle) {
             run.stage = last.map_or(Stage::Lost, |_| Stage::Ended);
-            run.log.seal();
+            all.bytes -= run.log.bytes();
+            run.log.finish();
+            all.bytes += run.log.bytes();
+            if let Some(held) = run.caller.and_then(|it| all.per_caller.get_mut(&it)) {
+                held.live -= 1;
+            }
         }
+        drop(guard);
         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
             return self.remove(handle);
         };
@@ -141,17 +162,24 @@ impl Memory {
         let Some(run) = all.runs.remove(&handle) else {
             return;
         };
-        all.bytes -= run.log.bytes;
+        all.bytes -= run.log.bytes();
         for replay in run.replays() {
             if all.by_replay_key.get(&replay.key) == Some(&handle) {
                 all.by_replay_key.remove(&replay.key);
             }
         }
         if let Some(Entry::Occupied(mut held)) = run.caller.map(|it| all.per_caller.entry(it)) {
-            *held.get_mut() -= 1;
-            if *held.get() == 0 {
+            held.get_mut().all -= 1;
+            held.get_mut().live -= u64::from(matches!(run.stage, Stage::Starting | Stage::Running));
+            if held.get().all == 0 {
                 held.remove();
             }
+        }
+        // The tables would otherwise stay as large as the largest burst of runs made them.
+        if all.runs.len() < all.runs.capacity() / 8 {
+            all.runs.shrink_to_fit();
+            all.by_replay_key.shrink_to_fit();
+            all.per_caller.shrink_to_fit();
         }
     }
 
@@ -171,15 +199,21 @@ impl Memory {
         run.last_read = Instant::now();
         let (segment, count, stage) = (run.log.segment_after(after), run.log.count, run.stage);
         drop(all);
-        let batch = segment.map_or_else(Batch::default, |Batch { events, lines }| Batch {
-            lines: lines.slice_ref(skip_lines(&lines, after - events.start)),
-            events: after..events.end,
-        });
+        let batch = segment.map_or(Some(Batch::default()), |segment| segment.after(after))?;
         Some(Page {
             batch,
             count,
             stage,
         })
+    }
+
+    #[cfg(feature = "gateway")]
+    pub(super) fn usage(&self) -> super::Usage {
+        let all = self.lock();
+        super::Usage {
+            runs: all.runs.len() as u64,
+            bytes: all.bytes,
+        }
     }
 
     pub(super) fn unread_for(&self, handle: Handle) -> Duration {

@@ -1,23 +1,25 @@
-//! A process's two connections to Redis: one for scripts, and one on which it is woken.
+//! A process's connections to one Redis or a Cluster: two for scripts, and one on which it is woken.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use redis::aio::MultiplexedConnection;
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult,
-    ScriptInvocation,
+    AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult,
 };
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::script::Call;
 use crate::Excerpt;
 use crate::resume::store::channels::Channels;
 use crate::resume::store::error::Fault;
-use crate::resume::store::{Handle, StoreError};
+use crate::resume::store::{Handle, Size, StoreError};
 
 /// The format of records that the scripts read and write: `VERSION` in `prelude.lua`.
 const FORMAT_VERSION: u32 = 1;
@@ -32,20 +34,45 @@ const PING_AFTER: Duration = Duration::from_secs(10);
 
 const RESUBSCRIBE_AFTER: Duration = Duration::from_millis(250);
 
+/// A reply that takes this long shows that Redis, or this process, has stood still.
+const STALL: Duration = Duration::from_millis(500);
+
+/// After a stall, the owners of runs have this long to renew their leases.
+const RECOVERY: Duration = Duration::from_secs(5);
+
 pub(super) struct Connector {
-    client: Client,
+    /// The one server, or the nodes of a Cluster that the URL names.
+    nodes: Vec<Client>,
+    cluster: Option<ClusterClient>,
     /// This process, and so its channel.
     name: String,
     channels: Arc<Channels>,
-    state: Mutex<State>,
+    small: Mutex<State>,
+    large: Mutex<State>,
+    last_stall: std::sync::Mutex<Option<Instant>>,
     listener: OnceLock<AbortHandle>,
 }
 
 enum State {
     Closed,
-    /// With the time at which it was made, which tells it from its successor.
-    Open(Instant, MultiplexedConnection),
+    /// It has the time at which it was made, which tells it from its successor.
+    Open(Instant, Connection),
     Failed(Instant, StoreError),
+}
+
+#[derive(Clone)]
+pub(super) enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+impl Connection {
+    async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
+        match self {
+            Self::Single(connection) => command.query_async(connection).await,
+            Self::Cluster(connection) => command.query_async(connection).await,
+        }
+    }
 }
 
 impl Connector {
@@ -53,20 +80,44 @@ impl Connector {
         // The library's own words might quote the URL, with its password.
         let invalid = |_| {
             StoreError(Fault::Url(
-                match url.starts_with("rediss:") && cfg!(not(feature = "tls")) {
+                match url.starts_with("rediss") && cfg!(not(feature = "tls")) {
                     true => "rediss:// needs the `tls` feature",
-                    false => "expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]",
+                    false => {
+                        "expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], or redis-cluster:// with HOST:PORT,HOST:PORT…"
+                    }
                 },
             ))
         };
-        let info = url.into_connection_info().map_err(invalid)?;
+        let cluster_urls = cluster_urls(url);
         // Nagle's algorithm would hold one run's token back behind another's.
-        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let tcp = TcpSettings::default().set_nodelay(true);
+        let open =
+            |url: &str| Client::open(url.into_connection_info()?.set_tcp_settings(tcp.clone()));
+        let nodes = match &cluster_urls {
+            Some(urls) => urls.iter().map(|url| open(url)).collect(),
+            None => open(url).map(|client| vec![client]),
+        };
+        let cluster = cluster_urls.map(|urls| {
+            // It follows redirections. Waiting out a failover is left to our own retries.
+            let builder = ClusterClient::builder(urls)
+                .retries(4)
+                .min_retry_wait(10)
+                .max_retry_wait(100);
+            (builder
+                .tcp_settings(tcp)
+                .connection_timeout(CONNECT_TIMEOUT))
+            .response_timeout(RESPONSE_TIMEOUT)
+            .overall_response_timeout(Some(RESPONSE_TIMEOUT))
+            .build()
+        });
         Ok(Self {
-            client: Client::open(info).map_err(invalid)?,
+            nodes: nodes.map_err(invalid)?,
+            cluster: cluster.transpose().map_err(invalid)?,
             name: uuid::Uuid::new_v4().simple().to_string(),
             channels,
-            state: Mutex::new(State::Closed),
+            small: Mutex::new(State::Closed),
+            large: Mutex::new(State::Closed),
+            last_stall: Default::default(),
             listener: OnceLock::new(),
         })
     }
@@ -75,22 +126,51 @@ impl Connector {
         &self.name
     }
 
+    pub(super) fn is_cluster(&self) -> bool {
+        self.cluster.is_some()
+    }
+
+    /// Whether Redis has been slow or away so lately that a lapsed lease says nothing of its owner.
+    pub(super) fn is_recovering(&self) -> bool {
+        self.last_stall()
+            .is_some_and(|time| time.elapsed() < RECOVERY)
+    }
+
     /// The script must be safe to repeat: a connection that broke while idle is replaced at once.
-    pub(super) async fn invoke<T: FromRedisValue>(
-        &self,
-        call: &ScriptInvocation<'_>,
-    ) -> Result<T, StoreError> {
-        let mut may_repeat = true;
+    pub(super) async fn invoke<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
+        let start = Instant::now();
+        let result = self.invoke_until_declared(call).await;
+        if start.elapsed() >= STALL || result.as_ref().is_err_and(StoreError::is_unavailable) {
+            *self.last_stall() = Some(Instant::now());
+        }
+        result
+    }
+
+    async fn invoke_until_declared<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
+        let (mut more_keys, mut is_cached, mut may_repeat) = (Vec::new(), true, true);
         loop {
-            let (made, mut connection) = self.connect().await?;
-            let error = match call.invoke_async(&mut connection).await {
+            let (made, mut connection) = self.connect(call.size).await?;
+            let error = match connection.query(&call.command(is_cached, &more_keys)).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            // A primary that has become a replica is left for the new one.
-            let is_replica = error.code() == Some("READONLY");
-            if is_replica || error.is_io_error() || error.is_unrecoverable_error() {
-                let mut state = self.state.lock().await;
+            let detail = error.detail().unwrap_or_default();
+            match error.code() {
+                Some("NOSCRIPT") if std::mem::take(&mut is_cached) => continue,
+                // The script has found that it needs these too, and has changed nothing.
+                Some("AGUIKEYS") => {
+                    more_keys.extend(detail.split(' ').map(str::to_owned));
+                    continue;
+                }
+                _ => {}
+            }
+            // A primary that has become a replica is left for the new one. Redis 6.2 says so only
+            // inside the text of a script's error.
+            let is_replica = error.code() == Some("READONLY") || detail.contains("READONLY");
+            let is_broken = error.is_io_error() || error.is_unrecoverable_error();
+            // The Cluster's client mends its connections itself, but one that hangs is not broken.
+            if is_replica || (is_broken && (!self.is_cluster() || error.is_timeout())) {
+                let mut state = self.state(call.size).lock().await;
                 if matches!(*state, State::Open(current, _) if current == made) {
                     *state = State::Closed;
                 }
@@ -103,9 +183,9 @@ impl Connector {
     }
 
     /// Those who wait for one attempt share its failure, and do not queue up to repeat it.
-    pub(super) async fn connect(&self) -> Result<(Instant, MultiplexedConnection), StoreError> {
+    pub(super) async fn connect(&self, size: Size) -> Result<(Instant, Connection), StoreError> {
         let asked = Instant::now();
-        let mut state = self.state.lock().await;
+        let mut state = self.state(size).lock().await;
         match &*state {
             State::Open(made, connection) => return Ok((*made, connection.clone())),
             State::Failed(when, error) if *when > asked => return Err(error.clone()),
@@ -113,24 +193,57 @@ impl Connector {
         }
         self.listener.get_or_init(|| {
             let channel = format!("agui-wire:process:{}", self.name);
-            tokio::spawn(listen(self.client.clone(), channel, self.channels.clone())).abort_handle()
+            tokio::spawn(listen(self.nodes.clone(), channel, self.channels.clone())).abort_handle()
         });
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT));
-        let attempt = self
-            .client
-            .get_multiplexed_async_connection_with_config(&config);
-        let (result, now) = (
-            Box::pin(attempt).await.map_err(|it| explain_refusal(&it)),
-            Instant::now(),
-        );
+        let result = Box::pin(self.open())
+            .await
+            .map_err(|it| explain_refusal(&it));
+        let now = Instant::now();
         *state = match &result {
             Ok(connection) => State::Open(now, connection.clone()),
             Err(error) => State::Failed(now, error.clone()),
         };
         result.map(|connection| (now, connection))
     }
+
+    async fn open(&self) -> RedisResult<Connection> {
+        if let Some(cluster) = &self.cluster {
+            return in_time(cluster.get_async_connection())
+                .await
+                .map(Connection::Cluster);
+        }
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT));
+        let connection = self.nodes[0].get_multiplexed_async_connection_with_config(&config);
+        connection.await.map(Connection::Single)
+    }
+
+    fn state(&self, size: Size) -> &Mutex<State> {
+        match size {
+            Size::Small => &self.small,
+            Size::Large => &self.large,
+        }
+    }
+
+    fn last_stall(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
+        self.last_stall
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The URL of each node that a Cluster's URL names, with its credentials.
+fn cluster_urls(url: &str) -> Option<Vec<String>> {
+    let (scheme, rest) = url.split_once("://")?;
+    let scheme = scheme.strip_suffix("-cluster")?;
+    let (credentials, hosts) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+    Some(
+        hosts
+            .split(',')
+            .map(|host| format!("{scheme}://{credentials}{host}"))
+            .collect(),
+    )
 }
 
 impl Drop for Connector {
@@ -148,26 +261,51 @@ fn explain_refusal(error: &RedisError) -> StoreError {
     }
 }
 
-/// A server's own words can quote a command's arguments, so only their code is kept.
 fn explain(error: &RedisError) -> StoreError {
+    let detail = error.detail().unwrap_or_default();
+    let answer = |code| {
+        format!(
+            "Redis answered {} {}",
+            Excerpt::new(code),
+            without_secrets(detail)
+        )
+    };
     StoreError(match error.code() {
         Some("AGUIVERSION") => Fault::Version {
-            found: Excerpt::new(error.detail().unwrap_or_default()),
+            found: Excerpt::new(detail),
             known: FORMAT_VERSION,
         },
         Some("AGUILAPSED") => Fault::Lapsed,
         Some("AGUIDAMAGED" | "WRONGTYPE") => Fault::Corrupt,
-        Some(code) => Fault::Unavailable(format!("Redis answered {}", Excerpt::new(code))),
+        Some(code @ ("BUSY" | "CLUSTERDOWN" | "LOADING" | "TRYAGAIN")) => {
+            Fault::Paused(answer(code))
+        }
+        Some(code) => Fault::Unavailable(answer(code)),
+        None if error.is_timeout() => Fault::Paused(format!("Redis: {error}")),
         None if error.is_io_error() => Fault::Unavailable(format!("Redis: {error}")),
         None => Fault::Unavailable(format!("Redis: {}", error.category())),
     })
 }
 
+/// A server's words can quote a command's arguments, and keys that hold a run's handle.
+fn without_secrets(detail: &str) -> String {
+    let reason = detail.split("with args").next().unwrap_or_default();
+    let words = reason.split(' ').map(|word| {
+        if word.contains("agui-wire:") {
+            "KEY"
+        } else {
+            word
+        }
+    });
+    Excerpt::escape(&words.collect::<Vec<_>>().join(" "), 200)
+}
+
 /// A message that is missed only delays things until the next heartbeat.
-async fn listen(client: Client, channel: String, channels: Arc<Channels>) {
+async fn listen(nodes: Vec<Client>, channel: String, channels: Arc<Channels>) {
     let mut has_warned = false;
-    loop {
-        match relay(&client, &channel, &channels).await {
+    // A Cluster sends each message to all its nodes, so any one will do.
+    for node in nodes.iter().cycle() {
+        match subscribe(node, &channel, &channels).await {
             Ok(()) => {}
             Err(error) if error.code() == Some("NOPERM") && !has_warned => {
                 has_warned = true;
@@ -181,7 +319,7 @@ async fn listen(client: Client, channel: String, channels: Arc<Channels>) {
     }
 }
 
-async fn relay(client: &Client, channel: &str, channels: &Channels) -> RedisResult<()> {
+async fn subscribe(client: &Client, channel: &str, channels: &Channels) -> RedisResult<()> {
     let (mut commands, mut messages) = in_time(client.get_async_pubsub()).await?.split();
     in_time(commands.subscribe(channel)).await?;
     channels.wake_all();

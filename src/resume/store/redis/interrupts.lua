@@ -5,7 +5,7 @@
 -- A proposal and its claim are one key, so no eviction can take the claim and leave the proposal.
 
 local operation, subject = ARGV[1], ARGV[2]
-local record_prefix, all_key = 'agui-wire:interrupt:', 'agui-wire:interrupts'
+local record_prefix, all_key = prefix .. 'interrupt:', prefix .. 'interrupts'
 local thread = subject:match('^%x+:%x+') or ''
 local open_key, claimed_key = all_key .. ':open:' .. thread, all_key .. ':claimed:' .. thread
 local unsettled_key = all_key .. ':unsettled:' .. subject:match('^%x+')
@@ -16,6 +16,9 @@ local now = seconds * 1000 + microseconds / 1000
 local foreign
 
 local function load(name)
+  if not may_use(record_prefix .. name) then
+    return nil
+  end
   local version, proposal, token, audit, awaits, result = unpack(
     redis.call('HMGET', record_prefix .. name, 'version', 'proposal', 'token', 'audit', 'awaits', 'result'))
   if version == VERSION then
@@ -128,5 +131,9 @@ function operations.unsettled()
   return entries_of(unsettled_key, ARGV[3] - 1)
 end
 
+function operations.count()
+  return redis.call('ZCOUNT', all_key, string.format('(%.3f', now), '+inf')
+end
+
 local reply = operations[operation]()
-return foreign and redis.error_reply('AGUIVERSION ' .. foreign) or reply
+return ask_for_keys() or foreign and redis.error_reply('AGUIVERSION ' .. foreign) or reply

@@ -3,12 +3,14 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use redis::{Script, ScriptInvocation};
+use futures_util::future::try_join_all;
 
-use super::{Redis, StoreError, millis, script};
+use super::script::{Call, Script};
+use super::{Redis, StoreError, millis};
+use crate::resume::store::ids::partition_of;
 use crate::resume::store::interrupts::{ClaimRequest, Claimed, Entry, Key, PAGE, Stored};
 
-static INTERRUPTS: LazyLock<Script> = LazyLock::new(|| script(include_str!("interrupts.lua")));
+static INTERRUPTS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("interrupts.lua")));
 
 /// The proposal, the audit, whether a result is awaited, and the result.
 type Fields = (String, String, bool, Option<String>);
@@ -21,8 +23,19 @@ impl Redis {
         retention: Duration,
         max_entries: u64,
     ) -> Result<Stored, StoreError> {
-        let mut call = operation("put", key);
-        call.arg(millis(retention)).arg(proposal).arg(max_entries);
+        let own = self.partition_of_thread(key);
+        let count = async |partition| {
+            self.connector
+                .invoke::<u64>(&operation("count", key, partition))
+                .await
+        };
+        let others = try_join_all(self.partitions().filter(|it| *it != own).map(count)).await?;
+        let max_entries = max_entries.saturating_sub(others.iter().sum());
+        let call = self
+            .on_thread("put", key)
+            .arg(millis(retention))
+            .arg(proposal)
+            .arg(max_entries);
         Ok(match &*self.connector.invoke::<String>(&call).await? {
             "kept" => Stored::Kept,
             "full" => Stored::Full,
@@ -36,7 +49,7 @@ impl Redis {
         named: &[Key],
     ) -> Result<Vec<String>, StoreError> {
         self.connector
-            .invoke(operation("list", thread).arg(named))
+            .invoke(&self.on_thread("list", thread).arg(named))
             .await
     }
 
@@ -44,7 +57,10 @@ impl Redis {
         &self,
         thread: &str,
     ) -> Result<Vec<Entry>, StoreError> {
-        let entries: Vec<Fields> = self.connector.invoke(&operation("claims", thread)).await?;
+        let entries: Vec<Fields> = self
+            .connector
+            .invoke(&self.on_thread("claims", thread))
+            .await?;
         Ok(entries.into_iter().map(entry).collect())
     }
 
@@ -55,11 +71,15 @@ impl Redis {
     ) -> Result<Claimed, StoreError> {
         // The connector repeats a call whose reply was lost, and the token tells that from a rival.
         let token = uuid::Uuid::new_v4().simple().to_string();
-        let mut call = operation("claim", key);
-        call.arg(millis(request.retention)).arg(&request.proposal);
-        call.arg(token).arg(&request.audit);
-        call.arg(request.may_consume).arg(request.awaits_result);
-        call.arg(request.is_listed);
+        let call = self
+            .on_thread("claim", key)
+            .arg(millis(request.retention))
+            .arg(&request.proposal)
+            .arg(token)
+            .arg(&request.audit)
+            .arg(request.may_consume)
+            .arg(request.awaits_result)
+            .arg(request.is_listed);
         let (is_ours, earlier): (bool, Option<Fields>) = self.connector.invoke(&call).await?;
         Ok(match earlier {
             Some(fields) => Claimed::Earlier(entry(fields)),
@@ -74,8 +94,10 @@ impl Redis {
         result: &str,
         retention: Duration,
     ) -> Result<bool, StoreError> {
-        let mut call = operation("settle", key);
-        call.arg(millis(retention)).arg(result);
+        let call = self
+            .on_thread("settle", key)
+            .arg(millis(retention))
+            .arg(result);
         self.connector.invoke(&call).await
     }
 
@@ -83,16 +105,43 @@ impl Redis {
         &self,
         namespace: &str,
     ) -> Result<Vec<Entry>, StoreError> {
-        let mut call = operation("unsettled", namespace);
-        let entries: Vec<Fields> = self.connector.invoke(call.arg(PAGE)).await?;
-        Ok(entries.into_iter().map(entry).collect())
+        let list = async |partition| {
+            let call = operation("unsettled", namespace, partition).arg(PAGE);
+            self.connector.invoke::<Vec<Fields>>(&call).await
+        };
+        let entries = try_join_all(self.partitions().map(list)).await?;
+        Ok(entries
+            .into_iter()
+            .flatten()
+            .take(PAGE)
+            .map(entry)
+            .collect())
+    }
+
+    fn on_thread(&self, name: &str, subject: &str) -> Call {
+        operation(name, subject, self.partition_of_thread(subject))
+    }
+
+    /// On a Cluster, the interrupts of a thread share a partition.
+    fn partition_of_thread(&self, subject: &str) -> Option<u8> {
+        let thread = subject.split(':').nth(1).unwrap_or_default();
+        self.connector.is_cluster().then(|| partition_of(thread))
     }
 }
 
-fn operation(name: &str, subject: &str) -> ScriptInvocation<'static> {
-    let mut call = INTERRUPTS.arg(name);
-    call.arg(subject);
-    call
+fn operation(name: &str, subject: &str, partition: Option<u8>) -> Call {
+    let mut parts = subject.split(':');
+    let namespace = parts.next().unwrap_or_default();
+    let thread = parts
+        .next()
+        .map(|thread| format!("{namespace}:{thread}"))
+        .unwrap_or_default();
+    (Call::new(&INTERRUPTS, partition, name).arg(subject))
+        .key(&["interrupt:", subject])
+        .key(&["interrupts"])
+        .key(&["interrupts:open:", &thread])
+        .key(&["interrupts:claimed:", &thread])
+        .key(&["interrupts:unsettled:", namespace])
 }
 
 fn entry((proposal, audit, awaits_result, result): Fields) -> Entry {

@@ -1,31 +1,46 @@
-//! Runs in Redis. Each operation is one atomic script: `runs.lua` has them.
+//! Runs in Redis or a Cluster. Each operation is one atomic script: `runs.lua` has them.
 
 mod connection;
 mod interrupts;
+mod script;
+mod totals;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use redis::{FromRedisValue, Script, ScriptInvocation};
+use redis::FromRedisValue;
 
 use self::connection::Connector;
+use self::script::{Call, Script};
+use self::totals::Totals;
 use super::channels::Channels;
+use super::ids::PARTITIONS;
 use super::{
-    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Stage,
-    StoreError, Successor, retry, skip_lines,
+    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Size, Stage,
+    StoreError, Successor, Usage, retry, skip_lines,
 };
-use crate::resume::Options;
+use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
 
-static RUNS: LazyLock<Script> = LazyLock::new(|| script(include_str!("runs.lua")));
+static RUNS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("runs.lua")));
+
+/// A batch above this size goes over the connection for large requests.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// A script puts this before the stage of a live run whose lease has lapsed.
+const OVERDUE: &str = "overdue ";
 
 pub(super) struct Redis {
     connector: Connector,
+    totals: Totals,
 }
 
 impl Redis {
     pub(super) fn new(url: &str, channels: Arc<Channels>) -> Result<Self, StoreError> {
-        Connector::new(url, channels).map(|connector| Self { connector })
+        Ok(Self {
+            connector: Connector::new(url, channels)?,
+            totals: Totals::default(),
+        })
     }
 
     pub(super) async fn claim(
@@ -33,45 +48,68 @@ impl Redis {
         new: &NewRun,
         options: &Options,
     ) -> Result<Claim, StoreError> {
+        // This comes first, so that no claim is undone that was never sent.
+        self.connector.connect(Size::Small).await?;
+        self.refresh_totals().await;
+        let partition = self.partition(new.handle);
+        let elsewhere = self.totals.outside(partition);
+        let per_caller = match (options.max_runs_per_caller, new.caller) {
+            (Some(max), Some(caller)) => {
+                max.saturating_sub(self.runs_outside(partition, caller).await)
+            }
+            // Each partition allows twice its share, since runs do not spread evenly.
+            _ if partition.is_some() => (2 * LIVE_RUNS_PER_CALLER).div_ceil(PARTITIONS.into()),
+            _ => LIVE_RUNS_PER_CALLER,
+        };
         let digests = [
             new.caller,
             new.replay.map(|it| it.key),
             new.replay.map(|it| it.body),
+            new.preferred,
         ];
-        let mut call = self.call("claim", new.handle);
-        for digest in &digests {
-            call.arg(digest.as_ref().map_or("", Digest::as_str));
-        }
-        (call
-            .arg(millis(options.lease))
-            .arg(millis(options.retention)))
-        .arg(options.max_runs_per_caller)
-        .arg(options.max_runs)
-        .arg(options.total_bytes_for_new_runs());
-        call.arg(new.name.as_str()).arg(new.cors);
-        call.arg(new.preferred.as_ref().map(Digest::as_str));
+        let [caller, request, body, preferred] = digests
+            .each_ref()
+            .map(|it| it.as_ref().map_or("", Digest::as_str));
+        let call = (self.call("claim", new.handle))
+            .key(&["caller:", caller])
+            .key(&["request:", request])
+            .key(&["request:", preferred])
+            .arg(&[caller, request, body])
+            .arg(&[millis(options.lease), millis(options.retention), per_caller])
+            .arg(options.max_runs_per_caller.is_some())
+            .arg(options.max_runs.saturating_sub(elsewhere.runs))
+            .arg(
+                options
+                    .total_bytes_for_new_runs()
+                    .saturating_sub(elsewhere.bytes),
+            )
+            .arg(&[new.name.as_str(), new.cors])
+            .arg(new.preferred.map(|_| preferred));
 
         // The claim may stand though its reply never comes, and would then block every retry.
-        self.connector.connect().await?;
         let mut undo = Undo(Some((self.clone(), new.handle, options.lease)));
-        let (verdict, other): (String, String) = self.connector.invoke(&call).await?;
+        let (reply, other): (String, String) = self.connector.invoke(&call).await?;
         undo.0 = None;
-        Ok(match &*verdict {
-            "granted" => Claim::Granted,
+        Ok(match &*reply {
+            "granted" => {
+                self.totals.add(partition, Usage { runs: 1, bytes: 0 });
+                Claim::Granted
+            }
             "caller" => Claim::Refused(Limit::RunsPerCaller),
             "runs" => Claim::Refused(Limit::Runs),
             "memory" => Claim::Refused(Limit::Memory),
             "bytes" => Claim::Refused(Limit::TotalBytes),
             _ => Claim::Taken {
                 handle: Handle::parse(&other).ok_or_else(StoreError::corrupt)?,
-                is_same: verdict == "same",
+                is_same: reply == "same",
             },
         })
     }
 
     pub(super) async fn abandon(&self, handle: Handle, lease: Duration) {
-        if let Err(error) = self.write::<()>(&self.call("abandon", handle), lease).await {
-            tracing::error!("cannot withdraw a run that never started: {error}");
+        match self.write(&self.call("abandon", handle), lease).await {
+            Ok(()) => self.totals.withdraw(self.partition(handle)),
+            Err(error) => tracing::error!("cannot withdraw a run that never started: {error}"),
         }
     }
 
@@ -82,10 +120,10 @@ impl Redis {
         successor: Option<Successor>,
         lease: Duration,
     ) -> Result<(), StoreError> {
-        let mut call = self.call("open", handle);
-        call.arg(cors);
+        let mut call = self.call("open", handle).arg(cors);
         if let Some(Successor { caller, replay }) = successor {
-            call.arg(&[caller.as_str(), replay.key.as_str(), replay.body.as_str()]);
+            let hashes = [caller.as_str(), replay.key.as_str(), replay.body.as_str()];
+            call = call.key(&["request:", replay.key.as_str()]).arg(&hashes);
         }
         self.write(&call, lease).await
     }
@@ -97,11 +135,25 @@ impl Redis {
         max_total_bytes: u64,
         lease: Duration,
     ) -> Result<Appended, StoreError> {
-        let mut call = self.call_with("append", handle, batch);
-        Ok(match self.write(call.arg(max_total_bytes), lease).await? {
-            true => Appended::Stored,
-            false => Appended::Full,
-        })
+        let partition = self.partition(handle);
+        let max_bytes = max_total_bytes.saturating_sub(self.totals.outside(partition).bytes);
+        if !self
+            .write(
+                &self.call_with("append", handle, batch).arg(max_bytes),
+                lease,
+            )
+            .await?
+        {
+            return Ok(Appended::Full);
+        }
+        self.totals.add(
+            partition,
+            Usage {
+                runs: 0,
+                bytes: batch.lines.len() as u64,
+            },
+        );
+        Ok(Appended::Stored)
     }
 
     pub(super) async fn close(
@@ -111,8 +163,10 @@ impl Redis {
         lease: Duration,
         retention: Duration,
     ) -> Result<(), StoreError> {
-        let mut call = self.call_with("close", handle, batch);
-        self.write(call.arg(millis(retention)), lease).await
+        let call = self
+            .call_with("close", handle, batch)
+            .arg(millis(retention));
+        self.write(&call, lease).await
     }
 
     /// How long ago the run was last read, and whether it has been cancelled.
@@ -122,29 +176,28 @@ impl Redis {
         lease: Duration,
         retention: Duration,
     ) -> Result<(Duration, bool), StoreError> {
-        let mut call = self.call("renew", handle);
-        call.arg(millis(lease)).arg(millis(retention));
+        let call = self
+            .call("renew", handle)
+            .arg(&[millis(lease), millis(retention)]);
         let (unread, is_cancelled) = self.write(&call, lease).await?;
+        self.refresh_totals().await;
         Ok((Duration::from_millis(unread), is_cancelled))
     }
 
     pub(super) async fn describe(&self, handle: Handle) -> Result<Option<Record>, StoreError> {
-        let reply: Option<(String, String, String, String, String)> = self
-            .connector
-            .invoke(&self.call("describe", handle))
-            .await?;
-        let Some((stage, caller, name, cors, successor)) = reply else {
+        type Reply = (String, String, String, String, String);
+        let reply = self.look(self.call("describe", handle), |reply: &Reply| &reply.0);
+        let Some((stage, caller, name, cors, successor)) = reply.await? else {
             return Ok(None);
         };
         let caller =
             (!caller.is_empty()).then(|| Digest::parse(&caller).ok_or_else(StoreError::corrupt));
-        let (caller, stage) = (caller.transpose()?, parse_stage(&stage)?);
         Ok(Some(Record {
-            caller,
+            caller: caller.transpose()?,
             successor: Digest::parse(&successor),
             name: RunName(name),
             cors,
-            stage,
+            stage: parse_stage(&stage)?,
         }))
     }
 
@@ -152,12 +205,14 @@ impl Redis {
         &self,
         handle: Handle,
         after: u64,
+        size: Size,
     ) -> Result<Option<Page>, StoreError> {
-        let reply: Option<(String, u64, u64, u64, Vec<u8>)> = self
-            .connector
-            .invoke(self.call("read", handle).arg(after))
-            .await?;
-        let Some((stage, count, start, end, lines)) = reply else {
+        type Reply = (String, u64, u64, u64, Vec<u8>);
+        let mut call = self.call("read", handle).arg(after);
+        call.size = size;
+        let Some((stage, count, start, end, lines)) =
+            self.look(call, |reply: &Reply| &reply.0).await?
+        else {
             return Ok(None);
         };
         let batch = match after < count {
@@ -185,29 +240,59 @@ impl Redis {
         self.connector.invoke(&self.call("cancel", handle)).await
     }
 
-    fn call(&self, operation: &str, handle: Handle) -> ScriptInvocation<'static> {
-        let mut call = RUNS.arg(operation);
-        call.arg(handle.reveal()).arg(self.connector.name());
-        call
-    }
-
-    fn call_with(
+    /// Looks at a run, and declares it lost if its lease has lapsed while Redis was working.
+    async fn look<T: FromRedisValue>(
         &self,
-        operation: &str,
-        handle: Handle,
-        batch: &Batch,
-    ) -> ScriptInvocation<'static> {
-        let mut call = self.call(operation, handle);
-        call.arg(batch.events.start)
-            .arg(batch.events.end)
-            .arg(&batch.lines[..]);
-        call
+        call: Call,
+        stage: fn(&T) -> &String,
+    ) -> Result<Option<T>, StoreError> {
+        match self.connector.invoke(&call).await? {
+            Some(reply)
+                if stage(&reply).starts_with(OVERDUE) && !self.connector.is_recovering() =>
+            {
+                self.connector.invoke(&call.arg(true)).await
+            }
+            reply => Ok(reply),
+        }
     }
 
-    /// An owner keeps trying for as long as its lease could last.
+    fn call(&self, operation: &str, handle: Handle) -> Call {
+        self.call_in(self.partition(handle), operation, handle.reveal())
+    }
+
+    fn call_in(&self, partition: Option<u8>, operation: &str, handle: &str) -> Call {
+        (Call::new(&RUNS, partition, operation).arg(&[handle, self.connector.name()]))
+            .key(&["run:", handle])
+            .key(&["run:", handle, ":events"])
+            .key(&["run:", handle, ":waiting"])
+            .key(&["runs"])
+            .key(&["sizes"])
+    }
+
+    fn call_with(&self, operation: &str, handle: Handle, batch: &Batch) -> Call {
+        let mut call = self
+            .call(operation, handle)
+            .arg(&[batch.events.start, batch.events.end]);
+        if batch.lines.len() > SMALL_BYTES {
+            call.size = Size::Large;
+        }
+        call.arg(&batch.lines[..])
+    }
+
+    /// A single Redis has no partitions.
+    fn partition(&self, handle: Handle) -> Option<u8> {
+        self.connector.is_cluster().then(|| handle.partition())
+    }
+
+    fn partitions(&self) -> impl Iterator<Item = Option<u8>> + use<> {
+        let is_cluster = self.connector.is_cluster();
+        (0..if is_cluster { PARTITIONS } else { 1 }).map(move |it| is_cluster.then_some(it))
+    }
+
+    /// An owner keeps trying for as long as its lease could last, and longer while Redis is paused.
     async fn write<T: FromRedisValue>(
         &self,
-        call: &ScriptInvocation<'_>,
+        call: &Call,
         lease: Duration,
     ) -> Result<T, StoreError> {
         retry(lease, || self.connector.invoke(call)).await
@@ -226,12 +311,8 @@ impl Drop for Undo {
     }
 }
 
-fn script(operations: &str) -> Script {
-    Script::new(&[include_str!("prelude.lua"), operations].concat())
-}
-
 fn parse_stage(name: &str) -> Result<Stage, StoreError> {
-    match name {
+    match name.trim_start_matches(OVERDUE) {
         "starting" => Ok(Stage::Starting),
         "running" => Ok(Stage::Running),
         "ended" => Ok(Stage::Ended),

@@ -5,7 +5,6 @@
 local PAGE_BYTES = 65536
 
 local operation, handle, process = ARGV[1], ARGV[2], ARGV[3]
-local prefix = 'agui-wire:'
 local record_key = prefix .. 'run:' .. handle
 local events_key = record_key .. ':events'
 local waiting_key = record_key .. ':waiting'
@@ -40,7 +39,7 @@ end
 
 -- A refusal must not fail what has been written already. The heartbeat brings the news then.
 local function tell(listener, verb)
-  redis.pcall('PUBLISH', prefix .. 'process:' .. listener, verb .. ' ' .. handle)
+  redis.pcall('PUBLISH', 'agui-wire:process:' .. listener, verb .. ' ' .. handle)
 end
 
 -- A process asks again each time that it catches up, so a slow one gets few messages.
@@ -126,24 +125,41 @@ local function add(first, last, lines)
   redis.call('HINCRBY', sizes_key, 'total', #lines)
 end
 
--- Once a reader has seen the lease lapse, the owner can write no more.
-local function notice_lapse()
+-- Once a reader has been told that the run is lost, the owner can write no more. A lease also lapses
+-- while Redis stands still, which only the caller can know. So that is asked first, by `overdue`.
+local function notice_lapse(is_lost)
   if is_live() and tonumber(run.lease) < now then
+    if is_lost ~= '1' then
+      return 'overdue '
+    end
     run.stage = 'lost'
     redis.call('HSET', record_key, 'stage', 'lost')
     wake()
   end
+  return ''
+end
+
+local function runs_of(caller, since)
+  return redis.call('ZCOUNT', prefix .. 'caller:' .. caller, '(' .. whole(since), '+inf')
+end
+
+local function usage(caller)
+  while sweep() do end
+  return { redis.call('ZCARD', runs_key), total_bytes(), caller ~= '' and runs_of(caller, now) or 0 }
 end
 
 local anyone, owner = {}, {}
 
-local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors, preferred)
+local function claim(caller, request, body, lease, retention, per_caller, counts_ended, max_runs, max_bytes, name, cors, preferred)
   if run then
     return { 'granted', '' }
   end
   run = { caller = caller, request = request }
   local other = preferred and redis.call('GET', prefix .. 'request:' .. preferred)
   other = other or request ~= '' and redis.call('GET', request_key())
+  if other and not may_use(prefix .. 'run:' .. other) then
+    return ask_for_keys()
+  end
   local first = other and load(prefix .. 'run:' .. other)
   if first then
     return wrong_version(first) or { first.body == body and 'same' or 'different', other }
@@ -158,7 +174,8 @@ local function claim(caller, request, body, lease, retention, per_caller, max_ru
   sweep()
   if caller ~= '' then
     redis.call('ZREMRANGEBYSCORE', caller_key(), '-inf', whole(now))
-    if redis.call('ZCARD', caller_key()) >= tonumber(per_caller) then
+    -- Only a live run expires later than a whole retention from now.
+    if runs_of(caller, counts_ended == '1' and now or now + retention) >= tonumber(per_caller) then
       return { 'caller', '' }
     end
   end
@@ -191,13 +208,13 @@ function anyone.abandon()
   end
 end
 
-function anyone.describe()
-  notice_lapse()
-  return { run.stage, run.caller, run.name or '', run.cors, run.successor or '' }
+function anyone.describe(is_lost)
+  local overdue = notice_lapse(is_lost)
+  return { overdue .. run.stage, run.caller, run.name or '', run.cors, run.successor or '' }
 end
 
-function anyone.read(after)
-  notice_lapse()
+function anyone.read(after, is_lost)
+  local overdue = notice_lapse(is_lost)
   local count, reached = tonumber(run.count), tonumber(after)
   local first, parts, bytes = 0, {}, 0
   while reached < count and bytes < PAGE_BYTES do
@@ -223,7 +240,7 @@ function anyone.read(after)
       redis.call('PEXPIREAT', waiting_key, run.expiry)
     end
   end
-  return { run.stage, count, first, #parts > 0 and reached or 0, table.concat(parts) }
+  return { overdue .. run.stage, count, first, #parts > 0 and reached or 0, table.concat(parts) }
 end
 
 function anyone.cancel()
@@ -277,8 +294,17 @@ function owner.renew(lease, retention)
 end
 
 local refusal = wrong_version(run)
+if run and not refusal and (operation == 'renew' or operation == 'close' or operation == 'abandon') then
+  for _, hash in ipairs({ run.request, run.successor_request }) do
+    may_use(prefix .. 'request:' .. hash)
+  end
+  may_use(caller_key())
+  refusal = ask_for_keys()
+end
 if refusal then
   return refusal
+elseif operation == 'usage' then
+  return usage(ARGV[4])
 elseif operation == 'claim' then
   return claim(unpack(ARGV, 4))
 elseif anyone[operation] then

@@ -1,0 +1,128 @@
+//! Limits on a Cluster, where no key knows the totals.
+//!
+//! Each partition counts its own runs and bytes, and a script enforces a limit there exactly. The
+//! limit that it is given is the real one, less what this process believes the others to hold.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout};
+
+use super::{Digest, PARTITIONS, Redis, StoreError, Usage};
+
+/// How long a process goes without learning what the others have added.
+const MAX_AGE: Duration = Duration::from_secs(1);
+
+/// A shard that is down must not hold up the runs on the others.
+const COUNT_TIMEOUT: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Totals(Mutex<Snapshot>);
+
+struct Snapshot {
+    taken: Option<Instant>,
+    partitions: [Usage; PARTITIONS as usize],
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self {
+            taken: None,
+            partitions: [Usage::default(); _],
+        }
+    }
+}
+
+impl Totals {
+    /// What all partitions but this one hold. On a single Redis that is nothing.
+    pub(super) fn outside(&self, partition: Option<u8>) -> Usage {
+        partition.map_or_else(Usage::default, |own| self.sum(|other| other != own))
+    }
+
+    pub(super) fn add(&self, partition: Option<u8>, added: Usage) {
+        if let Some(partition) = partition {
+            let usage = &mut self.lock().partitions[usize::from(partition)];
+            (usage.runs, usage.bytes) = (usage.runs + added.runs, usage.bytes + added.bytes);
+        }
+    }
+
+    pub(super) fn withdraw(&self, partition: Option<u8>) {
+        if let Some(partition) = partition {
+            let usage = &mut self.lock().partitions[usize::from(partition)];
+            usage.runs = usage.runs.saturating_sub(1);
+        }
+    }
+
+    fn sum(&self, counts: impl Fn(u8) -> bool) -> Usage {
+        let snapshot = self.lock();
+        let counted = (0..)
+            .zip(&snapshot.partitions)
+            .filter(|(partition, _)| counts(*partition));
+        counted.fold(Usage::default(), |sum, (_, usage)| Usage {
+            runs: sum.runs + usage.runs,
+            bytes: sum.bytes + usage.bytes,
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Snapshot> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Redis {
+    #[cfg(feature = "gateway")]
+    pub(in crate::resume::store) async fn usage(&self) -> Result<Usage, StoreError> {
+        if !self.connector.is_cluster() {
+            return Ok(self.count(None, "").await?.0);
+        }
+        self.refresh_totals().await;
+        Ok(self.totals.sum(|_| true))
+    }
+
+    /// Whoever first finds the snapshot old takes a new one, and the others go on with the old.
+    pub(super) async fn refresh_totals(&self) {
+        {
+            let mut snapshot = self.totals.lock();
+            if !self.connector.is_cluster()
+                || snapshot.taken.is_some_and(|it| it.elapsed() < MAX_AGE)
+            {
+                return;
+            }
+            snapshot.taken = Some(Instant::now());
+        }
+        let refresh = async |partition| {
+            if let Ok(Ok((usage, _))) =
+                timeout(COUNT_TIMEOUT, self.count(Some(partition), "")).await
+            {
+                self.totals.lock().partitions[usize::from(partition)] = usage;
+            }
+        };
+        join_all((0..PARTITIONS).map(refresh)).await;
+    }
+
+    /// How many runs a caller has in all partitions but this one.
+    pub(super) async fn runs_outside(&self, own: Option<u8>, caller: Digest) -> u64 {
+        let count =
+            async |partition| match timeout(COUNT_TIMEOUT, self.count(partition, caller.as_str()))
+                .await
+            {
+                Ok(Ok((_, runs))) => runs,
+                _ => 0,
+            };
+        join_all(self.partitions().filter(|it| *it != own).map(count))
+            .await
+            .iter()
+            .sum()
+    }
+
+    /// What one partition holds, and how many of its runs are this caller's.
+    async fn count(&self, partition: Option<u8>, caller: &str) -> Result<(Usage, u64), StoreError> {
+        let call = self
+            .call_in(partition, "usage", "")
+            .key(&["caller:", caller])
+            .arg(caller);
+        let (runs, bytes, of_caller) = self.connector.invoke(&call).await?;
+        Ok((Usage { runs, bytes }, of_caller))
+    }
+}
