@@ -37,14 +37,20 @@ pub(super) struct FrameReader {
 
 impl FrameReader {
     pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.compact(RETAINED_BYTES, bytes.len());
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// Frees a buffer of over `retained` bytes, unless the `coming` bytes would need it.
+    #[inline]
+    pub(super) fn compact(&mut self, retained: usize, coming: usize) {
         if self.start >= self.buffer.len() / 2 {
             self.buffer.drain(..self.start);
             self.discarded += std::mem::take(&mut self.start) as u64;
-            if self.buffer.capacity() > RETAINED_BYTES.max(4 * (self.buffer.len() + bytes.len())) {
+            if self.buffer.capacity() > retained.max(4 * (self.buffer.len() + coming)) {
                 self.buffer.shrink_to_fit();
             }
         }
-        self.buffer.extend_from_slice(bytes);
     }
 
     #[inline(always)]

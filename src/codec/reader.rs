@@ -72,6 +72,16 @@ impl Reader {
         }
     }
 
+    /// Frees what large events have needed. Otherwise that waits for the next piece, and some
+    /// megabytes are kept, which is too much for a server with many quiet streams.
+    #[cfg(feature = "resume")]
+    pub(crate) fn shrink(&mut self) {
+        match &mut self.source {
+            Source::Frames(frames) => frames.compact(0, 0),
+            Source::Text(text) => text.compact(0, 0),
+        }
+    }
+
     /// Marks the end of a stream.
     pub fn finish(&mut self) {
         self.end = End::Stream;

@@ -39,6 +39,11 @@ pub(crate) use self::{
     stream::Relay,
 };
 
+/// After an event of more than this, what was needed to read it is freed at once. The stream may be
+/// quiet for a long time.
+#[cfg(feature = "resume")]
+const LARGE_EVENT_BYTES: usize = 8 << 10;
+
 /// Bytes that are ready for a reader or a store.
 #[cfg(feature = "server")]
 #[derive(Default)]

@@ -11,7 +11,7 @@ use memchr::{memchr_iter, memmem, memrchr};
 
 use super::markers::{self, SSE_KEEP_ALIVE};
 use super::output::Output;
-use super::{Encoding, Phase, WarningLog, split};
+use super::{Encoding, LARGE_EVENT_BYTES, Phase, WarningLog, split};
 use crate::codec::{Format, Item, Reader, Writer};
 use crate::pipeline::Compatibility;
 use crate::{Diagnostics, Error, Limits};
@@ -196,6 +196,10 @@ impl Playback {
                 self.reader.push(&self.sse[..]);
                 self.sse.clear();
                 self.convert(is_object(line), &is_requested)?;
+                if line.len() > LARGE_EVENT_BYTES {
+                    self.reader.shrink();
+                    self.sse = Vec::new();
+                }
             }
             (start, count) = (end + 1, count + 1);
         }

@@ -10,7 +10,8 @@ use super::run::{Block, Run, RunIds};
 use super::split::{self, Splitter};
 use super::stored::Content;
 use super::{
-    Batch, Encoding, Failure, Fault, Mode, Origin, Outcome, Phase, Policy, Reason, WarningLog,
+    Batch, Encoding, Failure, Fault, LARGE_EVENT_BYTES, Mode, Origin, Outcome, Phase, Policy,
+    Reason, WarningLog,
 };
 use crate::codec::{Format, Reader};
 use crate::pipeline::Middleware;
@@ -340,7 +341,11 @@ impl Relay {
     #[inline]
     fn take_block(&mut self, source: Block<'_>) -> Result<(), Error> {
         self.reader.push(source.bytes);
-        match self.read_items(Some(source)) {
+        let read = self.read_items(Some(source));
+        if source.bytes.len() > LARGE_EVENT_BYTES {
+            self.reader.shrink();
+        }
+        match read {
             Ok(true) => return Ok(()),
             Ok(false) => {}
             Err(error) if self.run.policy.mode == Mode::Enforce => return Err(error),

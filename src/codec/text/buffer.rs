@@ -1,7 +1,5 @@
 //! Turns pieces of bytes into text, validating each byte once.
 
-use crate::codec::RETAINED_BYTES;
-
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug, Default)]
@@ -32,14 +30,18 @@ impl TextBuffer {
         !self.partial.is_empty()
     }
 
-    /// Adds `bytes`. The text before `*start` has been read, and may be discarded.
-    pub(super) fn push(&mut self, mut bytes: &[u8], start: &mut usize) {
+    /// Discards the text before `*start`, which has been read, if that is worth the copying.
+    #[inline]
+    pub(super) fn compact(&mut self, start: &mut usize, retained: usize, coming: usize) {
         if *start >= self.text.len() / 2 {
             self.text.drain(..std::mem::take(start));
-            if self.text.capacity() > RETAINED_BYTES.max(4 * (self.text.len() + bytes.len())) {
+            if self.text.capacity() > retained.max(4 * (self.text.len() + coming)) {
                 self.text.shrink_to_fit();
             }
         }
+    }
+
+    pub(super) fn push(&mut self, mut bytes: &[u8]) {
         while !self.partial.is_empty()
             && let Some(byte) = bytes.split_off_first()
         {

@@ -122,15 +122,22 @@ impl TextReader {
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.compact(RETAINED_BYTES, bytes.len());
+        self.buffer.push(bytes);
+    }
+
+    /// Frees buffers of over `retained` bytes, unless the `coming` bytes would need them.
+    #[inline]
+    pub(super) fn compact(&mut self, retained: usize, coming: usize) {
         let arena = self
             .arena
             .get_mut()
             .unwrap_or_else(std::sync::PoisonError::into_inner);
-        if arena.allocated_bytes() + self.scratch.capacity() > RETAINED_BYTES {
+        if arena.allocated_bytes() + self.scratch.capacity() > retained {
             *arena = Bump::new();
             self.scratch = Scratch::default();
         }
-        self.buffer.push(bytes, &mut self.state.cursor.start);
+        (self.buffer).compact(&mut self.state.cursor.start, retained, coming);
     }
 
     #[inline(always)]
