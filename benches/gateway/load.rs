@@ -20,6 +20,8 @@ use crate::{PACE, PACED_STREAMS};
 
 const MESSAGE_ID: &str = "351d7d42-dde6-4448-9118-1ab45514af61";
 const OPENED_AT_ONCE: usize = 100;
+const LARGE_BYTES: usize = 1 << 20;
+const BETWEEN_LARGE: Duration = Duration::from_millis(500);
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// Tokens begin once every paced stream is open and being read.
@@ -29,7 +31,7 @@ static START: LazyLock<Barrier> = LazyLock::new(|| Barrier::new(PACED_STREAMS + 
 static NEXT: Notify = Notify::const_new();
 
 /// An agent that answers SSE, on a thread of its own. The path says how many tokens to send, and
-/// ends in `/asked` if each waits to be asked for.
+/// ends in `/asked` if each waits to be asked for, or in `/large`.
 pub struct Upstream {
     pub address: SocketAddr,
     /// Each connection holds a clone.
@@ -86,6 +88,15 @@ async fn answer(socket: TcpStream) -> io::Result<()> {
             NEXT.notified().await;
             socket.write_all(token.as_bytes()).await?;
         }
+    } else if line.contains("/large") {
+        let token = chunk(&Event::text_message_content(
+            MESSAGE_ID,
+            "x".repeat(LARGE_BYTES),
+        ));
+        for _ in 0..tokens {
+            sleep(BETWEEN_LARGE).await;
+            socket.write_all(token.as_bytes()).await?;
+        }
     } else if tokens > 0 {
         START.wait().await;
         // Real streams do not keep step with each other.
@@ -122,6 +133,15 @@ pub async fn one_by_one(proxy: &Proxy, tokens: usize) {
         let event = events.next().await.unwrap().unwrap();
         assert_eq!(event.tag(), "TEXT_MESSAGE_CONTENT");
     }
+}
+
+/// Reads one stream of a few large events, which lasts about as long as a paced one.
+pub async fn large_events(proxy: &Proxy) {
+    let Stream(events, count) = open_at(proxy, 1, 3, "/large").await.remove(0);
+    events
+        .take(count)
+        .for_each(async |event| drop(event.unwrap()))
+        .await;
 }
 
 async fn open_at(proxy: &Proxy, count: usize, tokens: usize, suffix: &str) -> Vec<Stream> {

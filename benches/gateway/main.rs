@@ -1,11 +1,13 @@
-//! The gateway beside nginx as a plain proxy. It needs Linux, nginx and valgrind.
+//! The gateway beside nginx as a plain proxy. It needs Linux, nginx, valgrind and redis-server.
 //!
-//! `cargo bench --bench gateway`, with `-- paced`, `-- idle` or `-- instructions` for one part alone.
-//! `AGUI_WIRE_BASELINE` may name another build of the program, whose instructions are counted too.
+//! `cargo bench --bench gateway`, with `-- paced`, `-- idle`, `-- instructions` or `-- redis` for one
+//! part alone. `AGUI_WIRE_BASELINE` may name another build of the program, whose instructions are
+//! counted too.
 
 mod load;
 mod process;
 mod proxy;
+mod store;
 
 use std::ffi::OsStr;
 use std::time::Duration;
@@ -13,6 +15,7 @@ use std::time::Duration;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use self::load::Upstream;
+use self::process::Process;
 use self::proxy::{Kind, Proxy};
 
 const PACED_STREAMS: usize = 200;
@@ -27,8 +30,21 @@ const COUNTED_TOKENS: [usize; 2] = [500, 2500];
 /// What one round of paced streams cost.
 struct Round {
     cpu_per_event: Duration,
+    /// What the busiest shard of the store used, for each event of any shard.
+    shard_cpu_per_event: Duration,
     p50: Duration,
     p99: Duration,
+}
+
+impl Round {
+    fn median(rounds: &[Self]) -> Self {
+        Self {
+            cpu_per_event: median(rounds, |round| round.cpu_per_event),
+            shard_cpu_per_event: median(rounds, |round| round.shard_cpu_per_event),
+            p50: median(rounds, |round| round.p50),
+            p99: median(rounds, |round| round.p99),
+        }
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -36,8 +52,12 @@ async fn main() {
     let idle_streams = IDLE_STREAMS.min(streams_allowed());
     let upstream = Upstream::start();
     let is_named = |part: &str| std::env::args().any(|argument| argument == part);
-    let is_wanted =
-        |part| is_named(part) || !["paced", "idle", "instructions"].into_iter().any(is_named);
+    let is_wanted = |part| {
+        is_named(part)
+            || !["paced", "idle", "instructions", "redis"]
+                .into_iter()
+                .any(is_named)
+    };
     if is_wanted("paced") {
         compare_paced(&upstream).await;
     }
@@ -46,6 +66,9 @@ async fn main() {
     }
     if is_wanted("instructions") {
         compare_instructions(&upstream).await;
+    }
+    if is_wanted("redis") {
+        compare_stores(&upstream).await;
     }
 }
 
@@ -66,11 +89,7 @@ async fn compare_paced(upstream: &Upstream) {
     }
     drop(proxies);
 
-    let rounds = rounds.map(|rounds| Round {
-        cpu_per_event: median(&rounds, |round| round.cpu_per_event),
-        p50: median(&rounds, |round| round.p50),
-        p99: median(&rounds, |round| round.p99),
-    });
+    let rounds = rounds.map(|rounds| Round::median(&rounds));
     println!("{PACED_STREAMS} streams, a token every {PACE:?}; the median of {ROUNDS} rounds:\n");
     println!("| Through | CPU per event, µs | Times nginx's | p50, µs | p99, µs |");
     println!("|---|--:|--:|--:|--:|");
@@ -84,6 +103,38 @@ async fn compare_paced(upstream: &Upstream) {
         );
     }
     println!();
+}
+
+async fn compare_stores(upstream: &Upstream) {
+    let kinds = [Kind::Nginx, Kind::Redis, Kind::Cluster];
+    let proxies = kinds.map(|kind| Proxy::start(kind, upstream.address));
+    let (mut quiet, mut loud) = (kinds.map(|_| Vec::new()), kinds.map(|_| Vec::new()));
+    for _ in 0..ROUNDS {
+        for (index, proxy) in proxies.iter().enumerate() {
+            quiet[index].push(paced(proxy).await);
+            loud[index].push(tokio::join!(paced(proxy), load::large_events(proxy)).0);
+        }
+    }
+    println!(
+        "\n| Through | CPU per event, µs | Times nginx's | The busiest shard's, µs | Calls for each run \
+        | p50, µs | p99, µs | p99 beside large events |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    let nginx = Round::median(&quiet[0]).cpu_per_event;
+    for (index, kind) in kinds.iter().enumerate() {
+        let round = Round::median(&quiet[index]);
+        println!(
+            "| {} | {:.1} | {:.2} | {:.1} | {} | {} | {} | {} |",
+            kind.name(),
+            round.cpu_per_event.as_secs_f64() * 1e6,
+            round.cpu_per_event.div_duration_f64(nginx),
+            round.shard_cpu_per_event.as_secs_f64() * 1e6,
+            proxies[index].store.calls() / (2 * ROUNDS * PACED_STREAMS) as u64,
+            round.p50.as_micros(),
+            round.p99.as_micros(),
+            Round::median(&loud[index]).p99.as_micros(),
+        );
+    }
 }
 
 async fn compare_instructions(upstream: &Upstream) {
@@ -131,13 +182,17 @@ async fn compare_idle(upstream: &Upstream, streams: usize) {
 
 async fn paced(proxy: &Proxy) -> Round {
     let streams = load::open(proxy, PACED_STREAMS, EVENTS_PER_STREAM).await;
-    let before = proxy.cpu_time();
+    let shard_times = || proxy.store.shards.iter().map(Process::cpu_time);
+    let (before, shards_before) = (proxy.cpu_time(), Vec::from_iter(shard_times()));
     let (mut delays, _open) = load::delays(streams).await;
     let cpu = proxy.cpu_time() - before;
+    let shard_cpu = (shard_times().zip(shards_before)).map(|(after, before)| after - before);
+    let shard_cpu = shard_cpu.max().unwrap_or_default();
     assert_eq!(delays.len(), PACED_STREAMS * EVENTS_PER_STREAM);
     delays.sort();
     Round {
         cpu_per_event: cpu / delays.len() as u32,
+        shard_cpu_per_event: shard_cpu / delays.len() as u32,
         p50: delays[delays.len() / 2],
         p99: delays[delays.len() * 99 / 100],
     }

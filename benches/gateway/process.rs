@@ -17,10 +17,8 @@ pub struct Process {
 
 impl Process {
     /// Our program, with `arguments` that start with a command that listens.
-    pub fn ours(arguments: &[&str], environment: &[(&str, &str)]) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_agui-wire"));
-        command.envs(environment.iter().copied());
-        Self::of_build(command, arguments)
+    pub fn ours(arguments: &[&str]) -> Self {
+        Self::of_build(Command::new(env!("CARGO_BIN_EXE_agui-wire")), arguments)
     }
 
     /// The same, where `command` runs any build of our program.

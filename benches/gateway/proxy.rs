@@ -10,6 +10,7 @@ use agui_wire::codec::Format;
 use tempfile::TempDir;
 
 use crate::process::{Process, first_number};
+use crate::store::Store;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -19,6 +20,8 @@ pub enum Kind {
     Gateway,
     Resumable,
     ResumableSse,
+    Redis,
+    Cluster,
 }
 
 impl Kind {
@@ -30,6 +33,8 @@ impl Kind {
             Self::Gateway => "The gateway, SSE to protobuf",
             Self::Resumable => "The same, with resumable runs in memory",
             Self::ResumableSse => "Resumable runs in memory, SSE to SSE",
+            Self::Redis => "The gateway with one Redis",
+            Self::Cluster => "The gateway with three shards",
         }
     }
 
@@ -37,8 +42,8 @@ impl Kind {
         let mut arguments = vec!["gateway", "--upstream", upstream];
         match self {
             Self::Transparent => arguments.push("--transparent"),
-            Self::Resumable | Self::ResumableSse => arguments.push("--resumable"),
-            _ => {}
+            Self::None | Self::Nginx | Self::Gateway => {}
+            _ => arguments.push("--resumable"),
         }
         arguments
     }
@@ -48,26 +53,35 @@ pub struct Proxy {
     pub address: SocketAddr,
     kind: Kind,
     process: Option<Process>,
+    pub store: Store,
     _folder: TempDir,
 }
 
 impl Proxy {
     pub fn start(kind: Kind, upstream: SocketAddr) -> Self {
         let (folder, url) = (tempfile::tempdir().unwrap(), format!("http://{upstream}"));
+        let store = match kind {
+            Kind::Redis => Store::start(1),
+            Kind::Cluster => Store::start(3),
+            _ => Store::default(),
+        };
         let process = match kind {
             Kind::None => None,
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
-            Kind::Transparent | Kind::Gateway => Some(Process::ours(&kind.arguments(&url), &[])),
-            Kind::Resumable | Kind::ResumableSse => {
+            Kind::Transparent | Kind::Gateway => Some(Process::ours(&kind.arguments(&url))),
+            Kind::Resumable | Kind::ResumableSse | Kind::Redis | Kind::Cluster => {
                 // So that the runs of one round are over before the next.
-                let arguments = [kind.arguments(&url), vec!["--max-unattended=100ms"]].concat();
-                Some(Process::ours(&arguments, &[]))
+                let mut arguments = [kind.arguments(&url), vec!["--max-unattended=100ms"]].concat();
+                let store = store.url();
+                arguments.extend(store.iter().flat_map(|url| ["--store", url]));
+                Some(Process::ours(&arguments))
             }
         };
         Self {
             address: process.as_ref().map_or(upstream, |it| it.address),
             kind,
             process,
+            store,
             _folder: folder,
         }
     }
@@ -92,6 +106,7 @@ impl Proxy {
             address: process.address,
             kind,
             process: Some(process),
+            store: Store::default(),
             _folder: folder,
         };
         crate::load::one_by_one(&proxy, tokens).await;
@@ -107,7 +122,7 @@ impl Proxy {
 
     pub fn format(&self) -> Format {
         match self.kind {
-            Kind::Gateway | Kind::Resumable => Format::Frames,
+            Kind::Gateway | Kind::Resumable | Kind::Redis | Kind::Cluster => Format::Frames,
             _ => Format::Sse,
         }
     }

@@ -27,13 +27,6 @@ const DEFAULT_SECONDS: u64 = 180;
 /// A third of it must be enough to warm up.
 const SHORTEST_SECONDS: u64 = 60;
 
-/// By default glibc keeps large buffers that were freed, in a heap for each thread. That creeps up by
-/// megabytes, which would hide a leak or pass for one.
-const FRUGAL_MALLOC: &[(&str, &str)] = &[
-    ("MALLOC_ARENA_MAX", "1"),
-    ("MALLOC_MMAP_THRESHOLD_", "16384"),
-];
-
 const BETWEEN_VISITS: Duration = Duration::from_millis(20);
 /// On a busy machine the load waits, and does not pile up.
 const MOST_AT_ONCE: usize = 32;
@@ -78,17 +71,17 @@ async fn soak(target: &str, duration: Duration) -> Report {
     let recording = recording::write();
     let path = recording.path().to_str().unwrap();
     let serve = ["serve", path, "--delay=2ms", "--gzip"];
-    let upstream = (target != "serve").then(|| Process::ours(&serve, &[]));
+    let upstream = (target != "serve").then(|| Process::ours(&serve));
     let start = || {
         let Some(upstream) = &upstream else {
-            return Process::ours(&serve, FRUGAL_MALLOC);
+            return Process::ours(&serve);
         };
         let url = format!("http://{}", upstream.address);
         let mut gateway = vec!["gateway", "--upstream", &url, "--gzip"];
         if target == "resumable" {
             gateway.extend(["--resumable", "--retention=4s"]);
         }
-        Process::ours(&gateway, FRUGAL_MALLOC)
+        Process::ours(&gateway)
     };
     // Tasks are counted only as a process ends, so the idle level is that of an unused twin.
     let (server, twin) = (start(), start());
