@@ -200,10 +200,12 @@ impl Run {
                 }
             }
             // Only an event that fits the schema exactly is sure to need no translation.
-            Some(block) if is_unchanged && matches!(item, Item::Event(_)) => {
-                if self.output.copy_event(block.bytes) {
-                    return Ok(());
-                }
+            Some(block)
+                if is_unchanged
+                    && matches!(item, Item::Event(_))
+                    && self.output.copy_event(block.bytes) =>
+            {
+                return Ok(());
             }
             _ => {}
         }

@@ -135,7 +135,7 @@ async fn approvals_are_granted_once_and_limited_across_shards() {
     let stores = Stores::cluster().await;
     let approvals = Approvals::new(stores.connect()).with_max_interrupts(8);
     let proposal =
-        |thread: usize| Proposal::from_interrupt(&thread.to_string(), Interrupt::new("i", "x"));
+        |thread: usize| Proposal::from_interrupt(thread.to_string(), Interrupt::new("i", "x"));
     for thread in 0..8 {
         approvals.propose(&proposal(thread)).await.unwrap();
         let yes = Decision::approve(proposal(thread).interrupt());
