@@ -12,6 +12,7 @@ mod order;
 mod patches;
 mod properties;
 mod retained;
+mod saved;
 mod script;
 mod stages;
 mod thread;

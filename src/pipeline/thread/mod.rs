@@ -7,6 +7,7 @@ mod patch;
 mod pointers;
 mod progress;
 mod room;
+mod saved;
 mod size;
 mod spare;
 mod stored;

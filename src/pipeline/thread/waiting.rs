@@ -3,12 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
+use super::saved::required;
 use super::weight::json_size;
+use crate::codec::Document;
 use crate::event::{
     Interrupt, Message, ResumeEntry, ResumeEntryStatus, RunFinishedOutcome, ToolCall,
 };
 use crate::pipeline::expiry::has_expired;
-use crate::{Error, Event, Excerpt, Violation};
+use crate::value::Object;
+use crate::{Error, Event, Excerpt, Json, Violation};
 
 /// An entry and its share of a map that is half empty.
 const CALL_WEIGHT: usize = 96;
@@ -73,6 +76,38 @@ impl Waiting {
 
     pub fn weight(&self) -> usize {
         self.weight
+    }
+
+    pub fn save(&self, saved: &mut Object) {
+        let mut calls = Vec::from_iter(&self.calls);
+        calls.sort_by_key(|(_, call)| call.order);
+        let calls = calls.into_iter().map(|(id, call)| {
+            let members = [
+                ("id", Json::from(&**id)),
+                ("complete", call.complete.into()),
+            ];
+            Json::Object(Object::from_iter(members))
+        });
+        let interrupts = self.interrupts.iter().map(Document::to_open);
+        saved.insert("interrupts", Json::Array(interrupts.collect()));
+        saved.insert("openCalls", Json::Array(calls.collect()));
+        saved.insert("succeeded", self.succeeded);
+    }
+
+    pub fn load(saved: &mut Json, interrupts: Vec<Interrupt<'static>>) -> Result<Self, Error> {
+        let mut waiting = Self {
+            weight: interrupts.iter().map(json_size).sum(),
+            interrupts,
+            succeeded: required(saved, "succeeded", |it| it.as_bool())?,
+            ..Self::default()
+        };
+        required(saved, "openCalls", |calls| {
+            calls.as_array()?.iter().try_for_each(|call| {
+                waiting.add_call(call.get("id")?.as_str()?, call.get("complete")?.as_bool()?);
+                Some(())
+            })
+        })?;
+        Ok(waiting)
     }
 
     /// Whether the thread may go on with these entries.
