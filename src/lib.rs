@@ -21,6 +21,7 @@
 //!   Each has a feature of its name.
 //! - `resume` keeps runs and pending interrupts in a store, so that they outlive a connection.
 //! - `gateway` is a reverse proxy for an agent in any language, as a tower service.
+//! - `testing` runs an agent in memory, with both `server` and `client`.
 //! - [`pb`] has the prost messages.
 //!
 //! # Features
@@ -31,6 +32,7 @@
 //! |---|---|
 //! | `server` | `server`: an agent as a tower service, and a listener for it |
 //! | `client` | `client`: runs on an agent, over HTTP/1.1 and HTTP/2 |
+//! | `axum` | An extractor and responses for axum, in `server` |
 //! | `tls` | HTTPS for the client and `rediss://` for the store, through rustls |
 //! | `gzip` | Compressed streams, for the server and the client |
 //! | `framed` | `framed`: a tokio-util codec |
@@ -63,6 +65,8 @@ mod report;
 pub mod resume;
 #[doc(hidden)]
 pub mod schema;
+#[cfg(all(feature = "server", feature = "client"))]
+pub mod testing;
 pub mod value;
 mod varint;
 #[doc(hidden)]

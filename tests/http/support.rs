@@ -220,3 +220,28 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     let result = tokio::time::timeout(Duration::from_secs(60), future).await;
     result.expect("it never happened")
 }
+
+/// What the public test helper makes of an agent that starts and finishes around `body`.
+pub async fn within_run<F>(
+    body: impl Fn(Run) -> F + Send + Sync + 'static,
+) -> agui_wire::testing::Played
+where
+    F: Future<Output = Outcome> + Send + 'static,
+{
+    let service = AgentService::new(move |_, run: Run| {
+        let body = body(run.clone());
+        async move {
+            run.start().await?;
+            body.await?;
+            Outcome::Ok(run.finish().await?)
+        }
+    });
+    soon(agui_wire::testing::play(service, "/", &client::input("Hi")))
+        .await
+        .unwrap()
+}
+
+/// The types of the events between a run's first and last, on one line.
+pub fn inner_tags(events: &[Event<'_>]) -> String {
+    Vec::from_iter(events[1..events.len() - 1].iter().map(Event::tag)).join(" ")
+}

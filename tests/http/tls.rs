@@ -15,8 +15,17 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::support::*;
 
+/// A certificate of this name is a CA's, as `openssl req -x509` makes by default.
+const AUTHORITY: &str = "authority";
+
 fn certify(name: &str) -> CertifiedKey<KeyPair> {
-    rcgen::generate_simple_self_signed([name.to_owned()]).unwrap()
+    let signing_key = KeyPair::generate().unwrap();
+    let mut params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+    if name == AUTHORITY {
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    }
+    let cert = params.self_signed(&signing_key).unwrap();
+    CertifiedKey { cert, signing_key }
 }
 
 /// A TLS front for our server, and its certificate. With a `visitor`, it admits nobody else.
@@ -135,4 +144,13 @@ fn unusable_certificates_and_keys_are_refused_at_once_and_not_shown() {
         assert_eq!(error.kind(), ErrorKind::InvalidRequest);
         assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
     }
+}
+
+#[tokio::test]
+async fn a_cas_certificate_on_a_server_is_refused_with_the_cure() {
+    let (address, root) = secured(AUTHORITY, "http/1.1", None).await;
+    let error = call(&trusting(address, &root))
+        .await
+        .failed(ErrorKind::Connect);
+    assert!(error.to_string().contains("CA:FALSE"), "{error:#}");
 }

@@ -1,6 +1,7 @@
 //! The bytes of a response: as they were sent, and then decompressed a piece at a time.
 
 use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use http::HeaderMap;
 use http_body::{Frame, SizeHint};
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use tokio::task::coop;
 
@@ -19,7 +22,8 @@ use crate::http::{BoxError, headers};
 /// A task has 128 units of budget before tokio makes it yield, so it yields every 256 KiB.
 const BYTES_PER_UNIT: usize = 2 << 10;
 
-/// The bytes of a response as they were sent, under the idle timeout.
+/// The bytes of a response as they were sent, under the idle timeout. It is also the body of the
+/// requests that a [transport](super::Client::with_transport) gets.
 ///
 /// ```no_run
 /// use agui_wire::client::{Body, BoxError, Client};
@@ -33,14 +37,39 @@ const BYTES_PER_UNIT: usize = 2 << 10;
 /// ```
 #[derive(Debug)]
 pub struct Body {
-    incoming: Incoming,
+    inner: Inner,
     idle: IdleTimer,
+}
+
+#[derive(Debug)]
+enum Inner {
+    Incoming(Incoming),
+    /// The mutex is never contended. It only lets a body be `Sync`.
+    Boxed(Mutex<UnsyncBoxBody<Bytes, BoxError>>),
 }
 
 impl Body {
     pub(super) fn new(incoming: Incoming, idle_timeout: Option<Duration>) -> Self {
-        let idle = IdleTimer::new(idle_timeout);
-        Self { incoming, idle }
+        Self {
+            inner: Inner::Incoming(incoming),
+            idle: IdleTimer::new(idle_timeout),
+        }
+    }
+
+    pub(super) fn boxed<B>(body: B) -> Self
+    where
+        B: http_body::Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        Self {
+            inner: Inner::Boxed(Mutex::new(body.map_err(Into::into).boxed_unsync())),
+            idle: IdleTimer::new(None),
+        }
+    }
+
+    pub(super) fn with_idle_timeout(self, timeout: Option<Duration>) -> Self {
+        let idle = IdleTimer::new(timeout);
+        Self { idle, ..self }
     }
 }
 
@@ -52,20 +81,32 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        if let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(cx) {
+        let polled = match &mut self.inner {
+            Inner::Incoming(body) => Pin::new(body).poll_frame(cx).map_err(Into::into),
+            Inner::Boxed(body) => {
+                Pin::new(body.get_mut().unwrap_or_else(PoisonError::into_inner)).poll_frame(cx)
+            }
+        };
+        if polled.is_ready() {
             self.idle.restart();
-            return Poll::Ready(frame).map_err(|error| Error::broken(error.into()));
+            return polled.map_err(Error::broken);
         }
         let period = ready!(self.idle.poll(cx));
         Poll::Ready(Some(Err(Error::timed_out(period))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.incoming.is_end_stream()
+        match &self.inner {
+            Inner::Incoming(body) => body.is_end_stream(),
+            Inner::Boxed(body) => body.lock().is_ok_and(|body| body.is_end_stream()),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.incoming.size_hint()
+        match &self.inner {
+            Inner::Incoming(body) => body.size_hint(),
+            Inner::Boxed(body) => body.lock().map(|body| body.size_hint()).unwrap_or_default(),
+        }
     }
 }
 

@@ -23,6 +23,11 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// Keeps NAT tables warm while an agent without keep-alives is silent.
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
+/// An HTTP/2 connection that has been silent this long is pinged, and closed if no answer comes in the
+/// second time. Otherwise a busy client would keep putting new runs on a path that has died.
+const PING_INTERVAL: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// What one HTTP/2 run may have received and not read.
 const STREAM_WINDOW: u32 = 1 << 20;
 
@@ -85,6 +90,11 @@ impl Settings {
             builder.http1_max_buf_size(bytes);
         }
         Ok(builder
+            .timer(TokioTimer::new())
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .http2_keep_alive_timeout(PING_TIMEOUT)
+            // hyper takes a connection for idle once it has left the pool, though one run goes on.
+            .http2_keep_alive_while_idle(true)
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(self.pool_idle_timeout)
             .pool_max_idle_per_host(max_idle)

@@ -140,6 +140,23 @@ impl Events {
         self.rejoin.as_ref().map_or(0, |rejoin| rejoin.successes)
     }
 
+    /// Dropping the events stops any run but a resumable one, which this cancels in the background.
+    #[cfg(feature = "server")]
+    pub(crate) fn cancel_if_unfinished(&mut self) {
+        if let Some(rejoin) = self.rejoin.take().filter(|_| self.ending.is_none())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let Rejoin {
+                client, location, ..
+            } = *rejoin;
+            runtime.spawn(async move {
+                if let Err(error) = client.cancel(&location).await {
+                    tracing::warn!("cannot cancel a piped run: {error:#}");
+                }
+            });
+        }
+    }
+
     pub(super) fn rejoining(mut self, client: &Client, location: Option<String>) -> Self {
         self.rejoin = location.map(|location| Box::new(Rejoin::new(client.clone(), location)));
         self

@@ -1,6 +1,7 @@
 #![doc = include_str!("../../../docs/client.md")]
 
 mod body;
+mod capabilities;
 mod connect;
 mod delivery;
 mod error;

@@ -43,7 +43,9 @@ impl Client {
     /// readers then see it finish with the outcome `cancelled`.
     pub async fn cancel(&self, location: &str) -> Result<(), Error> {
         let location = self.own_path(location).ok_or_else(foreign)?;
-        let response = self.ask(Method::POST, format!("{location}/cancel")).await?;
+        let response = self
+            .ask(Method::POST, format!("{location}/cancel"), None)
+            .await?;
         // Reading to the end frees the connection for the next request.
         let _ = response.into_body().frame().await;
         Ok(())
@@ -55,7 +57,7 @@ impl Client {
 
     pub(super) async fn items_after(&self, location: &str, after: u64) -> Result<Items, Error> {
         let response = self
-            .ask(Method::GET, format!("{location}?after={after}"))
+            .ask(Method::GET, location.to_owned(), Some(after))
             .await?;
         Items::from_response(response, self.limits).await
     }
@@ -71,7 +73,19 @@ impl Client {
     }
 
     /// A refusal is not quoted, since error pages repeat the path, and that is a secret.
-    async fn ask(&self, method: Method, path: String) -> Result<Response<Body>, Error> {
+    async fn ask(
+        &self,
+        method: Method,
+        mut path: String,
+        after: Option<u64>,
+    ) -> Result<Response<Body>, Error> {
+        // A front door may take its key from the query of the client's URL.
+        let own = self.url.query().unwrap_or_default().split('&');
+        let own = own.filter(|pair| !matches!(pair.split('=').next(), Some("" | "after")));
+        let after = after.map(|count| format!("after={count}"));
+        for (index, pair) in own.chain(after.as_deref()).enumerate() {
+            path.extend([if index == 0 { "?" } else { "&" }, pair]);
+        }
         let mut request = Request::new(Empty::new());
         *request.uri_mut() = path
             .try_into()
@@ -99,7 +113,7 @@ fn foreign() -> Error {
 }
 
 pub(super) struct Rejoin {
-    client: Client,
+    pub(super) client: Client,
     pub(super) location: String,
     pub(super) successes: u64,
     /// When the present connection was made, and how many events had come by then.

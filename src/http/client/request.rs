@@ -1,10 +1,12 @@
 //! The client, and the requests that it makes.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
@@ -53,7 +55,7 @@ pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
 #[derive(Clone)]
 pub struct Client {
     pub(crate) url: Uri,
-    headers: HeaderMap,
+    pub(super) headers: HeaderMap,
     protobuf: bool,
     idle_timeout: Option<Duration>,
     pub(super) rejoin_timeout: Option<Duration>,
@@ -61,7 +63,12 @@ pub struct Client {
     settings: Settings,
     /// Made at the first call, when the settings are known.
     pool: Arc<OnceLock<Pool>>,
+    /// The user's own service, in place of the pool.
+    transport: Option<Transport>,
 }
+
+type Transport =
+    Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Result<Response<Body>, Error>> + Send + Sync>;
 
 impl Client {
     /// A client for an `http` URL, or with the `tls` feature an `https` one. Nothing is sent yet.
@@ -76,6 +83,7 @@ impl Client {
             limits: Limits::DEFAULT,
             settings: Settings::default(),
             pool: Arc::default(),
+            transport: None,
         })
     }
 
@@ -191,6 +199,56 @@ impl Client {
         Ok(self)
     }
 
+    /// Sends every request through a tower service, in place of our own connections: for a proxy, your
+    /// own TLS, tokens that are refreshed, tracing, or an agent in the same process.
+    ///
+    /// Rejoining, the idle timeout and the limits stay. The settings for connections and TLS have no
+    /// effect. A failure of the service is [`NoResponse`](ErrorKind::NoResponse), as we cannot know
+    /// what it sent, and its own error is the `source`, whatever that shows.
+    ///
+    /// ```
+    /// use agui_wire::client::{Body, BoxError, Client};
+    ///
+    /// let http = reqwest::Client::new();
+    /// let transport = tower::service_fn(move |request: http::Request<Body>| {
+    ///     let http = http.clone();
+    ///     async move {
+    ///         let response = http.execute(request.map(reqwest::Body::wrap).try_into()?).await?;
+    ///         Ok::<_, reqwest::Error>(http::Response::from(response))
+    ///     }
+    /// });
+    /// let client = Client::new("http://127.0.0.1:8000/")?.with_transport(transport);
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    #[must_use]
+    pub fn with_transport<S, B>(mut self, service: S) -> Self
+    where
+        S: tower_service::Service<Request<Body>, Response = Response<B>>,
+        S: Clone + Send + Sync + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: http_body::Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        self.transport = Some(Arc::new(move |request| {
+            let mut service = service.clone();
+            Box::pin(async move {
+                let failed = |kind, message| {
+                    move |cause: S::Error| Error::new(kind, message).caused_by(cause)
+                };
+                (poll_fn(|cx| service.poll_ready(cx)).await)
+                    .map_err(failed(ErrorKind::Connect, "the transport takes no request"))?;
+                let response = service.call(request).await;
+                let response = response.map_err(failed(
+                    ErrorKind::NoResponse,
+                    "no response from the transport",
+                ))?;
+                Ok(response.map(Body::boxed))
+            })
+        }));
+        self
+    }
+
     /// Starts a run. Its request is never repeated once any of it has been sent, but a resumable
     /// run is rejoined if its connection breaks.
     pub async fn run(&self, input: &RunAgentInput<'_>) -> Result<Events, Error> {
@@ -245,6 +303,11 @@ impl Client {
         request.headers_mut().extend(self.headers.clone());
 
         let timeout = self.idle_timeout.unwrap_or(Duration::MAX);
+        if let Some(transport) = &self.transport {
+            let response = tokio::time::timeout(timeout, transport(request.map(Body::boxed))).await;
+            let response = response.map_err(|_| Error::timed_out(timeout))??;
+            return Ok(response.map(|body| body.with_idle_timeout(self.idle_timeout)));
+        }
         let response = tokio::time::timeout(timeout, self.pool()?.request(request)).await;
         match response.map_err(|_| Error::timed_out(timeout))? {
             Ok(response) => Ok(response.map(|body| Body::new(body, self.idle_timeout))),
@@ -292,7 +355,15 @@ impl Client {
             true => (ErrorKind::Connect, "cannot connect to"),
             false => (ErrorKind::NoResponse, "no response from"),
         };
-        Error::new(kind, format!("{what} {}", self.host())).caused_by(cause)
+        let error = Error::new(kind, format!("{what} {}", self.host())).caused_by(cause);
+        // rustls has no type for this cause, only its name.
+        match format!("{error:#}").contains("CaUsedAsEndEntity") {
+            true => error.noting(
+                "its certificate is marked as a CA's, which a server may not use; make it again with \
+                 `openssl req -x509 -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=DNS:NAME`",
+            ),
+            false => error,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use serde::Serialize;
 
+use super::writer::Pace;
 use super::{Run, SendError};
 use crate::event::{
     Content, JsonPatchOperation, SubagentErrorEvent, SubagentFinishedEvent, SubagentStartedEvent,
@@ -21,8 +22,8 @@ impl Run {
 
     /// Starts a message with an id, role or name of your own.
     pub async fn text_with(&self, start: TextMessageStartEvent<'_>) -> Result<Streamed, SendError> {
-        let text = self.streamed(Kind::Text, start.message_id.to_string());
-        self.send(&start.into()).await.map(|()| text)
+        let id = start.message_id.to_string();
+        self.open(Kind::Text, id, &start.into()).await.map(Streamed)
     }
 
     /// Sends an assistant's whole message, and gives its id.
@@ -34,10 +35,10 @@ impl Run {
 
     /// Starts a reasoning message, inside a span of its own.
     pub async fn reasoning(&self) -> Result<Streamed, SendError> {
-        let reasoning = self.streamed(Kind::Reasoning, new_id());
-        self.send(&Event::reasoning_start(reasoning.id())).await?;
-        (self.send(&Event::reasoning_message_start(reasoning.id()))).await?;
-        Ok(reasoning)
+        let id = new_id();
+        self.write(&Event::reasoning_start(&*id))?;
+        let start = Event::reasoning_message_start(id.clone());
+        self.open(Kind::Reasoning, id, &start).await.map(Streamed)
     }
 
     /// Starts a call of the tool `name`. Its deltas are the text of its arguments.
@@ -50,8 +51,10 @@ impl Run {
         &self,
         start: ToolCallStartEvent<'_>,
     ) -> Result<Streamed, SendError> {
-        let call = self.streamed(Kind::ToolCall, start.tool_call_id.to_string());
-        self.send(&start.into()).await.map(|()| call)
+        let id = start.tool_call_id.to_string();
+        self.open(Kind::ToolCall, id, &start.into())
+            .await
+            .map(Streamed)
     }
 
     /// Sends what a call returned.
@@ -95,9 +98,15 @@ impl Run {
 
     /// Starts a step.
     pub async fn step(&self, name: &str) -> Result<Step, SendError> {
-        self.send(&Event::step_started(name)).await?;
-        let (run, name) = (self.clone(), name.to_owned());
-        Ok(Step { run, name })
+        let tag = self.owner.as_deref();
+        self.end_abandoned(|end| {
+            matches!(end, Event::StepFinished(it) if it.step_name == name)
+                && end.subagent_run_id() == tag
+        });
+        let start = Event::step_started(name);
+        self.open(Kind::Step, name.to_owned(), &start)
+            .await
+            .map(Step)
     }
 
     /// Starts a subagent. If this handle is a subagent's, that one is its parent.
@@ -112,16 +121,78 @@ impl Run {
     ) -> Result<Subagent, SendError> {
         let parent = self.owner.as_deref().map(Into::into);
         start.parent_subagent_run_id = start.parent_subagent_run_id.or(parent);
+        let id = start.subagent_run_id.to_string();
         let run = Run {
             shared: self.shared.clone(),
-            owner: Some((*start.subagent_run_id).into()),
+            owner: Some((*id).into()),
         };
-        self.send(&start.into()).await.map(|()| Subagent { run })
+        run.open(Kind::Subagent, id, &start.into())
+            .await
+            .map(Subagent)
     }
 
-    fn streamed(&self, kind: Kind, id: String) -> Streamed {
-        let run = self.clone();
-        Streamed { run, kind, id }
+    /// The handle exists from the moment that the event counts, even if this future is then dropped.
+    async fn open(&self, kind: Kind, id: String, start: &Event<'_>) -> Result<Handle, SendError> {
+        let pace = self.write(start);
+        let handle = pace.is_ok().then(|| Handle {
+            run: self.clone(),
+            kind,
+            id,
+            is_open: true,
+        });
+        self.apply_backpressure(pace).await?;
+        handle.ok_or(SendError::Ended)
+    }
+}
+
+/// Something that has started and needs an end.
+#[derive(Debug)]
+struct Handle {
+    run: Run,
+    kind: Kind,
+    id: String,
+    is_open: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Text,
+    Reasoning,
+    ToolCall,
+    Step,
+    Subagent,
+}
+
+impl Handle {
+    /// The events that end it, if it has no more to say.
+    fn ends(&self) -> impl Iterator<Item = Event<'_>> {
+        let id = &*self.id;
+        let inner = matches!(self.kind, Kind::Reasoning).then(|| Event::reasoning_message_end(id));
+        inner.into_iter().chain([match self.kind {
+            Kind::Text => Event::text_message_end(id),
+            Kind::Reasoning => Event::reasoning_end(id),
+            Kind::ToolCall => Event::tool_call_end(id),
+            Kind::Step => Event::step_finished(id),
+            Kind::Subagent => SubagentErrorEvent::new(id, "The subagent stopped before its end.")
+                .with_code("incomplete")
+                .into(),
+        }])
+    }
+
+    async fn end(mut self) -> Result<String, SendError> {
+        let pace = (self.ends()).try_fold(Pace::Continue, |_, end| self.run.write(&end));
+        self.is_open = false;
+        self.run.apply_backpressure(pace).await?;
+        Ok(std::mem::take(&mut self.id))
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if self.is_open {
+            self.ends()
+                .for_each(|end| self.run.abandon(end.into_owned()));
+        }
     }
 }
 
@@ -138,24 +209,13 @@ impl Run {
 /// # }
 /// ```
 #[derive(Debug)]
-#[must_use = "a run cannot finish until this has ended"]
-pub struct Streamed {
-    run: Run,
-    kind: Kind,
-    id: String,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Kind {
-    Text,
-    Reasoning,
-    ToolCall,
-}
+#[must_use = "call `end`, or it stays open until the run finishes"]
+pub struct Streamed(Handle);
 
 impl Streamed {
     /// Its `messageId` or `toolCallId`.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.0.id
     }
 
     /// Appends to it, with no allocation. An empty delta sends nothing, as clients before 1.0
@@ -166,26 +226,18 @@ impl Streamed {
             tokio::task::coop::consume_budget().await;
             return Ok(());
         }
-        let pace = self.run.write(&match self.kind {
-            Kind::Text => Event::text_message_content(self.id(), delta),
-            Kind::Reasoning => Event::reasoning_message_content(self.id(), delta),
-            Kind::ToolCall => Event::tool_call_args(self.id(), delta),
+        let Handle { run, kind, id, .. } = &self.0;
+        let pace = run.write(&match kind {
+            Kind::Text => Event::text_message_content(&**id, delta),
+            Kind::Reasoning => Event::reasoning_message_content(&**id, delta),
+            _ => Event::tool_call_args(&**id, delta),
         });
-        self.run.apply_backpressure(pace).await
+        run.apply_backpressure(pace).await
     }
 
     /// Ends it, and gives its id.
     pub async fn end(self) -> Result<String, SendError> {
-        let end = match self.kind {
-            Kind::Text => Event::text_message_end(self.id()),
-            Kind::ToolCall => Event::tool_call_end(self.id()),
-            Kind::Reasoning => {
-                (self.run.send(&Event::reasoning_message_end(self.id()))).await?;
-                Event::reasoning_end(self.id())
-            }
-        };
-        self.run.send(&end).await?;
-        Ok(self.id)
+        self.0.end().await
     }
 }
 
@@ -241,16 +293,13 @@ impl Activity {
 /// # }
 /// ```
 #[derive(Debug)]
-#[must_use = "a run cannot finish until this has"]
-pub struct Step {
-    run: Run,
-    name: String,
-}
+#[must_use = "call `finish`, or it stays open until the run finishes"]
+pub struct Step(Handle);
 
 impl Step {
     /// Sends `STEP_FINISHED`.
     pub async fn finish(self) -> Result<(), SendError> {
-        self.run.send(&Event::step_finished(&*self.name)).await
+        self.0.end().await.map(drop)
     }
 }
 
@@ -268,15 +317,13 @@ impl Step {
 /// # }
 /// ```
 #[derive(Debug)]
-#[must_use = "a run cannot finish until this has"]
-pub struct Subagent {
-    run: Run,
-}
+#[must_use = "call `finish` or `fail`, or it fails when the run finishes"]
+pub struct Subagent(Handle);
 
 impl Subagent {
     /// Its `subagentRunId`.
     pub fn id(&self) -> &str {
-        self.run.owner.as_deref().unwrap_or_default()
+        &self.0.id
     }
 
     /// Sends `SUBAGENT_FINISHED`. The run goes on.
@@ -290,13 +337,21 @@ impl Subagent {
         complete: impl FnOnce(SubagentFinishedEvent<'a>) -> SubagentFinishedEvent<'a>,
     ) -> Result<(), SendError> {
         let event = complete(SubagentFinishedEvent::new(self.id().to_owned()));
-        self.run.send(&event.into()).await
+        self.end_abandoned(|end| end.subagent_run_id() == Some(self.id()));
+        self.end_subagent(&event.into()).await
     }
 
-    /// Sends `SUBAGENT_ERROR`. The run goes on.
+    /// Ends whatever it has open, its own subagents included, and sends `SUBAGENT_ERROR`. The run
+    /// goes on.
     pub async fn fail(self, code: &str, message: &str) -> Result<(), SendError> {
-        let event = SubagentErrorEvent::new(self.id(), message).with_code(code);
-        self.run.send(&event.into()).await
+        let event = SubagentErrorEvent::new(self.id().to_owned(), message).with_code(code);
+        self.end_subagent(&event.into()).await
+    }
+
+    pub(super) async fn end_subagent(mut self, end: &Event<'_>) -> Result<(), SendError> {
+        let pace = self.shared.write(|writer| writer.write_end(end));
+        self.0.is_open = pace.is_err();
+        self.apply_backpressure(pace).await
     }
 }
 
@@ -304,6 +359,6 @@ impl Deref for Subagent {
     type Target = Run;
 
     fn deref(&self) -> &Run {
-        &self.run
+        &self.0.run
     }
 }

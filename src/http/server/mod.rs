@@ -1,5 +1,8 @@
 #![doc = include_str!("../../../docs/server.md")]
 
+mod abandoned;
+#[cfg(feature = "axum")]
+mod axum;
 mod body;
 mod builders;
 #[cfg(feature = "gzip")]
@@ -7,6 +10,8 @@ mod gzip;
 mod listen;
 mod long_call;
 mod options;
+#[cfg(feature = "client")]
+mod pipe;
 mod problem;
 mod request;
 mod responder;
@@ -14,9 +19,13 @@ mod run;
 mod service;
 mod shared;
 mod shutdown;
+mod state;
 mod supervise;
+mod turn;
 mod writer;
 
+#[cfg(feature = "axum")]
+pub use self::axum::AgentRequest;
 pub use body::Body;
 #[cfg(feature = "resume")]
 pub(crate) use body::EventSource;
@@ -24,6 +33,8 @@ pub use builders::{Activity, Step, Streamed, Subagent};
 pub use listen::Server;
 pub use long_call::LongCall;
 pub use options::Options;
+#[cfg(feature = "client")]
+pub use pipe::Piped;
 pub use problem::Problem;
 pub use request::{RunRequest, read_body, read_input};
 pub use responder::Responder;
@@ -31,5 +42,7 @@ pub use run::{Run, SendError};
 pub use service::AgentService;
 pub(crate) use shutdown::SHUTDOWN;
 pub use shutdown::Shutdown;
+pub use state::SharedState;
+pub use turn::Turn;
 
 pub use super::BoxError;

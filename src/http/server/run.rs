@@ -43,6 +43,10 @@ pub enum SendError {
     /// Nobody is reading any more.
     #[error("the client has disconnected")]
     Disconnected,
+    /// A pipe has stopped the run, because either side was cancelled, or the piped run failed or was
+    /// interrupted. Return this from the agent: the client is told, and nothing is logged.
+    #[error("a pipe has stopped the run")]
+    Stopped,
 }
 
 /// Writes the events of one response. Clones write to the same one, from any task.
@@ -116,6 +120,9 @@ impl Run {
     }
 
     /// Sends `RUN_FINISHED` and ends the response. The agent may go on to tidy up.
+    ///
+    /// A message, call, step or subagent whose handle was dropped is ended first. One whose handle
+    /// still exists is the cause of a refusal.
     pub async fn finish(&self) -> Result<(), SendError> {
         self.finish_with(|event| event).await
     }
@@ -126,6 +133,7 @@ impl Run {
         complete: impl FnOnce(RunFinishedEvent<'a>) -> RunFinishedEvent<'a>,
     ) -> Result<(), SendError> {
         let event = complete(RunFinishedEvent::new(self.thread_id(), self.run_id()));
+        self.end_abandoned(|_| true);
         self.end_with(&event.into()).await
     }
 
@@ -159,6 +167,10 @@ impl Run {
     /// Whether [`cancelled`](Self::cancelled) would complete now.
     pub fn is_cancelled(&self) -> bool {
         self.shared.cancellation.is_cancelled()
+    }
+
+    pub(super) fn has_used(&self, id: &str) -> bool {
+        self.shared.update(|writer| writer.verifier().has_used(id))
     }
 
     pub(super) fn write_cancelled(&self) -> Result<Pace, SendError> {
@@ -195,7 +207,7 @@ impl Run {
         self.shared.write(|writer| writer.write(&event))
     }
 
-    async fn end_with(&self, event: &Event<'_>) -> Result<(), SendError> {
+    pub(super) async fn end_with(&self, event: &Event<'_>) -> Result<(), SendError> {
         let pace = self.shared.write(|writer| writer.write_last(event));
         self.apply_backpressure(pace).await
     }

@@ -4,9 +4,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::{Request, Response};
+use http::header::{ALLOW, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response};
 
 use super::{Body, BoxError, Options, Responder, Run, RunRequest, read_input};
+use crate::codec::Document;
+use crate::event::AgentCapabilities;
+use crate::http::headers;
 
 /// An agent as a tower `Service`, which answers on any path.
 ///
@@ -34,6 +38,7 @@ use super::{Body, BoxError, Options, Responder, Run, RunRequest, read_input};
 pub struct AgentService<A> {
     agent: Arc<A>,
     options: Options,
+    capabilities: Option<Arc<AgentCapabilities<'static>>>,
 }
 
 impl<A> AgentService<A> {
@@ -50,6 +55,7 @@ impl<A> AgentService<A> {
         Self {
             agent: Arc::new(agent),
             options: Options::default(),
+            capabilities: None,
         }
     }
 
@@ -59,6 +65,20 @@ impl<A> AgentService<A> {
         self.options = options;
         self
     }
+
+    /// Declares what the agent can do. The specification leaves open how a client learns that. By our
+    /// convention, a GET of the agent's own URL gives the declaration as JSON.
+    #[must_use]
+    pub fn with_capabilities(mut self, capabilities: AgentCapabilities<'_>) -> Self {
+        self.capabilities = Some(Arc::new(capabilities.into_owned()));
+        self
+    }
+}
+
+pub(super) fn declaration(capabilities: &AgentCapabilities<'_>) -> Response<Body> {
+    let mut response = Response::new(Body::whole(capabilities.to_json().into()));
+    (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+    response
 }
 
 impl<A, F, E, B> tower_service::Service<Request<B>> for AgentService<A>
@@ -77,13 +97,28 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let Self { agent, options } = self.clone();
+        if let (Some(capabilities), &Method::GET | &Method::HEAD) =
+            (&self.capabilities, request.method())
+        {
+            return Box::pin(std::future::ready(Ok(declaration(capabilities))));
+        }
+        let Self {
+            agent,
+            options,
+            capabilities,
+        } = self.clone();
         Box::pin(async move {
             let request = match read_input(request, &options).await {
                 Ok(request) => request,
                 Err(problem) => {
                     tracing::debug!(status = problem.status().as_u16(), "refused a request");
-                    return Ok(problem.into_http_response());
+                    let mut response = problem.into_http_response();
+                    if let Some(methods) = response.headers_mut().get_mut(ALLOW)
+                        && capabilities.is_some()
+                    {
+                        *methods = HeaderValue::from_static("GET, HEAD, POST");
+                    }
+                    return Ok(response);
                 }
             };
             let input = request.body();
@@ -99,6 +134,7 @@ impl<A> Clone for AgentService<A> {
         Self {
             agent: self.agent.clone(),
             options: self.options.clone(),
+            capabilities: self.capabilities.clone(),
         }
     }
 }

@@ -69,6 +69,9 @@ fn default_grace(run: &Run) -> Option<Duration> {
 fn cause_of(result: std::thread::Result<Result<(), BoxError>>) -> Cause {
     match result {
         Ok(Ok(())) => return Cause::Returned,
+        Ok(Err(error)) if matches!(error.downcast_ref(), Some(SendError::Stopped)) => {
+            return Cause::Returned;
+        }
         Ok(Err(error)) if matches!(error.downcast_ref(), Some(SendError::Disconnected)) => {
             tracing::debug!("the client disconnected");
         }

@@ -52,6 +52,10 @@ pub(super) struct RunWriter {
     batched: usize,
     busy_since: Option<Instant>,
     small_batches: BytesMut,
+    /// The ends of items whose handles were dropped.
+    pub(super) abandoned: Vec<Event<'static>>,
+    /// How many events have changed the shared state.
+    pub(super) state_changes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,7 +80,13 @@ impl RunWriter {
             batched: 0,
             busy_since: None,
             small_batches: BytesMut::new(),
+            abandoned: Vec::new(),
+            state_changes: 0,
         }
+    }
+
+    pub(super) fn verifier(&self) -> &Verifier {
+        &self.verifier
     }
 
     #[inline]
@@ -260,6 +270,9 @@ impl RunWriter {
         self.events += 1;
         if let Some(event) = event {
             self.phase = Phase::after(event, |id| id == self.run_id);
+            if let Event::StateSnapshot(_) | Event::StateDelta(_) = event {
+                self.state_changes += 1;
+            }
         }
         self.log.drain(&mut self.diagnostics);
         Ok(self.pace())

@@ -86,11 +86,38 @@ impl Items {
     }
 
     pub fn closing_events(&self) -> Vec<Event<'static>> {
-        let mut open: Vec<_> = self.explicit().collect();
+        self.ends_of(self.explicit().collect())
+    }
+
+    /// The ends of what a subagent has open, and of the subagents below it with theirs.
+    #[cfg(feature = "server")]
+    pub fn closing_events_within(&self, subagent: &str) -> Vec<Event<'static>> {
+        let owner_of = |kind, id| self.owner(kind, id).and_then(Owner::as_deref);
+        let mut known = std::collections::HashMap::from([(subagent, true)]);
+        let open = self.explicit().filter(|it| {
+            let mut owner = match it.kind {
+                Step => it.step_owner,
+                kind => owner_of(kind, it.id),
+            };
+            // A parent starts before its child, so this chain ends.
+            let mut chain = Vec::new();
+            while let Some(id) = owner.filter(|id| !known.contains_key(id)) {
+                chain.push(id);
+                owner = owner_of(Subagent, id);
+            }
+            let is_within = owner.is_some_and(|id| known[id]);
+            known.extend(chain.into_iter().map(|id| (id, is_within)));
+            is_within
+        });
+        self.ends_of(open.collect())
+    }
+
+    fn ends_of(&self, mut open: Vec<Open<'_>>) -> Vec<Event<'static>> {
         open.sort_by_key(|it| (it.kind == Subagent, Reverse(it.since.number)));
         let ends = open.iter().map(|it| {
             let tag = match it.kind {
                 Step => it.step_owner,
+                Subagent => None,
                 kind => (self.owner(kind, it.id).and_then(Owner::as_deref))
                     .filter(|tag| tag.len() <= LONGEST_REPEATED_TAG),
             };

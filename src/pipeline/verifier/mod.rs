@@ -138,6 +138,19 @@ impl Verifier {
         self.order.items.closing_events()
     }
 
+    /// Like [`closing_events`](Self::closing_events), for what one subagent and those below it have
+    /// open. Its own end is not among them.
+    #[cfg(feature = "server")]
+    pub(crate) fn closing_events_within(&self, subagent: &str) -> Vec<Event<'static>> {
+        self.order.items.closing_events_within(subagent)
+    }
+
+    /// Whether the open run has given this id to a message, a call, an activity or a subagent.
+    #[cfg(feature = "server")]
+    pub(crate) fn has_used(&self, id: &str) -> bool {
+        (items::KINDS.into_iter()).any(|kind| self.order.items.of(kind).get(id).is_some())
+    }
+
     /// How the last run ended, if the stream ends here. If a run is open, or none began, the error
     /// [is truncation](Error::is_truncated).
     pub fn finish(&self) -> Result<Ending, Error> {

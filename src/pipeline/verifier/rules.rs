@@ -147,7 +147,8 @@ impl Rules<'_> {
                 });
                 Err(error.with_path("/parentSubagentRunId"))
             }
-            _ => self.start(Subagent, id, None, at),
+            // A subagent belongs to its parent.
+            parent => self.start(Subagent, id, parent.as_deref().map(Into::into), at),
         }
     }
 

@@ -1,0 +1,49 @@
+//! Ends what an agent began and then let go of, as when `?` leaves a function that the caller outlives.
+//!
+//! Nothing is written when a handle is dropped. The agent may yet end the item by hand, or the run may
+//! fail, and then an end would only make half a tool call look whole. The ends wait until they are in
+//! the way: of `RUN_FINISHED`, of their subagent's end, or of a step with the same name.
+
+use super::writer::{Pace, RunWriter};
+use super::{Run, SendError};
+use crate::Event;
+
+impl Run {
+    /// Keeps the end of an item whose handle is gone.
+    pub(super) fn abandon(&self, mut end: Event<'static>) {
+        if let (Some(tag @ None), Some(owner)) = (end.subagent_run_id_mut(), &self.owner) {
+            *tag = Some(owner.to_string().into());
+        }
+        self.shared.update(|writer| writer.abandoned.push(end));
+    }
+
+    /// Writes those of the kept ends that `is_due` picks.
+    pub(super) fn end_abandoned(&self, is_due: impl Fn(&Event<'_>) -> bool) {
+        self.shared.write(|writer| {
+            let due: Vec<_> = writer.abandoned.extract_if(.., |end| is_due(end)).collect();
+            for end in due {
+                // One that is refused has been written by other means. Any other failure has ended
+                // the run, and the caller's next write says so.
+                let _ = writer.write_end(&end);
+            }
+        });
+    }
+}
+
+impl RunWriter {
+    /// Writes an event that ends something. A subagent that fails first closes what it has open.
+    pub(super) fn write_end(&mut self, end: &Event<'_>) -> Result<Pace, SendError> {
+        if let Event::SubagentError(failure) = end {
+            for mut inner in self
+                .verifier()
+                .closing_events_within(&failure.subagent_run_id)
+            {
+                if let Event::SubagentError(child) = &mut inner {
+                    child.message = "Its parent failed.".into();
+                }
+                self.write(&inner)?;
+            }
+        }
+        self.write(end)
+    }
+}

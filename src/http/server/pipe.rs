@@ -1,0 +1,348 @@
+//! Pipes another agent's events into a run, as its own or as a subagent's.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use futures_util::StreamExt;
+
+use super::{Run, SendError, Subagent};
+use crate::client::{self, Events};
+use crate::event::{
+    Interrupt, NonEmpty, RunFinishedEvent, RunFinishedOutcome, SubagentErrorEvent,
+    SubagentFinishedOutcome, SubagentFinishedSuspendedOutcome, TokenUsage,
+};
+use crate::http::new_id;
+use crate::pipeline::{Ending, Verifier};
+use crate::{Event, Limits, Value};
+
+/// How a piped run ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Piped {
+    /// Its outcome. A stream that broke or was rejected has failed, with the code `upstream_failed`.
+    pub ending: Ending,
+    /// Its `result`.
+    pub result: Option<Value<'static>>,
+    /// What it asks, to be given to [`Run::interrupt`].
+    pub interrupts: Vec<Interrupt<'static>>,
+    /// The tokens that it reported.
+    pub usage: Vec<TokenUsage<'static>>,
+}
+
+impl Run {
+    /// Sends another agent's events as this run's own. An id stays, unless this run has used it.
+    ///
+    /// After a success this run stays open. If the other fails, is interrupted or is cancelled, this
+    /// one ends alike, and the error is [`Stopped`](SendError::Stopped). Cancelling this run, or
+    /// dropping the future, stops the other, even if it is resumable.
+    ///
+    /// ```
+    /// use agui_wire::client::Client;
+    /// use agui_wire::server::{BoxError, Run, RunRequest};
+    ///
+    /// async fn front_desk(expert: &Client, request: RunRequest, run: Run) -> Result<(), BoxError> {
+    ///     run.start().await?;
+    ///     run.pipe(expert.run(request.body()).await?).await?;
+    ///     Ok(run.finish().await?)
+    /// }
+    /// ```
+    pub async fn pipe(&self, events: Events) -> Result<Piped, SendError> {
+        let ids = Ids::Kept(HashMap::new());
+        let piped = Pipe::new(self, events, ids).drain().await?;
+        match (&piped.ending, NonEmpty::new(piped.interrupts.clone())) {
+            (Ending::Success, _) => return Ok(piped),
+            (Ending::Failed { message, code }, _) => {
+                let mut error = crate::event::RunErrorEvent::new(&**message);
+                error.code = code.as_deref().map(Into::into);
+                self.end_with(&error.into()).await?;
+            }
+            (_, Some(interrupts)) => self.interrupt(interrupts).await?,
+            (_, None) => self.cancel(),
+        }
+        Err(SendError::Stopped)
+    }
+}
+
+impl Subagent {
+    /// Sends another agent's events as this subagent's, and ends the subagent as that run ends: it
+    /// finishes, is suspended, or fails alone. Cancelling is as for [`Run::pipe`].
+    ///
+    /// Every id, an interrupt's too, gets this subagent's id and `_` in front of it. To resume the
+    /// other agent, take that off the answers, and start the subagent under the same id. The other
+    /// agent's state and snapshots of messages are its own, and are left out.
+    ///
+    /// ```
+    /// use agui_wire::client::{self, Client};
+    /// use agui_wire::event::NonEmpty;
+    /// use agui_wire::server::{BoxError, Run};
+    ///
+    /// async fn delegate(researcher: &Client, run: &Run) -> Result<(), BoxError> {
+    ///     let events = researcher.run(&client::input("Find trains.")).await?;
+    ///     let piped = run.subagent("researcher").await?.pipe(events).await?;
+    ///     match NonEmpty::new(piped.interrupts) {
+    ///         Some(questions) => Ok(run.interrupt(questions).await?),
+    ///         None => Ok(run.finish().await?),
+    ///     }
+    /// }
+    /// ```
+    pub async fn pipe(self, events: Events) -> Result<Piped, SendError> {
+        let ids = Ids::Prefixed(format!("{}_", self.id()));
+        let piped = Pipe::new(&self, events, ids).drain().await?;
+        match &piped.ending {
+            Ending::Failed { message, code } => {
+                let mut error = SubagentErrorEvent::new(self.id().to_owned(), &**message);
+                error.code = code.as_deref().map(Into::into);
+                self.end_subagent(&error.into()).await?;
+            }
+            Ending::Cancelled => {
+                self.fail("cancelled", "The subagent was cancelled.")
+                    .await?
+            }
+            Ending::Success | Ending::Interrupt => {
+                let ids = piped.interrupts.iter().map(|it| &*it.id);
+                let suspended = SubagentFinishedSuspendedOutcome::new().with_interrupt_ids(ids);
+                let suspended = Some(SubagentFinishedOutcome::from(suspended));
+                self.finish_with(|mut event| {
+                    event.result = piped.result.as_ref().map(Value::borrowed);
+                    event.outcome = suspended.filter(|_| piped.ending == Ending::Interrupt);
+                    event
+                })
+                .await?;
+            }
+        }
+        Ok(piped)
+    }
+}
+
+struct Pipe<'r> {
+    run: &'r Run,
+    events: Events,
+    ids: Ids,
+    /// Follows what has been passed on, so that it can be ended if the other run does not.
+    passed: Verifier,
+    /// Steps that this run had open already, and whose ends are therefore left out too.
+    shared_steps: HashSet<String>,
+    finished: Option<RunFinishedEvent<'static>>,
+}
+
+/// How the other run's ids are kept distinct from ours.
+enum Ids {
+    Prefixed(String),
+    /// Each id that has been seen, and its replacement if this run had used it by then.
+    Kept(HashMap<String, Option<String>>),
+}
+
+impl<'r> Pipe<'r> {
+    fn new(run: &'r Run, events: Events, ids: Ids) -> Self {
+        Self {
+            run,
+            events,
+            ids,
+            // The events have passed the client's limits, and go on to the server's.
+            passed: Verifier::new(Limits::UNBOUNDED),
+            shared_steps: HashSet::new(),
+            finished: None,
+        }
+    }
+
+    async fn drain(mut self) -> Result<Piped, SendError> {
+        let mut cancelled = std::pin::pin!(self.run.cancelled());
+        let ending = loop {
+            let next = tokio::select! {
+                biased;
+                () = &mut cancelled => return Err(SendError::Stopped),
+                next = StreamExt::next(&mut self.events) => next,
+            };
+            match (next, self.events.ending()) {
+                (Some(Ok(event)), _) => self.pass(event).await?,
+                (_, Some(ending)) => break ending.clone(),
+                (failure, None) => break broken(failure.and_then(Result::err)),
+            }
+        };
+        let mut piped = Piped {
+            ending,
+            result: None,
+            interrupts: Vec::new(),
+            usage: Vec::new(),
+        };
+        let is_failed = matches!(piped.ending, Ending::Failed { .. });
+        if let Some(finished) = self.finished.take().filter(|_| !is_failed) {
+            (piped.result, piped.usage) = (finished.result, finished.usage.unwrap_or_default());
+            if let Some(RunFinishedOutcome::Interrupt(outcome)) = finished.outcome {
+                piped.interrupts = outcome.interrupts.into_vec();
+            }
+        }
+        for interrupt in &mut piped.interrupts {
+            if let Ids::Prefixed(_) = self.ids {
+                self.ids.rename(&mut interrupt.id, self.run);
+            }
+            let references = [&mut interrupt.tool_call_id, &mut interrupt.subagent_run_id];
+            references
+                .into_iter()
+                .flatten()
+                .for_each(|id| self.ids.follow(id));
+            let owner = self.run.owner.as_deref().map(|id| id.to_owned().into());
+            interrupt.subagent_run_id = interrupt.subagent_run_id.take().or(owner);
+        }
+        Ok(piped)
+    }
+
+    async fn pass(&mut self, mut event: Event<'static>) -> Result<(), SendError> {
+        match event {
+            // A response may replay earlier runs first, and one that failed leaves items open.
+            Event::RunStarted(_) => {
+                for end in self.passed.closing_events() {
+                    self.send(end).await?;
+                }
+                self.passed = Verifier::new(Limits::UNBOUNDED);
+                return self.passed.verify(&event).map_err(SendError::Refused);
+            }
+            Event::RunFinished(finished) => {
+                self.finished = Some(finished);
+                return Ok(());
+            }
+            Event::RunError(_) => return Ok(()),
+            Event::StateSnapshot(_) | Event::StateDelta(_)
+                if matches!(self.ids, Ids::Prefixed(_)) =>
+            {
+                return Ok(());
+            }
+            Event::MessagesSnapshot(_) if self.ids.has_renamed() => {
+                tracing::debug!("left out a piped MESSAGES_SNAPSHOT, whose ids are not this run's");
+                return Ok(());
+            }
+            Event::StepFinished(step)
+                if step.subagent_run_id.is_none() && self.shared_steps.remove(&*step.step_name) =>
+            {
+                return Ok(());
+            }
+            _ => {}
+        }
+        self.rename(&mut event);
+        self.send(event).await
+    }
+
+    async fn send(&mut self, event: Event<'static>) -> Result<(), SendError> {
+        let pace = match &event {
+            Event::SubagentStarted(start) if start.parent_subagent_run_id.is_none() => {
+                let mut start = start.clone();
+                start.parent_subagent_run_id = self.run.owner.as_deref().map(Into::into);
+                self.run.write(&start.into())
+            }
+            event => self.run.write(event),
+        };
+        match (&pace, &event) {
+            (Ok(_), _) => self.passed.verify(&event).map_err(SendError::Refused)?,
+            (Err(SendError::Refused(error)), Event::StepStarted(step))
+                if matches!(
+                    error.kind(),
+                    crate::ErrorKind::Violation(crate::Violation::AlreadyOpen { .. })
+                ) =>
+            {
+                self.shared_steps.insert(step.step_name.to_string());
+                return Ok(());
+            }
+            (Err(_), _) => {}
+        }
+        self.run.apply_backpressure(pace).await
+    }
+
+    fn rename(&mut self, event: &mut Event<'static>) {
+        let (ids, run) = (&mut self.ids, self.run);
+        if let Some(Some(tag)) = event.subagent_run_id_mut() {
+            ids.rename(tag, run);
+        }
+        // The first id is the event's own. The others refer to what may lie outside the piped run.
+        let (own, references) = match event {
+            Event::TextMessageStart(it) => (&mut it.message_id, vec![]),
+            Event::TextMessageContent(it) => (&mut it.message_id, vec![]),
+            Event::TextMessageEnd(it) => (&mut it.message_id, vec![]),
+            Event::ReasoningStart(it) => (&mut it.message_id, vec![]),
+            Event::ReasoningMessageStart(it) => (&mut it.message_id, vec![]),
+            Event::ReasoningMessageContent(it) => (&mut it.message_id, vec![]),
+            Event::ReasoningMessageEnd(it) => (&mut it.message_id, vec![]),
+            Event::ReasoningEnd(it) => (&mut it.message_id, vec![]),
+            Event::ActivitySnapshot(it) => (&mut it.message_id, vec![]),
+            Event::ActivityDelta(it) => return ids.follow(&mut it.message_id),
+            Event::ReasoningEncryptedValue(it) => return ids.follow(&mut it.entity_id),
+            Event::ToolCallStart(it) => {
+                // A call's parent may be a message that nothing else begins.
+                (it.parent_message_id.iter_mut()).for_each(|id| ids.rename(id, run));
+                (&mut it.tool_call_id, vec![])
+            }
+            Event::ToolCallArgs(it) => (&mut it.tool_call_id, vec![]),
+            Event::ToolCallEnd(it) => (&mut it.tool_call_id, vec![]),
+            Event::ToolCallResult(it) => (&mut it.message_id, vec![&mut it.tool_call_id]),
+            Event::SubagentStarted(it) => {
+                let parents = [
+                    &mut it.parent_subagent_run_id,
+                    &mut it.parent_tool_call_id,
+                    &mut it.parent_message_id,
+                ];
+                (
+                    &mut it.subagent_run_id,
+                    parents.into_iter().flatten().collect(),
+                )
+            }
+            Event::SubagentFinished(it) => {
+                if let Some(SubagentFinishedOutcome::Suspended(outcome)) = &mut it.outcome
+                    && let Ids::Prefixed(_) = ids
+                {
+                    (outcome.interrupt_ids.iter_mut().flatten()).for_each(|id| ids.follow(id));
+                }
+                (&mut it.subagent_run_id, vec![])
+            }
+            Event::SubagentError(it) => (&mut it.subagent_run_id, vec![]),
+            _ => return,
+        };
+        ids.rename(own, run);
+        references.into_iter().for_each(|id| ids.follow(id));
+    }
+}
+
+impl Drop for Pipe<'_> {
+    fn drop(&mut self) {
+        (self.passed.closing_events().into_iter()).for_each(|end| self.run.abandon(end));
+        self.events.cancel_if_unfinished();
+    }
+}
+
+impl Ids {
+    /// Renames the id of something that the piped run writes.
+    fn rename(&mut self, id: &mut Cow<'static, str>, run: &Run) {
+        if let Self::Kept(seen) = self
+            && !seen.contains_key(&**id)
+        {
+            seen.insert(id.to_string(), run.has_used(id).then(new_id));
+        }
+        self.follow(id);
+    }
+
+    /// Renames a reference, if what it refers to was renamed.
+    fn follow(&self, id: &mut Cow<'static, str>) {
+        match self {
+            Self::Prefixed(prefix) => id.to_mut().insert_str(0, prefix),
+            Self::Kept(seen) => {
+                if let Some(Some(replacement)) = seen.get(&**id) {
+                    replacement.clone_into(id.to_mut());
+                }
+            }
+        }
+    }
+
+    fn has_renamed(&self) -> bool {
+        match self {
+            Self::Prefixed(_) => true,
+            Self::Kept(seen) => seen.values().any(Option::is_some),
+        }
+    }
+}
+
+/// The cause may name internal hosts, so it is logged and not sent.
+fn broken(error: Option<client::Error>) -> Ending {
+    tracing::error!(?error, "a piped run broke off");
+    Ending::Failed {
+        message: "Another agent failed to answer.".into(),
+        code: Some("upstream_failed".into()),
+    }
+}
