@@ -155,7 +155,11 @@ def bench(program: str, installed: list[tuple[Adapter, list[str]]], seconds: str
             panel[name] = [result[1] if result else None for result in timed]
             cells = ["cannot" if ratio is None else f"{ratio:.1f}" for ratio in panel[name]]
             print(f"| {task} | {name} | {' | '.join(cells)} |", flush=True)
-    (ROOT / "docs/parity.svg").write_text(chart.draw(panels, WORKLOADS), encoding="utf-8")
+    # The manual's chart has every adapter.
+    file = "docs/parity.svg" if len(installed) == len(ADAPTERS) else "target/parity.svg"
+    print(f"The chart is in {file}.", file=sys.stderr)
+    (ROOT / file).parent.mkdir(exist_ok=True)
+    (ROOT / file).write_text(chart.draw(panels, WORKLOADS), encoding="utf-8")
 
 
 def main() -> None:
@@ -177,6 +181,8 @@ def main() -> None:
         program = str(ROOT / "target/release/agui-wire")
 
     installed = [(adapter, command) for adapter in ADAPTERS if (command := build(adapter))]
+    if not installed:
+        sys.exit("no adapter is installed")
     if options.action == "bench":
         bench(program, installed, options.time)
     elif False in [check(program, adapter, command) for adapter, command in installed]:

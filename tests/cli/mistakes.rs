@@ -59,6 +59,8 @@ fn protobufs_own_json_and_the_old_enum_are_named() {
             run(&[command], &stream).says(1, &["event 2", "before 1.0"]);
         }
     }
+    run(&["decode"], b"\0\0\0\x08{\"a\":{}}").says(1, &["holds JSON"]);
+    run(&["check"], r#"{"type":11}"#).says(1, &["numbers of `EventType`"]);
     let other = run(&["decode"], b"\0\0\0\x04\x12\x02\x0a\x00");
     assert!(other.stderr.contains("envelope") && !other.stderr.contains("1.0"));
 }

@@ -145,8 +145,15 @@ impl Known {
                 reason,
             }));
         }
-        let text =
-            "# Known failures, each as: ID = OUTCOME  # reason\n".to_owned() + &lines.concat();
+        let old = read_text(file).unwrap_or_default();
+        let heading = old
+            .lines()
+            .take_while(|line| line.starts_with('#') || line.is_empty());
+        let mut text: String = heading.flat_map(|line| [line, "\n"]).collect();
+        if text.is_empty() {
+            text.push_str("# Known failures, each as: ID = OUTCOME  # reason\n");
+        }
+        text += &lines.concat();
         fs::write(file, text).map_err(|error| Failure::unwritable(file, &error))?;
         let written = count(lines.len(), "known failure");
         report::note(format_args!("wrote {written} to {}", file.display()));

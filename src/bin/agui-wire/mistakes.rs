@@ -47,6 +47,14 @@ pub fn explain(error: Error, text: &[u8]) -> Error {
                 numbers.is_some_and(|(right, written)| is_old_number(&EVENT_TYPE, right, written));
             is_old.then_some(OLD_ENUM)
         }
+        ErrorKind::InvalidProtobuf { .. } if text.get(4..6) == Some(b"{\"") => {
+            Some("the frame holds JSON; it must hold a protobuf `Event`")
+        }
+        ErrorKind::InvalidValue { found, .. }
+            if error.path() == "/type" && found.starts_with("the number") =>
+        {
+            Some("the numbers of `EventType` are for protobuf; JSON has its names")
+        }
         _ => None,
     };
     mistake.into_iter().fold(error, add_hint)

@@ -116,3 +116,27 @@ fn wrong_usage_is_explained() {
     run(&["conform", "--client"], "").says(2, &["<COMMAND>"]);
     run(&["conform", "--client", "--", "/no/such/client"], "").says(2, &["cannot run"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_timeout_ends_what_the_command_started_too() {
+    let report = conform(
+        &["--timeout=1", "--filter=sse/plain"],
+        "sleep 60 & echo $! >&2; wait",
+        1,
+    );
+    let message = check(&report, "sse/plain")["message"].as_str().unwrap();
+    let stat = format!("/proc/{}/stat", message.rsplit(' ').next().unwrap());
+    let is_asleep = || std::fs::read_to_string(&stat).is_ok_and(|stat| stat.contains("(sleep) S"));
+    assert!(!is_asleep(), "{message}");
+}
+
+#[test]
+fn a_weight_of_zero_admits_nothing() {
+    let script = r#"exec "$0" run -H 'Accept-Encoding: gzip;q=0' -H 'Accept: text/event-stream; q=0.0' "$1""#;
+    let report = conform(&["--filter=sse/gzip", "--filter=request/accept"], script, 1);
+    assert_eq!(
+        [failed(&report), skipped(&report)],
+        [["request/accept"], ["sse/gzip"]]
+    );
+}

@@ -496,3 +496,69 @@ fn known_failures_filters_and_junit_work_as_in_parity() {
     );
     conform_with(&["--filter=nothing"], |_| {}).says(1, &["no check matches"]);
 }
+
+#[test]
+fn every_run_must_end_as_well_as_the_plain_one() {
+    fails(
+        &["protobuf/content-type"],
+        "protobuf frames",
+        runs(|call| {
+            call.choose(call.head.contains("+proto, "));
+            call.content_type = SSE;
+        }),
+    );
+    fails(&["negotiation/wildcard"], "truncated", |call| {
+        if call.head.contains("accept: */*") {
+            call.events.clear();
+        }
+    });
+    fails(
+        &["input/no-optional-members"],
+        "KeyError",
+        runs(|call| {
+            if call.input["tools"].is_null() {
+                call.events[5] = json!({"type": "RUN_ERROR", "message": "KeyError"});
+            }
+        }),
+    );
+    let echoes =
+        runs(|call| call.events[0]["protocolVersion"] = call.input["protocolVersion"].clone());
+    fails(&["input/newer-minor-version"], "its own", echoes);
+    let loses_ids = protobuf(|call| {
+        call.events[1..4]
+            .iter_mut()
+            .for_each(|it| it["messageId"] = json!(""))
+    });
+    fails(&["protobuf/same-meaning"], "/messageId", loses_ids);
+    fails(
+        &["protobuf/same-meaning"],
+        "TEXT_MESSAGE_CONTENT",
+        protobuf(|call| call.events[2]["delta"] = json!("")),
+    );
+}
+
+#[test]
+fn checks_that_could_not_be_tried_fail_the_run_and_write_nothing() {
+    let (_file, known) = file("sse/run-ids # Ours.\n");
+    conform_with(&["--write-known-failures", &known], |call| call.refuse(500))
+        .says(1, &["could not be tried"]);
+    assert_eq!(fs::read_to_string(&known).unwrap(), "sse/run-ids # Ours.\n");
+    let limited = conform_with(&["--json", "--filter=refusal"], |call| {
+        if call.number > 0 {
+            call.refuse(429);
+        }
+    });
+    assert_eq!(skipped(&report(limited, 1)).len(), 4);
+}
+
+#[test]
+fn a_credential_in_a_run_error_is_not_shown() {
+    let repeats =
+        runs(|call| call.events[5] = json!({"type": "RUN_ERROR", "message": "bad key secret"}));
+    let shown = conform_with(&["-H", "X-Key: secret"], repeats).says(0, &[]);
+    assert!(
+        String::from_utf8(shown)
+            .unwrap()
+            .contains("bad key [hidden]")
+    );
+}

@@ -14,6 +14,7 @@ use self::report::{Finding, Report, Rule};
 use crate::adapter::parse_seconds;
 use crate::failure::{Failure, Result};
 use crate::known::KnownArgs;
+use crate::listen::Signals;
 use crate::output::OutputArgs;
 
 /// Check a running server, or a client, against the HTTP bindings
@@ -96,7 +97,14 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let result = runtime.block_on(async {
         match &args.url {
             Some(url) => run_suite(server::Checks::new(url, args, limits)?, args).await,
-            None => run_suite(client::Checks::new(args, limits), args).await,
+            // The command has a process group of its own, which a signal to ours does not reach.
+            None => {
+                let mut signals = Signals::catch()?;
+                tokio::select! {
+                    result = run_suite(client::Checks::new(args, limits), args) => result,
+                    () = signals.next() => Err(Failure::rejected("interrupted")),
+                }
+            }
         }
     });
     // A name lookup that has timed out still holds a thread.

@@ -47,6 +47,8 @@ pub enum Finding {
     Warned(String),
     Failed(String),
     Skipped(String),
+    /// It applies, but the other side was in no state for it. No known failure excuses that.
+    NotTried(String),
 }
 
 struct Record {
@@ -64,6 +66,7 @@ pub struct Report<'a> {
     /// Known failures that match no check.
     stale: Vec<String>,
     records: Vec<Record>,
+    untried: usize,
     screen: Screen,
     /// A reader that closes the pipe must not stop the checks, or turn a failure into a success.
     printed: Result,
@@ -77,6 +80,7 @@ impl<'a> Report<'a> {
             stale: known.stale(ids),
             known,
             records: Vec::new(),
+            untried: 0,
             screen: Screen::open(&args.output)?,
             printed: Ok(()),
         })
@@ -90,7 +94,12 @@ impl<'a> Report<'a> {
             Finding::Warned(why) => ("passed", Status::Passed, format!("warning: {why}")),
             Finding::Failed(why) => ("failed", Status::Failed, why),
             Finding::Skipped(why) => ("skipped", Status::Skipped, why),
+            Finding::NotTried(why) => {
+                self.untried += 1;
+                ("skipped", Status::Skipped, format!("not tried, as {why}"))
+            }
         };
+        message = hide_secrets(&self.args.headers, &message);
         let status = self.known.status(&id, outcome, status, &mut message);
         let record = Record {
             id,
@@ -113,7 +122,9 @@ impl<'a> Report<'a> {
             status: &record.status,
             cause: &record.message,
         });
-        self.known.write(results, !self.args.filter.is_empty())?;
+        if self.untried == 0 {
+            self.known.write(results, !self.args.filter.is_empty())?;
+        }
         let verdict = self.verdict();
         if let Some(file) = &self.args.junit {
             let mut junit = Junit::default();
@@ -139,7 +150,14 @@ impl<'a> Report<'a> {
     }
 
     fn verdict(&self) -> std::result::Result<(), String> {
-        known::verdict(self.records.iter().map(|it| &it.status), &self.stale)
+        let statuses = self.records.iter().map(|it| &it.status);
+        if self.untried > 0 && !statuses.clone().any(Status::is_failure) {
+            let untried = count(self.untried, "check");
+            return Err(format!(
+                "{untried} could not be tried, which known failures cannot excuse"
+            ));
+        }
+        known::verdict(statuses, &self.stale)
     }
 
     fn json(&self) -> Value {
@@ -181,6 +199,18 @@ impl<'a> Report<'a> {
             }
         }
     }
+}
+
+/// A server may repeat the credential in one of the user's `headers`.
+pub fn hide_secrets(headers: &[String], text: &str) -> String {
+    let values = headers
+        .iter()
+        .filter_map(|header| header.split_once(':')?.1.split_whitespace().last());
+    // A shorter value is no secret, and may well be an ordinary word.
+    let secrets = values.filter(|value| value.len() >= 6);
+    secrets.fold(text.to_owned(), |text, secret| {
+        text.replace(secret, "[hidden]")
+    })
 }
 
 impl Record {

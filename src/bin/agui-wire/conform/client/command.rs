@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
@@ -32,6 +32,23 @@ pub enum Exit {
     Stopped(String),
 }
 
+/// Dropping it ends the command and, on Linux, whatever that started, as under `npm run` or `go run`.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::process::{Pid, Signal, kill_process_group};
+            // This fails if all of them have ended.
+            let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        }
+        if self.0.kill().is_ok() {
+            let _ = self.0.wait();
+        }
+    }
+}
+
 pub async fn run(command: &[OsString], url: &str, timeout: Duration) -> Result<Ran> {
     let program = command[0].to_string_lossy();
     let ran = try_run(command, url, timeout).await;
@@ -41,17 +58,16 @@ pub async fn run(command: &[OsString], url: &str, timeout: Duration) -> Result<R
 /// Its output goes to files, since a process that it leaves behind could hold a pipe open for ever.
 async fn try_run(command: &[OsString], url: &str, timeout: Duration) -> io::Result<Ran> {
     let (output, errors) = (NamedTempFile::new()?, NamedTempFile::new()?);
-    let mut child = Command::new(&command[0])
-        .args(&command[1..])
-        .arg(url)
-        .stdin(Stdio::null())
-        .stdout(output.reopen()?)
-        .stderr(errors.reopen()?)
-        .spawn()?;
+    let mut client = Command::new(&command[0]);
+    client.args(&command[1..]).arg(url).stdin(Stdio::null());
+    client.stdout(output.reopen()?).stderr(errors.reopen()?);
+    #[cfg(target_os = "linux")]
+    std::os::unix::process::CommandExt::process_group(&mut client, 0);
+    let mut running = Running(client.spawn()?);
     let deadline = Instant::now() + timeout;
     let size = |file: &NamedTempFile| file.as_file().metadata().map_or(0, |it| it.len());
     let exit = loop {
-        match child.try_wait()? {
+        match running.0.try_wait()? {
             _ if size(&output) + size(&errors) > MAX_OUTPUT => {
                 break Exit::Stopped(format!("it printed more than {} MiB", MAX_OUTPUT >> 20));
             }
@@ -66,9 +82,7 @@ async fn try_run(command: &[OsString], url: &str, timeout: Duration) -> io::Resu
             None => tokio::time::sleep(POLL_INTERVAL).await,
         }
     };
-    if child.kill().is_ok() {
-        child.wait()?;
-    }
+    drop(running);
     let mut log = Log::default();
     (String::from_utf8_lossy(&fs::read(&errors)?).lines()).for_each(|line| log.push(line));
     Ok(Ran {

@@ -72,7 +72,7 @@ impl Suite for Checks {
 
     async fn run(&mut self, index: usize) -> Result<Finding> {
         if let Some(why) = self.given_up {
-            return Ok(Finding::Skipped(format!("not tried, as {why}")));
+            return Ok(Finding::NotTried(why.into()));
         }
         let (aspect, case) = self.checks[index];
         let server = Server::start(case, self.limits)?;
@@ -111,9 +111,8 @@ impl Suite for Checks {
 }
 
 fn accept_fault(exchange: &Exchange) -> Option<String> {
-    let mut listed = exchange.accept.split(',');
     match &*exchange.accept {
-        _ if listed.any(|range| media::is(range, media::SSE)) => None,
+        accept if media::lists(accept, media::SSE) => None,
         "" => Some("it sent no `Accept`".into()),
         accept => Some(format!("it sent `Accept: {}`", shorten(accept, 200))),
     }

@@ -22,7 +22,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::cases::{self, Case, Ids, Needs, Script};
 use crate::failure::Result;
-use crate::listen;
+use crate::{listen, media};
 
 /// The pauses in one body add up to about this, so that a slow client still sees it in pieces.
 const ALL_PAUSES: Duration = Duration::from_millis(200);
@@ -94,7 +94,10 @@ async fn answer(
         let values = values.map(|value| String::from_utf8_lossy(value.as_bytes()));
         values.collect::<Vec<_>>().join(", ")
     };
-    let (accept, admits_gzip) = (header(ACCEPT), header(ACCEPT_ENCODING).contains("gzip"));
+    let (accept, admits_gzip) = (
+        header(ACCEPT),
+        media::lists(&header(ACCEPT_ENCODING), "gzip"),
+    );
     let options = Options::default().with_limits(limits);
     let admits_protobuf = Responder::negotiate(&request, &options).format() == Format::Frames;
     // A faulty request fails its own check, and not every other one as well.

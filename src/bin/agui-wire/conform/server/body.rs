@@ -23,8 +23,6 @@ pub struct Body {
     pub version: Option<String>,
     pub last_run_id: Option<String>,
     pub outline: Option<Outline>,
-    /// How the body plainly differs from its `Content-Type`.
-    pub mislabelled: Option<String>,
     // The first fault of each kind that a consumer reads past.
     pub framing_fault: Option<String>,
     pub undefined: Option<String>,
@@ -45,6 +43,18 @@ pub enum End {
 impl Body {
     pub fn has_ended_run(&self) -> bool {
         self.ending.is_ok() && !matches!(self.end, End::Misframed(_) | End::Rejected(_))
+    }
+
+    /// Why this is no whole, valid run, if `first` is one. A fault of both is reported for `first` alone.
+    pub fn falls_short_of(&self, first: &Self) -> Option<String> {
+        match (&self.end, &self.ending) {
+            _ if self.has_ended_run() || !first.has_ended_run() => None,
+            (End::Clean, ending) => ending.clone().err(),
+            (
+                End::Broken(why) | End::TimedOut(why) | End::Misframed(why) | End::Rejected(why),
+                _,
+            ) => Some(why.clone()),
+        }
     }
 
     fn note(&mut self, event: &Event<'_>, input: &RunAgentInput<'_>) {
@@ -92,7 +102,6 @@ impl<'i> Reading<'i> {
                 version: None,
                 last_run_id: None,
                 outline: Some(Outline::default()),
-                mislabelled: None,
                 framing_fault: None,
                 undefined: None,
                 version_fault: None,
@@ -168,10 +177,9 @@ impl<'i> Reading<'i> {
             Ok(_) => Ok(None),
             Err(error) => Err(error.to_string()),
         };
-        if body.events == 0 {
-            body.mislabelled = input::other_format(&self.start, body.format);
-        }
-        body.end = body.mislabelled.clone().map_or(end, End::Misframed);
+        let other_format =
+            (body.events == 0).then(|| input::other_format(&self.start, body.format));
+        body.end = other_format.flatten().map_or(end, End::Misframed);
         self.body
     }
 }

@@ -48,6 +48,9 @@ impl Outline {
             event.kind().as_str(),
             json.get("delta").and_then(Json::as_str),
         );
+        if delta == Some("") {
+            return;
+        }
         let item = delta.and(event.message_id().or(event.tool_call_id()));
 
         // How text is divided into deltas is chance.
@@ -69,7 +72,7 @@ impl Outline {
             || name.ends_with("Id")
             || name.ends_with("Ids");
         let value = match json {
-            _ if is_new_each_time => Value::Other("a value".into()),
+            _ if is_new_each_time && json.as_str() != Some("") => Value::Other("a value".into()),
             Json::Object(members) if !members.is_empty() && path.len() < MAX_PATH_LEN => {
                 for (name, member) in members.iter() {
                     self.note(format!("{path}/{}", shorten(name, 40)), name, member);

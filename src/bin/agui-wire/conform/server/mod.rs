@@ -21,6 +21,8 @@ use crate::report;
 
 const BOTH: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
 
+const NEWER: &str = "1.99";
+
 /// Encodings that seem to differ are each run this often, to rule out an agent that varies. One that
 /// tosses a coin between two behaviours is then blamed once in 512 times.
 const RUNS_TO_COMPARE: usize = 5;
@@ -147,7 +149,7 @@ fn all() -> Vec<(String, Rule, Check)> {
         ("refusal/wrong-type", REFUSES, Refuses(|input| { input["messages"] = json!(7); input.to_string() })),
         ("input/unknown-member", STRIPS, Runs(|input| input["memberFromTheFuture"] = json!(1))),
         ("input/no-optional-members", OPTIONAL, Runs(|input| remove(input, &["tools", "context", "state"]))),
-        ("input/newer-minor-version", NEWER_MINOR, Runs(|input| input["protocolVersion"] = json!("1.99"))),
+        ("input/newer-minor-version", NEWER_MINOR, Runs(|input| input["protocolVersion"] = json!(NEWER))),
     ];
     checks.extend(others.map(|(id, rule, check)| (id.into(), rule, check)));
     checks
@@ -207,15 +209,18 @@ impl Checks {
         }
         // Against a wrong address or credential, every refusal would pass.
         let Some(baseline) = &plain.body else {
-            return Err(Finding::Skipped("no plain run starts".into()));
+            return Err(Finding::NotTried("no plain run starts".into()));
         };
         match check {
             Check::Run(format, aspect) => match (self.protobuf().await, aspect) {
                 (Ok(Some((_, answer))), _) => examine(&answer, format, aspect),
-                (Ok(None), Aspect::Response) if self.require_protobuf => Err(Finding::Failed(
-                    "it answers SSE when protobuf is asked for, and `--require-protobuf` is set"
-                        .into(),
-                )),
+                (Ok(None), Aspect::Response) => {
+                    self.negotiated(&self.runs[BOTH], BOTH)?;
+                    Err(match self.require_protobuf {
+                        true => Finding::Failed("it answers SSE when protobuf is asked for, and `--require-protobuf` is set".into()),
+                        false => sse_alone(),
+                    })
+                }
                 (Ok(None), _) => Err(sse_alone()),
                 (Err(early), _) => Err(early),
             },
@@ -226,14 +231,14 @@ impl Checks {
                     Some(answer) => answer.clone(),
                     None => self.probe(Some(accept), |_| {}).await?.into(),
                 };
-                match negotiated(&answer, accept)? {
+                match self.negotiated(&answer, accept)? {
                     Format::Frames => Ok(Finding::Passed),
                     _ => Ok(Finding::Warned(format!("`Accept: {accept}` got SSE"))),
                 }
             }
             Check::Excludes(accept) => {
                 let answer = self.probe(Some(accept), |_| {}).await?;
-                match negotiated(&answer, accept)? {
+                match self.negotiated(&answer, accept)? {
                     Format::Sse => Ok(Finding::Passed),
                     _ => Ok(Finding::Failed(format!("`Accept: {accept}` got protobuf"))),
                 }
@@ -257,13 +262,20 @@ impl Checks {
             }
             Check::Runs(change) => {
                 let answer = self.probe(Some(SSE), change).await?;
-                Ok(match &answer.body {
-                    Some(body) if body.last_run_id.is_none() && baseline.last_run_id.is_some() => {
-                        binding_from_1_0(baseline, "it got a stream with no RUN_STARTED".into())
-                    }
-                    Some(_) => Finding::Passed,
-                    None => binding_from_1_0(baseline, format!("it got {answer}")),
-                })
+                let fault = match &answer.body {
+                    None => Some(format!("it got {answer}")),
+                    Some(body) => body.falls_short_of(baseline).or_else(|| match (&body.ending, &baseline.ending) {
+                        (Ok(Some(message)), Ok(None)) => Some(format!(
+                            "the run failed with {}, though the plain run did not",
+                            Excerpt::new(message)
+                        )),
+                        _ if body.version.as_deref() == Some(NEWER) && body.version != baseline.version => {
+                            Some("RUN_STARTED repeats the client's `protocolVersion`, and must declare its own".into())
+                        }
+                        _ => None,
+                    }),
+                };
+                Ok(fault.map_or(Finding::Passed, |fault| binding_from_1_0(baseline, fault)))
             }
         }
     }
@@ -301,6 +313,22 @@ impl Checks {
         Ok(None)
     }
 
+    /// The format of a run that must have started, and be as sound as the first in that format.
+    fn negotiated(&self, answer: &Answer, accept: &str) -> Outcome<Format> {
+        let failed = |what| Finding::Failed(format!("`Accept: {accept}` got {what}"));
+        let (Some(format), Some(body)) = (answer.format(), &answer.body) else {
+            return Err(failed(answer.to_string()));
+        };
+        let mut firsts = [SSE, BOTH, PROTOBUF]
+            .into_iter()
+            .filter_map(|accept| self.runs.get(accept)?.body.as_ref());
+        let first = firsts.find(|first| first.format == format);
+        match first.and_then(|first| body.falls_short_of(first)) {
+            Some(fault) => Err(failed(format!("{answer}, but {fault}"))),
+            None => Ok(format),
+        }
+    }
+
     async fn compare(&mut self, sse: &Answer) -> Outcome {
         let (accept, protobuf) = self.protobuf().await?.ok_or_else(sse_alone)?;
         let mut comparison = Comparison::new(whole_run(sse)?, whole_run(&protobuf)?);
@@ -328,19 +356,6 @@ fn whole_run(answer: &Answer) -> Outcome<&meaning::Outline> {
         _ => Err(Finding::Skipped(
             "it takes a whole run in each encoding".into(),
         )),
-    }
-}
-
-/// The format of a run that must have started, and whose body must be what its label says.
-fn negotiated(answer: &Answer, accept: &str) -> Outcome<Format> {
-    let failed = |what| Finding::Failed(format!("`Accept: {accept}` got {what}"));
-    match (
-        answer.format(),
-        answer.body.as_ref().map(|body| &body.mislabelled),
-    ) {
-        (Some(_), Some(Some(fault))) => Err(failed(format!("{answer}, but {fault}"))),
-        (Some(format), _) => Ok(format),
-        (None, _) => Err(failed(answer.to_string())),
     }
 }
 

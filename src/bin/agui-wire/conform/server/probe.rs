@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::body::{Body, End, Reading, START_KEPT};
 use super::{Args, Finding};
+use crate::conform::report::hide_secrets;
 use crate::escape::shorten;
 use crate::failure::{Failure, Result};
 use crate::media;
@@ -25,8 +26,7 @@ pub struct Prober {
     input: RunAgentInput<'static>,
     /// Whether each run gets a thread of its own, as it does unless the user gave the input.
     has_new_threads: bool,
-    /// The values of the user's headers, which a server may repeat in a refusal.
-    secrets: Vec<String>,
+    headers: Vec<String>,
     host: String,
     timeout: Duration,
     limits: Limits,
@@ -56,7 +56,7 @@ pub struct Answer {
 
 impl Prober {
     pub fn new(url: &str, args: &Args, limits: Limits) -> Result<Self> {
-        let (mut client, mut secrets) = (Client::new(url)?, Vec::new());
+        let mut client = Client::new(url)?;
         for header in &args.headers {
             let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
             let (name, value) = header.split_once(':').ok_or_else(unsplit)?;
@@ -70,7 +70,6 @@ impl Prober {
                 )));
             }
             client = client.with_header(name, value)?;
-            secrets.extend(value.split_whitespace().last().map(String::from));
         }
         let input = match &args.input {
             Some(path) => crate::request::read(path, limits, &mut Diagnostics::new())?,
@@ -83,7 +82,7 @@ impl Prober {
             client,
             input,
             has_new_threads: args.input.is_none(),
-            secrets,
+            headers: args.headers.clone(),
             timeout: args.timeout,
             limits,
             has_timed_out: false,
@@ -111,9 +110,16 @@ impl Prober {
         until: Until,
     ) -> std::result::Result<Answer, Finding> {
         if self.has_timed_out {
-            return Err(Finding::Skipped("not tried, as a run has timed out".into()));
+            return Err(Finding::NotTried("a run has timed out".into()));
         }
-        Ok((self.exchange(accept, body, until).await).unwrap_or_else(Answer::none))
+        match (self.exchange(accept, body, until).await).unwrap_or_else(Answer::none) {
+            Answer {
+                status: Some(429), ..
+            } => Err(Finding::NotTried(
+                "the server limits the rate of requests (429)".into(),
+            )),
+            answer => Ok(answer),
+        }
     }
 
     async fn exchange(
@@ -213,8 +219,8 @@ impl Prober {
     }
 
     fn excerpt(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 4);
-        let text = secrets.fold(text.to_owned(), |text, it| text.replace(it, "[hidden]"));
+        // Before the cut, which could leave the start of one.
+        let text = hide_secrets(&self.headers, text);
         format!("`{}`", shorten(text.trim(), 300))
     }
 }
