@@ -84,7 +84,7 @@ const CASES: &[(&str, &str, Limit, Input)] = &[
 
 /// Prints a table of the cases with `word` in their name, and describes each that went otherwise.
 pub fn run(word: &str) -> Vec<String> {
-    println!("Past a limit, in 512 MB. The goal is two seconds:\n");
+    println!("Past a limit, in 512 MB:\n");
     println!("| Input | Command | CPU, s | Peak, MB | Refused by |");
     println!("|---|---|--:|--:|---|");
     let mut misses = Vec::new();
