@@ -14,7 +14,8 @@ valgrind --quiet --tool=callgrind --callgrind-out-file="$scratch/pass" \
 
 pass=0
 while IFS=$'\t' read -r items call; do
-  total=$(sed -n 's/^totals: //p' "$scratch/pass.$((++pass))")
+  pass=$((pass + 1))
+  total=$(sed -n 's/^totals: //p' "$scratch/pass.$pass")
   printf '%s\t%d\n' "$call" $((total / items))
 done <"$scratch/calls" >"$scratch/counts"
 

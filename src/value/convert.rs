@@ -88,10 +88,10 @@ from_scalars! {
 impl From<Number> for Value<'_> {
     /// An integer that a double cannot hold keeps its digits as a string, which is how protobuf's
     /// JSON writes a 64-bit integer. To refuse it, convert a [`Json`] with `try_from`.
-    fn from(number: Number) -> Self {
-        match number.is_rounded_by_the_wire() {
-            true => number.to_string().into(),
-            false => Self::from_canonical(Node::Number(number.as_f64()).to_bytes()),
+    fn from(value: Number) -> Self {
+        match value.is_rounded_by_the_wire() {
+            true => value.to_string().into(),
+            false => Self::from_canonical(Node::Number(value.as_f64()).to_bytes()),
         }
     }
 }
