@@ -70,8 +70,9 @@ impl Proxy {
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
             Kind::Transparent | Kind::Gateway => Some(Process::ours(&kind.arguments(&url))),
             Kind::Resumable | Kind::ResumableSse | Kind::Redis | Kind::Cluster => {
-                // So that the runs of one round are over before the next.
-                let mut arguments = [kind.arguments(&url), vec!["--max-unattended=100ms"]].concat();
+                // So that the runs of one round are over before the next. Heartbeats come four times
+                // as often as this, so less would measure those.
+                let mut arguments = [kind.arguments(&url), vec!["--max-unattended=4s"]].concat();
                 let store = store.url();
                 arguments.extend(store.iter().flat_map(|url| ["--store", url]));
                 Some(Process::ours(&arguments))

@@ -47,7 +47,8 @@ impl Log {
         if batch.lines.len() > LARGEST_COMPRESSED {
             self.seal();
             self.count = batch.events.end;
-            return self.add(batch.lines.clone(), false);
+            // The buffer that it came in may be twice as large.
+            return self.add(Bytes::copy_from_slice(&batch.lines), false);
         }
         self.tail.extend_from_slice(&batch.lines);
         self.count = batch.events.end;
