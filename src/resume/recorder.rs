@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,7 +21,7 @@ use crate::Excerpt;
 use crate::client::{Coding, Source, format_of};
 use crate::http::wake::{WakeFilter, when_woken};
 use crate::pipeline::Repair;
-use crate::relay::{Encoding, Origin, Phase, Policy, Relay, stored};
+use crate::relay::{self, Encoding, Origin, Phase, Policy, Relay, stored};
 use crate::server::{EventSource, Problem, Shutdown};
 
 /// How long a server that has ended its runs waits for their last events to be stored. It covers a
@@ -231,7 +232,7 @@ impl Recorder {
     async fn record(&mut self, mut source: Box<dyn EventSource>) -> Stop {
         let cancelled = pin!(self.owner.cancelled());
         let (mut cancelled, mut is_cancelled) = (when_woken(cancelled), false);
-        let mut ticks = WakeFilter::new();
+        let (mut ticks, mut ahead) = (WakeFilter::new(), relay::Batch::default());
         loop {
             let step = tokio::select! {
                 biased;
@@ -241,9 +242,17 @@ impl Recorder {
                     Ok(())
                 }
                 _ = poll_fn(|cx| ticks.poll(cx, |cx| self.heartbeat.poll_tick(cx))) => Box::pin(self.renew_lease()).await,
-                mut batch = poll_fn(|cx| source.poll_batch(cx)) => {
+                mut batch = poll_fn(|cx| match ahead.is_last || !ahead.bytes.is_empty() {
+                    true => Poll::Ready(std::mem::take(&mut ahead)),
+                    false => source.poll_batch(cx),
+                }) => {
                     let closing = batch.bytes.split_off(batch.bytes.len() - batch.closing_len);
-                    match self.store(batch.bytes).await {
+                    let stored = tokio::select! {
+                        biased;
+                        stored = self.store(batch.bytes) => stored,
+                        never = read_ahead(&mut *source, &mut ahead), if !batch.is_last => match never {},
+                    };
+                    match stored {
                         Ok(()) if batch.is_last => Err(Stop::Ended(closing)),
                         stored => stored,
                     }
@@ -353,4 +362,18 @@ fn delay_shutdown(shutdown: &Shutdown) -> impl Future<Output = Infallible> + use
         }
         pending().await
     }
+}
+
+/// Gathers what the agent sends during a write. So a slow store gets fewer and larger writes, and
+/// can catch up.
+async fn read_ahead(source: &mut dyn EventSource, ahead: &mut relay::Batch) -> Infallible {
+    const MOST_BYTES: usize = 4 << 10;
+    while !ahead.is_last && ahead.bytes.len() < MOST_BYTES {
+        let mut batch = poll_fn(|cx| source.poll_batch(cx)).await;
+        if !ahead.bytes.is_empty() {
+            batch.bytes = [&ahead.bytes[..], &batch.bytes].concat().into();
+        }
+        *ahead = batch;
+    }
+    pending().await
 }
