@@ -23,9 +23,13 @@ async fn every_option_comes_from_the_environment_and_a_flag_wins() {
         ("AGUI_WIRE_RESUMABLE", "1"),
         ("AGUI_WIRE_TRANSPARENT", "false"),
         ("AGUI_WIRE_MAX_RUNS", "1"),
+        ("AGUI_WIRE_LEASE", ""),
+        ("AGUI_WIRE_FORWARDED_HEADERS", ""),
+        ("AGUI_WIRE_ANONYMOUS_REPLAY", "false"),
+        ("AGUI_WIRE_MAX_DEPTH", "x"),
         ("AGUI_WIRE_MAX_EVENT_SIZE", "1kB"),
     ]);
-    let gateway = Gateway::start_as(&mut command, &upstream.url, &[]).await;
+    let gateway = Gateway::start_as(&mut command, &upstream.url, &["--max-depth=9"]).await;
     let pair = Pair { upstream, gateway };
     fails_after(
         &pair.relay(SSE, sse(&[TOKEN])).await,
@@ -46,7 +50,7 @@ async fn every_option_comes_from_the_environment_and_a_flag_wins() {
 #[tokio::test]
 async fn the_longest_route_of_whole_segments_wins() {
     let (short, long) = tokio::join!(Upstream::start(), Upstream::start());
-    let routes = format!("/a={}/v1 /a/b/={}", short.url, long.url);
+    let routes = format!("/a={}/v1 \n /a/b/={}\n", short.url, long.url);
     let process = Process::start(
         program()
             .args(["gateway", "--listen=0"])

@@ -23,11 +23,12 @@ fn whole_run() -> Vec<Value> {
         .collect()
 }
 
-/// What a reader in another process gets of each run, when `fault` comes in the middle of them.
+/// What a reader in another process gets of each run, when `fault` comes in the middle of them. The
+/// lease is shorter than an election, as it is by default.
 async fn under_load(stores: &Stores, fault: impl Future<Output = ()>) -> Vec<Vec<Value>> {
     let (owner, other) = Node::pair(
         stores,
-        Options::default().with_lease(Duration::from_secs(20)),
+        Options::default().with_lease(Duration::from_secs(2)),
     );
     let mut runs = Vec::new();
     for index in 0..RUNS {
@@ -89,7 +90,7 @@ async fn a_failover_loses_nothing_in_silence() {
         .iter()
         .filter(|events| **events != whole_run())
         .collect();
-    assert!(failed.len() < on_first.get(), "{failed:?}");
+    assert!(failed.len() <= on_first.get() / 2, "{failed:?}");
     for events in failed {
         let (last, before) = events.split_last().unwrap();
         assert!(
@@ -100,6 +101,47 @@ async fn a_failover_loses_nothing_in_silence() {
     let node = Node::new(&stores, Options::default());
     for index in 0..RUNS {
         soon(node.play(BOB, &index.to_string(), &short_run())).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_shard_that_is_down_hides_no_lost_run_on_the_others() {
+    let cluster = Cluster::start(0).await;
+    for node in &cluster.nodes {
+        node.query::<()>(&["CONFIG", "SET", "cluster-require-full-coverage", "no"]);
+    }
+    let stores = Stores::Cluster(cluster.clone());
+    let location = crate::outages::orphan_in(stores.clone(), "r", vec![started()]).await;
+    let store = stores.connect();
+    store.check().await.unwrap();
+    let reader = Node::new(
+        &stores,
+        Options::default().with_lease(crate::outages::LEASE),
+    );
+    let reading = Reading::of(reader.get(&location, ALICE).await).await;
+    let is_empty = |node: &&_| crate::stores::Redis::query::<u64>(node, &["DBSIZE"]) == 0;
+    cluster
+        .nodes
+        .iter()
+        .map(|it| &**it)
+        .find(is_empty)
+        .unwrap()
+        .kill();
+
+    let traffic = async {
+        loop {
+            store.check().await.unwrap();
+            let (base, _) = location.rsplit_once('/').unwrap();
+            reader
+                .get(&format!("{base}/{}", uuid::Uuid::new_v4().simple()), ALICE)
+                .await;
+            sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::select! {
+        events = soon(reading.rest()) => assert_eq!(events[1]["code"], "run_lost"),
+        () = traffic => {}
     }
 }
 

@@ -21,7 +21,10 @@ pub async fn with_redis(options: Options) -> (Arc<Redis>, Node, Node) {
 
 /// Starts a run on a runtime that then ends with no warning, as a killed process does.
 pub async fn orphan(redis: &Arc<Redis>, run_id: &'static str, events: Vec<Value>) -> String {
-    let stores = Stores::Redis(redis.clone());
+    orphan_in(Stores::Redis(redis.clone()), run_id, events).await
+}
+
+pub async fn orphan_in(stores: Stores, run_id: &'static str, events: Vec<Value>) -> String {
     let process = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()

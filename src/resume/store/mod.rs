@@ -76,9 +76,11 @@ impl Store {
 
     /// Whether the store answers, for a health check. A read-only replica fails it.
     pub async fn check(&self) -> Result<(), StoreError> {
-        self.describe(Handle::beside(Digest::random()))
-            .await
-            .map(drop)
+        match &self.backend {
+            Backend::Memory(_) => Ok(()),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.check().await,
+        }
     }
 
     /// The runs and bytes in the whole store. On a Cluster they may be a second old.

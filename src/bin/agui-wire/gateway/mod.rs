@@ -116,7 +116,12 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         options = options.with_resumable(store, args.resumable.options());
     }
     let mut prefixes = Vec::new();
-    for route in &args.route {
+    for route in args.route.iter().flat_map(|it| it.split_whitespace()) {
+        if route.contains(",/") {
+            return Err(Failure::usage(
+                "--route: put spaces between routes, not commas",
+            ));
+        }
         // It is split here and not by clap, which would repeat a key in the URL in its complaint.
         let split = route
             .split_once('=')
@@ -165,10 +170,22 @@ fn from_environment(option: Arg) -> Arg {
         return option;
     };
     let variable = format!("AGUI_WIRE_{}", name.replace('-', "_").to_uppercase());
+    let value = std::env::var_os(&variable).unwrap_or_default();
+    let is_switch = !option.get_action().takes_values();
+    // To clap, a variable that is empty or says no would still count as an option that was given.
+    let is_off = |word: &&str| value.eq_ignore_ascii_case(word);
+    let says_no = is_switch && ["0", "false", "f", "no", "n", "off"].iter().any(is_off);
+    let is_typed = std::env::args_os().any(|word| {
+        let word = word.to_string_lossy();
+        word.split('=').next().and_then(|it| it.strip_prefix("--")) == Some(name)
+    });
+    if value.is_empty() || says_no || is_typed {
+        return option;
+    }
     let option = option.env(variable).hide_env(true);
-    match option.get_action().takes_values() {
-        true => option,
-        false => option.value_parser(BoolishValueParser::new()),
+    match is_switch {
+        true => option.value_parser(BoolishValueParser::new()),
+        false => option,
     }
 }
 

@@ -1,5 +1,6 @@
 //! A process's connections to one Redis or a Cluster: two for scripts, and one on which it is woken.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -49,7 +50,8 @@ pub(super) struct Connector {
     channels: Arc<Channels>,
     small: Mutex<State>,
     large: Mutex<State>,
-    last_stall: std::sync::Mutex<Option<Instant>>,
+    /// By partition, since one shard that is down says nothing of the others.
+    stalls: std::sync::Mutex<HashMap<Option<u8>, Instant>>,
     listener: OnceLock<AbortHandle>,
 }
 
@@ -117,7 +119,7 @@ impl Connector {
             channels,
             small: Mutex::new(State::Closed),
             large: Mutex::new(State::Closed),
-            last_stall: Default::default(),
+            stalls: Default::default(),
             listener: OnceLock::new(),
         })
     }
@@ -131,9 +133,8 @@ impl Connector {
     }
 
     /// Whether Redis has been slow or away so lately that a lapsed lease says nothing of its owner.
-    pub(super) fn is_recovering(&self) -> bool {
-        self.last_stall()
-            .is_some_and(|time| time.elapsed() < RECOVERY)
+    pub(super) fn is_recovering(&self, partition: Option<u8>) -> bool {
+        (self.stalls().get(&partition)).is_some_and(|time| time.elapsed() < RECOVERY)
     }
 
     /// The script must be safe to repeat: a connection that broke while idle is replaced at once.
@@ -141,9 +142,15 @@ impl Connector {
         let start = Instant::now();
         let result = self.invoke_until_declared(call).await;
         if start.elapsed() >= STALL || result.as_ref().is_err_and(StoreError::is_unavailable) {
-            *self.last_stall() = Some(Instant::now());
+            self.stalls().insert(call.partition, Instant::now());
         }
-        result
+        match result {
+            // A primary that has gone is replaced, but only after an election that outlasts a lease.
+            Err(StoreError(Fault::Unavailable(cause))) if self.is_cluster() => {
+                Err(StoreError(Fault::Paused(cause)))
+            }
+            result => result,
+        }
     }
 
     async fn invoke_until_declared<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
@@ -169,7 +176,9 @@ impl Connector {
             let is_replica = error.code() == Some("READONLY") || detail.contains("READONLY");
             let is_broken = error.is_io_error() || error.is_unrecoverable_error();
             // The Cluster's client mends its connections itself, but one that hangs is not broken.
-            if is_replica || (is_broken && (!self.is_cluster() || error.is_timeout())) {
+            if self.is_cluster() && error.is_timeout() {
+                Box::pin(self.replace(call.size, made)).await;
+            } else if is_replica || (is_broken && !self.is_cluster()) {
                 let mut state = self.state(call.size).lock().await;
                 if matches!(*state, State::Open(current, _) if current == made) {
                     *state = State::Closed;
@@ -206,6 +215,17 @@ impl Connector {
         result.map(|connection| (now, connection))
     }
 
+    /// Connects anew, while the runs on healthy shards go on with the connection that was `made`.
+    async fn replace(&self, size: Size, made: Instant) {
+        match &mut *self.state(size).lock().await {
+            State::Open(current, _) if *current == made => *current = Instant::now(),
+            _ => return,
+        }
+        if let Ok(connection) = self.open().await {
+            *self.state(size).lock().await = State::Open(Instant::now(), connection);
+        }
+    }
+
     async fn open(&self) -> RedisResult<Connection> {
         if let Some(cluster) = &self.cluster {
             return in_time(cluster.get_async_connection())
@@ -226,10 +246,8 @@ impl Connector {
         }
     }
 
-    fn last_stall(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
-        self.last_stall
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    fn stalls(&self) -> std::sync::MutexGuard<'_, HashMap<Option<u8>, Instant>> {
+        self.stalls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -280,6 +298,7 @@ fn explain(error: &RedisError) -> StoreError {
         Some(code @ ("BUSY" | "CLUSTERDOWN" | "LOADING" | "TRYAGAIN")) => {
             Fault::Paused(answer(code))
         }
+        Some("CROSSSLOT") => Fault::Unavailable("this is a Cluster: use redis-cluster://".into()),
         Some(code) => Fault::Unavailable(answer(code)),
         None if error.is_timeout() => Fault::Paused(format!("Redis: {error}")),
         None if error.is_io_error() => Fault::Unavailable(format!("Redis: {error}")),

@@ -171,7 +171,7 @@ impl Redis {
 
     /// How long ago the run was last read, and whether it has been cancelled.
     pub(super) async fn renew(
-        &self,
+        self: &Arc<Self>,
         handle: Handle,
         lease: Duration,
         retention: Duration,
@@ -180,7 +180,11 @@ impl Redis {
             .call("renew", handle)
             .arg(&[millis(lease), millis(retention)]);
         let (unread, is_cancelled) = self.write(&call, lease).await?;
-        self.refresh_totals().await;
+        if self.connector.is_cluster() {
+            // The run must not wait for the other shards.
+            let redis = self.clone();
+            tokio::spawn(async move { redis.refresh_totals().await });
+        }
         Ok((Duration::from_millis(unread), is_cancelled))
     }
 
@@ -248,7 +252,8 @@ impl Redis {
     ) -> Result<Option<T>, StoreError> {
         match self.connector.invoke(&call).await? {
             Some(reply)
-                if stage(&reply).starts_with(OVERDUE) && !self.connector.is_recovering() =>
+                if stage(&reply).starts_with(OVERDUE)
+                    && !self.connector.is_recovering(call.partition) =>
             {
                 self.connector.invoke(&call.arg(true)).await
             }

@@ -19,6 +19,7 @@ impl Script {
 
 pub(super) struct Call {
     script: &'static Script,
+    pub(super) partition: Option<u8>,
     /// Every key begins with this. On a Cluster it has the hash tag of a partition.
     prefix: String,
     keys: Vec<String>,
@@ -32,6 +33,7 @@ impl Call {
         let tag = partition.map(|partition| format!("{{{partition}}}:"));
         let call = Self {
             script,
+            partition,
             prefix: format!("agui-wire:{}", tag.unwrap_or_default()),
             keys: Vec::new(),
             arguments: Vec::new(),

@@ -6,7 +6,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_ok};
 use tokio::time::{Instant, timeout};
 
 use super::{Digest, PARTITIONS, Redis, StoreError, Usage};
@@ -22,6 +22,9 @@ pub(super) struct Totals(Mutex<Snapshot>);
 
 struct Snapshot {
     taken: Option<Instant>,
+    /// Whether every partition answered.
+    #[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+    is_whole: bool,
     partitions: [Usage; PARTITIONS as usize],
 }
 
@@ -29,6 +32,7 @@ impl Default for Snapshot {
     fn default() -> Self {
         Self {
             taken: None,
+            is_whole: true,
             partitions: [Usage::default(); _],
         }
     }
@@ -77,7 +81,15 @@ impl Redis {
             return Ok(self.count(None, "").await?.0);
         }
         self.refresh_totals().await;
-        Ok(self.totals.sum(|_| true))
+        let is_whole = self.totals.lock().is_whole;
+        let fault = crate::resume::store::error::Fault::Unavailable("a shard is down".into());
+        (is_whole.then(|| self.totals.sum(|_| true))).ok_or(StoreError(fault))
+    }
+
+    /// A Cluster is of use for as long as any shard answers.
+    pub(in crate::resume::store) async fn check(&self) -> Result<(), StoreError> {
+        let counts = self.partitions().map(|it| Box::pin(self.count(it, "")));
+        select_ok(counts).await.map(drop)
     }
 
     /// Whoever first finds the snapshot old takes a new one, and the others go on with the old.
@@ -92,13 +104,13 @@ impl Redis {
             snapshot.taken = Some(Instant::now());
         }
         let refresh = async |partition| {
-            if let Ok(Ok((usage, _))) =
-                timeout(COUNT_TIMEOUT, self.count(Some(partition), "")).await
-            {
-                self.totals.lock().partitions[usize::from(partition)] = usage;
-            }
+            let count = timeout(COUNT_TIMEOUT, self.count(Some(partition), "")).await;
+            let (usage, _) = count.ok()?.ok()?;
+            self.totals.lock().partitions[usize::from(partition)] = usage;
+            Some(())
         };
-        join_all((0..PARTITIONS).map(refresh)).await;
+        let answers = join_all((0..PARTITIONS).map(refresh)).await;
+        self.totals.lock().is_whole = answers.iter().all(Option::is_some);
     }
 
     /// How many runs a caller has in all partitions but this one.
