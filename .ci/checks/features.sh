@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # Each feature must build alone, and the snippets in its documentation must compile with it alone.
+# Snippets take as long again as the build, so without --all they are checked only for the features
+# that hold nearly all of them. Features to check may also be named.
 set -euo pipefail
 
 # `cargo test --doc` would generate code for the crate once for each feature, which takes minutes.
@@ -7,10 +9,14 @@ set -euo pipefail
 snippets=tests/feature_snippets.rs
 trap 'rm -f $snippets' EXIT
 
-for features in "" $(sed -n '/^\[features\]/,/^$/s/^\([a-z]*\) = .*/\1/p' Cargo.toml | grep -vx 'default\|cli'); do
+mapfile -t all < <(echo; sed -n '/^\[features\]/,/^$/s/^\([a-z]*\) = .*/\1/p' Cargo.toml | grep -vx 'default\|cli')
+[[ $# == 0 || $1 == --all ]] || all=("$@")
+
+for features in "${all[@]}"; do
   echo "features: $features"
   alone=(--quiet --locked --no-default-features --features "$features")
   cargo clippy "${alone[@]}" --lib -- -D warnings
+  [[ $# != 0 || $features =~ ^(|server|client|resume)$ ]] || continue
   RUSTDOC=$PWD/.ci/checks/unstable-rustdoc cargo rustdoc "${alone[@]}" --lib -- -Z unstable-options --output-format doctest |
     python3 .ci/checks/snippets.py >$snippets
   cargo check "${alone[@]}" --test feature_snippets
