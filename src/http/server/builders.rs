@@ -23,7 +23,9 @@ impl Run {
     /// Starts a message with an id, role or name of your own.
     pub async fn text_with(&self, start: TextMessageStartEvent<'_>) -> Result<Streamed, SendError> {
         let id = start.message_id.to_string();
-        self.open(Kind::Text, id, &start.into()).await.map(Streamed)
+        self.open(Kind::Text, id, &start.into())
+            .await
+            .map(|handle| Streamed { handle })
     }
 
     /// Sends an assistant's whole message, and gives its id.
@@ -38,7 +40,9 @@ impl Run {
         let id = new_id();
         self.write(&Event::reasoning_start(&*id))?;
         let start = Event::reasoning_message_start(id.clone());
-        self.open(Kind::Reasoning, id, &start).await.map(Streamed)
+        self.open(Kind::Reasoning, id, &start)
+            .await
+            .map(|handle| Streamed { handle })
     }
 
     /// Starts a call of the tool `name`. Its deltas are the text of its arguments.
@@ -54,7 +58,7 @@ impl Run {
         let id = start.tool_call_id.to_string();
         self.open(Kind::ToolCall, id, &start.into())
             .await
-            .map(Streamed)
+            .map(|handle| Streamed { handle })
     }
 
     /// Sends what a call returned.
@@ -106,7 +110,7 @@ impl Run {
         let start = Event::step_started(name);
         self.open(Kind::Step, name.to_owned(), &start)
             .await
-            .map(Step)
+            .map(|handle| Step { handle })
     }
 
     /// Starts a subagent. If this handle is a subagent's, that one is its parent.
@@ -128,7 +132,7 @@ impl Run {
         };
         run.open(Kind::Subagent, id, &start.into())
             .await
-            .map(Subagent)
+            .map(|handle| Subagent { handle })
     }
 
     /// The handle exists from the moment that the event counts, even if this future is then dropped.
@@ -210,12 +214,14 @@ impl Drop for Handle {
 /// ```
 #[derive(Debug)]
 #[must_use = "call `end`, or it stays open until the run finishes"]
-pub struct Streamed(Handle);
+pub struct Streamed {
+    handle: Handle,
+}
 
 impl Streamed {
     /// Its `messageId` or `toolCallId`.
     pub fn id(&self) -> &str {
-        &self.0.id
+        &self.handle.id
     }
 
     /// Appends to it, with no allocation. An empty delta sends nothing, as clients before 1.0
@@ -226,7 +232,7 @@ impl Streamed {
             tokio::task::coop::consume_budget().await;
             return Ok(());
         }
-        let Handle { run, kind, id, .. } = &self.0;
+        let Handle { run, kind, id, .. } = &self.handle;
         let pace = run.write(&match kind {
             Kind::Text => Event::text_message_content(&**id, delta),
             Kind::Reasoning => Event::reasoning_message_content(&**id, delta),
@@ -237,7 +243,7 @@ impl Streamed {
 
     /// Ends it, and gives its id.
     pub async fn end(self) -> Result<String, SendError> {
-        self.0.end().await
+        self.handle.end().await
     }
 }
 
@@ -294,12 +300,14 @@ impl Activity {
 /// ```
 #[derive(Debug)]
 #[must_use = "call `finish`, or it stays open until the run finishes"]
-pub struct Step(Handle);
+pub struct Step {
+    handle: Handle,
+}
 
 impl Step {
     /// Sends `STEP_FINISHED`.
     pub async fn finish(self) -> Result<(), SendError> {
-        self.0.end().await.map(drop)
+        self.handle.end().await.map(drop)
     }
 }
 
@@ -318,12 +326,14 @@ impl Step {
 /// ```
 #[derive(Debug)]
 #[must_use = "call `finish` or `fail`, or it fails when the run finishes"]
-pub struct Subagent(Handle);
+pub struct Subagent {
+    handle: Handle,
+}
 
 impl Subagent {
     /// Its `subagentRunId`.
     pub fn id(&self) -> &str {
-        &self.0.id
+        &self.handle.id
     }
 
     /// Sends `SUBAGENT_FINISHED`. The run goes on.
@@ -350,7 +360,7 @@ impl Subagent {
 
     pub(super) async fn end_subagent(mut self, end: &Event<'_>) -> Result<(), SendError> {
         let pace = self.shared.write(|writer| writer.write_end(end));
-        self.0.is_open = pace.is_err();
+        self.handle.is_open = pace.is_err();
         self.apply_backpressure(pace).await
     }
 }
@@ -359,6 +369,6 @@ impl Deref for Subagent {
     type Target = Run;
 
     fn deref(&self) -> &Run {
-        &self.0.run
+        &self.handle.run
     }
 }
