@@ -12,7 +12,7 @@ use std::convert::Infallible;
 
 use agui_wire::client::Events;
 use agui_wire::codec::Format;
-use agui_wire::event::RunAgentInput;
+use agui_wire::event::{RunAgentInput, TextMessageStartEvent};
 use agui_wire::server::{BoxError, Options, Responder, Run, Server};
 use agui_wire::{Event, pb};
 use bytes::{Buf, BufMut};
@@ -92,7 +92,11 @@ async fn agent(input: RunAgentInput<'static>, run: Run) -> Result<(), BoxError> 
     run.start().await?;
     run.state(&serde_json::json!({"messages": input.messages.len()}))
         .await?;
-    run.say("Hello over gRPC.").await?;
+    let text = run
+        .text_with(TextMessageStartEvent::new("greeting"))
+        .await?;
+    text.push("Hello over gRPC.").await?;
+    text.end().await?;
     Ok(run.finish().await?)
 }
 
@@ -109,8 +113,13 @@ async fn method(
     let response = responder.run(thread_id, run_id, |run| agent(input, run));
     let events = Events::from_response(response).await;
     let events = events.map_err(|error| Status::internal(error.to_string()))?;
-    // The one error that can come repeats a RUN_ERROR, which has been delivered as an event.
-    let events = events.filter_map(|event| async { event.ok().map(Ok) });
+    let events = events.filter_map(|event| async {
+        match event {
+            // This error repeats a RUN_ERROR, which has been delivered as an event.
+            Err(error) if error.run_error().is_some() => None,
+            event => Some(event.map_err(|error| Status::internal(error.to_string()))),
+        }
+    });
     Ok(tonic::Response::new(events.boxed()))
 }
 
@@ -174,10 +183,7 @@ async fn a_stock_client_reads_what_ours_does() -> Result<(), BoxError> {
     let stock: Vec<pb::Event> = call(ProstCodec::default()).await?;
     assert_eq!((ours.len(), stock.len()), (6, 6));
     for (ours, stock) in ours.iter().zip(stock) {
-        let bytes = prost::Message::encode_to_vec(&stock);
-        assert_eq!(Event::try_from(stock)?.tag(), ours.tag());
-        // A message's id is new in each run.
-        assert!(ours.message_id().is_some() || bytes == ours.encode_to_vec());
+        assert_eq!(prost::Message::encode_to_vec(&stock), ours.encode_to_vec());
     }
     Ok(())
 }

@@ -22,7 +22,8 @@ async fn a_subagent_that_fails_closes_what_it_opened_and_nothing_else() {
     });
     let played = played.await;
     assert_eq!(played.ending, Ending::Success);
-    let ends = "TOOL_CALL_END STEP_FINISHED TEXT_MESSAGE_END SUBAGENT_ERROR SUBAGENT_ERROR TEXT_MESSAGE_END SUBAGENT_FINISHED";
+    played.thread.next_input("r2").unwrap();
+    let ends = "TOOL_CALL_END TOOL_CALL_RESULT STEP_FINISHED TEXT_MESSAGE_END SUBAGENT_ERROR SUBAGENT_ERROR TEXT_MESSAGE_END SUBAGENT_FINISHED";
     assert!(
         inner_tags(&played.events).ends_with(ends),
         "{:?}",
@@ -48,7 +49,7 @@ async fn dropped_handles_end_before_the_run_does() {
     let played = played.await;
     let expected = "STEP_STARTED STEP_FINISHED STEP_STARTED REASONING_START REASONING_MESSAGE_START \
         SUBAGENT_STARTED TEXT_MESSAGE_START TEXT_MESSAGE_END SUBAGENT_FINISHED SUBAGENT_STARTED TOOL_CALL_START \
-        STEP_FINISHED REASONING_MESSAGE_END REASONING_END TOOL_CALL_END SUBAGENT_ERROR";
+        STEP_FINISHED REASONING_MESSAGE_END REASONING_END TOOL_CALL_END TOOL_CALL_RESULT SUBAGENT_ERROR";
     assert_eq!(
         (&*inner_tags(&played.events), played.ending),
         (expected, Ending::Success)

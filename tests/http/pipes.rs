@@ -170,3 +170,52 @@ async fn cancelling_or_dropping_a_pipe_stops_even_a_resumable_run() {
         assert_eq!(soon(stopped.recv()).await, None);
     }
 }
+
+#[tokio::test]
+async fn an_ending_passes_through_an_open_step_and_the_agents_own_error() {
+    let around = |members: String| {
+        within_run(move |run: Run| {
+            let events = finishing(&members);
+            async move {
+                let _step = run.step("ask").await?;
+                run.pipe(events)
+                    .await
+                    .map_err(|_| "an error of the agent's own")?;
+                Ok(())
+            }
+        })
+    };
+    let asked = around(format!(r#"{INTERRUPT},"usage":[{{"inputTokens":7}}]"#)).await;
+    assert_eq!(asked.ending, Ending::Interrupt);
+    assert!(
+        asked
+            .events
+            .last()
+            .unwrap()
+            .to_json()
+            .contains("inputTokens")
+    );
+    assert_eq!(
+        around(r#""outcome":{"type":"cancelled"}"#.into())
+            .await
+            .ending,
+        Ending::Cancelled
+    );
+}
+
+#[tokio::test]
+async fn a_second_run_does_not_append_to_the_first_ones_messages() {
+    let service = AgentService::new(|_, run: Run| async move {
+        run.start().await?;
+        run.pipe(finishing(r#""result":1"#)).await?;
+        run.finish().await
+    });
+    let first = agui_wire::testing::play(service.clone(), "/", &client::input("Hi"))
+        .await
+        .unwrap();
+    let input = first.thread.next_input("r2").unwrap();
+    let second = agui_wire::testing::play(service, "/", &input)
+        .await
+        .unwrap();
+    assert_eq!(second.thread.message("m"), first.thread.message("m"));
+}

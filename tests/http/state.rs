@@ -108,7 +108,16 @@ fn random(rng: &mut TestRng, depth: u32) -> Value {
 }
 
 fn key(rng: &mut TestRng) -> &'static str {
-    ["", "a", "b", "0", "-", "~1", "a/b", "潮"][rng.random_range(0..8)]
+    [
+        "",
+        "a",
+        "b",
+        "0",
+        "-",
+        "~1",
+        "a/b",
+        "潮\"\"\"\"\"\"\"\"\"\n",
+    ][rng.random_range(0..8)]
 }
 
 fn mutate(rng: &mut TestRng, value: &mut Value) {

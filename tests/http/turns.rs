@@ -108,3 +108,35 @@ fn a_token_costs_no_allocation() {
     // The kept arguments double from 32 bytes to 2,048.
     assert_eq!(allocations(2000), allocations(20) + 6);
 }
+
+#[tokio::test]
+async fn calls_stay_apart_at_one_index_and_across_runs() {
+    let service = agui_wire::server::AgentService::new(|_, run: Run| async move {
+        run.start().await?;
+        let mut turn = run.turn();
+        turn.tool_call(0, Some("call_0"), Some("read"), "{").await?;
+        turn.tool_call(0, None, Some("write"), "{}").await?;
+        turn.tool_call(0, Some("call_0"), None, "}").await?;
+        for call in turn.finish().await? {
+            assert_eq!(call.function.arguments, "{}");
+            run.tool_result(&call.id, "done").await?;
+        }
+        run.finish().await
+    });
+    let first = agui_wire::testing::play(service.clone(), "/", &agui_wire::client::input("Hi"))
+        .await
+        .unwrap();
+    let second = agui_wire::testing::play(service, "/", &first.thread.next_input("r2").unwrap())
+        .await
+        .unwrap();
+    assert_eq!(second.thread.messages().len(), 1 + 2 * 3);
+    assert_eq!(
+        second
+            .thread
+            .tool_call("call_0")
+            .unwrap()
+            .function
+            .arguments,
+        "{}"
+    );
+}

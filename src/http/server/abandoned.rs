@@ -7,6 +7,8 @@
 use super::writer::{Pace, RunWriter};
 use super::{Run, SendError};
 use crate::Event;
+use crate::event::ToolCallResultEvent;
+use crate::http::new_id;
 
 impl Run {
     /// Keeps the end of an item whose handle is gone.
@@ -41,9 +43,21 @@ impl RunWriter {
                 if let Event::SubagentError(child) = &mut inner {
                     child.message = "Its parent failed.".into();
                 }
-                self.write(&inner)?;
+                self.write_early(&inner)?;
             }
         }
-        self.write(end)
+        self.write_early(end)
+    }
+
+    /// A call that is cut short gets a result, or the front end would take it for one to execute.
+    pub(super) fn write_early(&mut self, end: &Event<'_>) -> Result<Pace, SendError> {
+        let pace = self.write(end)?;
+        let Event::ToolCallEnd(call) = end else {
+            return Ok(pace);
+        };
+        let mut result =
+            ToolCallResultEvent::new(new_id(), &*call.tool_call_id, "The call was not completed.");
+        result.subagent_run_id = call.subagent_run_id.as_deref().map(Into::into);
+        self.write(&result.into())
     }
 }

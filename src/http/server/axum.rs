@@ -55,7 +55,11 @@ impl AgentRequest {
         let responder = Responder::negotiate(&self.request, &self.options);
         let input = self.request.into_body();
         let (thread_id, run_id) = (input.thread_id.to_string(), input.run_id.to_string());
-        (responder.run(thread_id, run_id, |run| agent(input, run))).into_response()
+        (responder.run(thread_id, run_id, |run| {
+            run.note_history(&input);
+            agent(input, run)
+        }))
+        .into_response()
     }
 }
 

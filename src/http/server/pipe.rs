@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
 
 use futures_util::StreamExt;
 
@@ -30,11 +31,14 @@ pub struct Piped {
 }
 
 impl Run {
-    /// Sends another agent's events as this run's own. An id stays, unless this run has used it.
+    /// Sends another agent's events as this run's own. An id stays, unless the thread has used it.
+    ///
+    /// A `MESSAGES_SNAPSHOT` replaces this run's messages too, and is left out once an id has changed.
+    /// To keep the other agent apart, pipe it into a [`Subagent`].
     ///
     /// After a success this run stays open. If the other fails, is interrupted or is cancelled, this
     /// one ends alike, and the error is [`Stopped`](SendError::Stopped). Cancelling this run, or
-    /// dropping the future, stops the other, even if it is resumable.
+    /// dropping the future once it has been polled, stops the other, even if it is resumable.
     ///
     /// ```
     /// use agui_wire::client::Client;
@@ -49,17 +53,36 @@ impl Run {
     pub async fn pipe(&self, events: Events) -> Result<Piped, SendError> {
         let ids = Ids::Kept(HashMap::new());
         let piped = Pipe::new(self, events, ids).drain().await?;
+        let usage = Some(piped.usage.clone()).filter(|usage| !usage.is_empty());
         match (&piped.ending, NonEmpty::new(piped.interrupts.clone())) {
             (Ending::Success, _) => return Ok(piped),
             (Ending::Failed { message, code }, _) => {
                 let mut error = crate::event::RunErrorEvent::new(&**message);
                 error.code = code.as_deref().map(Into::into);
+                error.usage = usage;
                 self.end_with(&error.into()).await?;
             }
-            (_, Some(interrupts)) => self.interrupt(interrupts).await?,
+            (_, Some(interrupts)) => {
+                // The caller has no chance to close what it has open around the pipe.
+                self.shared.write(|writer| {
+                    let ends = writer.verifier().closing_events();
+                    ends.iter()
+                        .try_for_each(|end| writer.write_early(end).map(drop))
+                })?;
+                self.finish_with(|mut event| {
+                    event.usage = usage;
+                    event.with_outcome(RunFinishedOutcome::interrupt(interrupts))
+                })
+                .await?;
+            }
             (_, None) => self.cancel(),
         }
-        Err(SendError::Stopped)
+        Err(self.stopped())
+    }
+
+    fn stopped(&self) -> SendError {
+        self.shared.is_stopped.store(true, Ordering::Relaxed);
+        SendError::Stopped
     }
 }
 
@@ -123,6 +146,8 @@ struct Pipe<'r> {
     /// Steps that this run had open already, and whose ends are therefore left out too.
     shared_steps: HashSet<String>,
     finished: Option<RunFinishedEvent<'static>>,
+    /// The tokens that the last `RUN_ERROR` reported.
+    usage: Vec<TokenUsage<'static>>,
 }
 
 /// How the other run's ids are kept distinct from ours.
@@ -142,6 +167,7 @@ impl<'r> Pipe<'r> {
             passed: Verifier::new(Limits::UNBOUNDED),
             shared_steps: HashSet::new(),
             finished: None,
+            usage: Vec::new(),
         }
     }
 
@@ -150,7 +176,7 @@ impl<'r> Pipe<'r> {
         let ending = loop {
             let next = tokio::select! {
                 biased;
-                () = &mut cancelled => return Err(SendError::Stopped),
+                () = &mut cancelled => return Err(self.run.stopped()),
                 next = StreamExt::next(&mut self.events) => next,
             };
             match (next, self.events.ending()) {
@@ -163,7 +189,7 @@ impl<'r> Pipe<'r> {
             ending,
             result: None,
             interrupts: Vec::new(),
-            usage: Vec::new(),
+            usage: std::mem::take(&mut self.usage),
         };
         let is_failed = matches!(piped.ending, Ending::Failed { .. });
         if let Some(finished) = self.finished.take().filter(|_| !is_failed) {
@@ -201,14 +227,17 @@ impl<'r> Pipe<'r> {
                 self.finished = Some(finished);
                 return Ok(());
             }
-            Event::RunError(_) => return Ok(()),
+            Event::RunError(error) => {
+                self.usage = error.usage.unwrap_or_default();
+                return Ok(());
+            }
             Event::StateSnapshot(_) | Event::StateDelta(_)
                 if matches!(self.ids, Ids::Prefixed(_)) =>
             {
                 return Ok(());
             }
             Event::MessagesSnapshot(_) if self.ids.has_renamed() => {
-                tracing::debug!("left out a piped MESSAGES_SNAPSHOT, whose ids are not this run's");
+                tracing::warn!("left out a piped MESSAGES_SNAPSHOT, whose ids are not this run's");
                 return Ok(());
             }
             Event::StepFinished(step)
@@ -262,7 +291,7 @@ impl<'r> Pipe<'r> {
             Event::ReasoningMessageContent(it) => (&mut it.message_id, vec![]),
             Event::ReasoningMessageEnd(it) => (&mut it.message_id, vec![]),
             Event::ReasoningEnd(it) => (&mut it.message_id, vec![]),
-            Event::ActivitySnapshot(it) => (&mut it.message_id, vec![]),
+            Event::ActivitySnapshot(it) => return ids.rename(&mut it.message_id, run),
             Event::ActivityDelta(it) => return ids.follow(&mut it.message_id),
             Event::ReasoningEncryptedValue(it) => return ids.follow(&mut it.entity_id),
             Event::ToolCallStart(it) => {
@@ -295,7 +324,7 @@ impl<'r> Pipe<'r> {
             Event::SubagentError(it) => (&mut it.subagent_run_id, vec![]),
             _ => return,
         };
-        ids.rename(own, run);
+        ids.begin(own, run);
         references.into_iter().for_each(|id| ids.follow(id));
     }
 }
@@ -308,7 +337,17 @@ impl Drop for Pipe<'_> {
 }
 
 impl Ids {
-    /// Renames the id of something that the piped run writes.
+    /// Renames the id of something new, which must not be one of the thread's earlier ids either.
+    fn begin(&mut self, id: &mut Cow<'static, str>, run: &Run) {
+        if let Self::Kept(seen) = self
+            && !seen.contains_key(&**id)
+        {
+            seen.insert(id.to_string(), run.is_taken(id).then(new_id));
+        }
+        self.follow(id);
+    }
+
+    /// Renames the id of something that may also go on from an earlier run.
     fn rename(&mut self, id: &mut Cow<'static, str>, run: &Run) {
         if let Self::Kept(seen) = self
             && !seen.contains_key(&**id)

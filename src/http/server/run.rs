@@ -1,6 +1,7 @@
 //! The handle through which an agent writes: any event, and the run's beginning and end.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use tokio::task::yield_now;
@@ -9,7 +10,8 @@ use super::shared::Shared;
 use super::writer::{CAPACITY, Pace};
 use crate::codec::Item;
 use crate::event::{
-    Interrupt, NonEmpty, RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent,
+    Interrupt, Message, NonEmpty, RunAgentInput, RunErrorEvent, RunFinishedEvent,
+    RunFinishedOutcome, RunStartedEvent,
 };
 use crate::pipeline::PROTOCOL_VERSION;
 use crate::{Error, Event};
@@ -169,6 +171,25 @@ impl Run {
         self.shared.cancellation.is_cancelled()
     }
 
+    /// Notes the ids of the input's messages and answered calls. An activity may be updated under its
+    /// id, and a call that is still open may be sent again, so theirs do not count.
+    pub(super) fn note_history(&self, input: &RunAgentInput<'_>) {
+        let ids = input.messages.iter().flat_map(|message| match message {
+            Message::Activity(_) => [None, None],
+            Message::Tool(result) => [Some(message.id()), Some(&*result.tool_call_id)],
+            _ => [Some(message.id()), None],
+        });
+        let mut hashes: Box<[u64]> = ids.flatten().map(hash).collect();
+        hashes.sort_unstable();
+        let _ = self.shared.earlier_ids.set(hashes);
+    }
+
+    /// Whether this run, or the history before it, has the id. Hashes that collide only cost a new id.
+    pub(super) fn is_taken(&self, id: &str) -> bool {
+        let earlier = self.shared.earlier_ids.get();
+        self.has_used(id) || earlier.is_some_and(|ids| ids.binary_search(&hash(id)).is_ok())
+    }
+
     pub(super) fn has_used(&self, id: &str) -> bool {
         self.shared.update(|writer| writer.verifier().has_used(id))
     }
@@ -211,6 +232,10 @@ impl Run {
         let pace = self.shared.write(|writer| writer.write_last(event));
         self.apply_backpressure(pace).await
     }
+}
+
+fn hash(id: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(id)
 }
 
 impl fmt::Debug for Run {

@@ -124,7 +124,10 @@ where
             let input = request.body();
             let (thread_id, run_id) = (input.thread_id.to_string(), input.run_id.to_string());
             let responder = Responder::negotiate(&request, &options);
-            Ok(responder.run(thread_id, run_id, move |run| agent(request, run)))
+            Ok(responder.run(thread_id, run_id, move |run| {
+                run.note_history(request.body());
+                agent(request, run)
+            }))
         })
     }
 }

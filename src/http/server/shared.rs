@@ -4,7 +4,7 @@
 //! agent goes on until it waits for something, so events that are ready together leave together.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
@@ -21,6 +21,10 @@ pub(super) struct Shared {
     pub(super) run_id: String,
     pub(super) cancellation: CancellationToken,
     pub(super) has_long_call: AtomicBool,
+    /// Whether a pipe has stopped the run, after which the agent's error is no failure.
+    pub(super) is_stopped: AtomicBool,
+    /// The sorted hashes of the ids that the input's history has used up.
+    pub(super) earlier_ids: OnceLock<Box<[u64]>>,
     state: Mutex<State>,
     emptied: Notify,
 }
@@ -44,6 +48,8 @@ impl Shared {
             run_id,
             cancellation: shutdown.token.child_token(),
             has_long_call: AtomicBool::new(false),
+            is_stopped: AtomicBool::new(false),
+            earlier_ids: OnceLock::new(),
             state: Mutex::new(State {
                 writer,
                 reader: None,

@@ -42,10 +42,10 @@ pub(super) fn supervise(
         };
         let cause = tokio::select! {
             biased;
-            result = &mut sliced => cause_of(result),
+            result = &mut sliced => cause_of(run, result),
             () = cancelled => match grace.or_else(|| default_grace(run)) {
                 None | Some(Duration::ZERO) => Cause::Returned,
-                Some(grace) => timeout(grace, &mut sliced).await.map_or(Cause::Returned, cause_of),
+                Some(grace) => timeout(grace, &mut sliced).await.map_or(Cause::Returned, |result| cause_of(run, result)),
             },
         };
         // Before the run ends, so that the agent's long calls can say that they were cancelled.
@@ -66,12 +66,11 @@ fn default_grace(run: &Run) -> Option<Duration> {
     (run.shared.has_long_call.load(Ordering::Relaxed)).then_some(LONG_CALL_GRACE)
 }
 
-fn cause_of(result: std::thread::Result<Result<(), BoxError>>) -> Cause {
+fn cause_of(run: &Run, result: std::thread::Result<Result<(), BoxError>>) -> Cause {
     match result {
         Ok(Ok(())) => return Cause::Returned,
-        Ok(Err(error)) if matches!(error.downcast_ref(), Some(SendError::Stopped)) => {
-            return Cause::Returned;
-        }
+        // The agent may have wrapped `SendError::Stopped` in an error of its own.
+        Ok(Err(_)) if run.shared.is_stopped.load(Ordering::Relaxed) => return Cause::Returned,
         Ok(Err(error)) if matches!(error.downcast_ref(), Some(SendError::Disconnected)) => {
             tracing::debug!("the client disconnected");
         }

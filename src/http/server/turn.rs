@@ -56,6 +56,7 @@ pub struct Turn {
 
 #[derive(Debug, Default)]
 struct Call {
+    index: usize,
     /// The id as the provider gave it.
     id: Option<String>,
     name: String,
@@ -104,9 +105,9 @@ impl Turn {
 
     /// Appends to the arguments of the call that the provider numbers `index`.
     ///
-    /// `id` and `name` may come with any of its deltas, and empty ones count as absent. Another `id`
-    /// at the same index begins another call. A call gets a new id if it has none by the time that its
-    /// name comes, or one that this run has used.
+    /// `id` and `name` may come with any of its deltas, and empty ones count as absent. Another `id`,
+    /// or with none another name, at the same index begins another call. A call gets a new id if it has none by the time that its
+    /// name comes, or one that the thread has used.
     pub async fn tool_call(
         &mut self,
         index: usize,
@@ -116,13 +117,24 @@ impl Turn {
     ) -> Result<(), SendError> {
         self.end_reasoning().await?;
         let [id, name] = [id, name].map(|text| text.filter(|text| !text.is_empty()));
-        let is_same = |place: &usize| {
-            (self.calls[*place].id.as_deref().zip(id)).is_none_or(|(known, id)| known == id)
+        let is_same = |place: &usize| match (&self.calls[*place], id) {
+            (
+                Call {
+                    id: Some(known), ..
+                },
+                Some(id),
+            ) => known == id,
+            (call, _) => call.name.is_empty() || name.is_none_or(|name| name == call.name),
         };
-        let place = self.by_index.get(&index).copied().filter(is_same);
+        let has_id = |call: &Call| call.index == index && call.id.as_deref() == id;
+        let place = id.and_then(|_| self.calls.iter().rposition(has_id));
+        let place = place.or_else(|| self.by_index.get(&index).copied().filter(is_same));
         let place = place.unwrap_or_else(|| {
             self.by_index.insert(index, self.calls.len());
-            self.calls.push(Call::default());
+            self.calls.push(Call {
+                index,
+                ..Call::default()
+            });
             self.calls.len() - 1
         });
         let call = &mut self.calls[place];
@@ -134,7 +146,7 @@ impl Turn {
             (Some(stream), _) => stream.push(arguments).await,
             (None, None) => Ok(()),
             (None, Some(name)) => {
-                let is_free = |id: &String| !self.run.has_used(id);
+                let is_free = |id: &String| !self.run.is_taken(id);
                 let id = call.id.clone().filter(is_free).unwrap_or_else(new_id);
                 let start =
                     ToolCallStartEvent::new(id, name).with_parent_message_id(&*self.message_id);

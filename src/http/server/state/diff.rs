@@ -64,7 +64,7 @@ impl<'j> Diff<'j> {
     /// Patches or replaces a value that differs.
     fn change(&mut self, old: &Json, new: &'j Json) {
         let (count, len) = (self.operations.len(), self.len);
-        let replacement = REPLACE + self.path.len() + text_len(new);
+        let replacement = REPLACE + self.path_len() + text_len(new);
         if self.inside(old, new, len + replacement).is_none() {
             self.operations.truncate(count);
             self.len = len;
@@ -136,8 +136,13 @@ impl<'j> Diff<'j> {
         (self.len <= max_len).then_some(())
     }
 
+    /// The length of the path with its escapes.
+    fn path_len(&self) -> usize {
+        text_len(&Json::from(&*self.path)) - 2
+    }
+
     fn push(&mut self, operation: Operation<'j>) {
-        self.len += self.path.len()
+        self.len += self.path_len()
             + match operation {
                 Operation::Add(value) => ADD + text_len(value),
                 Operation::Replace(value) => REPLACE + text_len(value),

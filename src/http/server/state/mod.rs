@@ -14,6 +14,7 @@ use crate::{Event, Json, Value};
 
 impl Run {
     /// Reads the input's state as a `T`. One that is absent, null or `{}` gives `T::default()`.
+    /// Make one for the run and share it, since a second would start from the input again.
     ///
     /// Members that `T` does not have are removed at the first [`send`](SharedState::send). To keep
     /// those of a front end, give `T` a `#[serde(flatten)]` map.
