@@ -53,7 +53,7 @@ impl Body {
 }
 
 impl Default for Body {
-    fn default() -> Self {
+    fn default() -> Body {
         Self(Kind::Ours(server::Body::default()))
     }
 }
