@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Each feature must build alone, and the snippets in its documentation must compile with it alone.
-# Snippets take as long again as the build, so without --all they are checked only for the features
-# that hold nearly all of them. Features to check may also be named.
+# Snippets take several minutes more, so they are checked only with --all, or for the features named.
 set -euo pipefail
 
 # `cargo test --doc` would generate code for the crate once for each feature, which takes minutes.
@@ -16,7 +15,7 @@ for features in "${all[@]}"; do
   echo "features: $features"
   alone=(--quiet --locked --no-default-features --features "$features")
   cargo clippy "${alone[@]}" --lib -- -D warnings
-  [[ $# != 0 || $features =~ ^(|server|client|resume)$ ]] || continue
+  (($#)) || continue
   RUSTDOC=$PWD/.ci/checks/unstable-rustdoc cargo rustdoc "${alone[@]}" --lib -- -Z unstable-options --output-format doctest |
     python3 .ci/checks/snippets.py >$snippets
   cargo check "${alone[@]}" --test feature_snippets

@@ -191,7 +191,7 @@ impl Cluster {
             replica
                 .until(&["INFO", "replication"], "master_link_status:up")
                 .await;
-            // After a diskless sync the link is up, but the primary sends no write until the
+            // After a diskless sync the link is up, but the primary may send no write until the
             // replica's next acknowledgement, up to a second later. `b` is in the first node's slots.
             cluster.nodes[0].query::<()>(&["SET", "b", "1"]);
             replica.until(&["INFO", "keyspace"], "keys=1").await;
