@@ -15,6 +15,9 @@ use crate::Json;
 /// as text, in `{"argumentsText": "…", "name": …}`: those that are not JSON, repeat a key, hold
 /// half a surrogate pair, or have a number that a double would change.
 ///
+/// Such numbers include `9007199254740993`, `0.10000000000000000001`, `1e400` and `-0`. Arguments
+/// past the default limits on depth and elements are digested as text too.
+///
 /// ```
 /// use agui_wire::contract::call_digest;
 ///

@@ -28,6 +28,32 @@ const LIKELY_EDITS: [&str; 2] = ["arguments", "args"];
 /// from `stored`, and `scopes` must come from your own authentication. It is pure, so the same
 /// answer is approved any number of times: claim a ruling before acting on it.
 ///
+/// The first row that fits decides. The last column is what a claim on that ruling does.
+///
+/// | Verdict | When | A claim |
+/// |---|---|---|
+/// | `Unanswered` | No entry, several entries, or another thread | Leaves it open |
+/// | `Cancelled` | The entry's status says so. This needs no scope. | Closes it |
+/// | `Expired` | `expiresAt` is at or before now | Closes it |
+/// | `OutOfScope` | The approver lacks `approverScope` | Leaves it open |
+/// | `Rejected` | The payload is `false`, or its `approved` is anything but `true` | Closes it |
+/// | `Edited` | `editedArgs` (or `edited_args`, `arguments`, `args`) has another digest, or a number that may have been rounded; or the call in the input's `messages` has another digest, or it is governed and has none to compare with | Closes it |
+/// | `Rejected` | It is governed, and neither the payload nor its `approved` is `true`, or it names a call and has no digest | Closes it |
+/// | `Approved` | Otherwise. An ungoverned answer of any shape is in `Ruling::payload`. | Grants a `Permit` |
+///
+/// Edited arguments are an object or JSON text. In an ungoverned answer that concerns no call,
+/// `arguments` and `args` are ordinary members. `policyVersion` and `checkpointId` are for the
+/// agent to check and use, through [`Governance::of`](super::Governance::of).
+///
+/// # Answers in a tool message
+///
+/// A tool message for an interrupted call counts as that interrupt's answer, matched by call id, if
+/// there is no entry. Its content is the payload, and its `error` is a no. It never answers a
+/// governed interrupt. Any such message in the history counts, so a second question about one call
+/// must be governed. `Approvals` reports a claim with no result whenever the history has its
+/// message. A settled one is reported only if the input ends with that message and has no `resume`,
+/// since later runs carry it too.
+///
 /// ```
 /// use agui_wire::contract::{Audit, Decision, Proposal, Verdict, judge};
 /// use agui_wire::event::{FunctionCall, RunAgentInput, ToolCall};

@@ -8,6 +8,9 @@ use crate::{Diagnostics, Event, Json};
 ///
 /// These are `THINKING_*` events, `binary` content parts, and the nulls that older SDKs wrote.
 ///
+/// A boolean `longRunning` at the top level of a tool is moved into its metadata. If both are
+/// there, the metadata's counts.
+///
 /// ```
 /// use agui_wire::codec::Item;
 /// use agui_wire::pipeline::Compatibility;

@@ -11,6 +11,9 @@ use crate::{Diagnostics, Error, Event, Excerpt, Limits, WarningKind};
 /// Call [`push`](Self::push) with each item that a reader gives, then [`finish`](Self::finish).
 /// An error rejects the stream: the events before it stand, and no more should be pushed. See the
 /// [module](super) for an example.
+///
+/// An id over 64 KiB must be stated by each event that needs it, and is not implied from an earlier
+/// one.
 #[derive(Default)]
 pub struct Pipeline {
     compatibility: Compatibility,

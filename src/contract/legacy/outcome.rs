@@ -17,6 +17,12 @@ const SIGNAL: &str = "on_interrupt";
 /// Put it before [`StripRaw`](crate::pipeline::StripRaw), since LangGraph's own id for an interrupt
 /// is in `rawEvent`. Send requests through [`to_legacy_resume`](super::to_legacy_resume).
 ///
+/// A success outcome is replaced, with a warning if it had `pendingToolCallIds`. The interrupt
+/// takes `reason`, `message`, `toolCallId`, `responseSchema` and `expiresAt` from the signal's
+/// value, which is whole in `metadata.langgraph.raw`: as JSON text, if it is too deep or has an
+/// integer that a double would round. Such a `responseSchema` is only there. The interrupt's id is
+/// LangGraph's own if `rawEvent` has it, and otherwise `RUN_ID-interrupt-N`.
+///
 /// ```
 /// use agui_wire::contract::LegacyInterrupts;
 /// use agui_wire::{Limits, pipeline::Pipeline};

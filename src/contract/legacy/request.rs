@@ -9,6 +9,15 @@ use crate::{Diagnostics, Json, Limit, Limits};
 /// the limits, which is for the agent to refuse. Otherwise every other member, and each payload,
 /// keeps its exact text.
 ///
+/// `resume` is removed. The older convention has no place for an entry's `metadata`.
+///
+/// | Entries | `command.resume` |
+/// |---|---|
+/// | One, resolved, with a payload | The payload as it is. LangGraph's adapter parses a string that holds JSON, and LangGraph takes `{}` for no answer and asks again. |
+/// | One, cancelled | `{"__agui_cancelled__": true, "interrupt_id": ID}`. The graph must check for it, since it is truthy. |
+/// | Others, with LangGraph's ids | `{ID: answer, …}`, by which LangGraph routes each answer |
+/// | Others | `{"__agui_resume_map__": {ID: {"status": …, "payload": …}, …}}` |
+///
 /// ```
 /// use agui_wire::{Limits, contract::to_legacy_resume};
 ///

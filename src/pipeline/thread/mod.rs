@@ -98,6 +98,27 @@ impl Thread {
     ///
     /// What cannot be applied, such as a patch whose `test` fails, is skipped with a warning. It
     /// is an error to pass one of the [`Limits`], and to give a chunk.
+    ///
+    /// | Event | Effect |
+    /// |---|---|
+    /// | Text, reasoning | Appends a message for a new id. A known id keeps its role, name and owner, and its text grows. |
+    /// | Tool call | Joins the assistant message that `parentMessageId` names, which is created if need be. Arguments stay text. |
+    /// | `TOOL_CALL_RESULT` | A tool message, after its call's message and the results before it. |
+    /// | `STATE_DELTA`, `ACTIVITY_DELTA` | RFC 6902, all or nothing, keeping the order of keys. A patch that does not apply is skipped with a warning. |
+    /// | `MESSAGES_SNAPSHOT` | Replaces known messages where they stand, appends new ones and removes the rest. Activity and reasoning messages are spared unless it has one of that role. |
+    /// | `metadata` | Merges by top-level key into the message or call that the event builds. |
+    ///
+    /// A reopened tool call has its arguments appended, with a warning if it names another tool.
+    ///
+    /// An event costs its own size and the logarithm of the number of messages. The exceptions are
+    /// a `copy`, which costs what it copies; an insertion or removal in the middle of an array,
+    /// which shifts the shorter side; and moving a large value deeper, which measures the state
+    /// again whenever the depth limit could have been reached. Once such work passes four times
+    /// `max_retained_bytes`, beyond an allowance for each event, the patch is refused by that
+    /// limit.
+    ///
+    /// The state, an activity and merged metadata are kept as trees, which are weighed before they
+    /// are built. Anything else can pass the limit by the size of its event.
     pub fn apply(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
         self.debt.repay();
         self.limits
@@ -187,6 +208,8 @@ impl Thread {
     /// Each needs exactly one entry. One whose `expiresAt` is an ISO 8601 time at or before `now`
     /// can only be cancelled. The interrupts close when that run starts, so keep the input: if the
     /// run fails, send it again with a new `run_id`.
+    ///
+    /// A time with no offset is in UTC, and an `expiresAt` of any other form never expires.
     ///
     /// ```
     /// use std::time::SystemTime;
