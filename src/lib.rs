@@ -20,6 +20,7 @@
 //! - `server` and `client` are the two sides of HTTP, and `framed` is for other sockets and pipes.
 //!   Each has a feature of its name.
 //! - `resume` keeps runs and pending interrupts in a store, so that they outlive a connection.
+//! - `websocket` serves the runs of any service over WebSockets too.
 //! - `gateway` is a reverse proxy for an agent in any language, as a tower service.
 //! - `testing` runs an agent in memory, with both `server` and `client`.
 //! - [`pb`] has the prost messages.
@@ -38,6 +39,7 @@
 //! | `framed` | `framed`: a tokio-util codec |
 //! | `resume` | `resume`, with the store in memory |
 //! | `redis` | The store in Redis |
+//! | `websocket` | `websocket`, with `resume`, and `ws://` for the client |
 //! | `gateway` | `gateway`, with `resume` and `gzip` |
 //! | `cli` | The program, and all of the above |
 
@@ -69,6 +71,8 @@ pub mod schema;
 pub mod testing;
 pub mod value;
 mod varint;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 #[doc(hidden)]
 pub mod wire;
 #[cfg(feature = "workloads")]

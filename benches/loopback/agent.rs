@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use agui_wire::Event;
 use agui_wire::server::{AgentService, BoxError, Run, RunRequest, Server};
+use agui_wire::websocket::{Options, WebSockets};
 use agui_wire::workloads::Workload;
 
 /// The official client slows down as its history grows, so a short run is to its advantage.
@@ -21,7 +22,8 @@ pub async fn serve() {
     });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     println!("http://{}/", listener.local_addr().unwrap());
-    Server::new(AgentService::new(agent)).serve(listener).await;
+    let service = WebSockets::new(AgentService::new(agent), Options::default());
+    Server::new(service).serve(listener).await;
 }
 
 /// The first whole messages of the token workload, as one run.

@@ -2,6 +2,7 @@
 //! tokens, and the memory of idle streams. Each side is a process with one thread.
 //!
 //! `cargo bench --bench loopback` needs Linux, Node, `npm ci` in interop/, and `ulimit -n 11000`.
+//! With `-- websocket` it only compares WebSockets with HTTP, and needs none of those.
 
 mod agent;
 mod server;
@@ -26,7 +27,11 @@ async fn main() {
     if std::env::args().any(|argument| argument == server::FLAG) {
         return agent::serve().await;
     }
+    if std::env::args().any(|argument| argument == "websocket") {
+        return websocket().await;
+    }
     throughput().await;
+    websocket().await;
     latency().await;
     idle_memory().await;
 }
@@ -67,6 +72,32 @@ async fn throughput() {
         );
     }
     println!("\nOur protobuf is {:.2}× our SSE.", best[1][0] / best[0][0]);
+}
+
+/// Each run over a WebSocket includes making its connection, whereas HTTP reuses one.
+async fn websocket() {
+    let (events, server) = (agent::flood(), Server::ours());
+    let expected = text_of(events.iter());
+    println!(
+        "\nOur server to our client, {} token events:\n",
+        events.len()
+    );
+    println!("| Encoding | WebSocket, events/s | HTTP, events/s | Ratio |\n|---|--:|--:|--:|");
+    for (encoding, protobuf) in [("protobuf", true), ("JSON", false)] {
+        let clients = [server.socket_client("flood"), server.client("flood")];
+        let clients = clients.map(|client| client.with_protobuf(protobuf));
+        let mut best = [f64::INFINITY; 2];
+        for _ in 0..ROUNDS * RUNS {
+            for (client, best) in clients.iter().zip(&mut best) {
+                *best = best.min(our_seconds(client, &expected).await);
+            }
+        }
+        let [socket, http] = best.map(|seconds| events.len() as f64 / seconds);
+        println!(
+            "| {encoding} | {socket:.0} | {http:.0} | {:.2}× |",
+            socket / http
+        );
+    }
 }
 
 fn text_of<'e>(events: impl Iterator<Item = &'e Event<'static>>) -> String {

@@ -31,6 +31,10 @@ impl Server {
         Client::new(format!("{}{path}", self.url).as_str()).unwrap()
     }
 
+    pub fn socket_client(&self, path: &str) -> Client {
+        Client::new(&format!("{}{path}/ws", self.url.replacen("http", "ws", 1))).unwrap()
+    }
+
     pub fn resident_bytes(&self) -> u64 {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();

@@ -5,6 +5,8 @@ use http::{HeaderMap, HeaderName};
 
 pub(crate) const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
 pub(crate) const SSE: &str = "text/event-stream";
+#[cfg(feature = "client")]
+pub(crate) const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
 pub(crate) const JSON: &str = "application/json";
 
 /// The registered codings that change a body. Like a browser, we ignore any other name, since

@@ -10,7 +10,7 @@ use super::wake::WakeFilter;
 
 /// A timeout that is cheap to restart: the timer is moved only when it fires too early.
 #[derive(Debug)]
-pub(super) struct IdleTimer {
+pub(crate) struct IdleTimer {
     period: Option<Duration>,
     /// Absent until the first wait after the last activity.
     deadline: Option<Instant>,
@@ -19,7 +19,7 @@ pub(super) struct IdleTimer {
 
 impl IdleTimer {
     /// With no period, it never fires.
-    pub(super) fn new(period: Option<Duration>) -> Self {
+    pub(crate) fn new(period: Option<Duration>) -> Self {
         Self {
             period,
             deadline: None,
@@ -28,12 +28,12 @@ impl IdleTimer {
     }
 
     #[inline]
-    pub(super) fn restart(&mut self) {
+    pub(crate) fn restart(&mut self) {
         self.deadline = None;
     }
 
     /// Ready, with the period, each time that one has passed without a restart.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Duration> {
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Duration> {
         let from_now = || Instant::now().checked_add(self.period?);
         self.deadline = self.deadline.or_else(from_now);
         let (Some(period), Some(deadline)) = (self.period, self.deadline) else {

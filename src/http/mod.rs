@@ -3,7 +3,9 @@
 #[cfg(feature = "client")]
 pub mod client;
 pub(crate) mod headers;
-mod idle;
+pub(crate) mod idle;
+#[cfg(feature = "websocket")]
+pub(crate) mod messages;
 #[cfg(feature = "server")]
 pub mod server;
 pub(crate) mod wake;
@@ -18,7 +20,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
 
 /// Wherever a time can be turned off, zero does so too.
-fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {
+pub(crate) fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {
     time.into().filter(|time| !time.is_zero())
 }
 

@@ -17,7 +17,7 @@ mod policy;
 #[cfg(feature = "resume")]
 mod run;
 #[cfg(feature = "resume")]
-mod split;
+pub(crate) mod split;
 #[cfg(feature = "resume")]
 pub(crate) mod stored;
 #[cfg(feature = "resume")]

@@ -9,9 +9,9 @@ use memchr::memchr2;
 
 use crate::codec::Format;
 
-const LENGTH_BYTES: usize = size_of::<u32>();
+pub(crate) const LENGTH_BYTES: usize = size_of::<u32>();
 
-pub(super) enum Splitter {
+pub(crate) enum Splitter {
     Sse(Lines),
     /// `seen` counts the bytes of the current frame, those of its length among them.
     Frames {
@@ -21,7 +21,7 @@ pub(super) enum Splitter {
 }
 
 #[derive(Default)]
-pub(super) struct Lines {
+pub(crate) struct Lines {
     is_inside_block: bool,
     is_inside_line: bool,
     /// A line feed that follows a carriage return ends no line of its own.
@@ -29,7 +29,7 @@ pub(super) struct Lines {
 }
 
 impl Splitter {
-    pub(super) fn new(format: Format) -> Self {
+    pub(crate) fn new(format: Format) -> Self {
         match format {
             Format::Frames => Self::Frames { length: 0, seen: 0 },
             _ => Self::Sse(Lines::default()),
@@ -39,7 +39,7 @@ impl Splitter {
     /// How many of the next bytes complete the current block, or `None` if it takes them all and
     /// goes on.
     #[inline]
-    pub(super) fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
+    pub(crate) fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
         let (length, seen) = match self {
             Self::Sse(lines) => return lines.find_end(bytes),
             Self::Frames { length, seen } => (length, seen),
@@ -56,7 +56,7 @@ impl Splitter {
     }
 
     /// The length that the current frame declares, or 0 while that is not known.
-    pub(super) fn declared_length(&self) -> u64 {
+    pub(crate) fn declared_length(&self) -> u64 {
         match *self {
             Self::Frames { length, seen } if seen >= LENGTH_BYTES as u64 => length,
             _ => 0,
@@ -93,7 +93,7 @@ impl Lines {
 }
 
 /// The lines of an SSE block that are not blank, without their ends.
-pub(super) fn lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         block = &block[block.iter().position(|byte| !b"\r\n".contains(byte))?..];
         let len = memchr2(b'\n', b'\r', block).unwrap_or(block.len());
@@ -102,7 +102,7 @@ pub(super) fn lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The value of an SSE line, if its field is `data`.
-pub(super) fn data_value(line: &[u8]) -> Option<&[u8]> {
+pub(crate) fn data_value(line: &[u8]) -> Option<&[u8]> {
     match line.strip_prefix(b"data")? {
         [] => Some(&[]),
         [b':', b' ', value @ ..] | [b':', value @ ..] => Some(value),

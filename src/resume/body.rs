@@ -43,6 +43,15 @@ impl Body {
         ours.or(foreign).map_or_else(Self::default, Self)
     }
 
+    /// The source of the events, if this is our own stream.
+    #[cfg(feature = "websocket")]
+    pub(crate) fn into_source(self) -> Result<Box<dyn EventSource>, Self> {
+        match self.0 {
+            Kind::Ours(body) => body.into_source().map_err(Self::new),
+            Kind::Foreign(_) => Err(self),
+        }
+    }
+
     /// The source of the events, if this is our own stream and can give the lines of a store.
     pub(super) fn into_stored(self, limits: Limits) -> Result<Box<dyn EventSource>, Self> {
         match self.0 {

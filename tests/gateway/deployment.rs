@@ -18,13 +18,13 @@ use crate::stores::{PASSWORD, Redis};
 use crate::support::*;
 
 /// TLS in front of a plain server. Like a load balancer, it prefers HTTP/2.
-struct Secured {
-    address: SocketAddr,
+pub struct Secured {
+    pub address: SocketAddr,
     certificate: NamedTempFile,
 }
 
 impl Secured {
-    async fn start(plain: SocketAddr) -> Self {
+    pub async fn start(plain: SocketAddr) -> Self {
         let certified = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let certificate = NamedTempFile::new().unwrap();
         std::fs::write(&certificate, certified.cert.pem()).unwrap();
@@ -59,10 +59,51 @@ impl Secured {
     }
 
     /// The program, trusting this certificate and no other.
-    fn trusted_by(&self) -> Command {
+    pub fn trusted_by(&self) -> Command {
         let mut program = program();
         (program.env("SSL_CERT_FILE", self.certificate.path())).env_remove("SSL_CERT_DIR");
         program
+    }
+}
+
+/// nginx in front of a gateway.
+pub struct Nginx {
+    pub address: SocketAddr,
+    _running: (Process, tempfile::TempDir),
+}
+
+impl Nginx {
+    /// Its settings are those on a page of the manual, and `more`.
+    pub async fn start(page: &str, more: &str, gateway: &Gateway) -> Self {
+        let (_, page) = page.split_once("```nginx").unwrap();
+        let (settings, _) = page.split_once("```").unwrap();
+        let settings = settings.replace("http://127.0.0.1:8080", &gateway.url);
+        assert!(settings.contains(&gateway.url));
+
+        let (folder, address) = (
+            tempfile::tempdir().unwrap(),
+            Upstream::start().await.address(),
+        );
+        let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let paths = paths
+            .map(|name| format!("{name}_temp_path {name};"))
+            .concat();
+        let config = format!(
+            "daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{ access_log off; {paths} server {{ listen {address}; {more} {settings} }} }}"
+        );
+        std::fs::write(folder.path().join("nginx.conf"), config).unwrap();
+        let mut nginx = Command::new("nginx");
+        let process = Process::start(
+            nginx
+                .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+                .arg(folder.path()),
+        );
+        eventually(async || TcpStream::connect(address).await.is_ok()).await;
+        Self {
+            address,
+            _running: (process, folder),
+        }
     }
 }
 
@@ -132,34 +173,8 @@ async fn gateways_share_a_store_over_tls_from_the_environment() {
 #[ignore = "needs nginx"]
 async fn the_documented_nginx_settings_carry_a_resumable_run() {
     let mut pair = Pair::start(&["--resumable", "--path-prefix", "/agent"]).await;
-    let (_, page) = include_str!("../../docs/gateway.md")
-        .split_once("```nginx")
-        .unwrap();
-    let (settings, _) = page.split_once("```").unwrap();
-    let settings = settings.replace("http://127.0.0.1:8080", &pair.gateway.url);
-    assert!(settings.contains(&pair.gateway.url));
-
-    let (folder, address) = (
-        tempfile::tempdir().unwrap(),
-        Upstream::start().await.address(),
-    );
-    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
-    let paths = paths
-        .map(|name| format!("{name}_temp_path {name};"))
-        .concat();
-    let config = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}}
-        http {{ access_log off; {paths} server {{ listen {address}; {settings} }} }}"
-    );
-    std::fs::write(folder.path().join("nginx.conf"), config).unwrap();
-    let mut nginx = Command::new("nginx");
-    let _nginx = Process::start(
-        nginx
-            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
-            .arg(folder.path()),
-    );
-    eventually(async || TcpStream::connect(address).await.is_ok()).await;
-    pair.gateway.client = Client::new(&format!("http://{address}")).unwrap();
+    let nginx = Nginx::start(include_str!("../../docs/gateway.md"), "", &pair.gateway).await;
+    pair.gateway.client = Client::new(&format!("http://{}", nginx.address)).unwrap();
 
     // It is over nginx's default limit.
     let input = INPUT.to_owned() + &" ".repeat(2 << 20);

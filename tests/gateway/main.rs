@@ -7,6 +7,8 @@
 mod stores;
 
 mod agents;
+#[path = "../support/chromium.rs"]
+mod chromium;
 mod clients;
 mod conversion;
 mod deployment;
@@ -21,3 +23,4 @@ mod redis;
 mod resumable;
 mod support;
 mod transparent;
+mod websocket;

@@ -219,8 +219,6 @@ async fn behind_nginx_a_silence_is_fatal_without_keep_alives() {
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn chromium_reads_the_gzip_keep_alive_through_fetch() {
-    use std::os::unix::fs::MetadataExt;
-
     let agent = AgentService::new(async |request, run| {
         // Keep-alives come before the run too.
         sleep(Duration::from_millis(500)).await;
@@ -242,25 +240,9 @@ async fn chromium_reads_the_gzip_keep_alive_through_fetch() {
     let (listener, address) = listen().await;
     tokio::spawn(Server::new(app).serve(listener));
 
-    let profile = tempfile::tempdir().unwrap();
-    let is_root = profile.path().metadata().unwrap().uid() == 0;
-    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-        --disable-background-networking --disable-component-update";
-    let mut command = Command::new("chromium");
-    command
-        .args(flags.split(' '))
-        .args(is_root.then_some("--no-sandbox"));
-    command.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-    command.arg(format!("--user-data-dir={}", profile.path().display()));
-    command
-        .arg(format!("http://{address}/"))
-        .stderr(Stdio::null());
-    let mut chromium = command
-        .kill_on_drop(true)
-        .spawn()
-        .expect("chromium is installed");
+    let chromium = crate::chromium::Chromium::open(&format!("http://{address}/"));
     let seen: Value = serde_json::from_str(&soon(reports.recv()).await.unwrap()).unwrap();
-    chromium.kill().await.unwrap();
+    chromium.close().await;
 
     assert_eq!(
         (&seen["error"], &seen["encoding"]),

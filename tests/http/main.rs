@@ -3,6 +3,9 @@
 
 mod agents;
 mod bounds;
+#[cfg(unix)]
+#[path = "../support/chromium.rs"]
+mod chromium;
 mod client;
 mod endings;
 mod flow;

@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use agui_wire::Limits;
 use agui_wire::server::{BoxError, Options, Server};
+use agui_wire::{Limits, websocket};
 use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpSocket};
@@ -42,9 +42,17 @@ pub struct ListenArgs {
     #[arg(long, value_name = "TIME", default_value = "0", value_parser = duration::parse)]
     shutdown_delay: Duration,
 
-    /// Close a client's connection that has had no request for this long
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration::parse_positive)]
-    client_idle_timeout: Duration,
+    /// Close a client's connection that has had no request for this long [default: 30s, and 10m for a WebSocket]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse_positive)]
+    client_idle_timeout: Option<Duration>,
+
+    /// Serve runs over WebSockets too, at the agent's path plus /ws
+    #[arg(long)]
+    websocket: bool,
+
+    /// Let in the pages of this origin, as in http://localhost:5173; `*` lets any; may be repeated
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ' ')]
+    allow_origin: Vec<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -60,6 +68,35 @@ impl ListenArgs {
             .with_gzip(self.gzip)
     }
 
+    pub fn allowed_origins(&self) -> impl Iterator<Item = &str> {
+        let origins = self.allow_origin.iter().flat_map(|it| it.split(','));
+        origins.filter(|origin| !origin.is_empty())
+    }
+
+    /// `None` if there are to be no WebSockets.
+    pub fn websocket(&self, limits: Limits) -> Result<Option<websocket::Options>> {
+        if !self.websocket {
+            return Ok(None);
+        }
+        let mut options = websocket::Options::default().with_server(self.options(limits));
+        if let Some(timeout) = self.client_idle_timeout {
+            options = options.with_idle_timeout(timeout);
+        }
+        for origin in self.allowed_origins() {
+            let host = origin
+                .trim_end_matches('/')
+                .split_once("://")
+                .map(|it| it.1);
+            let is_host = |host: &str| !host.contains(['/', '*', '?', '#', '@']);
+            if !host.is_some_and(is_host) && !["*", "null"].contains(&origin) {
+                let expected = "expected SCHEME://HOST[:PORT] with no path or pattern, or `*`";
+                return Err(Failure::usage(format!("--allow-origin: {expected}")));
+            }
+            options = options.with_allowed_origin(origin);
+        }
+        Ok(Some(options))
+    }
+
     /// Serves until a signal, and then drains. A second signal stops at once.
     pub async fn serve<S, B>(&self, service: S) -> Result
     where
@@ -73,9 +110,10 @@ impl ListenArgs {
         announce("listening", address);
 
         let (drain, draining) = oneshot::channel::<()>();
-        let server = Server::new(service)
-            .with_drain_timeout(self.drain_timeout)
-            .with_idle_timeout(self.client_idle_timeout);
+        let mut server = Server::new(service).with_drain_timeout(self.drain_timeout);
+        if let Some(timeout) = self.client_idle_timeout {
+            server = server.with_idle_timeout(timeout);
+        }
         let signalled = async {
             signals.next().await;
             if !self.shutdown_delay.is_zero() {

@@ -55,3 +55,13 @@ fn not_a_request() -> Failure {
         "`--input` takes a run's input: one JSON object with `threadId`, `runId` and `messages`",
     )
 }
+
+/// A client for a command that speaks only HTTP, where the library would take a WebSocket's URL too.
+pub fn http_client(url: &str) -> Result<agui_wire::client::Client> {
+    let scheme = url.split_once("://").unwrap_or_default().0;
+    if ["ws", "wss"].contains(&&*scheme.to_ascii_lowercase()) {
+        let problem = "the URL must start with http:// or https://";
+        return Err(Failure::usage(problem));
+    }
+    Ok(agui_wire::client::Client::new(url)?)
+}

@@ -7,11 +7,13 @@ mod delivery;
 mod error;
 mod events;
 mod items;
-mod refusal;
+pub(crate) mod refusal;
 mod rejoin;
 mod request;
 #[cfg(feature = "tls")]
 mod tls;
+#[cfg(feature = "websocket")]
+mod websocket;
 
 pub use body::Body;
 #[cfg(feature = "resume")]

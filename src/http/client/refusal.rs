@@ -22,6 +22,16 @@ const SHORTEST_SECRET: usize = 8;
 
 /// `sent` are the headers whose values must not show, even if the server repeats them.
 pub(super) async fn explain<B: http_body::Body>(response: Response<B>, sent: &HeaderMap) -> Error {
+    let response = gather(response).await;
+    let mut message = format!("the server answered {}", response.status());
+    if let Some(reason) = redirect(&response).or_else(|| reason(&response)) {
+        message = format!("{message}: {}", printable(&without_secrets(reason, sent)));
+    }
+    Error::new(ErrorKind::Status, message).with(Evidence::Response(response))
+}
+
+/// A refusal with the start of its body.
+pub(crate) async fn gather<B: http_body::Body>(response: Response<B>) -> Response<Bytes> {
     let (head, body) = response.into_parts();
     let (mut body, mut kept) = (pin!(body), Vec::new());
     let _ = tokio::time::timeout(BODY_TIMEOUT, async {
@@ -34,13 +44,7 @@ pub(super) async fn explain<B: http_body::Body>(response: Response<B>, sent: &He
         }
     })
     .await;
-    let response = Response::from_parts(head, decompressed(kept));
-
-    let mut message = format!("the server answered {}", response.status());
-    if let Some(reason) = redirect(&response).or_else(|| reason(&response)) {
-        message = format!("{message}: {}", printable(&without_secrets(reason, sent)));
-    }
-    Error::new(ErrorKind::Status, message).with(Evidence::Response(response))
+    Response::from_parts(head, decompressed(kept))
 }
 
 fn decompressed(body: Vec<u8>) -> Bytes {
@@ -75,7 +79,7 @@ fn redirect(response: &Response<Bytes>) -> Option<String> {
 }
 
 /// What problem+json, FastAPI and most other APIs say in their body, or else plain text.
-fn reason(response: &Response<Bytes>) -> Option<String> {
+pub(crate) fn reason(response: &Response<Bytes>) -> Option<String> {
     let text = String::from_utf8_lossy(response.body());
     let is_page =
         headers::content_type(response.headers()).is_some_and(|it| it.name() == "text/html");

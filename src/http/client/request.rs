@@ -19,8 +19,6 @@ use crate::event::{Content, Message, RunAgentInput};
 use crate::http::{BoxError, headers, new_id, unless_zero};
 use crate::{Diagnostics, Limit, Limits, pipeline};
 
-const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
-
 /// The input for a new thread that holds one message from the user. Every id in it is new.
 ///
 /// ```
@@ -56,8 +54,11 @@ pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
 pub struct Client {
     pub(crate) url: Uri,
     pub(super) headers: HeaderMap,
-    protobuf: bool,
-    idle_timeout: Option<Duration>,
+    /// Where runs go, if they go over a WebSocket. It has the scheme of its handshake.
+    #[cfg(feature = "websocket")]
+    socket_url: Option<Uri>,
+    pub(super) protobuf: bool,
+    pub(super) idle_timeout: Option<Duration>,
     pub(super) rejoin_timeout: Option<Duration>,
     pub(super) limits: Limits,
     settings: Settings,
@@ -72,9 +73,22 @@ type Transport =
 
 impl Client {
     /// A client for an `http` URL, or with the `tls` feature an `https` one. Nothing is sent yet.
+    ///
+    /// With the `websocket` feature it takes `ws` and `wss` too, as in `ws://127.0.0.1:8000/ws`. Each
+    /// run then has a socket of its own. Rejoining, cancelling and all else go over HTTP.
     pub fn new(url: &str) -> Result<Self, Error> {
+        #[cfg(feature = "websocket")]
+        if let Some(socket_url) = super::websocket::handshake_url(url) {
+            let mut client = Self::new(&socket_url)?.with_http1_only(true);
+            let agent_url = crate::http::messages::agent_url(&client.url);
+            let agent_url = agent_url.ok_or_else(|| Error::invalid("invalid URL"))?;
+            client.socket_url = Some(std::mem::replace(&mut client.url, agent_url));
+            return Ok(client);
+        }
         Ok(Self {
             url: parse_url(url)?,
+            #[cfg(feature = "websocket")]
+            socket_url: None,
             headers: HeaderMap::new(),
             protobuf: true,
             // Most agents send no keep-alives, and are silent for a whole tool call.
@@ -252,8 +266,7 @@ impl Client {
     /// Starts a run. Its request is never repeated once any of it has been sent, but a resumable
     /// run is rejoined if its connection breaks.
     pub async fn run(&self, input: &RunAgentInput<'_>) -> Result<Events, Error> {
-        let request = self.request(input)?;
-        let response = self.send(request.map(Full::new)).await?;
+        let response = self.start(self.request(input)?).await?;
         if !response.status().is_success() {
             return Err(refusal::explain(response, &self.headers).await);
         }
@@ -315,10 +328,18 @@ impl Client {
         }
     }
 
+    async fn start(&self, request: Request<Bytes>) -> Result<Response<Body>, Error> {
+        #[cfg(feature = "websocket")]
+        if let Some(url) = &self.socket_url {
+            return Box::pin(self.send_on_socket(url, request.into_body())).await;
+        }
+        self.send(request.map(Full::new)).await
+    }
+
     pub(super) fn usual_headers(&self) -> HeaderMap {
         let (mut headers, value) = (HeaderMap::new(), HeaderValue::from_static);
         let accept = match self.protobuf {
-            true => PROTOBUF_OR_SSE,
+            true => headers::PROTOBUF_OR_SSE,
             false => headers::SSE,
         };
         headers.insert(ACCEPT, value(accept));
@@ -391,6 +412,7 @@ fn parse_url(url: &str) -> Result<Uri, Error> {
         Some("http" | "https") if url.port().is_some() || matches!(port, Some("" | ":")) => {
             return Ok(url);
         }
+        Some("ws" | "wss") => "a WebSocket URL needs the `websocket` feature",
         // hyper would go to the default port.
         Some("http" | "https") => "the URL's port is not a number up to 65535",
         _ => "the URL must start with http:// or https://",

@@ -58,6 +58,16 @@ impl Body {
         Self(Content::Events(Mutex::new(Box::new(stream))))
     }
 
+    /// The source of this body's events, with no keep-alives and no gzip, if it is a stream.
+    #[cfg(feature = "websocket")]
+    pub(crate) fn into_source(self) -> Result<Box<dyn EventSource>, Self> {
+        let Content::Events(stream) = self.0 else {
+            return Err(self);
+        };
+        let stream = stream.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok(stream.source)
+    }
+
     /// The source of this body's events, if that can give the lines of a store.
     #[cfg(feature = "resume")]
     pub(crate) fn into_stored(self, limits: crate::Limits) -> Result<Box<dyn EventSource>, Self> {

@@ -31,6 +31,8 @@ pub use body::Body;
 pub(crate) use body::EventSource;
 pub use builders::{Activity, Step, Streamed, Subagent};
 pub use listen::Server;
+#[cfg(feature = "websocket")]
+pub(crate) use listen::Upgrades;
 pub use long_call::LongCall;
 pub use options::Options;
 #[cfg(feature = "client")]

@@ -17,7 +17,7 @@ use crate::http::unless_zero;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) limits: Limits,
-    pub(super) keep_alive: Option<Duration>,
+    pub(crate) keep_alive: Option<Duration>,
     pub(super) request_timeout: Option<Duration>,
     pub(super) cancel_grace: Option<Duration>,
     pub(super) gzip: bool,

@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use agui_wire::client::Client;
 use agui_wire::gateway::{Gateway, Options};
-
+use agui_wire::websocket::WebSockets;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, CommandFactory, FromArgMatches};
+use tower::util::Either;
 
 use self::admin::Admin;
 use self::resumable::ResumableArgs;
 use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::listen::{self, ListenArgs, LogFormat};
+use crate::request::http_client;
 
 /// Put an agent behind a reverse proxy that speaks SSE and protobuf
 ///
@@ -26,6 +28,7 @@ use crate::listen::{self, ListenArgs, LogFormat};
 #[derive(clap::Args)]
 // Agents often have port 8000, and a gateway on it would be its own upstream.
 #[command(mut_arg("listen", |listen| listen.default_value("127.0.0.1:8080")))]
+#[command(mut_arg("allow_origin", |origins| origins.requires("websocket")))]
 #[command(mut_args(from_environment))]
 pub struct Args {
     /// The agent's server. Each request's path is added to the path of this URL
@@ -136,7 +139,10 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
     let gateway = Gateway::new(upstream, options);
     allow_many_connections();
 
-    let serving = args.listen.serve(gateway.clone());
+    let serving = args.listen.serve(match args.listen.websocket(limits())? {
+        Some(options) => Either::Left(WebSockets::new(gateway.clone(), options)),
+        None => Either::Right(gateway.clone()),
+    });
     // After the first poll of `serving`, since scripts read its address from the first line.
     let check = async {
         resumable::warn_of_set_up(store.as_ref()).await;
@@ -201,7 +207,7 @@ fn limits() -> agui_wire::Limits {
 impl Args {
     fn client(&self, option: &str, url: &str) -> Result<Client> {
         let client =
-            Client::new(url).map_err(|error| Failure::usage(format!("{option}: {error}")))?;
+            http_client(url).map_err(|error| Failure::usage(format!("{option}: {error}")))?;
         Ok((client.with_connect_timeout(self.connect_timeout))
             .with_idle_timeout(self.upstream_timeout)
             .with_pool_idle_timeout(self.upstream_idle_timeout))

@@ -30,7 +30,7 @@ use crate::{duration, report};
 /// Given a run's location, it prints that run from its first event, and Ctrl-C only leaves it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The agent's address, as in http://127.0.0.1:8000/, or the location of a run to attach to
+    /// The agent's address, as in http://127.0.0.1:8000/ or ws://127.0.0.1:8000/ws, or the location of a run to attach to
     url: String,
 
     /// The run's input, or `-` for standard input
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
 
-    /// Ask for SSE alone, and not for protobuf
+    /// Ask for SSE alone, or for JSON on a WebSocket, and not for protobuf
     #[arg(long)]
     sse: bool,
 

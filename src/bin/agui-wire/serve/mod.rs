@@ -2,20 +2,22 @@
 
 mod recording;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agui_wire::Limits;
-use agui_wire::server::AgentService;
+use agui_wire::server::{AgentService, Body};
+use agui_wire::websocket::WebSockets;
 use futures_util::TryFutureExt;
-use http::{HeaderValue, Method, Request, StatusCode};
-use hyper::body::Incoming;
-use tower::{Layer, ServiceExt, service_fn};
-use tower_http::cors::{AllowHeaders, CorsLayer};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use tower::util::BoxCloneService;
+use tower::{Layer, Service, ServiceExt, service_fn};
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use self::recording::Recording;
 use crate::duration;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::input::{Input, InputArgs};
 use crate::listen::{self, ListenArgs};
 
@@ -34,23 +36,52 @@ pub struct Args {
 
     #[command(flatten)]
     listen: ListenArgs,
-
-    /// Let pages from this origin call the agent, as in http://localhost:5173; `*` lets any
-    #[arg(long, value_name = "ORIGIN")]
-    allow_origin: Option<HeaderValue>,
 }
 
 pub fn run(args: &Args, limits: Limits) -> Result {
+    let websocket = args.listen.websocket(limits)?;
     let recording = Recording::read(Input::open(&args.recording, limits)?, limits)?;
     let (recording, delay) = (Arc::new(recording), args.delay);
     let agent = AgentService::new(move |_, run| recording.clone().replay(run, delay));
     let agent = agent.with_options(args.listen.options(limits));
-    let Some(origin) = args.allow_origin.clone() else {
-        return listen::block_on(args.listen.serve(agent));
+    let origins = origins(&args.listen)?;
+    match websocket {
+        Some(options) => {
+            let agent = WebSockets::new(with_cors(agent, origins), options);
+            listen::block_on(args.listen.serve(agent))
+        }
+        None => listen::block_on(args.listen.serve(with_cors(agent, origins))),
+    }
+}
+
+fn origins(args: &ListenArgs) -> Result<Option<AllowOrigin>> {
+    let origins = args.allowed_origins().map(HeaderValue::from_str);
+    let origins = origins.collect::<std::result::Result<Vec<_>, _>>();
+    let origins = origins.map_err(|error| Failure::usage(format!("--allow-origin: {error}")))?;
+    Ok(match &origins[..] {
+        [] => None,
+        [only] => Some(only.clone().into()),
+        several if several.iter().any(|origin| origin == "*") => Some(AllowOrigin::any()),
+        _ => Some(origins.into()),
+    })
+}
+
+fn with_cors<S, B>(
+    agent: S,
+    origins: Option<AllowOrigin>,
+) -> BoxCloneService<Request<B>, Response<Body>, Infallible>
+where
+    S: Service<Request<B>, Response = Response<Body>, Error = Infallible>,
+    S: Clone + Send + 'static,
+    S::Future: Send,
+    B: Send + 'static,
+{
+    let Some(origins) = origins else {
+        return BoxCloneService::new(agent);
     };
-    let cors = CorsLayer::new().allow_origin(origin);
+    let cors = CorsLayer::new().allow_origin(origins);
     let agent = (cors.allow_headers(AllowHeaders::mirror_request())).layer(agent);
-    let agent = service_fn(move |request: Request<Incoming>| {
+    BoxCloneService::new(service_fn(move |request: Request<B>| {
         let is_preflight = request.method() == Method::OPTIONS;
         agent.clone().oneshot(request).map_ok(move |mut response| {
             // The layer answers 200, though there is no content.
@@ -59,6 +90,5 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             }
             response
         })
-    });
-    listen::block_on(args.listen.serve(agent))
+    }))
 }

@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+use super::Upgrades;
 use super::send_timeout::{Watchdog, Watched};
 use super::usage::Usage;
 use crate::http::wake::when_woken;
@@ -41,6 +42,7 @@ pub(super) struct Connection<S> {
     pub(super) idle_timeout: Duration,
     pub(super) draining: CancellationToken,
     pub(super) shutdown: Shutdown,
+    pub(super) upgrades: Upgrades,
 }
 
 impl<S, B> Connection<S>
@@ -58,6 +60,9 @@ where
             self.shutdown
                 .insert_as_the_servers(request.extensions_mut());
             request.extensions_mut().insert(self.peer);
+            if request.headers().contains_key(http::header::UPGRADE) {
+                request.extensions_mut().insert(self.upgrades.clone());
+            }
             answer(self.service.clone(), request, requests.clone())
         });
         let watchdog = Watchdog::new(self.send_timeout);

@@ -4,6 +4,7 @@ mod connection;
 mod send_timeout;
 #[cfg(all(test, feature = "client"))]
 mod tests;
+mod upgrades;
 mod usage;
 
 use std::future::pending;
@@ -17,9 +18,10 @@ use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower_service::Service;
+
+pub(crate) use self::upgrades::Upgrades;
 
 use self::connection::Connection;
 use super::{BoxError, Shutdown};
@@ -27,6 +29,9 @@ use crate::http::unless_zero;
 
 /// The time for the last `RUN_ERROR` to reach a reader, once an agent has stopped.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// As nginx allows by default.
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Lets a shortage of file descriptors or memory pass.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -72,8 +77,7 @@ where
             // With the time to close, this fits the 30 seconds that orchestrators allow.
             drain_timeout: Duration::from_secs(25),
             idle_timeout: connection::IDLE_TIMEOUT,
-            // As nginx allows by default.
-            send_timeout: Some(Duration::from_secs(60)),
+            send_timeout: Some(SEND_TIMEOUT),
         }
     }
 
@@ -108,43 +112,51 @@ where
     pub async fn serve_until(self, listener: TcpListener, signal: impl Future) {
         let runs = TaskTracker::new();
         let shutdown = Shutdown::waiting_for(runs.clone());
-        let draining = CancellationToken::new();
+        let upgrades = Upgrades::new(self.send_timeout);
+        let (draining, stop) = (&upgrades.draining, upgrades.stopped.clone().drop_guard());
         let mut connections = JoinSet::new();
         let mut signal = pin!(async { drop(signal.await) });
         loop {
             tokio::select! {
-                () = &mut signal => break,
-                Some(_) = connections.join_next() => {}
-                (socket, peer) = accept(&listener) => {
-                    // Nagle's algorithm would hold a token back until the one before is acknowledged.
-                    let _ = socket.set_nodelay(true);
-                    let connection = Connection {
-                        service: self.service.clone(),
-                        peer,
-                        send_timeout: self.send_timeout,
-                        idle_timeout: self.idle_timeout,
-                        draining: draining.child_token(),
-                        shutdown: shutdown.clone(),
-                    };
-                    connections.spawn(connection.serve(socket));
-                }
-            }
+                           () = &mut signal => break,
+                           Some(_) = connections.join_next() => {}
+                           (socket, peer) = accept(&listener) => {
+                               // Nagle's algorithm would hold a token back until the one before is acknowledged.
+                               let _ = socket.set_nodelay(true);
+                               let connection = Connection {
+                                   service: self.service.clone(),
+                                   peer,
+                                   send_timeout: self.send_timeout,
+                                   idle_timeout: self.idle_timeout,
+                                   draining: draining.child_token(),
+                                   shutdown: shutdown.clone(),
+            upgrades: upgrades.clone(),
+                               };
+                               connections.spawn(connection.serve(socket));
+                           }
+                       }
         }
         drop(listener);
         draining.cancel();
 
         runs.close();
+        upgrades.tasks.close();
         let drained = async {
-            while connections.join_next().await.is_some() {}
+            closed(&mut connections, &upgrades).await;
             runs.wait().await;
         };
         if timeout(self.drain_timeout, drained).await.is_err() {
             shutdown.end_runs();
             runs.wait().await;
-            let closed = async { while connections.join_next().await.is_some() {} };
-            let _ = timeout(CLOSE_TIMEOUT, closed).await;
+            drop(stop);
+            let _ = timeout(CLOSE_TIMEOUT, closed(&mut connections, &upgrades)).await;
         }
     }
+}
+
+async fn closed(connections: &mut JoinSet<()>, upgrades: &Upgrades) {
+    while connections.join_next().await.is_some() {}
+    upgrades.tasks.wait().await;
 }
 
 async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {

@@ -48,6 +48,7 @@ impl Served {
             idle_timeout: super::connection::IDLE_TIMEOUT,
             draining: draining.clone(),
             shutdown: Shutdown::new(),
+            upgrades: super::Upgrades::new(send_timeout),
         };
         let (task, start) = (tokio::spawn(connection.serve(far)), Instant::now());
         let served = Self {

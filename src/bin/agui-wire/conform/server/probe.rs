@@ -56,7 +56,7 @@ pub struct Answer {
 
 impl Prober {
     pub fn new(url: &str, args: &Args, limits: Limits) -> Result<Self> {
-        let mut client = Client::new(url)?;
+        let mut client = crate::request::http_client(url)?;
         for header in &args.headers {
             let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
             let (name, value) = header.split_once(':').ok_or_else(unsplit)?;

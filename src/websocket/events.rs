@@ -1,0 +1,181 @@
+//! The response to a run, as one message for each of its events.
+
+use std::future::poll_fn;
+use std::mem::take;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use http_body_util::BodyDataStream;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+
+use super::socket::End;
+use crate::Limits;
+use crate::client::{Coding, Source, format_of, refusal};
+use crate::codec::Format;
+use crate::http::RUN_LOCATION;
+use crate::http::messages::ends_run;
+use crate::pipeline::Repair;
+use crate::relay::split::{self, LENGTH_BYTES, Splitter};
+use crate::relay::{Encoding, Origin, Policy, Relay, markers};
+use crate::resume::Body;
+use crate::resume::relayed::Relayed;
+use crate::resume::request::{Envelope, scan};
+use crate::server::EventSource;
+
+/// What a block may have beyond the limit on an event, for SSE's field names, an id and line ends.
+const DELIMITER_BYTES: usize = 1 << 10;
+
+/// A transparent gateway passes on those of its upstream.
+static KEEP_ALIVE: LazyLock<Vec<u8>> = LazyLock::new(|| markers::keep_alive().encode_to_vec());
+
+pub(super) struct Events {
+    /// It is absent once the response has ended.
+    source: Option<Box<dyn EventSource>>,
+    pub(super) location: Option<String>,
+    /// Whether the latest event was one that ends a run.
+    pub(super) is_after_run: bool,
+    format: Format,
+    limits: Limits,
+    splitter: Splitter,
+    /// The start of a block whose end has not come.
+    held: Vec<u8>,
+}
+
+impl Events {
+    /// The events that answer `input`, in `format`. A response that is no stream ends the socket.
+    pub(super) async fn of(
+        response: Response<Body>,
+        input: Bytes,
+        format: Format,
+        limits: Limits,
+    ) -> Result<Self, End> {
+        if !response.status().is_success() {
+            return Err(refused(response).await);
+        }
+        let (head, body) = response.into_parts();
+        let label = format_of(&head.headers);
+        // Our own stream lacks a label only where a transparent gateway has kept that of an agent.
+        let ours = match label.unwrap_or(Format::Sse) == format {
+            true => body.into_source(),
+            false => Err(body),
+        };
+        let unreadable = |reason| End::refusal(StatusCode::BAD_GATEWAY, reason);
+        let source = match (ours, label) {
+            (Ok(source), _) => source,
+            (Err(body), Some(label)) => {
+                let coding = Coding::of(&head.headers).map_err(|it| unreadable(it.to_string()))?;
+                let envelope = scan(&input, |input| Some(Envelope::read(input))).await;
+                let policy = Policy {
+                    repairs: &[Repair::Done],
+                    ..Policy::enforcing(Origin::Service, limits)
+                };
+                let ids = envelope.unwrap_or_default().ids;
+                let relay = Relay::new(policy, ids, label, Some(Encoding::of(format)));
+                let source = Source::new(BodyDataStream::new(body), coding);
+                Box::new(Relayed::new(source, relay, head.extensions.get().cloned()))
+            }
+            (Err(_), None) => {
+                let reason = format!("the agent answered {} with no event stream", head.status);
+                return Err(unreadable(reason));
+            }
+        };
+        let location = head.headers.get(RUN_LOCATION);
+        Ok(Self {
+            source: Some(source),
+            location: location.and_then(|it| Some(it.to_str().ok()?.to_owned())),
+            is_after_run: false,
+            format,
+            limits,
+            splitter: Splitter::new(format),
+            held: Vec::new(),
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.source.is_none()
+    }
+
+    /// Finishes a run that has no location as cancelled.
+    pub(super) fn cancel(&mut self) {
+        if let Some(source) = &mut self.source {
+            source.cancel();
+        }
+    }
+
+    /// The messages that are ready together, which may be none. It is cancel safe.
+    pub(super) async fn next(&mut self) -> Result<Vec<Bytes>, End> {
+        let mut messages = Vec::new();
+        let Some(source) = &mut self.source else {
+            return Ok(messages);
+        };
+        let batch = poll_fn(|cx| source.poll_batch(cx)).await;
+        let (bytes, mut start) = (batch.bytes, 0);
+        while start < bytes.len()
+            && let Some(len) = self.splitter.find_end(&bytes[start..])
+        {
+            let block = &bytes[start..start + len];
+            start += len;
+            messages.extend(match self.held.is_empty() {
+                true => self.message(block, &bytes),
+                false => self.held_message(block),
+            });
+        }
+        self.held.extend_from_slice(&bytes[start..]);
+        if batch.is_last {
+            self.source = None;
+            // Many clients take a last SSE event that lacks its blank line.
+            if self.format == Format::Sse {
+                messages.extend(self.held_message(&[]));
+            }
+        }
+        let max = self.limits.max_event_size();
+        // It waits for a batch with no whole event, so that those before it are still sent.
+        if messages.is_empty() && self.held.len() > max.saturating_add(DELIMITER_BYTES) {
+            let reason = format!("an event is over the limit of {max} bytes");
+            return Err(End::Closing(CloseCode::Size, reason));
+        }
+        let mut latest_first = messages.iter().rev();
+        let verdict = latest_first.find_map(|it| ends_run(it, self.format, self.limits));
+        self.is_after_run = verdict.unwrap_or(self.is_after_run);
+        Ok(messages)
+    }
+
+    fn held_message(&mut self, rest: &[u8]) -> Option<Bytes> {
+        self.held.extend_from_slice(rest);
+        let block = Bytes::from(take(&mut self.held));
+        self.message(&block, &block)
+    }
+
+    /// The event in a block, if it has one. The block lies in `batch`.
+    #[inline]
+    fn message(&self, block: &[u8], batch: &Bytes) -> Option<Bytes> {
+        if self.format == Format::Frames {
+            let event = block.get(LENGTH_BYTES..).filter(|it| *it != *KEEP_ALIVE)?;
+            return Some(batch.slice_ref(event));
+        }
+        let block = block.strip_prefix("\u{feff}".as_bytes()).unwrap_or(block);
+        let mut lines = split::lines(block).filter_map(split::data_value);
+        let data = match (lines.next()?, lines.next()) {
+            (only, None) => batch.slice_ref(only),
+            (first, Some(second)) => {
+                let lines: Vec<_> = [first, second].into_iter().chain(lines).collect();
+                lines.join(&b'\n').into()
+            }
+        };
+        match simdutf8::basic::from_utf8(&data).map(str::trim_ascii) {
+            // These are no events, and the second would reach a client after its run's last.
+            Ok("" | "[DONE]") => None,
+            Ok(_) => Some(data),
+            // This is how a browser reads SSE, whereas it would close the socket.
+            Err(_) => Some(String::from_utf8_lossy(&data).into_owned().into()),
+        }
+    }
+}
+
+pub(super) async fn refused(response: Response<Body>) -> End {
+    let status = response.status();
+    let reason = refusal::reason(&refusal::gather(response).await);
+    let reason = reason.as_deref().or(status.canonical_reason());
+    End::refusal(status, reason.unwrap_or_default().trim())
+}

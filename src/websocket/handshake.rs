@@ -1,0 +1,190 @@
+//! Answers the request that opens a socket, and makes the requests of its runs from that one.
+
+use bytes::Bytes;
+use http::header::{
+    ACCEPT, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, ORIGIN, SEC_WEBSOCKET_ACCEPT,
+    SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
+};
+use http::request::Parts;
+use http::{
+    Extensions, HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Version,
+};
+use http_body_util::Full;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+
+use super::Options;
+use crate::Excerpt;
+use crate::codec::Format;
+use crate::http::headers::{self, elements};
+use crate::http::messages::{NOTICES, PATH_SUFFIX, PROTO, agent_url, with_path};
+use crate::resume::Body;
+use crate::server::Problem;
+
+/// These describe the handshake itself, or would ask for something other than a run's whole stream.
+const NOT_FOR_RUNS: [&str; 13] = [
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "expect",
+    "last-event-id",
+    "prefer",
+    "sec-websocket-extensions",
+    "sec-websocket-key",
+    "sec-websocket-protocol",
+    "sec-websocket-version",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// The key counts too, so that a client whose proxy has dropped `Upgrade` is told so.
+pub(super) fn is_handshake<B>(request: &Request<B>) -> bool {
+    request.method() == Method::GET
+        && request.uri().path().ends_with(PATH_SUFFIX)
+        && (has(request.headers(), UPGRADE, "websocket")
+            || request.headers().contains_key(SEC_WEBSOCKET_KEY))
+}
+
+/// What a socket keeps of the request that opened it.
+pub(super) struct Handshake {
+    /// The head of each run's request.
+    post: Parts,
+    /// `Frames` for binary messages, or `Sse` for text.
+    pub(super) format: Format,
+    pub(super) wants_notices: bool,
+}
+
+impl Handshake {
+    pub(super) fn accept(
+        mut head: Parts,
+        options: &Options,
+    ) -> Result<(Self, Response<Body>), Problem> {
+        check_origin(&head.headers, &options.allowed_origins)?;
+        let accept_key = accept_key(&head)?;
+        let [is_binary, wants_notices] =
+            [PROTO, NOTICES].map(|name| has(&head.headers, SEC_WEBSOCKET_PROTOCOL, name));
+
+        let (mut response, value) = (Response::new(Body::default()), HeaderValue::from_static);
+        *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+        let answer = response.headers_mut();
+        answer.insert(CONNECTION, value("upgrade"));
+        answer.insert(UPGRADE, value("websocket"));
+        answer.insert(SEC_WEBSOCKET_ACCEPT, accept_key);
+        // A browser gives up unless exactly one of those that it offered is chosen.
+        if is_binary || wants_notices {
+            let chosen = if is_binary { PROTO } else { NOTICES };
+            answer.insert(SEC_WEBSOCKET_PROTOCOL, value(chosen));
+        }
+
+        let (format, accept) = match is_binary {
+            true => (Format::Frames, headers::PROTOBUF_OR_SSE),
+            false => (Format::Sse, headers::SSE),
+        };
+        head.uri = agent_url(&head.uri).ok_or_else(invalid_path)?;
+        head.method = Method::POST;
+        let of_one_hop: Vec<_> =
+            (elements(&head.headers, CONNECTION).map(|it| it.name())).collect();
+        for name in of_one_hop.iter().map(String::as_str).chain(NOT_FOR_RUNS) {
+            head.headers.remove(name);
+        }
+        head.headers.insert(ACCEPT, value(accept));
+        head.headers.insert(CONTENT_TYPE, value(headers::JSON));
+        let handshake = Self {
+            post: head,
+            format,
+            wants_notices,
+        };
+        Ok((handshake, response))
+    }
+
+    pub(super) fn extensions(&self) -> &Extensions {
+        &self.post.extensions
+    }
+
+    pub(super) fn run_request(&self, input: Bytes) -> Request<Body> {
+        let mut head = self.post.clone();
+        head.headers.insert(CONTENT_LENGTH, input.len().into());
+        Request::from_parts(head, Body::new(Full::new(input)))
+    }
+
+    /// A location may begin with a prefix that a proxy in front removes, so only its last two
+    /// segments count. They lie under the agent's path.
+    pub(super) fn cancel_request(&self, location: &str) -> Result<Request<Body>, Problem> {
+        let start = location.rmatch_indices('/').nth(1).map_or(0, |(at, _)| at);
+        let agent = self.post.uri.path().trim_end_matches('/');
+        let path = format!("{agent}{}/cancel", &location[start..]);
+        let mut request = self.run_request(Bytes::new());
+        *request.uri_mut() = with_path(&self.post.uri, &path).ok_or_else(invalid_path)?;
+        Ok(request)
+    }
+}
+
+pub(super) fn refuse(problem: Problem) -> Response<Body> {
+    let mut response = problem.into_http_response().map(Body::new);
+    if response.status() == StatusCode::UPGRADE_REQUIRED {
+        let headers = response.headers_mut();
+        headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+        headers.insert(SEC_WEBSOCKET_VERSION, 13.into());
+    }
+    response
+}
+
+fn has(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
+    elements(headers, name).any(|it| it.name() == wanted)
+}
+
+/// The checks of RFC 6455, section 4.2.1.
+fn accept_key(head: &Parts) -> Result<HeaderValue, Problem> {
+    let required = |detail| Err(Problem::new(StatusCode::UPGRADE_REQUIRED, detail));
+    if head.version != Version::HTTP_11
+        || !has(&head.headers, UPGRADE, "websocket")
+        || !has(&head.headers, CONNECTION, "upgrade")
+    {
+        return required(
+            "a WebSocket needs HTTP/1.1, `Upgrade` and `Connection`, from a proxy too",
+        );
+    }
+    if !has(&head.headers, SEC_WEBSOCKET_VERSION, "13") {
+        return required("`Sec-WebSocket-Version` must be 13");
+    }
+    let key = head.headers.get(SEC_WEBSOCKET_KEY).map(|it| it.as_bytes());
+    let accept = key.filter(|key| key.len() == 24 && key.ends_with(b"=="));
+    let accept = accept.and_then(|key| derive_accept_key(key).try_into().ok());
+    let detail = "`Sec-WebSocket-Key` must be 16 bytes in Base64";
+    accept.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))
+}
+
+/// A browser sends a site's cookies with a handshake from any page, and applies no CORS to it.
+fn check_origin(headers: &HeaderMap, allowed: &[String]) -> Result<(), Problem> {
+    let text = |name| headers.get(name).and_then(|it| it.to_str().ok());
+    let host = text(HOST.as_str()).unwrap_or_default();
+    // TLS ends at a proxy, so the page may have either scheme unless that says which.
+    let is_secure = text("x-forwarded-proto") == Some("https");
+    let own = ["https", "http"].map(|scheme| format!("{scheme}://{host}"));
+    let own = &own[..if is_secure { 1 } else { 2 }];
+    for origin in headers.get_all(ORIGIN) {
+        let origin = canonical(&String::from_utf8_lossy(origin.as_bytes()));
+        if !(own.iter().chain(allowed)).any(|it| it == "*" || canonical(it) == origin) {
+            let (origin, host) = (Excerpt::new(&origin), Excerpt::new(host));
+            tracing::warn!(%origin, %host, "refused a WebSocket from an origin that is not allowed");
+            let detail = "pages of this origin may not open a WebSocket here";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
+    }
+    Ok(())
+}
+
+/// An origin as a browser writes it: in lower case, with no default port and no last slash.
+fn canonical(origin: &str) -> String {
+    let origin = origin.trim_end_matches('/').to_ascii_lowercase();
+    let without_port = match origin.split_once("://") {
+        Some(("http", _)) => origin.strip_suffix(":80"),
+        Some(("https", _)) => origin.strip_suffix(":443"),
+        _ => None,
+    };
+    without_port.unwrap_or(&origin).to_owned()
+}
+
+fn invalid_path() -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, "the path is not valid")
+}

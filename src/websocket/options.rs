@@ -1,0 +1,49 @@
+use std::time::Duration;
+
+use crate::http::unless_zero;
+use crate::server;
+
+/// Who may open a socket, and how it is kept. [`WebSockets`](super::WebSockets) has an example.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) server: server::Options,
+    pub(super) allowed_origins: Vec<String>,
+    pub(super) idle_timeout: Option<Duration>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            server: server::Options::default(),
+            allowed_origins: Vec::new(),
+            // Between two runs, a person reads an answer and types the next question.
+            idle_timeout: Some(Duration::from_secs(600)),
+        }
+    }
+}
+
+impl Options {
+    /// Sets the limit on a message, and the silence after which a ping is sent. Give it the options
+    /// of the wrapped service.
+    #[must_use]
+    pub fn with_server(mut self, options: server::Options) -> Self {
+        self.server = options;
+        self
+    }
+
+    /// Lets pages of one more origin open a socket, as in `https://app.example`, or with `*` any page.
+    /// Pages on the socket's own host, and clients that name no origin, always may.
+    #[must_use]
+    pub fn with_allowed_origin(mut self, origin: impl Into<String>) -> Self {
+        self.allowed_origins.push(origin.into());
+        self
+    }
+
+    /// Sets how long a socket may go without a run: ten minutes by default. `None` or zero waits for
+    /// ever.
+    #[must_use]
+    pub fn with_idle_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.idle_timeout = unless_zero(timeout);
+        self
+    }
+}
