@@ -1,0 +1,220 @@
+// The example chat in Chromium, started by its own command. The page and the gateway are on two origins.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import net from "node:net";
+import { after, before, test } from "node:test";
+import { chromium } from "playwright-core";
+import { PROGRAM, PROTOBUF, ROOT, network, start, until } from "./support.mjs";
+
+const ROUTE = /^The night train leaves Oslo .* God tur!$/;
+const cleanUps = [];
+let chat, address, gateway, agentUrl, agentId, link, browser;
+
+before(async () => {
+  const options = ["--port", "0", "--program", PROGRAM, "--python", `${ROOT}interop/.venv/bin/python`];
+  chat = start(process.execPath, [`${ROOT}examples/chat/start.mjs`, ...options]);
+  cleanUps.push(() => chat.child.kill());
+  address = await chat.says(/The chat is at (\S+) /);
+  gateway = await chat.says(/gateway: .*listening on (\S+)/);
+  agentUrl = await chat.says(/agent: .*running on (\S+)/);
+  agentId = Number(await chat.says(/Started server process \[(\d+)\]/));
+  assert.notEqual(new URL(address).origin, new URL(gateway).origin);
+
+  // Chromium's own offline mode leaves open connections alone, so it reaches the gateway by a link that can be cut.
+  link = await network({ after: (cleanUp) => cleanUps.push(cleanUp) }, gateway);
+  const rule = `--host-resolver-rules=MAP ${new URL(gateway).host} ${new URL(link.url).host}`;
+  browser = await chromium.launch({ executablePath: "/usr/bin/chromium", args: [rule] });
+  cleanUps.push(() => browser.close());
+});
+after(() => Promise.all(cleanUps.map((cleanUp) => cleanUp())));
+
+const idle = (page) => page.waitForSelector("#log[aria-busy=false]", { state: "attached" });
+const replies = (page) => page.locator(".assistant").allTextContents();
+const times = (line) => chat.output.split(`agent: ${line}\n`).length - 1;
+
+async function open(t, options) {
+  const context = await browser.newContext(options);
+  const errors = [];
+  context.on("weberror", (error) => errors.push(error.error()));
+  t.after(async () => {
+    await context.close();
+    assert.deepEqual(errors, []);
+  });
+  const page = await context.newPage();
+  await page.goto(address);
+  await idle(page);
+  return page;
+}
+
+/** Types wherever the focus is, which must be the message's field. */
+async function say(page, message) {
+  await page.keyboard.insertText(message);
+  await page.keyboard.press("Enter");
+}
+
+/** Holds the agent still, so that the run is in its middle however slow the browser is. */
+async function whileAgentIsPaused(work) {
+  process.kill(agentId, "SIGSTOP");
+  try {
+    await work();
+  } finally {
+    process.kill(agentId, "SIGCONT");
+  }
+}
+
+/** The page has the route, word for word as the gateway stored it. */
+async function assertWholeRoute(page, response) {
+  const { authorization } = await response.request().allHeaders();
+  const stored = await fetch(gateway + response.headers()["agui-run-location"], { headers: { authorization, accept: "text/event-stream" } });
+  const events = [...(await stored.text()).matchAll(/^data: (.*)$/gm)].map(([, data]) => JSON.parse(data));
+  const route = events.map((event) => event.delta ?? "").join("");
+  assert.match(route, ROUTE);
+  await idle(page);
+  assert.deepEqual(await page.locator("#log > *").allTextContents(), ["Describe the route", route]);
+  assert.equal(await page.textContent("#error"), "");
+}
+
+async function askForRoute(page) {
+  const response = page.waitForResponse((it) => it.url() === `${gateway}/` && it.request().method() === "POST");
+  await say(page, "Describe the route");
+  await page.waitForSelector(".assistant");
+  return response;
+}
+
+test("a reload in mid-message gives the whole text", async (t) => {
+  const page = await open(t);
+  const response = await askForRoute(page);
+  await whileAgentIsPaused(async () => {
+    assert.equal(response.headers()["content-type"], PROTOBUF);
+    await page.reload();
+    assert.doesNotMatch(await page.textContent(".assistant"), ROUTE);
+    assert(await page.isVisible("#stop"));
+  });
+  await assertWholeRoute(page, response);
+});
+
+test("a reload in mid-call shows its progress, and the tool runs once", async (t) => {
+  const page = await open(t);
+  await say(page, "Search 10 days");
+  await page.waitForSelector("progress");
+  await whileAgentIsPaused(async () => {
+    await page.reload();
+    await page.waitForSelector("progress");
+    assert.match(await page.textContent(".call span"), /^\d of 10$/);
+  });
+  await idle(page);
+  assert.deepEqual(await replies(page), ["There are free seats on all 10 days."]);
+  assert.deepEqual([times("search of 10 days started"), times("search of 10 days stopped")], [1, 0]);
+});
+
+test("the text is whole after the network is cut and restored", async (t) => {
+  const page = await open(t);
+  const response = await askForRoute(page);
+  await whileAgentIsPaused(async () => {
+    link.isDown = true;
+    link.cut();
+  });
+  await until(() => link.refused >= 2);
+  await page.context().setOffline(true);
+  await page.getByText("You are offline.").waitFor();
+  assert.doesNotMatch(await page.textContent(".assistant"), ROUTE);
+  link.isDown = false;
+  await page.context().setOffline(false);
+  await assertWholeRoute(page, response);
+});
+
+test("Stop closes the agent's connection, also after a reload, and the chat goes on", async (t) => {
+  const page = await open(t);
+  for (const days of [900, 901]) {
+    await say(page, `Search ${days} days`);
+    await page.getByText(` of ${days}`).waitFor();
+    if (days === 900) {
+      await page.click("#stop");
+    } else {
+      await page.reload();
+      await page.getByText(` of ${days}`).waitFor();
+      await page.keyboard.press("Escape");
+    }
+    // The framework cancels its tool only when its connection closes.
+    await until(() => times(`search of ${days} days stopped`));
+    await idle(page);
+    assert.deepEqual(await page.locator("#status, #error").allTextContents(), ["Stopped.", ""]);
+  }
+  await page.reload();
+  await idle(page);
+  assert.deepEqual(await page.locator(".call span, #status").allTextContents(), ["Stopped", "Stopped", "Stopped."]);
+});
+
+test("an approval in two tabs acts once, and both show the result", async (t) => {
+  const first = await open(t);
+  await say(first, "Refund order 41");
+  await first.waitForSelector("#question");
+  const tabs = [first, await first.context().newPage()];
+  await tabs[1].goto(first.url());
+  for (const tab of tabs) {
+    await tab.waitForSelector("#question");
+    assert.match(await tab.textContent("#asked"), /41/);
+    await tab.keyboard.press("Tab");
+  }
+  await Promise.all(tabs.map((tab) => tab.keyboard.press("Enter")));
+  for (const tab of tabs) {
+    await tab.getByText("Order 41 is refunded.").waitFor();
+    await idle(tab);
+    assert.deepEqual(await replies(tab), ["Order 41 is refunded."]);
+    assert(await tab.isHidden("#question"));
+  }
+  const notices = await Promise.all(tabs.map((tab) => tab.textContent("#status")));
+  assert.deepEqual(notices.sort(), ["", "This was already answered."]);
+  assert.equal(times("order 41 refunded"), 1);
+});
+
+test("an EventSource resumes by Last-Event-ID, and stops at the end", async (t) => {
+  const page = await open(t);
+  // An EventSource sends no Authorization, so this run is anonymous, and its location is the secret.
+  await page.evaluate(async (url) => {
+    const input = { threadId: "source", runId: "r", messages: [{ id: "u", role: "user", content: "route" }] };
+    const response = await fetch(url, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(input) });
+    await response.body.cancel();
+    Object.assign(window, { source: new EventSource(url + response.headers.get("Agui-Run-Location")), seen: [], opened: [] });
+    window.source.onopen = () => window.opened.push(window.seen.length);
+    window.source.onmessage = ({ lastEventId, data }) => window.seen.push([Number(lastEventId), JSON.parse(data)]);
+  }, gateway);
+  await page.waitForFunction(() => window.seen.length > 2);
+  link.cut();
+  await page.waitForFunction(() => window.source.readyState === EventSource.CLOSED);
+
+  const { seen, opened } = await page.evaluate(() => ({ seen: window.seen, opened: window.opened }));
+  assert(opened.length === 2 && opened[1] > 2 && opened[1] < seen.length, `opened after ${opened} events`);
+  assert.deepEqual(seen.map(([id]) => id), seen.map((_, index) => index + 1));
+  assert.match(seen.map(([, event]) => event.delta ?? "").join(""), ROUTE);
+  assert.equal(seen.at(-1)[1].type, "RUN_FINISHED");
+});
+
+test("on a phone, markup stays text, a denial pays nothing, and errors come in words", async (t) => {
+  const page = await open(t, { viewport: { width: 320, height: 600 } });
+  const markup = `<img src=x onerror=alert(1)>${"W".repeat(80)}`;
+  await say(page, markup);
+  await idle(page);
+  assert((await replies(page))[0].includes(markup));
+  assert.equal(await page.locator("img").count(), 0);
+
+  await say(page, "Refund order 42");
+  await page.click("#deny");
+  await idle(page);
+  assert.deepEqual([(await replies(page))[1], times("order 42 refunded")], ["Very well, I have left it.", 0]);
+
+  await say(page, "Fail");
+  await idle(page);
+  assert.match(await page.textContent("#error"), /^[A-Z][\w ,]+\./);
+  const overflowing = await page.$$eval("html, main", (all) => all.filter((it) => it.scrollWidth > it.clientWidth).length);
+  assert.equal(overflowing, 0);
+});
+
+test("Ctrl-C stops the page, the gateway and the agent", async () => {
+  chat.child.kill("SIGINT");
+  assert.deepEqual(await chat.exited, [0, null]);
+  assert.throws(() => process.kill(agentId, 0), { code: "ESRCH" });
+  for (const url of [address, gateway, agentUrl]) {
+    await assert.rejects(once(net.connect(new URL(url).port, "127.0.0.1"), "connect"), { code: "ECONNREFUSED" });
+  }
+});
