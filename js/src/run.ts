@@ -175,12 +175,13 @@ export class Run {
   private connect(): Promise<void> {
     return this.readThread((first, added, location) => {
       this.locate(location);
-      this.count = -added;
-      // The run's deltas apply to the state that it began with, and not to the agent's own.
-      if (!first.some((item) => item?.type === EventType.STATE_SNAPSHOT)) {
-        first.splice(2, 0, { type: EventType.STATE_SNAPSHOT, snapshot: {} });
-        this.count--;
-      }
+      // The run's deltas apply to what it began with, even if that was nothing, and not to what the agent has.
+      const missing = [
+        { type: EventType.MESSAGES_SNAPSHOT, messages: [] },
+        { type: EventType.STATE_SNAPSHOT, snapshot: {} },
+      ].filter(({ type }) => !first.some((item) => item?.type === type));
+      first.splice(1, 0, ...missing);
+      this.count = -added - missing.length;
       first.forEach((item) => this.take(item));
     });
   }
@@ -201,10 +202,10 @@ export class Run {
         const url = threadUrl(server.url, "connect");
         const response = await this.open((signal) => this.ask(url, { ...request, signal }), idleTimeout);
         const location = locationOf(server.url, response);
-        const added = Number(response.headers.get("Agui-Run-Prelude"));
+        const added = Number(response.headers.get("Agui-Run-Prelude") ?? NaN);
         // A gateway refuses as problem+json, which is how a new thread's agent learns of it.
         if (response.status === 404 && isProblem(response)) server.isResumable = true;
-        if (NO_THREAD.includes(response.status) || (response.ok && !(location && added > 0))) return;
+        if (NO_THREAD.includes(response.status) || (response.ok && !(location && added >= 0))) return;
         const first: Item[] = [];
         return await this.read(response, (item) => {
           if (this.location) this.take(item);

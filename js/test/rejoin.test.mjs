@@ -87,6 +87,14 @@ test("a run that began with no state does not build on the agent's own", async (
   assert.deepEqual([agent.state, after(requests[1].url)], [{ b: 2 }, 2]);
 });
 
+test("a run that began with no messages does not add to the agent's own text", async () => {
+  const first = () => respond(frames(whole.slice(0, 3)), "break", { "Agui-Run-Prelude": "0" });
+  const said = { id: "m", role: "assistant", content: "Blåbær 🚆" };
+  const { agent } = agentWith([first, rest], { initialMessages: [said] });
+  await agent.connectAgent();
+  assert.deepEqual(agent.messages, [said]);
+});
+
 test("a connect is tried again after 503, and fails if the server stays away", async () => {
   const lucky = agentWith([() => status(503), unreachable, () => respond(frames(restored), "end", prelude)]);
   await lucky.agent.connectAgent();
