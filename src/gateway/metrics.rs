@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use prometheus_client::registry::Registry;
 
 use crate::relay::{Failure, Fault, Origin, Outcome, Reason};
 use crate::resume::relayed::Observer;
-use crate::resume::{Served, Store};
+use crate::resume::{Served, Store, Webhook};
 use crate::{Error, ErrorKind, Excerpt, Violation};
 
 /// The upper bounds of the histogram of durations, in seconds.
@@ -44,7 +45,7 @@ const OUTCOMES: [Outcome; 11] = [
 /// The statuses that alerts watch. A series that is absent has no rate, so these start at zero.
 const STATUSES: [u16; 6] = [200, 429, 500, 502, 503, 504];
 
-/// The cause of a refusal by its status, unless the refusal names one of [`LIMITS`].
+/// The cause of a refusal by its status, unless the refusal names one of [`NAMED_CAUSES`].
 const REFUSALS: [(u16, &str); 12] = [
     (400, "bad_request"),
     (401, "no_identity"),
@@ -59,7 +60,8 @@ const REFUSALS: [(u16, &str); 12] = [
     (503, "store_unavailable"),
     (504, "upstream_timeout"),
 ];
-const LIMITS: [&str; 4] = [
+const NAMED_CAUSES: [&str; 5] = [
+    "interrupt_answered",
     "max_runs",
     "max_runs_per_caller",
     "max_total_bytes",
@@ -86,12 +88,14 @@ pub(super) struct Metrics {
     store_up: Gauge,
     stored_runs: Gauge,
     stored_bytes: Gauge,
+    webhook_attempts: Counters<&'static str>,
+    webhook_given_up: Counter,
     /// When a violation of each rule was last logged.
     logged: Mutex<HashMap<&'static str, Instant>>,
 }
 
 impl Metrics {
-    pub(super) fn new(has_store: bool) -> Self {
+    pub(super) fn new(has_store: bool, has_webhook: bool) -> Self {
         let mut all = Self {
             registry: Registry::with_prefix("agui_gateway"),
             responses: Family::default(),
@@ -109,6 +113,8 @@ impl Metrics {
             store_up: Gauge::default(),
             stored_runs: Gauge::default(),
             stored_bytes: Gauge::default(),
+            webhook_attempts: Family::default(),
+            webhook_given_up: Counter::default(),
             logged: Mutex::default(),
         };
         let registry = &mut all.registry;
@@ -136,7 +142,7 @@ impl Metrics {
         if has_store {
             registry.register(
                 "rejoins",
-                "Runs that were rejoined at their location",
+                "Runs that were rejoined at their location or by their thread",
                 all.rejoins.clone(),
             );
             registry.register(
@@ -165,13 +171,22 @@ impl Metrics {
                 all.stored_bytes.clone(),
             );
         }
+        if has_webhook {
+            let help = "Requests to the webhook, by whether it took their batch";
+            registry.register("webhook_attempts", help, all.webhook_attempts.clone());
+            let help = "Runs whose delivery to the webhook was given up";
+            registry.register("webhook_given_up", help, all.webhook_given_up.clone());
+        }
         OUTCOMES
             .into_iter()
             .for_each(|outcome| all.count_outcome(outcome, 0));
         STATUSES
             .into_iter()
             .for_each(|status| add(&all.responses, ("status", status), 0));
-        let causes = REFUSALS.map(|(_, cause)| cause).into_iter().chain(LIMITS);
+        let causes = REFUSALS
+            .map(|(_, cause)| cause)
+            .into_iter()
+            .chain(NAMED_CAUSES);
         causes.for_each(|cause| add(&all.refusals, ("cause", cause), 0));
         all
     }
@@ -206,6 +221,19 @@ impl Metrics {
             self.stored_runs.set(usage.runs as i64);
             self.stored_bytes.set(usage.bytes as i64);
         }
+    }
+
+    pub(super) fn take_counts(&self, webhook: &Webhook) {
+        let (counts, take) = (webhook.counts(), |it: &AtomicU64| {
+            it.swap(0, Ordering::Relaxed)
+        });
+        for (outcome, count) in [
+            ("delivered", &counts.delivered_batches),
+            ("failed", &counts.failed_attempts),
+        ] {
+            add(&self.webhook_attempts, ("outcome", outcome), take(count));
+        }
+        self.webhook_given_up.inc_by(take(&counts.given_up_runs));
     }
 
     fn count_outcome(&self, outcome: Outcome, count: u64) {

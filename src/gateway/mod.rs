@@ -25,7 +25,7 @@ use self::proxy::Proxy;
 use self::upstream::Upstreams;
 use crate::client::Client;
 use crate::http::BoxError;
-use crate::resume::{Body, Resumable, Store, cors};
+use crate::resume::{Body, Resumable, Store, Webhook, cors};
 use crate::server::Problem;
 
 /// A reverse proxy for one agent's server, as a tower service. Clones share everything.
@@ -37,6 +37,7 @@ pub struct Gateway {
     inner: BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>,
     metrics: Arc<Metrics>,
     store: Option<Store>,
+    webhook: Option<Webhook>,
     forwarded_headers: bool,
 }
 
@@ -50,7 +51,8 @@ impl Gateway {
     pub fn new(upstream: impl Into<Option<Client>>, mut options: Options) -> Self {
         let (resumable, forwarded_headers) = (options.resumable(), options.forwarded_headers);
         let store = resumable.as_ref().map(|(store, _)| store.clone());
-        let metrics = Arc::new(Metrics::new(store.is_some()));
+        let webhook = resumable.as_ref().and_then(|(_, it)| it.webhook.clone());
+        let metrics = Arc::new(Metrics::new(store.is_some(), webhook.is_some()));
         let rest = upstream.into().map(|client| (String::new(), client));
         let routes = std::mem::take(&mut options.routes).into_iter().chain(rest);
         let proxy = Arc::new(Proxy {
@@ -71,6 +73,7 @@ impl Gateway {
             },
             metrics,
             store,
+            webhook,
             forwarded_headers,
         }
     }
@@ -79,6 +82,9 @@ impl Gateway {
     pub async fn metrics(&self) -> String {
         if let Some(store) = &self.store {
             self.metrics.measure(store).await;
+        }
+        if let Some(webhook) = &self.webhook {
+            self.metrics.take_counts(webhook);
         }
         self.metrics.to_string()
     }

@@ -42,7 +42,7 @@ impl Repair {
 
     /// Mends the item in place, and says whether it goes on.
     #[inline]
-    pub(super) fn keeps(self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> bool {
+    pub(crate) fn keeps(self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> bool {
         let shape = Shape::Union(&shapes::EVENT);
         match (self, item) {
             (Self::SnakeCaseKeys, Item::Open(json)) => rename_keys(json, shape, diagnostics),

@@ -4,10 +4,13 @@
 //! that. Such a line has one of the two prefixes below, and then the block's lines without its
 //! comments, with carriage returns between them.
 
+use std::borrow::Cow;
+use std::fmt::Write;
 use std::mem::take;
 
 use bytes::{Bytes, BytesMut};
 use memchr::{memchr_iter, memmem, memrchr};
+use serde::de::IgnoredAny;
 
 use super::markers::{self, SSE_KEEP_ALIVE};
 use super::output::Output;
@@ -97,7 +100,7 @@ fn is_object(line: &[u8]) -> bool {
 
 fn read_alone(line: &[u8], limits: Limits) -> Option<Item<'static>> {
     let mut reader = Reader::new(Format::Sse, limits);
-    to_sse(line, |piece| reader.push(piece)).ok()?;
+    to_sse(line, true, |piece| reader.push(piece)).ok()?;
     reader.finish_file();
     let item = reader.read(&mut Diagnostics::new()).ok()??;
     Some(item.into_owned())
@@ -105,13 +108,14 @@ fn read_alone(line: &[u8], limits: Limits) -> Option<Item<'static>> {
 
 /// Calls `write` with each piece of the SSE that a line stands for.
 #[inline]
-fn to_sse(line: &[u8], mut write: impl FnMut(&[u8])) -> Result<(), Damaged> {
+fn to_sse(line: &[u8], keeps_ids: bool, mut write: impl FnMut(&[u8])) -> Result<(), Damaged> {
     if is_object(line) {
         [b"data: ", line, b"\n\n"].into_iter().for_each(write);
         return Ok(());
     }
     let lines = line.strip_prefix(BLOCK).or(line.strip_prefix(UNTERMINATED));
-    for line in split::lines(lines.ok_or(Damaged)?) {
+    let is_id = |line: &&[u8]| *line == b"id" || line.starts_with(b"id:");
+    for line in split::lines(lines.ok_or(Damaged)?).filter(|line| keeps_ids || !is_id(line)) {
         write(line);
         write(b"\n");
     }
@@ -119,6 +123,24 @@ fn to_sse(line: &[u8], mut write: impl FnMut(&[u8])) -> Result<(), Damaged> {
         write(b"\n");
     }
     Ok(())
+}
+
+/// A line as one JSON value, for a reader that has nothing else. An event that is no JSON object
+/// has a placeholder.
+pub(crate) fn to_json(line: &[u8]) -> Cow<'_, [u8]> {
+    if is_object(line) {
+        return line.into();
+    }
+    let block = line.strip_prefix(BLOCK).or(line.strip_prefix(UNTERMINATED));
+    let data = split::lines(block.unwrap_or_default()).filter_map(split::data_value);
+    let data = data.collect::<Vec<_>>().join(&b'\n');
+    let is_json =
+        str::from_utf8(&data).is_ok_and(|it| serde_json::from_str::<IgnoredAny>(it).is_ok());
+    if is_json && is_object(data.trim_ascii()) {
+        return data.into();
+    }
+    let placeholder = markers::placeholder(&Item::Open(crate::Json::Null));
+    (placeholder.map(|event| event.to_json().into_bytes().into())).unwrap_or(b"{}".into())
 }
 
 /// A line is none that a relay could have stored.
@@ -137,6 +159,8 @@ pub(crate) struct Playback {
     diagnostics: Diagnostics,
     /// The SSE of one line, on its way to `reader`.
     sse: Vec<u8>,
+    /// The `id` of the last SSE event, if they have ours in place of the agent's.
+    last_id: Option<u64>,
     to: Destination,
 }
 
@@ -164,6 +188,7 @@ impl Playback {
         Self {
             reader: Reader::new(Format::Sse, limits),
             sse: Vec::new(),
+            last_id: None,
             diagnostics: Diagnostics::new(),
             to: Destination {
                 output: Output::new(Encoding::of(format), limits, log),
@@ -173,6 +198,12 @@ impl Playback {
                 to_skip,
             },
         }
+    }
+
+    /// Gives each SSE event the number of events so far as its `id`, where `count` came before.
+    pub(crate) fn with_ids_after(mut self, count: Option<u64>) -> Self {
+        self.last_id = count.filter(|_| self.to.output.encoding == Encoding::Sse);
+        self
     }
 
     pub(crate) fn phase(&self) -> Phase {
@@ -190,9 +221,15 @@ impl Playback {
         for end in memchr_iter(b'\n', lines) {
             let line = &lines[start..end];
             if is_sse {
-                to_sse(line, |piece| self.to.output.copy(piece))?;
+                let mut id = self.last_id.as_mut();
+                let (keeps_ids, output) = (id.is_none(), &mut self.to.output);
+                // The id waits for the first piece, since a damaged line has none.
+                to_sse(line, keeps_ids, |piece| {
+                    write_id(output, id.take());
+                    output.copy(piece);
+                })?;
             } else {
-                to_sse(line, |piece| self.sse.extend_from_slice(piece))?;
+                to_sse(line, true, |piece| self.sse.extend_from_slice(piece))?;
                 self.reader.push(&self.sse[..]);
                 self.sse.clear();
                 self.convert(is_object(line), &is_requested)?;
@@ -216,11 +253,16 @@ impl Playback {
         self.convert(false, &is_requested)
     }
 
-    pub(crate) fn fail(&mut self, code: &str, message: &str) {
+    /// Only an error that `counts` as an event of the run has an `id`.
+    pub(crate) fn fail(&mut self, code: &str, message: &str, counts: bool) {
         // A reader that skips past the last frame has had this error before.
         if let Some(event) = self.to.phase.failure(code, message)
             && take(&mut self.to.to_skip) == 0
         {
+            write_id(
+                &mut self.to.output,
+                self.last_id.as_mut().filter(|_| counts),
+            );
             self.to.output.encode_own(event);
         }
     }
@@ -262,6 +304,16 @@ impl Playback {
             return to.write(&mut Item::Open(crate::Json::Null), is_requested);
         }
         read
+    }
+}
+
+/// Writes the id that follows `last`, if there is one.
+#[inline]
+fn write_id(output: &mut Output, last: Option<&mut u64>) {
+    if let Some(id) = last {
+        *id += 1;
+        // Writing to memory cannot fail.
+        let _ = writeln!(output.bytes, "id: {id}");
     }
 }
 

@@ -1,9 +1,9 @@
 //! Lets a page on another origin rejoin and cancel the runs that the agent let it start.
 
 use http::header::{
-    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, ORIGIN,
-    VARY,
+    ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
+    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
+    ACCESS_CONTROL_REQUEST_HEADERS, ORIGIN, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
@@ -33,12 +33,9 @@ pub(super) fn repeat(remembered: &str, response: &mut HeaderMap) {
     }
 }
 
-pub(super) fn expose_location(response: &mut HeaderMap) {
-    headers::add_elements(
-        response,
-        &ACCESS_CONTROL_EXPOSE_HEADERS,
-        b"Agui-Run-Location",
-    );
+/// Lets a page read the headers in this list.
+pub(super) fn expose(response: &mut HeaderMap, names: &str) {
+    headers::add_elements(response, &ACCESS_CONTROL_EXPOSE_HEADERS, names.as_bytes());
 }
 
 /// A preflight has no credentials, so it is answered for whoever has the handle. For a run that
@@ -67,6 +64,19 @@ pub(crate) fn preflight(request: &HeaderMap, remembered: Option<&str>) -> Respon
 pub(crate) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
     let mut response = refusal(problem);
     allow_anyone(request, response.headers_mut());
+    response
+}
+
+/// Like [`refuse`], for a request that a page can send only if the agent's answer to its preflight
+/// allows that. So a page that sends cookies can read it too.
+pub(super) fn refuse_after_preflight(problem: Problem, request: &HeaderMap) -> Response<Body> {
+    let mut response = refuse(problem, request);
+    if let Some(origin) = request.get(ORIGIN) {
+        let (headers, value) = (response.headers_mut(), HeaderValue::from_static);
+        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        headers.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, value("true"));
+        headers.append(VARY, value("Origin"));
+    }
     response
 }
 

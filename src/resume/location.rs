@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use http::header::{ALLOW, CACHE_CONTROL};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::reader::Cursor;
 use super::store::{Handle, Record, RunName};
@@ -62,20 +62,36 @@ pub(super) fn of(prefix: &str, agent_path: &str, handle: Handle) -> HeaderValue 
     location
 }
 
-/// How many events the reader has already.
-fn after(uri: &Uri) -> Result<u64, Problem> {
-    let pairs = uri.query().unwrap_or_default().split('&');
+/// How many events the reader has already, and whether an `EventSource` says so.
+fn after(request: &Request<()>) -> Result<(u64, bool), Problem> {
+    let number = |text: &str| text.parse().ok().filter(|_| !text.starts_with('+'));
+    if let Some(id) = request
+        .headers()
+        .get("last-event-id")
+        .filter(|it| !it.is_empty())
+    {
+        let detail = "`Last-Event-ID` must be the `id` of an event of this run";
+        let count = id.to_str().ok().and_then(number);
+        return Ok((
+            count.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))?,
+            true,
+        ));
+    }
+    let pairs = request.uri().query().unwrap_or_default().split('&');
     let mut values = pairs.filter_map(|pair| match pair.split_once('=').unwrap_or((pair, "")) {
         ("after", value) => Some(value),
         _ => None,
     });
     let count = match (values.next(), values.next()) {
         (None, _) => Some(0),
-        (Some(count), None) if !count.starts_with('+') => count.parse().ok(),
+        (Some(count), None) => number(count),
         _ => None,
     };
     let detail = "`after` must be one whole number: the events received so far";
-    count.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))
+    Ok((
+        count.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))?,
+        false,
+    ))
 }
 
 pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) -> Response<Body> {
@@ -105,7 +121,7 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
     };
     let mut response = response.unwrap_or_else(cors::refusal);
     cors::repeat(&record.cors, response.headers_mut());
-    cors::expose_location(response.headers_mut());
+    cors::expose(response.headers_mut(), "Agui-Run-Location");
     uncached(response)
 }
 
@@ -130,13 +146,16 @@ async fn rejoin(
     name: RunName,
     request: &Request<()>,
 ) -> Result<Response<Body>, Problem> {
-    let after = after(request.uri())?;
+    let (after, is_event_source) = after(request)?;
     let agent_path = request.uri().path().rsplitn(3, '/').last().unwrap_or("");
     let location = of(&runs.options.path_prefix, agent_path, handle);
     let id = crate::Excerpt::new(name.as_str());
-    let response = Cursor::new(runs, handle, name)
-        .respond_after(after, request)
-        .await?;
+    let cursor = Cursor::new(runs, handle, name);
+    // After any 200, an `EventSource` would connect again, for ever.
+    if is_event_source && cursor.length().await? == Some(after) {
+        return Ok(with_status(StatusCode::NO_CONTENT));
+    }
+    let response = cursor.respond_after(after, request).await?;
     let mut response = response.ok_or_else(unknown)?;
     tracing::info!(%id, after, "rejoined");
     response.extensions_mut().insert(Served::Rejoin);
@@ -144,11 +163,16 @@ async fn rejoin(
     Ok(response)
 }
 
-async fn cancel(runs: &Runs, handle: Handle) -> Result<Response<Body>, Problem> {
+pub(super) async fn cancel(runs: &Runs, handle: Handle) -> Result<Response<Body>, Problem> {
     runs.store.cancel(handle).await?;
+    Ok(with_status(StatusCode::ACCEPTED))
+}
+
+/// A response with no body.
+pub(super) fn with_status(status: StatusCode) -> Response<Body> {
     let mut response = Response::new(Body::default());
-    *response.status_mut() = StatusCode::ACCEPTED;
-    Ok(response)
+    *response.status_mut() = status;
+    response
 }
 
 async fn preflight(runs: &Runs, route: Route, request: &Request<()>) -> Response<Body> {

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 
+use super::Webhook;
 use crate::relay::Mode;
 use crate::{Limits, server};
 
@@ -24,6 +25,8 @@ pub struct Options {
     pub(super) identity_header: Option<HeaderName>,
     pub(super) identity_cookie: Option<String>,
     pub(super) anonymous_replay: bool,
+    pub(super) threads: bool,
+    pub(crate) webhook: Option<Webhook>,
     pub(super) path_prefix: String,
     pub(super) retention: Duration,
     pub(super) max_unattended: Duration,
@@ -44,6 +47,8 @@ impl Default for Options {
             identity_header: None,
             identity_cookie: None,
             anonymous_replay: false,
+            threads: false,
+            webhook: None,
             path_prefix: String::new(),
             retention: Duration::from_secs(15 * 60),
             max_unattended: Duration::from_secs(10 * 60),
@@ -88,11 +93,29 @@ impl Options {
         self
     }
 
-    /// Replays a run to a caller with no credential who repeats its POST. Off by default, as
-    /// anyone who can repeat the request can then read and cancel the run.
+    /// Replays a run to a caller with no credential who repeats its POST, or names its thread. Off
+    /// by default, as anyone who can send that request can then read and cancel the run.
     #[must_use]
     pub fn with_anonymous_replay(mut self, allowed: bool) -> Self {
         self.anonymous_replay = allowed;
+        self
+    }
+
+    /// Keeps each run's input too, answers `connect` and `cancel` under the agent's path, and lets
+    /// only one run answer an interrupt.
+    ///
+    #[doc = include_str!("../../docs/threads.md")]
+    #[must_use]
+    pub fn with_threads(mut self, enabled: bool) -> Self {
+        self.threads = enabled;
+        self
+    }
+
+    /// Delivers every run to a webhook. Make the wrapper inside a tokio runtime, or it takes over the
+    /// deliveries of other processes only from its first request on.
+    #[must_use]
+    pub fn with_webhook(mut self, webhook: Webhook) -> Self {
+        self.webhook = Some(webhook);
         self
     }
 

@@ -2,12 +2,14 @@
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
+use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::stream;
 use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use http_body_util::BodyDataStream;
 use tokio::sync::oneshot;
@@ -15,13 +17,15 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 
 use super::relayed::Relayed;
 use super::request::Submission;
-use super::store::{Appended, Batch, Handle, Owner, RunName, StoreError, Successor};
+use super::store::{Appended, Batch, Digest, Handle, Ids, Owner, RunName, StoreError, Successor};
+use super::threads::Member;
 use super::{Body, Runs, caller, cors};
 use crate::Excerpt;
 use crate::client::{Coding, Source, format_of};
+use crate::codec::Format;
 use crate::http::wake::{WakeFilter, when_woken};
 use crate::pipeline::Repair;
-use crate::relay::{self, Encoding, Origin, Phase, Policy, Relay, stored};
+use crate::relay::{self, Encoding, Origin, Phase, Policy, Relay, RunIds, stored};
 use crate::server::{EventSource, Problem, Shutdown};
 
 /// How long a server that has ended its runs waits for their last events to be stored. It covers a
@@ -70,7 +74,9 @@ pub(super) struct Recorder {
     runs: Arc<Runs>,
     owner: Owner,
     submission: Submission,
-    /// The number and the size of the stored events, and the phase after them.
+    /// Present if threads are kept.
+    member: Option<Box<Member>>,
+    /// The number of the stored events, their size with that of the input, and the phase after them.
     count: u64,
     bytes: u64,
     phase: Phase,
@@ -80,7 +86,13 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn new(runs: Arc<Runs>, owner: Owner, submission: Submission) -> Self {
+    pub(super) fn new(
+        runs: Arc<Runs>,
+        owner: Owner,
+        submission: Submission,
+        member: Option<Box<Member>>,
+        input_bytes: u64,
+    ) -> Self {
         let period = runs.options.heartbeat();
         let mut heartbeat = interval_at(Instant::now() + period, period);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -88,8 +100,9 @@ impl Recorder {
             runs,
             owner,
             submission,
+            member,
             count: 0,
-            bytes: 0,
+            bytes: input_bytes,
             phase: Phase::BeforeRun,
             heartbeat,
             unattended_since: None,
@@ -142,10 +155,20 @@ impl Recorder {
         let answer = loop {
             tokio::select! {
                 answer = &mut call => break answer,
+                // All that we can do is to hang up. The run then closes like any that is cancelled.
+                () = self.owner.cancelled() => {
+                    let mut headers = HeaderMap::new();
+                    cors::repeat(cors::BEFORE_THE_ANSWER, &mut headers);
+                    let silence = Source::new(stream::pending::<io::Result<Bytes>>(), Coding::Identity);
+                    let source = Relayed::new(silence, self.relay(Format::Sse), None);
+                    drop(call);
+                    return self.open(answered, headers, None, Ok(Box::new(source))).await;
+                }
                 _ = self.heartbeat.tick() => if let Err(stop) = self.renew_lease().await {
                     // The agent may have acted, so the run stays, and a retry does not call it again.
                     let detail = "the run was stopped before the agent answered";
                     let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+                    self.accept(None).await;
                     let _ = answered.send(Answered::Failed(problem));
                     return Some(Err(stop));
                 },
@@ -154,22 +177,41 @@ impl Recorder {
         let (headers, source) = match answer.map(|response| self.source_of(response)) {
             Ok(Ok(stream)) => stream,
             Ok(Err(response)) if response.extensions().get::<Unanswered>().is_some() => {
+                self.accept(None).await;
                 let _ = answered.send(Answered::Otherwise(Ok(*response)));
                 return Some(Err(Stop::Unanswered));
             }
             Ok(Err(response)) => return self.withdraw(answered, Ok(*response)).await,
             Err(error) => return self.withdraw(answered, Err(error)).await,
         };
-        let (cors, successor) = (
-            cors::remember(&headers),
-            self.successor(&sent, &uri, &headers),
-        );
-        if let Err(error) = self.owner.open(&cors, successor).await {
+        let successor = self.successor(&sent, &uri, &headers);
+        self.open(answered, headers, successor, source).await
+    }
+
+    /// Lets readers in, since the agent's answer is a stream with these headers.
+    async fn open<E>(
+        &mut self,
+        answered: oneshot::Sender<Answered<E>>,
+        headers: HeaderMap,
+        successor: Option<Successor>,
+        source: Result<Box<dyn EventSource>, Stop>,
+    ) -> Option<Result<Box<dyn EventSource>, Stop>> {
+        self.accept(successor.map(|it| it.caller)).await;
+        if let Err(error) = self.owner.open(&cors::remember(&headers), successor).await {
             let _ = answered.send(Answered::Failed(error.into()));
             return None;
         }
         let _ = answered.send(Answered::Stream(headers));
         Some(source)
+    }
+
+    /// Makes this its thread's latest run.
+    async fn accept(&mut self, successor: Option<Digest>) {
+        if let Some(member) = &mut self.member {
+            member
+                .accept(&self.runs, &self.submission.ids, successor)
+                .await;
+        }
     }
 
     /// Leaves no trace of a run that the agent refused, and passes the refusal on.
@@ -178,6 +220,9 @@ impl Recorder {
         answered: oneshot::Sender<Answered<E>>,
         refusal: Result<Response<Body>, E>,
     ) -> Option<T> {
+        if let Some(member) = &self.member {
+            member.withdraw(&self.runs).await;
+        }
         self.owner.abandon().await;
         let _ = answered.send(Answered::Otherwise(refusal));
         None
@@ -203,16 +248,7 @@ impl Recorder {
             }
             (Err(body), _) => return Err(Box::new(Response::from_parts(head, body))),
         };
-        let policy = Policy {
-            repairs: &[Repair::Done],
-            ..Policy::enforcing(Origin::Service, limits)
-        };
-        let relay = Relay::new(
-            policy,
-            self.submission.ids.clone(),
-            format,
-            Some(Encoding::Stored),
-        );
+        let relay = self.relay(format);
         let source = match Coding::of(&head.headers) {
             Ok(coding) => {
                 let source = Source::new(BodyDataStream::new(body), coding);
@@ -221,6 +257,21 @@ impl Recorder {
             Err(error) => Err(Stop::Unreadable(error.to_string())),
         };
         Ok((head.headers, source))
+    }
+
+    fn relay(&self, format: Format) -> Relay {
+        let policy = Policy {
+            repairs: &[Repair::Done],
+            ..Policy::enforcing(Origin::Service, self.runs.options.limits)
+        };
+        let Ids { thread_id, run_id } = self.submission.ids.clone();
+        let (thread_id, run_id) = (Some(thread_id), Some(run_id));
+        Relay::new(
+            policy,
+            RunIds { thread_id, run_id },
+            format,
+            Some(Encoding::Stored),
+        )
     }
 
     fn successor(&self, request: &HeaderMap, uri: &Uri, response: &HeaderMap) -> Option<Successor> {
@@ -274,6 +325,9 @@ impl Recorder {
             lines.truncate(last.map_or(0, |newline| newline + 1));
         }
         if let Some(phase) = stored::phase_after(&lines, options.limits, |id| self.name().is(id)) {
+            if let Some(member) = &mut self.member {
+                Box::pin(member.observe(&self.runs, &lines, &self.submission.ids.run_id)).await;
+            }
             let (size, batch) = (lines.len() as u64, self.batch(lines));
             let count = batch.events.end;
             match self.owner.append(batch, options.max_total_bytes).await {
@@ -288,14 +342,15 @@ impl Recorder {
     }
 
     fn batch(&self, lines: Bytes) -> Batch {
-        let count = memchr::memchr_iter(b'\n', &lines).count() as u64;
-        let events = self.count..self.count + count;
-        Batch { events, lines }
+        Batch::after(self.count, lines)
     }
 
     /// It fails too if the run has had no reader for too long.
     async fn renew_lease(&mut self) -> Result<(), Stop> {
         let unread = self.owner.renew().await.map_err(Stop::Store)?;
+        if let Some(member) = &self.member {
+            member.renew(&self.runs);
+        }
         if self.owner.has_readers() {
             self.unattended_since = None;
             return Ok(());
@@ -310,6 +365,12 @@ impl Recorder {
     /// Stores the last events. They are our own and exempt from the limits, so that a run can end.
     async fn close(&mut self, stop: Stop) -> Result<(), StoreError> {
         let options = &self.runs.options;
+        if let Some(member) = &self.member {
+            member.renew(&self.runs);
+            if matches!(stop, Stop::Ended(_)) && self.phase == Phase::BetweenRuns {
+                member.end_as_another(&self.runs).await;
+            }
+        }
         let (code, message) = match stop {
             // The lines of a write that failed are gone, so nothing may be written after it.
             Stop::Store(error) => return Err(error),
@@ -353,7 +414,7 @@ impl Recorder {
 }
 
 /// Makes a draining server wait until this is dropped, or until the grace is over.
-fn delay_shutdown(shutdown: &Shutdown) -> impl Future<Output = Infallible> + use<> {
+pub(super) fn delay_shutdown(shutdown: &Shutdown) -> impl Future<Output = Infallible> + use<> {
     let held = shutdown.hold().map(|hold| (hold, shutdown.begun()));
     async move {
         if let Some((_hold, begun)) = held {

@@ -9,7 +9,7 @@ use http::{Method, Request, Uri};
 use serde::Deserializer as _;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 
-use super::store::{Digest, Replay, RunName};
+use super::store::{Digest, Ids, Replay, RunName};
 use crate::http::headers;
 use crate::relay::RunIds;
 
@@ -58,6 +58,11 @@ impl Envelope {
         let read = serde_json::Deserializer::from_slice(json).deserialize_map(&mut envelope);
         envelope.is_whole = read.is_ok();
         envelope
+    }
+
+    /// `None` unless the whole body could be read.
+    pub(super) fn whole_ids(self) -> Option<RunIds> {
+        self.is_whole.then_some(self.ids)
     }
 
     #[cfg(feature = "gateway")]
@@ -133,8 +138,9 @@ impl<'de> Visitor<'de> for &mut Envelope {
 }
 
 /// The POST of a run that can be stored, because it has both ids.
+#[derive(Clone)]
 pub(super) struct Submission {
-    pub(super) ids: RunIds,
+    pub(super) ids: Ids,
     pub(super) name: RunName,
     /// Whether the body is part of the key for a replay, because the `runId` has been used before.
     pub(super) is_keyed_by_body: bool,
@@ -143,11 +149,11 @@ pub(super) struct Submission {
 
 impl Submission {
     pub(super) fn read(body: &[u8]) -> Option<Self> {
-        let Envelope { ids, is_whole, .. } = Envelope::read(body);
-        let run_id = (ids.run_id.as_ref()).filter(|_| is_whole && ids.thread_id.is_some())?;
+        let ids = Envelope::read(body).whole_ids()?;
+        let (thread_id, run_id) = ids.thread_id.zip(ids.run_id)?;
         Some(Self {
-            name: RunName::of(run_id),
-            ids,
+            name: RunName::of(&run_id),
+            ids: Ids { thread_id, run_id },
             is_keyed_by_body: false,
             body: Digest::of("body", [body]),
         })
@@ -155,9 +161,7 @@ impl Submission {
 
     /// Every request that may lead to this run has these ids, whoever its caller is.
     pub(super) fn digest_of_ids(&self) -> Digest {
-        let ids = [&self.ids.thread_id, &self.ids.run_id]
-            .into_iter()
-            .flatten();
+        let ids = [&self.ids.thread_id, &self.ids.run_id];
         Digest::of("ids", ids.map(String::as_bytes))
     }
 
@@ -175,8 +179,8 @@ impl Submission {
             Some(caller.as_ref().map_or("", Digest::as_str)),
             Some(uri.path()),
             Some(uri.query().unwrap_or("")),
-            self.ids.thread_id.as_deref(),
-            self.ids.run_id.as_deref(),
+            Some(&self.ids.thread_id),
+            Some(&self.ids.run_id),
             with_body.then(|| self.body.as_str()),
         ];
         Digest::of("request", parts.into_iter().flatten().map(str::as_bytes))

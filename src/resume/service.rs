@@ -12,7 +12,8 @@ use tower_service::Service;
 
 use super::location::{self, Route};
 use super::recorder::{Agent, Answer};
-use super::request::{Submission, may_be_a_run, scan};
+use super::request::{Envelope, Submission, may_be_a_run, scan};
+use super::threads::requests as thread_requests;
 use super::{Body, Options, Runs, Store, caller, cors, start};
 use crate::http::BoxError;
 use crate::relay::Mode;
@@ -62,7 +63,7 @@ pub struct Resumable<S> {
 impl<S> Resumable<S> {
     /// Keeps the runs of `inner` in `store`.
     pub fn new(inner: S, store: Store, options: Options) -> Self {
-        let runs = Arc::new(Runs { store, options });
+        let runs = Runs::new(store, options);
         Self { inner, runs }
     }
 }
@@ -109,6 +110,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let Self { mut inner, runs } = self.clone();
+        runs.start_taking_over();
         let agent: Agent<S::Error> = Box::new(|request| {
             Box::pin(async move {
                 poll_fn(|cx| inner.poll_ready(cx)).await?;
@@ -131,21 +133,31 @@ impl<S> fmt::Debug for Resumable<S> {
 async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,
     agent: Agent<E>,
-    request: Request<Body>,
+    mut request: Request<Body>,
 ) -> Result<Response<Body>, E> {
     if let Some(route) = Route::of(request.uri().path()) {
         return Ok(location::answer(runs, route, request.map(drop)).await);
     }
-    // An agent may take any POST for a run, whatever its media type.
-    if request.method() == Method::POST
-        && let Err(problem) = caller::identify(request.headers(), &runs.options)
+    let of_thread = thread_requests::route(request.uri()).filter(|_| runs.options.threads);
+    let action = of_thread.map(|(action, _)| action);
+    if action.is_some()
+        && request.method() == Method::OPTIONS
+        && let Some(uri) = thread_requests::preflight_uri(request.uri())
     {
-        return Ok(cors::refuse(problem, request.headers()));
+        *request.uri_mut() = uri;
     }
+    if request.method() != Method::POST {
+        return agent(request).await;
+    }
+    // An agent may take any POST for a run, whatever its media type.
+    let caller = match caller::identify(request.headers(), &runs.options) {
+        Ok(caller) => caller,
+        Err(problem) => return Ok(cors::refuse(problem, request.headers())),
+    };
+    let is_transparent = runs.options.mode() == Mode::Observe;
     // Such a client and its agent resume runs in a way of their own.
-    let is_resumed =
-        runs.options.mode() == Mode::Observe && request.headers().contains_key("last-event-id");
-    if is_resumed || !may_be_a_run(&request) {
+    let is_resumed = is_transparent && request.headers().contains_key("last-event-id");
+    if (is_resumed && action.is_none()) || !may_be_a_run(&request) {
         return agent(request).await;
     }
     let headers = request.headers().clone();
@@ -153,10 +165,17 @@ async fn answer<E: Send + 'static>(
         Ok(request) => request,
         Err(problem) => return Ok(cors::refuse(problem, &headers)),
     };
-    let submission = scan(request.body(), Submission::read).await;
-    let request = request.map(|body| Body::new(Full::new(body)));
-    match submission {
-        Some(submission) => start::answer(runs, agent, request, submission).await,
-        None => agent(request).await,
+    if let Some(action) = action {
+        let ids = scan(request.body(), |body| Envelope::read(body).whole_ids()).await;
+        let ids = ids.unwrap_or_default();
+        // The agent's server may have routes of its own with these names.
+        if ids.thread_id.is_some() || !is_transparent {
+            let request = request.map(drop);
+            return Ok(thread_requests::answer(runs, action, caller, ids, &request).await);
+        }
+    }
+    match scan(request.body(), Submission::read).await {
+        Some(submission) => start::answer(runs, agent, request, caller, submission).await,
+        None => agent(request.map(|body| Body::new(Full::new(body)))).await,
     }
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
-use http::{HeaderValue, Request, Response, StatusCode};
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use http_body_util::Full;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
+use super::admission::{Admission, admit};
 use super::reader::Cursor;
-use super::recorder::{Agent, Answered, Recorder};
+use super::recorder::{Agent, Answered};
 use super::request::Submission;
-use super::store::{Claim, Digest, Handle, Limit, NewRun, Record, StoreError};
-use super::{Body, RUN_LOCATION, Runs, Served, caller, cors, location};
+use super::store::{Digest, Limit, Record, StoreError};
+use super::{Body, RUN_LOCATION, Runs, Served, cors, location};
 use crate::codec::Format;
 use crate::http::headers;
 use crate::relay::Mode;
@@ -20,48 +23,76 @@ use crate::server::Problem;
 /// Runs expire one by one, so a full store soon has space for another.
 const RETRY_AFTER_SECONDS: u16 = 5;
 
+const PREFER: HeaderName = HeaderName::from_static("prefer");
+
+/// The preference of a client that wants no stream (RFC 7240, section 4.1).
+const RESPOND_ASYNC: &str = "respond-async";
+
 pub(super) async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,
     agent: Agent<E>,
-    request: Request<Body>,
+    request: Request<Bytes>,
+    caller: Option<Digest>,
     submission: Submission,
 ) -> Result<Response<Body>, E> {
+    let admission = admit(&runs, &request, caller, submission).await;
     let (head, body) = request.into_parts();
-    let mut for_agent = Box::new(Request::from_parts(head.clone(), body));
+    let mut for_agent = Box::new(Request::from_parts(
+        head.clone(),
+        Body::new(Full::new(body)),
+    ));
     let request = Request::from_parts(head, ());
     let refuse = |problem| Ok(cors::refuse(problem, request.headers()));
+    let is_async =
+        headers::elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
+    let respond = |cursor: Cursor| match is_async {
+        true => accepted(),
+        false => cursor.respond(&request),
+    };
 
-    let (handle, mut response) = match find(&runs, &request, submission).await {
+    let (handle, mut response) = match admission {
         Err(problem) => return refuse(problem),
-        Ok(Found::Full(limit)) => return Ok(at_limit(limit, &request)),
-        Ok(Found::Conflict(record)) => {
+        Ok(Admission::Full(limit)) => return Ok(at_limit(limit, &request)),
+        Ok(Admission::Conflict(record)) => {
             let detail =
                 "this runId was used with a body whose bytes differ; a new run needs a new runId";
-            let mut response = cors::refusal(Problem::new(StatusCode::CONFLICT, detail));
-            cors::repeat(&record.cors, response.headers_mut());
+            return Ok(conflict(
+                Problem::new(StatusCode::CONFLICT, detail),
+                &record,
+            ));
+        }
+        Ok(Admission::Answered {
+            run_id,
+            record,
+            has_failed,
+        }) => {
+            let detail = match has_failed {
+                true => {
+                    "another run has answered this interrupt and failed, and may have acted; to answer again, send its runId in the header Agui-Retry-Of"
+                }
+                false => {
+                    "another run has answered this interrupt; connect to the thread to read it"
+                }
+            };
+            let problem = Problem::new(StatusCode::CONFLICT, detail).with_run_id(run_id);
+            let mut response = conflict(problem, &record);
+            (response.extensions_mut()).insert(Served::Refusal(Some("interrupt_answered")));
             return Ok(response);
         }
-        Ok(Found::Started(cursor, record)) => {
+        Ok(Admission::Started(cursor, record)) => {
             let handle = cursor.handle();
             // The agent's own `Cache-Control` is not stored, so a replay has the strictest.
-            let mut response = location::uncached(cursor.respond(&request));
+            let mut response = location::uncached(respond(cursor));
             response.extensions_mut().insert(Served::Replay);
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
         }
-        Ok(Found::New(recorder)) => {
-            // JSON carries whatever an agent says, and each reader negotiates for itself.
-            let sent = for_agent.headers_mut();
-            if runs.options.mode() == Mode::Enforce
-                || headers::named_format(sent) == Some(Format::Frames)
-            {
-                sent.insert(ACCEPT, HeaderValue::from_static(headers::SSE));
-            }
-            sent.remove(ACCEPT_ENCODING);
+        Ok(Admission::New(recorder)) => {
+            ask_for_a_stream(for_agent.headers_mut(), runs.options.mode());
             let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
-            let agents = match answer.await {
+            let mut agents = match answer.await {
                 Ok(Answered::Stream(headers)) => headers,
                 Ok(Answered::Otherwise(answer)) => return answer,
                 Ok(Answered::Failed(problem)) => return refuse(problem),
@@ -71,76 +102,42 @@ pub(super) async fn answer<E: Send + 'static>(
                 }
             };
             let handle = cursor.handle();
-            let mut response = cursor.respond(&request);
+            let mut response = respond(cursor);
+            agents.remove(CONTENT_TYPE);
             headers::inherit(response.headers_mut(), agents);
             (handle, response)
         }
     };
     let location = location::of(&runs.options.path_prefix, request.uri().path(), handle);
     response.headers_mut().insert(RUN_LOCATION, location);
-    cors::expose_location(response.headers_mut());
+    cors::expose(response.headers_mut(), "Agui-Run-Location");
     Ok(response)
 }
 
-enum Found {
-    New(Box<Recorder>),
-    Started(Cursor, Record),
-    Conflict(Record),
-    Full(Limit),
+/// JSON carries whatever an agent says, and each reader negotiates for itself.
+fn ask_for_a_stream(request: &mut HeaderMap, mode: Mode) {
+    if mode == Mode::Enforce || headers::named_format(request) == Some(Format::Frames) {
+        request.insert(ACCEPT, HeaderValue::from_static(headers::SSE));
+    }
+    request.remove(ACCEPT_ENCODING);
+    let others = headers::elements(request, PREFER).filter(|it| it.name() != RESPOND_ASYNC);
+    match headers::join(others) {
+        Some(others) => request.insert(PREFER, others),
+        None => request.remove(PREFER),
+    };
 }
 
-async fn find(
-    runs: &Arc<Runs>,
-    request: &Request<()>,
-    mut submission: Submission,
-) -> Result<Found, Problem> {
-    let caller = caller::identify(request.headers(), &runs.options)?;
-    let is_replayed = caller.is_some() || runs.options.anonymous_replay;
-    loop {
-        let replay = is_replayed.then(|| submission.replay(caller, request.uri()));
-        // On a Cluster, a run must lie where a repeated POST looks for it.
-        let handle = Handle::beside(
-            match is_replayed || runs.options.identity_cookie.is_some() {
-                true => submission.digest_of_ids(),
-                false => Digest::random(),
-            },
-        );
-        let new = NewRun {
-            handle,
-            caller,
-            name: submission.name.clone(),
-            cors: cors::BEFORE_THE_ANSWER,
-            replay,
-            // A run that reused this `runId` may have outlived the one before it.
-            preferred: (is_replayed && runs.options.mode() == Mode::Observe)
-                .then(|| submission.key(caller, request.uri(), true)),
-        };
-        let mut owner = runs.store.own(handle, &runs.options);
-        let (handle, is_same) = match owner.claim(&new, &runs.options).await? {
-            Claim::Granted => {
-                let recorder = Recorder::new(runs.clone(), owner, submission);
-                return Ok(Found::New(Box::new(recorder)));
-            }
-            Claim::Refused(limit) => return Ok(Found::Full(limit)),
-            Claim::Taken { handle, is_same } => (handle, is_same),
-        };
-        drop(owner);
-        let mut cursor = Cursor::new(runs.clone(), handle, new.name);
-        // With no record, the agent refused the other request, and this one takes its turn.
-        match cursor.wait_for_agent().await? {
-            Some(record) if is_same => return Ok(Found::Started(cursor, record)),
-            // Some clients reuse a `runId` to answer an interrupt, which works without a gateway.
-            Some(_)
-                if runs.options.mode() == Mode::Observe
-                    && !submission.is_keyed_by_body
-                    && cursor.has_ended().await? =>
-            {
-                submission.is_keyed_by_body = true;
-            }
-            Some(record) => return Ok(Found::Conflict(record)),
-            None => tokio::task::yield_now().await,
-        }
-    }
+fn accepted() -> Response<Body> {
+    let mut response = location::with_status(StatusCode::ACCEPTED);
+    let applied = HeaderValue::from_static(RESPOND_ASYNC);
+    response.headers_mut().insert("preference-applied", applied);
+    response
+}
+
+fn conflict(problem: Problem, with: &Record) -> Response<Body> {
+    let mut response = cors::refusal(problem);
+    cors::repeat(&with.cors, response.headers_mut());
+    response
 }
 
 /// Logs the cause, and tells the client only what it needs.
@@ -176,10 +173,6 @@ fn at_limit(limit: Limit, request: &Request<()>) -> Response<Body> {
     response
         .headers_mut()
         .insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into());
-    headers::add_elements(
-        response.headers_mut(),
-        &ACCESS_CONTROL_EXPOSE_HEADERS,
-        b"Retry-After",
-    );
+    cors::expose(response.headers_mut(), "Retry-After");
     response
 }

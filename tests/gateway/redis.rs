@@ -110,7 +110,8 @@ async fn a_thousand_cuts_at_random_bytes_lose_and_repeat_nothing() {
     call.send(sse(&RUN[3..])).await;
     call.end().await;
     let rest = whole(cluster.other.rejoin(&run, count, ADA).await).await;
-    assert!([seen.as_bytes(), rest.body()].concat() == (sent + &sse(&RUN[3..])).as_bytes());
+    let unread = &(sent + &sse(&RUN[3..]))[seen.as_bytes().len()..];
+    assert_eq!(rest.body(), &with_ids(count, unread));
 }
 
 /// The size of the events of some SSE, in `format`.

@@ -281,6 +281,14 @@ pub fn sse(events: &[&str]) -> String {
     events.iter().map(|it| format!("data: {it}\n\n")).collect()
 }
 
+/// The SSE as a run's location gives it, where `count` events came before.
+pub fn with_ids(count: usize, sse: &str) -> String {
+    let events = (count + 1..).zip(sse.split_inclusive("\n\n"));
+    events
+        .map(|(id, event)| format!("id: {id}\n{event}"))
+        .collect()
+}
+
 pub fn frames(events: &[&str]) -> Bytes {
     let mut reader = Reader::new(Format::Sse, Limits::default());
     let mut writer = Writer::new(Format::Frames, Limits::default());

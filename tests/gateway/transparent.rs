@@ -326,7 +326,7 @@ async fn a_stored_run_is_rejoined_with_its_data_texts_and_can_be_cancelled() {
     let run = location(&pair.exchange(&[], STREAM, sse(&texts)).await);
     for after in 0..=texts.len() {
         let rest = whole(pair.gateway.rejoin(&run, after, &[("accept", "*/*")]).await).await;
-        assert_eq!(rest.body(), &sse(&texts[after..]));
+        assert_eq!(rest.body(), &with_ids(after, &sse(&texts[after..])));
     }
 
     let (response, call) = pair.open(&[], &RUN[..2]).await;

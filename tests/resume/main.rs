@@ -36,10 +36,12 @@ macro_rules! on_every_store {
 }
 
 mod access;
+mod answers;
 mod client;
 mod cluster;
 mod cuts;
 mod endings;
+mod event_source;
 mod format;
 mod limits;
 mod outages;
@@ -49,6 +51,7 @@ mod replay;
 mod router;
 mod stores;
 mod support;
+mod threads;
 
 /// Losing one of these would break users, and nothing else would show it.
 const _: fn() = || {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agui_wire::resume::{Options, Store};
+use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -340,5 +341,24 @@ async fn runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases() {
         feed.end(&short_run()[2..]).await;
         assert_eq!(soon(first.rest()).await, short_run()[1..]);
         assert_eq!(soon(second.rest()).await, short_run());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reader_whose_process_gets_no_answer_from_redis_is_given_no_ending() {
+    let (redis, _, other) = with_redis(Options::default().with_lease(LEASE)).await;
+    let location = orphan(&redis, "r", vec![started()]).await;
+    redis.query::<()>(&["HINCRBY", &record_key(&location), "lease", "600000"]);
+    let mut body = other.get(&location, ALICE).await.into_body();
+    assert!(soon(body.frame()).await.unwrap().is_ok());
+    // To this process, that looks the same as a network that has cut it off alone.
+    redis.query::<()>(&["CLIENT", "PAUSE", "600000", "ALL"]);
+    tokio::time::pause();
+    loop {
+        match body.frame().await.expect("the response breaks off") {
+            Ok(frame) => assert_eq!(frame.into_data().unwrap(), ": keep-alive\n\n"),
+            Err(_) => break,
+        }
     }
 }

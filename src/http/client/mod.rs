@@ -21,6 +21,8 @@ pub(crate) use body::{Coding, Source};
 pub use error::{Error, ErrorKind};
 pub use events::Events;
 pub use items::{Items, format_of};
+#[cfg(feature = "resume")]
+pub(crate) use rejoin::jittered;
 pub use request::{Client, input};
 
 pub use super::{BoxError, new_id};

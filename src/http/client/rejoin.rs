@@ -230,7 +230,7 @@ fn is_transient(error: &Error) -> bool {
 }
 
 /// Clients that lost their connections together should not come back together.
-fn jittered(pause: Duration) -> Duration {
+pub(crate) fn jittered(pause: Duration) -> Duration {
     let thousandths = 500 + RandomState::new().hash_one(()) % 500;
     pause * thousandths as u32 / 1000
 }

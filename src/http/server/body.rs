@@ -22,6 +22,11 @@ pub(crate) trait EventSource: Send {
     /// The bytes of a keep-alive, which are empty if the stream has no place for one now.
     fn keep_alive(&mut self) -> Bytes;
 
+    /// Whether the response must break off in place of its last batch, since it has no ending.
+    fn is_cut(&self) -> bool {
+        false
+    }
+
     /// Gives the lines of a store from now on, if it can, so that nothing has to read its events
     /// again. It must be called before the first batch is taken.
     #[cfg(feature = "resume")]
@@ -139,6 +144,9 @@ impl EventStream {
     fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<(Bytes, bool)>> {
         loop {
             if let Poll::Ready(batch) = self.filter.poll(cx, |cx| self.source.poll_batch(cx)) {
+                if batch.is_last && self.source.is_cut() {
+                    return Poll::Ready(Err(io::Error::other("the run cannot be followed here")));
+                }
                 self.idle.restart();
                 return Poll::Ready(self.compress(batch.bytes, batch.is_last));
             }

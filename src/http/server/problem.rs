@@ -24,6 +24,7 @@ pub struct Problem {
     status: StatusCode,
     detail: String,
     pointer: Option<String>,
+    run_id: Option<String>,
 }
 
 impl Problem {
@@ -33,6 +34,7 @@ impl Problem {
             status,
             detail: detail.into(),
             pointer: None,
+            run_id: None,
         }
     }
 
@@ -40,6 +42,13 @@ impl Problem {
     #[must_use]
     pub fn with_pointer(mut self, pointer: impl Into<String>) -> Self {
         self.pointer = Some(pointer.into());
+        self
+    }
+
+    /// Names the run that stands in the request's way.
+    #[cfg(feature = "resume")]
+    pub(crate) fn with_run_id(mut self, run_id: String) -> Self {
+        self.run_id = Some(run_id);
         self
     }
 
@@ -70,6 +79,9 @@ impl Problem {
         });
         if let Some(pointer) = self.pointer {
             document["pointer"] = pointer.into();
+        }
+        if let Some(run_id) = self.run_id {
+            document["runId"] = run_id.into();
         }
         let mut response = Response::new(Body::whole(format!("{document}\n").into()));
         *response.status_mut() = self.status;

@@ -31,6 +31,11 @@ impl StoreError {
         matches!(self.0, Fault::Unavailable(_) | Fault::Paused(_))
     }
 
+    /// Whether the store gives no answer, which it may well give to other processes.
+    pub(in crate::resume) fn is_silent(&self) -> bool {
+        matches!(self.0, Fault::Paused(_))
+    }
+
     /// Whether a record is damaged, or in the format of another version.
     pub(in crate::resume) fn is_unreadable(&self) -> bool {
         matches!(self.0, Fault::Version { .. } | Fault::Corrupt)

@@ -1,5 +1,6 @@
-//! The names under which things are stored. Neither has `Debug` or `Display`, so neither is logged.
+//! The names under which things are stored. None has `Debug` or `Display`, so none is logged.
 
+use bytes::Bytes;
 use sha2::{Digest as _, Sha256};
 
 /// The secret name of a run: 122 random bits from the operating system.
@@ -55,8 +56,7 @@ impl Digest {
         Self::of("random", [&uuid::Uuid::new_v4().as_bytes()[..]])
     }
 
-    #[cfg(feature = "redis")]
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(in crate::resume) fn parse(text: &str) -> Option<Self> {
         parse_hex(text).map(Self)
     }
 
@@ -96,6 +96,26 @@ fn parse_hex<const N: usize>(text: &str) -> Option<[u8; N]> {
         .iter()
         .all(|digit| DIGITS.contains(digit))
         .then_some(digits)
+}
+
+/// The ids in a run's request.
+#[derive(Clone)]
+pub(in crate::resume) struct Ids {
+    pub(in crate::resume) thread_id: String,
+    pub(in crate::resume) run_id: String,
+}
+
+impl Ids {
+    pub(in crate::resume) fn to_bytes(&self) -> Bytes {
+        serde_json::json!([self.thread_id, self.run_id])
+            .to_string()
+            .into()
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let (thread_id, run_id) = serde_json::from_slice(bytes).ok()?;
+        Some(Self { thread_id, run_id })
+    }
 }
 
 /// A `runId` of bounded size, by which readers know the requested run and name it in the log.

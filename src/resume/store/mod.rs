@@ -1,9 +1,11 @@
 //! Where runs are kept. A store knows lines and counts, and nothing of events or HTTP.
 
 mod channels;
+mod deliveries;
 mod error;
 mod ids;
 pub(super) mod interrupts;
+mod links;
 mod memory;
 mod owner;
 #[cfg(feature = "redis")]
@@ -16,9 +18,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub(super) use channels::Watch;
+pub(super) use deliveries::{DeliveryLease, Held, Span};
 pub use error::StoreError;
 pub(super) use error::retry;
-pub(super) use ids::{Digest, Handle, RunName};
+pub(super) use ids::{Digest, Handle, Ids, RunName};
+pub(super) use links::{Links, Targets};
 pub(super) use owner::Owner;
 
 use self::channels::Channels;
@@ -142,6 +146,25 @@ impl Store {
         }
     }
 
+    /// `None` if the run has gone, or never had that attachment.
+    pub(super) async fn attachment(
+        &self,
+        handle: Handle,
+        which: Attachment,
+    ) -> Result<Option<Bytes>, StoreError> {
+        match &self.backend {
+            Backend::Memory(memory) => Ok(memory.attachment(handle, which)),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.attachment(handle, which).await,
+        }
+    }
+
+    /// `None` if the run has gone, or was started without threads and webhooks.
+    pub(super) async fn ids(&self, handle: Handle) -> Result<Option<Ids>, StoreError> {
+        let ids = self.attachment(handle, Attachment::Ids).await?;
+        (ids.map(|it| Ids::parse(&it).ok_or_else(StoreError::corrupt))).transpose()
+    }
+
     /// Asks the run's owner to cancel it.
     pub(super) async fn cancel(&self, handle: Handle) -> Result<(), StoreError> {
         match &self.backend {
@@ -208,6 +231,17 @@ pub(super) struct Successor {
     pub(super) replay: Replay,
 }
 
+/// What can be kept of a run's request. It counts against the limits, and expires with the run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attachment {
+    /// The `threadId` and the `runId`, as a JSON array.
+    Ids,
+    /// The snapshots of the messages and the state, one on each line.
+    Prelude,
+    /// The hash of the thread, where a changing cookie hides that.
+    Thread,
+}
+
 pub(super) enum Claim {
     Granted,
     /// A run has the same key, and maybe the same body.
@@ -264,6 +298,14 @@ pub(super) struct Batch {
     /// Their places in the run, from 0.
     pub(super) events: Range<u64>,
     pub(super) lines: Bytes,
+}
+
+impl Batch {
+    /// These whole lines, as the events that follow the first `count`.
+    pub(super) fn after(count: u64, lines: Bytes) -> Self {
+        let events = count..count + memchr::memchr_iter(b'\n', &lines).count() as u64;
+        Self { events, lines }
+    }
 }
 
 /// What follows the first `count` lines.

@@ -3,22 +3,34 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::channels::{Channel, Local, Ownership};
-use super::{Appended, Backend, Batch, Claim, Handle, NewRun, Store, StoreError, Successor};
+use super::{
+    Appended, Attachment, Backend, Batch, Claim, Handle, NewRun, Store, StoreError, Successor,
+};
 use crate::resume::Options;
 
 /// A larger batch is not worth keeping beside the store for as long as the run is silent.
 const SHARED_BYTES: usize = 8 << 10;
 
-/// Call [`claim`](Self::claim); then [`abandon`](Self::abandon), or [`open`](Self::open),
-/// [`append`](Self::append) and [`close`](Self::close). Dropped before that, it loses the run.
+/// Call [`claim`](Self::claim), perhaps [`attach`](Self::attach), and [`commit`](Self::commit); then
+/// [`abandon`](Self::abandon), or [`open`](Self::open), [`append`](Self::append) and
+/// [`close`](Self::close). Dropped before `commit` it leaves no trace, and after that it loses the run.
 pub(in crate::resume) struct Owner {
     store: Store,
     channel: Arc<Channel>,
     #[cfg(feature = "redis")]
     lease: Duration,
     retention: Duration,
-    holds_run: bool,
+    hold: Hold,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Hold {
+    Nothing,
+    Claimed,
+    Committed,
 }
 
 impl Owner {
@@ -33,7 +45,7 @@ impl Owner {
             #[cfg(feature = "redis")]
             lease: options.lease,
             retention: options.retention,
-            holds_run: false,
+            hold: Hold::Nothing,
         }
     }
 
@@ -60,13 +72,33 @@ impl Owner {
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.claim(new, options).await?,
         };
-        self.holds_run = matches!(claim, Claim::Granted);
+        if let Claim::Granted = claim {
+            self.hold = Hold::Claimed;
+        }
         Ok(claim)
+    }
+
+    pub(in crate::resume) async fn attach(
+        &self,
+        attachments: &[(Attachment, Bytes)],
+        max_total_bytes: u64,
+    ) -> Result<Appended, StoreError> {
+        let handle = self.handle();
+        match &self.store.backend {
+            Backend::Memory(memory) => Ok(memory.attach(handle, attachments, max_total_bytes)),
+            #[cfg(feature = "redis")]
+            Backend::Redis(redis) => redis.attach(handle, attachments, max_total_bytes).await,
+        }
+    }
+
+    /// The agent is about to be called, and may act.
+    pub(in crate::resume) fn commit(&mut self) {
+        self.hold = Hold::Committed;
     }
 
     /// Leaves no trace of the run.
     pub(in crate::resume) async fn abandon(&mut self) {
-        self.holds_run = false;
+        self.hold = Hold::Nothing;
         match &self.store.backend {
             Backend::Memory(memory) => memory.remove(self.handle()),
             #[cfg(feature = "redis")]
@@ -139,23 +171,28 @@ impl Owner {
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.close(handle, &batch, self.lease, retention).await?,
         }
-        self.holds_run = false;
+        self.hold = Hold::Nothing;
         Ok(())
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        match &self.store.backend {
-            Backend::Memory(memory) if self.holds_run => {
+        match (&self.store.backend, self.hold) {
+            (Backend::Memory(memory), Hold::Claimed) => memory.remove(self.handle()),
+            (Backend::Memory(memory), Hold::Committed) => {
                 memory.close(self.handle(), None, self.retention);
+            }
+            #[cfg(feature = "redis")]
+            (Backend::Redis(redis), Hold::Claimed) => {
+                redis.abandon_later(self.handle(), self.lease)
             }
             // In Redis, the lease lapses.
             _ => {}
         }
-        self.channel.ownership.send_replace(match self.holds_run {
-            true => Ownership::GivenUp,
-            false => Ownership::Elsewhere,
+        self.channel.ownership.send_replace(match self.hold {
+            Hold::Committed => Ownership::GivenUp,
+            Hold::Nothing | Hold::Claimed => Ownership::Elsewhere,
         });
     }
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use agui_wire::client::Client;
 use agui_wire::gateway::{Gateway, Options};
+use agui_wire::resume::Store;
 use agui_wire::websocket::WebSockets;
+
 use clap::builder::BoolishValueParser;
 use clap::{Arg, CommandFactory, FromArgMatches};
 use tower::util::Either;
@@ -116,7 +118,7 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         .with_forwarded_headers(args.forwarded_headers)
         .with_request_log(args.log_requests);
     if let Some(store) = store.clone() {
-        options = options.with_resumable(store, args.resumable.options());
+        options = options.with_resumable(store, args.resumable.options()?);
     }
     let mut prefixes = Vec::new();
     for route in args.route.iter().flat_map(|it| it.split_whitespace()) {
@@ -136,9 +138,14 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         prefixes.push(prefix.trim_end_matches('/'));
         options = options.with_route(prefix, args.client("--route", url)?);
     }
-    let gateway = Gateway::new(upstream, options);
     allow_many_connections();
+    // The gateway is made inside the runtime, where it can start to take over deliveries.
+    listen::block_on_logging(args.log_format, async {
+        serve(args, Gateway::new(upstream, options), store).await
+    })
+}
 
+async fn serve(args: &Args, gateway: Gateway, store: Option<Store>) -> Result {
     let serving = args.listen.serve(match args.listen.websocket(limits())? {
         Some(options) => Either::Left(WebSockets::new(gateway.clone(), options)),
         None => Either::Right(gateway.clone()),
@@ -160,13 +167,11 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
             () = admin.serve(gateway, store.clone()) => Ok(()),
         }
     };
-    listen::block_on_logging(args.log_format, async {
-        tokio::select! {
-            biased;
-            result = with_admin => result,
-            never = check => never,
-        }
-    })
+    tokio::select! {
+        biased;
+        result = with_admin => result,
+        never = check => never,
+    }
 }
 
 /// Lets the environment set an option. The store's variable is read elsewhere, since unlike its

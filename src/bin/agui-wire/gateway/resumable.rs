@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use agui_wire::resume::{Options, Store};
+use agui_wire::client::Client;
+use agui_wire::resume::{Options, Store, Webhook};
 use clap::{ArgGroup, Args, value_parser};
 use http::HeaderName;
 
@@ -14,9 +15,12 @@ use crate::limits::parse_size;
 /// Keeps a password out of the list of processes.
 const STORE_VARIABLE: &str = "AGUI_WIRE_STORE";
 
+/// No option sets it, for the same reason.
+const SECRET_VARIABLE: &str = "AGUI_WIRE_WEBHOOK_SECRET";
+
 #[derive(Args)]
 #[command(next_help_heading = "Resumable runs")]
-#[command(group(ArgGroup::new("on").args(["resumable", "store"]).multiple(true)))]
+#[command(group(ArgGroup::new("on").args(["resumable", "store", "threads", "webhook"]).multiple(true)))]
 pub struct ResumableArgs {
     /// Let runs go on without their reader, to be rejoined, replayed or cancelled
     #[arg(long)]
@@ -26,6 +30,19 @@ pub struct ResumableArgs {
     /// [default: $AGUI_WIRE_STORE, or else memory]
     #[arg(long, value_name = "URL")]
     store: Option<String>,
+
+    /// Keep each run's input too, answer <path>/connect and <path>/cancel, and let only one run answer
+    /// an interrupt; implies --resumable
+    #[arg(long)]
+    threads: bool,
+
+    /// Deliver every run to this URL, signed with $AGUI_WIRE_WEBHOOK_SECRET; implies --resumable
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+
+    /// Give up on a run when the webhook has not taken a batch for this long [default: 10m]
+    #[arg(long, value_name = "TIME", requires = "webhook", value_parser = duration::parse_positive)]
+    webhook_retry_for: Option<Duration>,
 
     /// Identify callers by this header and not by Authorization; 401 where it is missing
     #[arg(long, value_name = "NAME", requires = "on")]
@@ -40,7 +57,7 @@ pub struct ResumableArgs {
     )]
     identity_cookie: Option<String>,
 
-    /// Replay a run to anyone who repeats its POST with no credential
+    /// Replay a run to anyone who repeats its POST, or names its thread, with no credential
     #[arg(long, requires = "on", conflicts_with = "identity_header")]
     anonymous_replay: bool,
 
@@ -80,7 +97,8 @@ pub struct ResumableArgs {
 impl ResumableArgs {
     /// `None` if runs are not to be resumable.
     pub fn store(&self) -> Result<Option<Store>> {
-        let (origin, url) = match (&self.store, self.resumable) {
+        let is_on = self.resumable || self.threads || self.webhook.is_some();
+        let (origin, url) = match (&self.store, is_on) {
             (Some(url), _) => ("--store", url.into()),
             (None, true) => (
                 STORE_VARIABLE,
@@ -97,9 +115,11 @@ impl ResumableArgs {
         }
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> Result<Options> {
         let bytes = |size: Option<usize>| size.map(|size| size as u64);
-        Options::default()
+        Ok(Options::default()
+            .with_threads(self.threads)
+            .given(self.webhook()?, Options::with_webhook)
             .with_identity_header(self.identity_header.clone())
             .with_anonymous_replay(self.anonymous_replay)
             .given(self.identity_cookie.as_ref(), Options::with_identity_cookie)
@@ -110,7 +130,22 @@ impl ResumableArgs {
             .given(bytes(self.max_run_bytes), Options::with_max_run_bytes)
             .given(bytes(self.max_total_bytes), Options::with_max_total_bytes)
             .given(self.max_runs, Options::with_max_runs)
-            .given(self.max_runs_per_caller, Options::with_max_runs_per_caller)
+            .given(self.max_runs_per_caller, Options::with_max_runs_per_caller))
+    }
+
+    fn webhook(&self) -> Result<Option<Webhook>> {
+        let Some(url) = &self.webhook else {
+            return Ok(None);
+        };
+        let receiver =
+            Client::new(url).map_err(|error| Failure::usage(format!("--webhook: {error}")))?;
+        let secret = std::env::var_os(SECRET_VARIABLE).unwrap_or_default();
+        let webhook = Webhook::new(receiver, &secret.to_string_lossy()).map_err(|error| {
+            Failure::usage(format!("--webhook needs {SECRET_VARIABLE}: {error}"))
+        })?;
+        Ok(Some(
+            webhook.given(self.webhook_retry_for, Webhook::with_retry_for),
+        ))
     }
 }
 
@@ -137,3 +172,4 @@ trait Given: Sized {
 }
 
 impl Given for Options {}
+impl Given for Webhook {}

@@ -38,6 +38,17 @@ pub(super) struct Segment {
 }
 
 impl Log {
+    /// A finished log that has these bytes as its one event.
+    pub(super) fn of(lines: Bytes) -> Self {
+        let mut log = Self::default();
+        log.push(&Batch {
+            events: 0..1,
+            lines,
+        });
+        log.finish();
+        log
+    }
+
     /// The memory that the events take.
     pub(super) fn bytes(&self) -> u64 {
         (self.sealed_bytes + self.tail.len()) as u64

@@ -1,6 +1,7 @@
 //! Runs in this process's memory.
 
 mod interrupts;
+mod links;
 mod log;
 
 use std::collections::HashMap;
@@ -8,13 +9,15 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use self::interrupts::Records;
+use self::links::LINK_BYTES;
 use self::log::Log;
 use super::{
-    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay, RunName, Stage,
-    Successor,
+    Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay,
+    RunName, Stage, Successor,
 };
 use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
 
@@ -29,6 +32,7 @@ struct Runs {
     runs: HashMap<Handle, Box<Run>>,
     by_replay_key: HashMap<Digest, Handle>,
     per_caller: HashMap<Digest, Held>,
+    links: HashMap<Digest, Handle>,
     bytes: u64,
 }
 
@@ -48,9 +52,18 @@ struct Run {
     stage: Stage,
     last_read: Instant,
     log: Log,
+    /// Each is kept as a log of one batch, which compresses it.
+    attachments: Vec<(Attachment, Log)>,
+    /// Some of them may lead to later runs by now.
+    links: Vec<Digest>,
 }
 
 impl Run {
+    fn bytes(&self) -> u64 {
+        let attached: u64 = self.attachments.iter().map(|(_, log)| log.bytes()).sum();
+        self.log.bytes() + attached + self.links.len() as u64 * LINK_BYTES
+    }
+
     fn replays(&self) -> impl Iterator<Item = Replay> {
         (self.replay.into_iter()).chain(self.successor.as_ref().map(|it| it.replay))
     }
@@ -95,9 +108,43 @@ impl Memory {
             stage: Stage::Starting,
             last_read: Instant::now(),
             log: Log::default(),
+            attachments: Vec::new(),
+            links: Vec::new(),
         };
         all.runs.insert(new.handle, Box::new(run));
         Claim::Granted
+    }
+
+    pub(super) fn attach(
+        &self,
+        handle: Handle,
+        attachments: &[(Attachment, Bytes)],
+        max_total_bytes: u64,
+    ) -> Appended {
+        let logs: Vec<_> = (attachments.iter())
+            .map(|(which, bytes)| (*which, Log::of(bytes.clone())))
+            .collect();
+        let size: u64 = logs.iter().map(|(_, log)| log.bytes()).sum();
+        let all = &mut *self.lock();
+        let fits = all.bytes + size <= max_total_bytes;
+        let Some(run) = all.runs.get_mut(&handle).filter(|_| fits) else {
+            return Appended::Full;
+        };
+        (run.attachments, all.bytes) = (logs, all.bytes + size);
+        Appended::Stored
+    }
+
+    pub(super) fn attachment(&self, handle: Handle, wanted: Attachment) -> Option<Bytes> {
+        let all = self.lock();
+        let mut attachments = all.runs.get(&handle)?.attachments.iter();
+        let (_, log) = attachments.find(|(which, _)| *which == wanted)?;
+        let segment = log.segment_after(0);
+        drop(all);
+        Some(segment?.after(0)?.lines)
+    }
+
+    pub(super) fn has(&self, handle: Handle) -> bool {
+        self.lock().runs.contains_key(&handle)
     }
 
     pub(super) fn open(&self, handle: Handle, cors: &str, successor: Option<Successor>) {
@@ -162,7 +209,12 @@ impl Memory {
         let Some(run) = all.runs.remove(&handle) else {
             return;
         };
-        all.bytes -= run.log.bytes();
+        all.bytes -= run.bytes();
+        for name in &run.links {
+            if all.links.get(name) == Some(&handle) {
+                all.links.remove(name);
+            }
+        }
         for replay in run.replays() {
             if all.by_replay_key.get(&replay.key) == Some(&handle) {
                 all.by_replay_key.remove(&replay.key);
@@ -180,6 +232,7 @@ impl Memory {
             all.runs.shrink_to_fit();
             all.by_replay_key.shrink_to_fit();
             all.per_caller.shrink_to_fit();
+            all.links.shrink_to_fit();
         }
     }
 

@@ -1,7 +1,9 @@
 //! Runs in Redis or a Cluster. Each operation is one atomic script: `runs.lua` has them.
 
 mod connection;
+mod deliveries;
 mod interrupts;
+mod links;
 mod script;
 mod totals;
 
@@ -17,8 +19,8 @@ use self::totals::Totals;
 use super::channels::Channels;
 use super::ids::PARTITIONS;
 use super::{
-    Appended, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Size, Stage,
-    StoreError, Successor, Usage, retry, skip_lines,
+    Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Size,
+    Stage, StoreError, Successor, Usage, retry, skip_lines,
 };
 use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
 
@@ -107,10 +109,57 @@ impl Redis {
     }
 
     pub(super) async fn abandon(&self, handle: Handle, lease: Duration) {
-        match self.write(&self.call("abandon", handle), lease).await {
+        let call = self.call_with_input("abandon", handle);
+        match self.write(&call, lease).await {
             Ok(()) => self.totals.withdraw(self.partition(handle)),
             Err(error) => tracing::error!("cannot withdraw a run that never started: {error}"),
         }
+    }
+
+    /// Like [`abandon`](Self::abandon), for where nothing can be awaited.
+    pub(super) fn abandon_later(self: &Arc<Self>, handle: Handle, lease: Duration) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let redis = self.clone();
+            runtime.spawn(async move { redis.abandon(handle, lease).await });
+        }
+    }
+
+    pub(super) async fn attach(
+        &self,
+        handle: Handle,
+        attachments: &[(Attachment, Bytes)],
+        max_total_bytes: u64,
+    ) -> Result<Appended, StoreError> {
+        let partition = self.partition(handle);
+        let bytes: usize = attachments.iter().map(|(_, bytes)| bytes.len()).sum();
+        let max_bytes = max_total_bytes.saturating_sub(self.totals.outside(partition).bytes);
+        let mut call = self
+            .call_with_input("attach", handle)
+            .arg(bytes)
+            .arg(max_bytes);
+        for (which, bytes) in attachments {
+            call = call.arg(field_of(*which)).arg(&bytes[..]);
+        }
+        if bytes > SMALL_BYTES {
+            call.size = Size::Large;
+        }
+        let is_stored = self.connector.invoke(&call).await?;
+        Ok(self.count_added(partition, is_stored, bytes))
+    }
+
+    pub(super) async fn attachment(
+        &self,
+        handle: Handle,
+        which: Attachment,
+    ) -> Result<Option<Bytes>, StoreError> {
+        let mut call = self
+            .call_with_input("attachment", handle)
+            .arg(field_of(which));
+        if which == Attachment::Prelude {
+            call.size = Size::Large;
+        }
+        let bytes: Option<Vec<u8>> = self.connector.invoke(&call).await?;
+        Ok(bytes.map(Bytes::from))
     }
 
     pub(super) async fn open(
@@ -137,23 +186,18 @@ impl Redis {
     ) -> Result<Appended, StoreError> {
         let partition = self.partition(handle);
         let max_bytes = max_total_bytes.saturating_sub(self.totals.outside(partition).bytes);
-        if !self
-            .write(
-                &self.call_with("append", handle, batch).arg(max_bytes),
-                lease,
-            )
-            .await?
-        {
-            return Ok(Appended::Full);
+        let call = self.call_with("append", handle, batch).arg(max_bytes);
+        let is_stored = self.write(&call, lease).await?;
+        Ok(self.count_added(partition, is_stored, batch.lines.len()))
+    }
+
+    fn count_added(&self, partition: Option<u8>, is_stored: bool, bytes: usize) -> Appended {
+        if !is_stored {
+            return Appended::Full;
         }
-        self.totals.add(
-            partition,
-            Usage {
-                runs: 0,
-                bytes: batch.lines.len() as u64,
-            },
-        );
-        Ok(Appended::Stored)
+        let bytes = bytes as u64;
+        self.totals.add(partition, Usage { runs: 0, bytes });
+        Appended::Stored
     }
 
     pub(super) async fn close(
@@ -165,6 +209,7 @@ impl Redis {
     ) -> Result<(), StoreError> {
         let call = self
             .call_with("close", handle, batch)
+            .key(&["run:", handle.reveal(), ":input"])
             .arg(millis(retention));
         self.write(&call, lease).await
     }
@@ -177,7 +222,7 @@ impl Redis {
         retention: Duration,
     ) -> Result<(Duration, bool), StoreError> {
         let call = self
-            .call("renew", handle)
+            .call_with_input("renew", handle)
             .arg(&[millis(lease), millis(retention)]);
         let (unread, is_cancelled) = self.write(&call, lease).await?;
         if self.connector.is_cluster() {
@@ -274,6 +319,10 @@ impl Redis {
             .key(&["sizes"])
     }
 
+    fn call_with_input(&self, operation: &str, handle: Handle) -> Call {
+        (self.call(operation, handle)).key(&["run:", handle.reveal(), ":input"])
+    }
+
     fn call_with(&self, operation: &str, handle: Handle, batch: &Batch) -> Call {
         let mut call = self
             .call(operation, handle)
@@ -308,11 +357,17 @@ struct Undo(Option<(Arc<Redis>, Handle, Duration)>);
 
 impl Drop for Undo {
     fn drop(&mut self) {
-        if let Some((redis, handle, lease)) = self.0.take()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            runtime.spawn(async move { redis.abandon(handle, lease).await });
+        if let Some((redis, handle, lease)) = self.0.take() {
+            redis.abandon_later(handle, lease);
         }
+    }
+}
+
+fn field_of(attachment: Attachment) -> &'static str {
+    match attachment {
+        Attachment::Ids => "ids",
+        Attachment::Prelude => "prelude",
+        Attachment::Thread => "thread",
     }
 }
 

@@ -1,4 +1,4 @@
--- The start of both scripts.
+-- The start of every script.
 
 local VERSION = '1'
 
@@ -31,4 +31,16 @@ local function ask_for_keys()
 end
 
 local seconds, microseconds = unpack(redis.call('TIME'))
+local now = seconds * 1000 + math.floor(microseconds / 1000)
+
+-- Lua would write a large number with an exponent.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+local function keep_until(key, expiry)
+  if redis.call('PTTL', key) < expiry - now then
+    redis.call('PEXPIREAT', key, whole(expiry))
+  end
+end
 

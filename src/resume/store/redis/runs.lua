@@ -8,14 +8,8 @@ local operation, handle, process = ARGV[1], ARGV[2], ARGV[3]
 local record_key = prefix .. 'run:' .. handle
 local events_key = record_key .. ':events'
 local waiting_key = record_key .. ':waiting'
+local input_key = record_key .. ':input'
 local runs_key, sizes_key = prefix .. 'runs', prefix .. 'sizes'
-
-local now = seconds * 1000 + math.floor(microseconds / 1000)
-
--- Lua would write a large number with an exponent.
-local function whole(number)
-  return string.format('%.0f', number)
-end
 
 local function load(key)
   local fields, record = redis.call('HGETALL', key), {}
@@ -53,12 +47,6 @@ local function wake()
   end
 end
 
-local function keep_until(key, expiry)
-  if redis.call('PTTL', key) < expiry - now then
-    redis.call('PEXPIREAT', key, whole(expiry))
-  end
-end
-
 local function caller_key()
   return prefix .. 'caller:' .. run.caller
 end
@@ -72,6 +60,9 @@ local function expire_at(expiry)
   redis.call('HSET', record_key, 'expiry', time)
   redis.call('PEXPIREAT', record_key, time)
   redis.call('PEXPIREAT', events_key, time)
+  if run.has_input then
+    redis.call('PEXPIREAT', input_key, time)
+  end
   if run.request ~= '' then
     redis.call('PEXPIREAT', request_key(), time)
   end
@@ -92,18 +83,27 @@ local function total_bytes()
   return tonumber(redis.call('HGET', sizes_key, 'total') or 0)
 end
 
+local function uncount(other)
+  local size = redis.call('HGET', sizes_key, other)
+  if size then
+    redis.call('HINCRBY', sizes_key, 'total', '-' .. size)
+    redis.call('HDEL', sizes_key, other)
+  end
+  redis.call('ZREM', runs_key, other)
+end
+
 -- Redis has dropped the keys of expired runs. This takes some of them out of the totals.
 local function sweep()
   local expired = redis.call('ZRANGEBYSCORE', runs_key, '-inf', whole(now), 'LIMIT', 0, 200)
   for _, other in ipairs(expired) do
-    local size = redis.call('HGET', sizes_key, other)
-    if size then
-      redis.call('HINCRBY', sizes_key, 'total', '-' .. size)
-      redis.call('HDEL', sizes_key, other)
-    end
-    redis.call('ZREM', runs_key, other)
+    uncount(other)
   end
   return #expired > 0
+end
+
+local function count_bytes(bytes)
+  redis.call('HINCRBY', sizes_key, handle, bytes)
+  redis.call('HINCRBY', sizes_key, 'total', bytes)
 end
 
 local function has_room(bytes, limit)
@@ -121,8 +121,7 @@ local function add(first, last, lines)
   -- Each time, since after an eviction this has made the key anew.
   redis.call('PEXPIREAT', events_key, run.expiry)
   redis.call('HSET', record_key, 'count', last)
-  redis.call('HINCRBY', sizes_key, handle, #lines)
-  redis.call('HINCRBY', sizes_key, 'total', #lines)
+  count_bytes(#lines)
 end
 
 -- Once a reader has been told that the run is lost, the owner can write no more. A lease also lapses
@@ -198,8 +197,8 @@ end
 
 function anyone.abandon()
   wake()
-  redis.call('DEL', record_key)
-  redis.call('ZREM', runs_key, handle)
+  redis.call('DEL', record_key, input_key)
+  uncount(handle)
   if run.request ~= '' then
     redis.call('DEL', request_key())
   end
@@ -243,11 +242,29 @@ function anyone.read(after, is_lost)
   return { overdue .. run.stage, count, first, #parts > 0 and reached or 0, table.concat(parts) }
 end
 
+function anyone.attachment(field)
+  return redis.call('HGET', input_key, field)
+end
+
 function anyone.cancel()
   if is_live() then
     redis.call('HSET', record_key, 'cancelled', 1)
     tell(run.owner, 'cancel')
   end
+end
+
+-- The input is a key of its own, since every operation reads the whole record.
+function owner.attach(bytes, max_bytes, ...)
+  if run.has_input then
+    return 1
+  elseif is_full or not has_room(tonumber(bytes), max_bytes) then
+    return 0
+  end
+  redis.call('HSET', input_key, ...)
+  redis.call('PEXPIREAT', input_key, run.expiry)
+  redis.call('HSET', record_key, 'has_input', 1)
+  count_bytes(bytes)
+  return 1
 end
 
 -- The successor is the caller with the cookie that the agent's answer set.

@@ -1,0 +1,226 @@
+//! The responses that follow a stored run: from its start, after a count, or with a prelude.
+
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http::{Request, Response, StatusCode};
+
+use super::{Cursor, Missing, Read};
+use crate::Event;
+use crate::codec::Format;
+use crate::event::RunStartedEvent;
+use crate::http::headers;
+use crate::pipeline::PROTOCOL_VERSION;
+use crate::relay::stored::{Damaged, Playback};
+use crate::relay::{Batch, Mode, Phase};
+use crate::resume::Body;
+use crate::resume::store::{self, Ids, RunName, Stage, StoreError};
+use crate::server::{EventSource, Problem, Responder};
+
+/// Where in a run a response begins.
+#[derive(Default)]
+struct Start {
+    phase: Phase,
+    /// How many frames are read and not sent.
+    to_skip: u64,
+    /// The number of events before it, if its events are to have SSE ids.
+    last_id: Option<u64>,
+    /// What comes before the cursor's own reads.
+    first: Vec<Read>,
+}
+
+impl Cursor {
+    /// Answers with the whole run.
+    pub(in crate::resume) fn respond(self, request: &Request<()>) -> Response<Body> {
+        let responder = self.negotiate(request);
+        self.play(&responder, Start::default())
+    }
+
+    /// Answers with the whole run, and the lines of `prelude` after its first event. It also gives
+    /// the number of events that were added.
+    pub(in crate::resume) async fn respond_with_prelude(
+        mut self,
+        prelude: Bytes,
+        ids: &Ids,
+        request: &Request<()>,
+    ) -> (Response<Body>, u64) {
+        let lines = |lines: Bytes| Read::Lines(store::Batch::after(0, lines));
+        let mut added = store::Batch::after(0, prelude.clone()).events.end;
+        let mut read = self.next().await;
+        let mut start = None;
+        if let Read::Lines(batch) = &mut read {
+            let length = memchr::memchr(b'\n', &batch.lines).map_or(0, |newline| newline + 1);
+            if !self.ends_a_run(&batch.lines[..length]) {
+                start = Some(batch.lines.split_to(length));
+                batch.events.start += 1;
+            }
+        }
+        // A run that fails at once has no `RUN_STARTED`, and no snapshot may come before one.
+        let start = start.unwrap_or_else(|| {
+            added += 1;
+            let started = RunStartedEvent::new(&*ids.thread_id, &*ids.run_id);
+            (Event::from(started.with_protocol_version(PROTOCOL_VERSION)).to_json() + "\n").into()
+        });
+        let (first, responder) = (
+            vec![lines(start), lines(prelude), read],
+            self.negotiate(request),
+        );
+        (
+            self.play(
+                &responder,
+                Start {
+                    first,
+                    ..Start::default()
+                },
+            ),
+            added,
+        )
+    }
+
+    /// Answers with the events after the first `count`. `None` if the run has gone.
+    pub(in crate::resume) async fn respond_after(
+        mut self,
+        count: u64,
+        request: &Request<()>,
+    ) -> Result<Option<Response<Body>>, Problem> {
+        let responder = self.negotiate(request);
+        let start = Start {
+            last_id: Some(count),
+            ..Start::default()
+        };
+        let Some(last) = count.checked_sub(1) else {
+            return Ok(Some(self.play(&responder, start)));
+        };
+        let Some(page) = self.runs.store.read(self.handle(), last).await? else {
+            return Ok(None);
+        };
+        let line = page.batch.lines.split_inclusive(|&it| it == b'\n').next();
+        let phase = match line.and_then(|line| self.phase_after(line)) {
+            Some(phase) => phase,
+            // The client has had the error that stands for the missing end.
+            None if page.stage == Stage::Lost && last == page.count => Phase::Failed,
+            None => {
+                let detail = format!("`after` is {count}, but the run has {} events", page.count);
+                return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
+            }
+        };
+        if self.runs.options.mode() == Mode::Observe && responder.format() == Format::Frames {
+            // Such a run may have lines outside it that protobuf leaves out, so frames are counted.
+            return Ok(Some(self.play(
+                &responder,
+                Start {
+                    to_skip: count,
+                    ..start
+                },
+            )));
+        }
+        (self.position, self.known) = (count, page.count);
+        Ok(Some(self.play(&responder, Start { phase, ..start })))
+    }
+
+    fn negotiate(&self, request: &Request<()>) -> Responder {
+        let responder = Responder::negotiate(request, &self.runs.options.server);
+        match self.runs.options.mode() {
+            Mode::Enforce => responder,
+            Mode::Observe => responder
+                .with_format(headers::named_format(request.headers()).unwrap_or(Format::Sse)),
+        }
+    }
+
+    /// A run can outlive this server, so its readers do not watch the server's shutdown.
+    fn play(self, responder: &Responder, start: Start) -> Response<Body> {
+        let (name, limits) = (self.name.clone(), self.runs.options.limits);
+        let playback = Playback::new(
+            responder.format(),
+            limits,
+            name.as_str(),
+            start.phase,
+            start.to_skip,
+        );
+        let reader = RunReader {
+            playback: playback.with_ids_after(start.last_id),
+            is_cut: false,
+            mode: self.runs.options.mode(),
+            reads: match start.first.is_empty() {
+                true => self.into_reads(),
+                false => stream::iter(start.first).chain(self.into_reads()).boxed(),
+            },
+            name,
+        };
+        responder.respond(reader).map(Body::new)
+    }
+}
+
+/// The events of a response, from what a cursor reads.
+struct RunReader {
+    reads: BoxStream<'static, Read>,
+    playback: Playback,
+    mode: Mode,
+    name: RunName,
+    /// Whether the response must break off, so that its client does not take it for whole.
+    is_cut: bool,
+}
+
+impl RunReader {
+    /// Writes what was read, and says whether that ends the response.
+    fn write(&mut self, read: Read) -> Result<bool, Damaged> {
+        let is_requested = |id: &str| self.name.is(id);
+        if let Read::Lines(batch) = read {
+            let count = self.playback.push(&batch.lines, is_requested)?;
+            return (count == batch.events.end - batch.events.start)
+                .then_some(false)
+                .ok_or(Damaged);
+        }
+        self.playback.finish(is_requested)?;
+        if let Read::Missing { cause, is_behind } = read
+            && (is_behind || !self.mode.is_over(self.playback.phase()))
+        {
+            self.fail(cause);
+        }
+        Ok(true)
+    }
+
+    fn fail(&mut self, cause: Missing) {
+        match cause.error() {
+            // Only the error of a lost run is the same for every reader, and so counts as an event.
+            Some((code, message)) => self.playback.fail(code, message, cause == Missing::Lost),
+            None => self.is_cut = true,
+        }
+    }
+}
+
+impl EventSource for RunReader {
+    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Batch> {
+        loop {
+            // The reads stop short only if the runtime has dropped their task.
+            let read = ready!(self.reads.poll_next_unpin(cx)).unwrap_or(Read::Missing {
+                cause: Missing::StoreUnavailable,
+                is_behind: false,
+            });
+            let is_last = self.write(read).unwrap_or_else(|Damaged| {
+                tracing::error!("cannot read a run: {}", StoreError::corrupt());
+                self.fail(Missing::StoreUnavailable);
+                true
+            });
+            let bytes = self.playback.take();
+            if is_last || !bytes.is_empty() {
+                return Poll::Ready(Batch {
+                    bytes,
+                    is_last,
+                    ..Batch::default()
+                });
+            }
+            // Skipping through a long run must not keep the runtime to itself.
+            ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
+        }
+    }
+
+    fn keep_alive(&mut self) -> Bytes {
+        self.playback.keep_alive()
+    }
+
+    fn is_cut(&self) -> bool {
+        self.is_cut
+    }
+}

@@ -1,0 +1,42 @@
+-- The deliveries of runs to a webhook. ARGV is the operation, and then its own arguments. Each is
+-- safe to repeat. A run's record says who delivers it and how far, and so that expires with it.
+
+local FINISHED = 'finished'
+
+local operation, deliveries_key, record_key = ARGV[1], KEYS[2], KEYS[3]
+
+if operation == 'lapsed' then
+  local handles = redis.call('ZRANGEBYSCORE', deliveries_key, '-inf', whole(now), 'LIMIT', 0, 1000)
+  for _, handle in ipairs(handles) do
+    redis.call('ZADD', deliveries_key, whole(now + ARGV[2]), handle)
+  end
+  return handles
+end
+
+local handle, holder = ARGV[2], ARGV[3]
+local version, expiry, current, span = unpack(redis.call('HMGET', record_key, 'version', 'expiry', 'deliverer', 'span'))
+if version and version ~= VERSION then
+  return redis.error_reply('AGUIVERSION ' .. version)
+end
+
+if operation == 'finish' then
+  redis.call('ZREM', deliveries_key, handle)
+  if version then
+    redis.call('HSET', record_key, 'deliverer', FINISHED)
+  end
+elseif operation == 'take_over' then
+  if version and current ~= FINISHED then
+    redis.call('HSET', record_key, 'deliverer', holder)
+  end
+  return span
+elseif not version then
+  return 'gone'
+elseif current and current ~= holder then
+  return 'elsewhere'
+else
+  -- A run that is being delivered is attended, also when its owner is another process.
+  redis.call('HSET', record_key, 'deliverer', holder, 'span', ARGV[5] or span or '', 'read', whole(now))
+  redis.call('ZADD', deliveries_key, whole(now + ARGV[4]), handle)
+  keep_until(deliveries_key, expiry + ARGV[4])
+  return 'held'
+end

@@ -1,0 +1,200 @@
+//! Delivers runs to a webhook: one signed request at a time for each run.
+
+mod batch;
+pub(super) mod delivery;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use hmac::{Hmac, Mac};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, Request, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use sha2::Sha256;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::options::LONGEST;
+use crate::client::Client;
+use crate::http::headers;
+
+/// Standard Webhooks asks for a key of at least 192 bits.
+const LEAST_KEY_BYTES: usize = 24;
+
+/// Standard Webhooks advises from 15 to 30 seconds.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// It bounds the connections to the receiver, and the memory of the batches that are under way.
+const MOST_REQUESTS: usize = 128;
+
+/// An answer up to this size is read, so that its connection can be used again.
+const ANSWER_BYTES: usize = 16 << 10;
+
+/// Where runs are delivered, and the secret that signs them.
+///
+#[doc = include_str!("../../../docs/webhooks.md")]
+#[derive(Clone)]
+pub struct Webhook {
+    client: Client,
+    keys: Vec<Hmac<Sha256>>,
+    retry_for: Duration,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    requests: Semaphore,
+    counts: Counts,
+}
+
+/// What has happened since a gateway last took these counts for its metrics.
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub(crate) delivered_batches: AtomicU64,
+    pub(crate) failed_attempts: AtomicU64,
+    pub(crate) given_up_runs: AtomicU64,
+}
+
+/// A webhook's secret is not sound. The error never shows it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}; make one with `echo whsec_$(openssl rand -base64 32)`")]
+pub struct SecretError(&'static str);
+
+/// Why a batch has not been delivered.
+enum Failure {
+    /// The receiver, or the store, may ask for a delay before the next attempt.
+    Passing {
+        cause: String,
+        delay: Duration,
+    },
+    Final(String),
+    /// Another process has taken the delivery over.
+    Superseded,
+}
+
+impl Webhook {
+    /// Sends runs to the URL of `receiver`, with that client's headers and certificates.
+    ///
+    /// The secret is `whsec_` and at least 24 random bytes in Base64. Several may be given with
+    /// spaces between them, and each then signs.
+    pub fn new(receiver: Client, secret: &str) -> Result<Self, SecretError> {
+        let keys: Vec<_> = (secret.split_whitespace().map(key_of)).collect::<Result<_, _>>()?;
+        if keys.is_empty() {
+            return Err(SecretError("the secret is empty"));
+        }
+        Ok(Self {
+            // Servers close an idle connection after as little as two seconds.
+            client: receiver.with_pool_idle_timeout(Duration::from_secs(1)),
+            keys,
+            retry_for: Duration::from_secs(10 * 60),
+            shared: Arc::new(Shared {
+                requests: Semaphore::new(MOST_REQUESTS),
+                counts: Counts::default(),
+            }),
+        })
+    }
+
+    /// Sets how long one batch is tried before its run is given up: 10 minutes by default.
+    #[must_use]
+    pub fn with_retry_for(mut self, time: Duration) -> Self {
+        self.retry_for = time.min(LONGEST);
+        self
+    }
+
+    pub(crate) fn counts(&self) -> &Counts {
+        &self.shared.counts
+    }
+
+    /// Makes one attempt.
+    async fn send(&self, id: &str, body: Bytes) -> Result<(), Failure> {
+        let answer = timeout(REQUEST_TIMEOUT, self.post(id, body)).await;
+        let (cause, delay) = match answer {
+            Ok(Ok((status, _))) if status.is_success() => {
+                (self.counts().delivered_batches).fetch_add(1, Ordering::Relaxed);
+                return Ok(());
+            }
+            Ok(Ok((status @ StatusCode::GONE, _))) => (format!("it answered {status}"), None),
+            Ok(Ok((status, headers))) => {
+                (format!("it answered {status}"), Some(retry_after(&headers)))
+            }
+            Ok(Err(cause)) => (cause, Some(Duration::ZERO)),
+            Err(_) => (
+                format!("no answer came in {REQUEST_TIMEOUT:?}"),
+                Some(Duration::ZERO),
+            ),
+        };
+        (self.counts().failed_attempts).fetch_add(1, Ordering::Relaxed);
+        Err(match delay {
+            Some(delay) => Failure::Passing { cause, delay },
+            None => Failure::Final(cause),
+        })
+    }
+
+    async fn post(&self, id: &str, body: Bytes) -> Result<(StatusCode, HeaderMap), String> {
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let timestamp = since_epoch.as_secs();
+        let request = Request::post(self.client.url.clone())
+            .header(CONTENT_TYPE, headers::JSON)
+            .header(USER_AGENT, concat!("agui-wire/", env!("CARGO_PKG_VERSION")))
+            .header("webhook-id", id)
+            .header("webhook-timestamp", timestamp)
+            .header("webhook-signature", self.sign(id, timestamp, &body))
+            .body(Full::new(body));
+        let response = self
+            .client
+            .send(request.map_err(|it| it.to_string())?)
+            .await;
+        let (head, body) = response.map_err(|it| format!("{it:#}"))?.into_parts();
+        // The status has said all that matters, so a slow or large body is only dropped.
+        let _ = timeout(
+            Duration::from_secs(1),
+            Limited::new(body, ANSWER_BYTES).collect(),
+        )
+        .await;
+        Ok((head.status, head.headers))
+    }
+
+    fn sign(&self, id: &str, timestamp: u64, body: &[u8]) -> String {
+        let signatures = self.keys.iter().map(|key| {
+            let mac = key.clone().chain_update(format!("{id}.{timestamp}."));
+            let mac = mac.chain_update(body).finalize();
+            format!("v1,{}", STANDARD.encode(mac.into_bytes()))
+        });
+        signatures.collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// It shows neither the secret nor the URL's path and query, which may hold another.
+impl fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Webhook").field("receiver", &self.client)).finish_non_exhaustive()
+    }
+}
+
+fn key_of(secret: &str) -> Result<Hmac<Sha256>, SecretError> {
+    let encoded = secret.strip_prefix("whsec_");
+    let encoded = encoded.ok_or(SecretError("the secret must begin with whsec_"))?;
+    let key = STANDARD.decode(encoded);
+    let key =
+        key.map_err(|_| SecretError("what follows whsec_ must be Base64, with its padding"))?;
+    (key.len() >= LEAST_KEY_BYTES)
+        .then(|| Hmac::new_from_slice(&key).ok())
+        .flatten()
+        .ok_or(SecretError("the secret must have at least 24 bytes"))
+}
+
+/// The header has a number of seconds or a date (RFC 9110, section 10.2.3).
+fn retry_after(headers: &HeaderMap) -> Duration {
+    let text = headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok());
+    let text = text.unwrap_or_default();
+    let until = || {
+        let date = httpdate::parse_http_date(text).ok()?;
+        date.duration_since(SystemTime::now()).ok()
+    };
+    let delay = text.parse().ok().map(Duration::from_secs).or_else(until);
+    delay.unwrap_or_default().min(LONGEST)
+}

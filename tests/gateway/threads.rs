@@ -1,0 +1,96 @@
+//! `--threads`. Threads themselves are tested with the library.
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use crate::process::Gateway;
+use crate::resumable::{ADA, assert_cancelled};
+use crate::stores::Redis;
+use crate::support::*;
+
+const SNAPSHOT: &str = r#"{"type":"MESSAGES_SNAPSHOT","messages":[]}"#;
+
+#[tokio::test]
+async fn a_page_that_knows_only_its_thread_gets_the_run_and_stops_it() {
+    for mode in ["--resumable", "--transparent"] {
+        let pair = Pair::start(&["--threads", mode]).await;
+        let (response, call) = pair.open(ADA, &RUN[..2]).await;
+        drop(response);
+        let thread = r#"{"threadId":"t"}"#;
+        let mut stream = Stream::of(pair.gateway.send("POST", "/connect", ADA, thread).await).await;
+        stream.expect(&[STARTED, SNAPSHOT, OPENED]).await;
+        assert_eq!(
+            pair.gateway
+                .send("POST", "/cancel", ADA, thread)
+                .await
+                .status(),
+            202
+        );
+        assert_cancelled(&stream.rest().await);
+        call.expect_hang_up().await;
+        assert!(pair.upstream.is_left_alone().await);
+    }
+}
+
+#[tokio::test]
+async fn a_transparent_gateway_leaves_the_agents_own_routes_and_replaces_its_ids() {
+    let pair = Pair::start(&["--threads", "--transparent"]).await;
+    let (response, ()) = tokio::join!(
+        pair.gateway
+            .send("POST", "/orders/cancel", ADA, r#"{"order":1}"#),
+        async {
+            pair.upstream.call().await.answer(201, &[], "").await;
+        }
+    );
+    assert_eq!(response.status(), 201);
+
+    let sent = format!("event: a\nid: 7\ndata: {STARTED}\n\n");
+    let run = location(
+        &pair
+            .exchange(ADA, (200, &[("content-type", SSE)]), sent)
+            .await,
+    );
+    let rejoined = whole(pair.gateway.rejoin(&run, 0, ADA).await).await;
+    assert_eq!(
+        rejoined.body(),
+        &format!("id: 1\nevent: a\ndata: {STARTED}\n\n")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn approvals_that_race_on_two_gateways_act_once() {
+    let (redis, upstream) = (Redis::start().await, Upstream::start().await);
+    let flags = ["--threads", "--store", &redis.url()];
+    let gateways = [
+        Gateway::start(&upstream.url, &flags).await,
+        Gateway::start(&upstream.url, &flags).await,
+    ];
+    for round in 0..10 {
+        let approve = async |tab: usize| {
+            let resume = json!([{"interruptId": round.to_string(), "status": "resolved"}]);
+            let input = json!({"threadId": "t", "runId": format!("{round}-{tab}"), "messages": [], "resume": resume});
+            whole(gateways[tab % 2].post(ADA, &input.to_string()).await).await
+        };
+        let (responses, winner) = tokio::join!(join_all((0..10).map(approve)), async {
+            let call = upstream.call().await;
+            let input: Value = serde_json::from_slice(&call.body).unwrap();
+            call.answer(200, &[("content-type", SSE)], sse(&RUN)).await;
+            input["runId"].clone()
+        });
+        let (won, lost): (Vec<_>, Vec<_>) = responses.iter().partition(|it| it.status() == 200);
+        assert_eq!(won.len(), 1);
+        for response in lost {
+            let problem: Value = serde_json::from_slice(response.body()).unwrap();
+            assert_eq!(
+                (&problem["status"], &problem["runId"]),
+                (&json!(409), &winner)
+            );
+        }
+        let connected = gateways[round % 2]
+            .send("POST", "/connect", ADA, INPUT)
+            .await;
+        assert_eq!(location(&connected), location(won[0]));
+    }
+    assert!(upstream.is_left_alone().await);
+}

@@ -1,0 +1,343 @@
+//! `--webhook`, and runs that are started with no reader.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::time::sleep;
+
+use crate::process::program;
+use crate::receiver::{Receiver, SECRET};
+use crate::resumable::ADA;
+use crate::stores::{Cluster, Redis};
+use crate::support::*;
+
+const ASYNC: Headers<'_> = &[ADA[0], ("prefer", "wait=1, Respond-Async")];
+
+async fn behind(receiver: &Receiver, flags: &[&str]) -> Pair {
+    let upstream = Upstream::start().await;
+    let gateway = receiver.gateway(&upstream.url, flags).await;
+    Pair { upstream, gateway }
+}
+
+async fn delivered(receiver: &Receiver) -> Vec<Value> {
+    eventually(async || receiver.ended_runs().contains_key("r")).await;
+    receiver.ended_runs().remove("r").unwrap()
+}
+
+#[tokio::test]
+async fn a_run_that_is_requested_with_no_stream_is_read_at_its_location() {
+    let pair = Pair::start(&["--resumable"]).await;
+    let (response, mut call) = pair.open(ASYNC, &RUN[..2]).await;
+    assert_eq!(call.header("prefer"), ["wait=1"]);
+    let response = whole(response).await;
+    assert_eq!(
+        (response.status().as_u16(), response.body().len()),
+        (202, 0)
+    );
+    assert_eq!(lines(&response, "preference-applied"), ["respond-async"]);
+    assert!(lines(&response, "content-type").is_empty());
+    let again = pair.gateway.post(ASYNC, INPUT).await;
+    assert_eq!(
+        (again.status().as_u16(), location(&again)),
+        (202, location(&response))
+    );
+    call.send(sse(&RUN[2..])).await;
+    call.end().await;
+    let run = pair.gateway.rejoin(&location(&response), 0, ADA).await;
+    assert_eq!(events(run).await, values(&RUN));
+    assert_eq!(
+        pair.exchange(&ASYNC[1..], (401, &[]), "").await.status(),
+        401
+    );
+}
+
+#[tokio::test]
+async fn a_run_is_delivered_in_bounded_batches_and_is_not_unattended() {
+    let receiver = Receiver::start(|_| (204, vec![])).await;
+    let pair = behind(&receiver, &["--max-unattended", "100ms"]).await;
+    assert_eq!(pair.exchange(ASYNC, (422, &[]), "").await.status(), 422);
+    let (_, mut call) = pair.open(ASYNC, &RUN[..2]).await;
+    eventually(async || !receiver.attempts().is_empty()).await;
+    sleep(Duration::from_millis(500)).await;
+    let large = TOKEN.replace("é", &"x".repeat(200_000));
+    let rest = [&[TOKEN; 3000][..], &[&large], &RUN[2..]].concat();
+    call.send(sse(&rest)).await;
+    call.end().await;
+
+    assert_eq!(
+        delivered(&receiver).await,
+        values(&[&RUN[..2], &rest].concat())
+    );
+    for attempt in receiver.attempts() {
+        let batch = attempt.json();
+        let is_alone = batch["events"].as_array().unwrap().len() == 1;
+        assert!(attempt.body.len() < 66_000 || is_alone);
+        assert_eq!(
+            (&*attempt.uri, &batch["threadId"]),
+            ("/hook?key=query-secret", &json!("t"))
+        );
+        assert_eq!(attempt.header("content-type"), "application/json");
+        assert!(!attempt.headers.contains_key("authorization"));
+    }
+}
+
+#[tokio::test]
+async fn a_retry_is_the_same_request_and_waits_as_it_is_told() {
+    let receiver = Receiver::start(|attempt| match attempt {
+        0 => (429, vec![("retry-after", "1".into())]),
+        1 => (307, vec![("location", "/elsewhere".into())]),
+        _ => (200, vec![]),
+    })
+    .await;
+    let pair = behind(&receiver, &[]).await;
+    let (response, mut call) = pair.open(ADA, &RUN[..2]).await;
+    eventually(async || !receiver.attempts().is_empty()).await;
+    call.send(sse(&RUN[2..])).await;
+    call.end().await;
+    assert_eq!(events(response).await, values(&RUN));
+
+    assert_eq!(delivered(&receiver).await, values(&RUN));
+    let attempts = receiver.attempts();
+    assert!(attempts[1].time - attempts[0].time >= Duration::from_secs(1));
+    for retry in &attempts[1..3] {
+        assert_eq!(retry.header("webhook-id"), attempts[0].header("webhook-id"));
+        assert_eq!(retry.uri, attempts[0].uri);
+    }
+    assert!(attempts[2].header("webhook-timestamp") > attempts[0].header("webhook-timestamp"));
+    let (_, metrics) = pair.gateway.admin("/metrics").await;
+    assert!(
+        metrics.contains("webhook_attempts_total{outcome=\"failed\"} 2"),
+        "{metrics}"
+    );
+    assert!(metrics.contains("webhook_given_up_total 0"), "{metrics}");
+}
+
+#[tokio::test]
+async fn giving_up_is_logged_and_counted_and_leaves_the_run() {
+    for (status, flag) in [
+        (500, "--webhook-retry-for=300ms"),
+        (410, "--resumable"),
+        (500, "--retention=1s"),
+    ] {
+        let receiver = Receiver::start(move |_| (status, vec![])).await;
+        let pair = behind(&receiver, &[flag]).await;
+        let response = pair
+            .exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
+            .await;
+        assert_eq!(response.body(), &sse(&RUN));
+        pair.gateway.process.says("gave up delivering").await;
+        let (_, metrics) = pair.gateway.admin("/metrics").await;
+        assert!(metrics.contains("webhook_given_up_total 1"), "{metrics}");
+        let (run, log) = (location(&response), pair.gateway.process.log());
+        match flag {
+            "--retention=1s" => assert!(log.contains("expired"), "{log}"),
+            _ => assert_eq!(
+                events(pair.gateway.rejoin(&run, 0, ADA).await).await,
+                values(&RUN)
+            ),
+        }
+        for secret in [
+            &SECRET[6..],
+            "query-secret",
+            run.rsplit('/').next().unwrap(),
+        ] {
+            assert!(!log.contains(secret), "{log}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_shutdown_waits_for_deliveries() {
+    let receiver = Receiver::start(|attempt| (if attempt < 2 { 503 } else { 200 }, vec![])).await;
+    let mut pair = behind(&receiver, &[]).await;
+    pair.exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
+        .await;
+    pair.gateway.process.terminate().await;
+    assert!(pair.gateway.process.exit().await.success());
+    assert_eq!(receiver.ended_runs()["r"], values(&RUN));
+}
+
+#[tokio::test]
+async fn what_a_transparent_gateway_passes_on_is_delivered_as_json() {
+    let receiver = Receiver::start(|_| (200, vec![])).await;
+    let pair = behind(&receiver, &["--transparent"]).await;
+    let stream = format!(
+        "id: 1\ndata: {STARTED}\n\ndata: {{\"a\":\ndata: 1}}\n\ndata: {{\"}}\n\ndata: [DONE]\n\n"
+    );
+    pair.exchange(ADA, (200, &[("content-type", SSE)]), stream)
+        .await;
+    let placeholder = r#"{"type":"RAW","source":"agui-wire.placeholder","event":{"type":""}}"#;
+    assert_eq!(
+        delivered(&receiver).await,
+        values(&[STARTED, r#"{"a":1}"#, placeholder, placeholder])
+    );
+}
+
+#[tokio::test]
+async fn the_program_needs_a_sound_secret() {
+    for (secret, cause) in [
+        ("", "empty"),
+        (&SECRET[6..], "begin with whsec_"),
+        ("whsec_c2hvcnQgc2VjcmV0", "at least 24 bytes"),
+        ("whsec_not-base64-though-it-is-long-enough!", "Base64"),
+    ] {
+        let mut program = program();
+        program.args([
+            "gateway",
+            "--listen=0",
+            "--upstream=http://127.0.0.1:1",
+            "--webhook=http://127.0.0.1:1",
+        ]);
+        let output = program
+            .env("AGUI_WIRE_WEBHOOK_SECRET", secret)
+            .kill_on_drop(true)
+            .output();
+        let output = soon(output).await.unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert!(
+            message.contains("AGUI_WIRE_WEBHOOK_SECRET") && message.contains(cause),
+            "{message}"
+        );
+        assert!(
+            secret.is_empty() || !message.contains(&secret[6..]),
+            "{message}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the packages of interop/requirements.txt"]
+async fn the_standardwebhooks_package_verifies_our_signatures() {
+    const NEXT_SECRET: &str = "whsec_YSBzZWNvbmQgc2VjcmV0LCBkdXJpbmcgYSByb3RhdGlvbg==";
+    let (receiver, upstream) = (
+        Receiver::start(|_| (200, vec![])).await,
+        Upstream::start().await,
+    );
+    let mut program = program();
+    program.env(
+        "AGUI_WIRE_WEBHOOK_SECRET",
+        format!("{SECRET} {NEXT_SECRET}"),
+    );
+    let flags = ["--webhook", &receiver.url];
+    let gateway = crate::process::Gateway::start_as(&mut program, &upstream.url, &flags).await;
+    let pair = Pair { upstream, gateway };
+    pair.exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
+        .await;
+    delivered(&receiver).await;
+
+    let attempt = receiver.attempts().remove(0);
+    let names = ["webhook-id", "webhook-timestamp", "webhook-signature"];
+    let headers: serde_json::Map<_, _> = names
+        .map(|it| (it.into(), attempt.header(it).into()))
+        .into_iter()
+        .collect();
+    let verify = async |secret: &str, body: &[u8]| {
+        let script = "import json, sys, standardwebhooks as s; s.Webhook(sys.argv[1]).verify(sys.stdin.buffer.read(), json.loads(sys.argv[2]))";
+        let mut python = Command::new(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/interop/.venv/bin/python"
+        ));
+        python.args(["-c", script, secret, &json!(headers).to_string()]);
+        let mut python = python
+            .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        python.stdin.take().unwrap().write_all(body).await.unwrap();
+        String::from_utf8(python.wait_with_output().await.unwrap().stderr).unwrap()
+    };
+    assert_eq!(verify(SECRET, &attempt.body).await, "");
+    assert_eq!(verify(NEXT_SECRET, &attempt.body).await, "");
+    let changed = [&attempt.body[..], b" "].concat();
+    assert!(
+        verify(SECRET, &changed)
+            .await
+            .contains("No matching signature")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn every_event_of_200_runs_is_delivered_while_a_gateway_is_killed() {
+    let redis = Redis::start().await;
+    kill_a_gateway(&redis.url()).await;
+    eventually(async || redis.query::<u64>(&["ZCARD", "agui-wire:deliveries"]) == 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_same_holds_on_a_cluster() {
+    let cluster = Cluster::start(0).await;
+    kill_a_gateway(&cluster.url()).await;
+}
+
+/// Of the runs on the gateway that dies, half have ended by then and half are lost.
+async fn kill_a_gateway(store: &str) {
+    let fails = |attempt| fastrand::Rng::with_seed(attempt as u64).u8(..10) < 3;
+    let receiver =
+        Receiver::start(move |attempt| (if fails(attempt) { 500 } else { 200 }, vec![])).await;
+    let (upstream, flags) = (Upstream::start().await, ["--store", store, "--lease", "2s"]);
+    let mut gateways = [
+        receiver.gateway(&upstream.url, &flags).await,
+        receiver.gateway(&upstream.url, &flags).await,
+    ];
+    let script = |run: usize| -> Vec<String> {
+        let tokens = (0..6).map(|token| TOKEN.replace("é", &format!("{run} {token}")));
+        let events = [STARTED.into(), OPENED.into()]
+            .into_iter()
+            .chain(tokens)
+            .chain([CLOSED.into(), FINISHED.into()]);
+        events
+            .map(|it: String| it.replace("\"r\"", &format!("\"{run}\"")))
+            .collect()
+    };
+    let mut runs = Vec::new();
+    for run in 0..200 {
+        let input = INPUT.replace("\"r\"", &format!("\"{run}\""));
+        let (response, call) = tokio::join!(gateways[run % 2].post(ASYNC, &input), async {
+            let mut call = upstream.call().await;
+            call.begin(200, &[("content-type", SSE)]).await;
+            call
+        });
+        runs.push((location(&response), call));
+    }
+    let is_lost = |run: usize| run.is_multiple_of(4);
+    for step in 0..10 {
+        for (run, (_, call)) in runs
+            .iter_mut()
+            .enumerate()
+            .filter(|(run, _)| step < 5 || !is_lost(*run))
+        {
+            call.send(sse(&[&script(run)[step]])).await;
+        }
+        sleep(Duration::from_millis(40)).await;
+    }
+    let mut expected = Vec::new();
+    for (run, (location, _)) in runs.iter().enumerate() {
+        let script = script(run);
+        let script: Vec<_> = script.iter().map(String::as_str).collect();
+        let stored = &script[..if is_lost(run) { 5 } else { 10 }];
+        Stream::of(gateways[1].rejoin(location, 0, ADA).await)
+            .await
+            .expect(stored)
+            .await;
+        expected.push(values(stored));
+    }
+    gateways[0].process.kill().await;
+    drop(runs);
+
+    eventually(async || receiver.ended_runs().len() == 200).await;
+    let ended = receiver.ended_runs();
+    for (run, expected) in expected.iter().enumerate() {
+        let mut events = ended[&run.to_string()].clone();
+        if is_lost(run) {
+            assert_eq!(events.pop().unwrap()["code"], "run_lost");
+        }
+        assert_eq!(&events, expected);
+    }
+    assert!(!gateways[1].process.log().contains("gave up"));
+}
