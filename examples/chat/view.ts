@@ -75,7 +75,7 @@ export function draw(agent: AbstractAgent, { status, error }: Notice): void {
 
   drawLog(agent);
   write(byId("asked"), pendingInterrupts.map(({ message, reason }) => message ?? reason).join("\n"));
-  write(byId("status"), navigator.onLine ? status : "You are offline. The reply will go on when you are back.");
+  write(byId("status"), isRunning && !navigator.onLine ? "You are offline. Waiting for the network…" : status);
   write(byId("error"), error);
   byId("welcome").hidden = isRunning || messages.length > 0;
   question.hidden = !isAsking;
