@@ -51,8 +51,6 @@ function answer(approved: boolean): void {
 
 agent.subscribe({
   onMessagesChanged: () => update(),
-  // The question is spent once its answer's run has started, however that run ends.
-  onRunStartedEvent: () => void (agent.pendingInterrupts = []),
   onRunFinishedEvent: ({ outcome }) => update(outcome === "cancelled" ? { status: "Stopped." } : notice),
   onRunErrorEvent: ({ event }) => update(event.code === "abort" ? { status: "Stopped." } : { error: event.message }),
   onRunFailed: ({ error }) => update(error.name === "AbortError" ? { status: "Stopped." } : notice),

@@ -6,14 +6,14 @@ import {
   type BaseEvent,
   HttpAgent,
   type HttpAgentConfig,
-  type Message,
   type RunAgentInput,
   type RunAgentParameters,
   type RunAgentResult,
   enforceOutgoingInput,
 } from "@ag-ui/client";
-import { type Observable, catchError } from "rxjs";
+import { type Observable, catchError, tap } from "rxjs";
 import { PROTOBUF, SSE } from "./decode.js";
+import { restorer } from "./restore.js";
 import { Run, type Server } from "./run.js";
 
 export interface ResumableAgentConfig extends HttpAgentConfig {
@@ -29,7 +29,10 @@ export interface ResumableAgentConfig extends HttpAgentConfig {
   idleTimeout?: number;
 }
 
-/** Another run has answered the interrupt, so this one did not start. `connectAgent()` shows it. */
+/**
+ * Another run has answered the interrupt, so this one did not start. `connectAgent()` shows that run,
+ * and ends in its `RUN_ERROR` if it failed.
+ */
 export class AlreadyAnsweredError extends Error {
   override readonly name = "AlreadyAnsweredError";
   readonly status = 409;
@@ -45,6 +48,9 @@ export class AlreadyAnsweredError extends Error {
   }
 }
 
+/** The inputs of connects. `apply` is called before `connect`, so it asks only when events come. */
+const connects = new WeakSet<RunAgentInput>();
+
 /** An `HttpAgent` that reads protobuf, rejoins a run after a cut, and restores and cancels threads. */
 export class ResumableAgent extends HttpAgent {
   rejoinTimeout: number;
@@ -52,8 +58,7 @@ export class ResumableAgent extends HttpAgent {
   // `clone()` runs no constructor, so these are optional, and none is a `#private` field.
   private server?: Server;
   private latest?: Run;
-  /** The input of a connect whose snapshot has yet to replace the messages. */
-  private restoring?: RunAgentInput;
+  private retryOf?: string;
 
   constructor(config: ResumableAgentConfig) {
     super(config);
@@ -65,13 +70,30 @@ export class ResumableAgent extends HttpAgent {
     this.idleTimeout = idleTimeout;
   }
 
-  override runAgent(...parameters: Parameters<HttpAgent["runAgent"]>): Promise<RunAgentResult> {
+  /**
+   * `retryOf` is the id of a failed run whose answer to an interrupt this one repeats on purpose.
+   * That run's tool may have acted.
+   */
+  override runAgent(
+    parameters?: RunAgentParameters & { abortController?: AbortController; retryOf?: string },
+    subscriber?: AgentSubscriber,
+  ): Promise<RunAgentResult> {
     this.latest = undefined;
-    return super.runAgent(...parameters);
+    this.retryOf = parameters?.retryOf;
+    return super.runAgent(parameters, subscriber);
   }
 
   override run(input: RunAgentInput): Observable<BaseEvent> {
-    return this.begin(input, "run").pipe(
+    const events = this.begin(input, "run");
+    const run = this.latest;
+    let seen = 0;
+    const isOpen = ({ id }: { id: string }): boolean => !input.resume?.some(({ interruptId }) => interruptId === id);
+    return events.pipe(
+      // A gateway takes one answer, so the question is spent even if its run is stopped or fails.
+      // Only the first event clears it, since the run may raise the same id again.
+      tap(() => {
+        if (seen++ === 0 && run?.isResumable()) this.pendingInterrupts = this.pendingInterrupts.filter(isOpen);
+      }),
       catchError((error: unknown) => {
         throw (input.resume?.length && alreadyAnswered(error)) || error;
       }),
@@ -113,11 +135,12 @@ export class ResumableAgent extends HttpAgent {
 
   protected override requestInit(input: RunAgentInput): RequestInit {
     const init = super.requestInit(input);
-    return { ...init, headers: { ...init.headers, Accept: `${PROTOBUF}, ${SSE}` } };
+    const retry = this.retryOf && input.resume && { "Agui-Retry-Of": this.retryOf };
+    return { ...init, headers: { ...init.headers, ...retry, Accept: `${PROTOBUF}, ${SSE}` } };
   }
 
   protected override connect(input: RunAgentInput): Observable<BaseEvent> {
-    this.restoring = input;
+    connects.add(input);
     return this.begin(input, "connect");
   }
 
@@ -127,15 +150,9 @@ export class ResumableAgent extends HttpAgent {
     subscribers: AgentSubscriber[],
     options?: ApplyEventsOptions,
   ): Observable<AgentStateMutation> {
-    const restorer: AgentSubscriber = {
-      onMessagesSnapshotEvent: ({ event, messages }) => {
-        if (this.restoring !== input) return;
-        this.restoring = undefined;
-        this.pendingInterrupts = [];
-        return { messages: before(event.messages, messages) };
-      },
-    };
-    return super.apply(input, events, [restorer, ...subscribers], options);
+    const restore = restorer();
+    const own: AgentSubscriber = { onEvent: (seen) => (connects.has(input) ? restore(seen) : undefined) };
+    return super.apply(input, events, [own, ...subscribers], options);
   }
 
   private begin(input: RunAgentInput, kind: "run" | "connect"): Observable<BaseEvent> {
@@ -146,22 +163,6 @@ export class ResumableAgent extends HttpAgent {
     this.latest = new Run({ agent: this, server: this.server, rejoinTimeout, idleTimeout, requestInit }, input, kind);
     return this.latest.start();
   }
-}
-
-/**
- * The agent's own messages as far as they agree with a snapshot. The official merge would keep
- * their order, and the reasoning and activities that the replayed run is about to add to again.
- * Activities of earlier runs are kept, since no snapshot has them.
- */
-function before(snapshot: readonly Message[], own: readonly Readonly<Message>[]): Message[] {
-  const kept: Message[] = [];
-  let agreed = 0;
-  for (const message of own) {
-    if (message.id === snapshot[agreed]?.id) agreed++;
-    else if (message.role !== "activity" || agreed === snapshot.length) break;
-    kept.push(message);
-  }
-  return kept;
 }
 
 /** The official client leaves a body of problem+json as text. */

@@ -88,6 +88,10 @@ export class Run {
     return this.events.pipe(finalize(() => this.detach()));
   }
 
+  isResumable(): boolean {
+    return !!this.location;
+  }
+
   /** Whether a connect could take over. A run whose headers have not come may not be stored yet. */
   canBeLeft(): boolean {
     return this.kind === "connect" || !!this.location || this.stage !== "following";
@@ -175,13 +179,13 @@ export class Run {
   private connect(): Promise<void> {
     return this.readThread((first, added, location) => {
       this.locate(location);
-      // The run's deltas apply to what it began with, even if that was nothing, and not to what the agent has.
-      const missing = [
-        { type: EventType.MESSAGES_SNAPSHOT, messages: [] },
-        { type: EventType.STATE_SNAPSHOT, snapshot: {} },
-      ].filter(({ type }) => !first.some((item) => item?.type === type));
-      first.splice(1, 0, ...missing);
-      this.count = -added - missing.length;
+      this.count = -added;
+      // The run's deltas apply to the state that it began with, even if that was none.
+      if (!first.some((item) => item?.type === EventType.STATE_SNAPSHOT)) {
+        const index = first[1]?.type === EventType.MESSAGES_SNAPSHOT ? 2 : 1;
+        first.splice(index, 0, { type: EventType.STATE_SNAPSHOT, snapshot: {} });
+        this.count--;
+      }
       first.forEach((item) => this.take(item));
     });
   }

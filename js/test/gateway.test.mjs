@@ -167,6 +167,29 @@ test("the second answer to an interrupt is refused, and can follow the first", a
   assert.equal(upstream.requests.length, 2);
 });
 
+for (const ending of ["is stopped", "fails"]) {
+  test(`a question is spent when its answer's run ${ending}`, async (t) => {
+    const { page, begin } = await setUp(t);
+    const agent = page();
+    const events = record(agent);
+    agent.pendingInterrupts = [{ id: "i", reason: "confirmation" }];
+    const resume = [{ interruptId: "i", status: "resolved", payload: true }];
+    const { run, call } = await begin(agent, { runId: "first", resume });
+    call.send(started(call.input));
+    await until(() => events.length);
+    if (ending === "fails") call.end({ type: "RUN_ERROR", message: "No." });
+    else agent.abortRun();
+    await run;
+    assert.deepEqual(agent.pendingInterrupts, []);
+
+    await assert.rejects(agent.runAgent({ resume }), { name: "AlreadyAnsweredError", runId: "first" });
+    const next = await begin(agent, ending === "fails" ? { resume, retryOf: "first" } : {});
+    next.call.end(started(next.call.input), ...answer, finished(next.call.input));
+    await next.run;
+    assert.deepEqual(agent.messages, [said]);
+  });
+}
+
 test("abortRun() ends the run here at once, and cancels it there", async (t) => {
   const { page, halfway, outcome } = await setUp(t);
   const agent = page();

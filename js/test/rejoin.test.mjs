@@ -87,12 +87,13 @@ test("a run that began with no state does not build on the agent's own", async (
   assert.deepEqual([agent.state, after(requests[1].url)], [{ b: 2 }, 2]);
 });
 
-test("a run that began with no messages does not add to the agent's own text", async () => {
+test("with no snapshot of messages, the agent keeps its history and repeats no text", async () => {
   const first = () => respond(frames(whole.slice(0, 3)), "break", { "Agui-Run-Prelude": "0" });
   const said = { id: "m", role: "assistant", content: "Blåbær 🚆" };
-  const { agent } = agentWith([first, rest], { initialMessages: [said] });
+  const history = snapshots[0].messages;
+  const { agent } = agentWith([first, rest], { initialMessages: [...history, said] });
   await agent.connectAgent();
-  assert.deepEqual(agent.messages, [said]);
+  assert.deepEqual(agent.messages, [...history, said]);
 });
 
 test("a connect is tried again after 503, and fails if the server stays away", async () => {
