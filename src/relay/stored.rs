@@ -17,7 +17,7 @@ use super::output::Output;
 use super::{Encoding, LARGE_EVENT_BYTES, Phase, WarningLog, split};
 use crate::codec::{Format, Item, Reader, Writer};
 use crate::pipeline::Compatibility;
-use crate::{Diagnostics, Error, Limits};
+use crate::{Diagnostics, Error, Event, Limits};
 
 const BLOCK: &[u8] = b"block:";
 
@@ -89,6 +89,14 @@ pub(crate) fn phase_after(
     let item = may_end_a_run.then(|| read_alone(last, limits)).flatten();
     let inside = Phase::InsideRun;
     Some(item.map_or(inside, |item| inside.after_item(&item, true, is_requested)))
+}
+
+/// Whether a line is a `RUN_STARTED`, sound or not.
+pub(crate) fn starts_a_run(line: &[u8], limits: Limits) -> bool {
+    read_alone(line, limits).is_some_and(|item| match &item {
+        Item::Event(event) => matches!(event, Event::RunStarted(_)),
+        _ => markers::member(&item, "type") == "RUN_STARTED",
+    })
 }
 
 static RUN_EVENT: std::sync::LazyLock<memmem::Finder<'static>> =

@@ -8,12 +8,17 @@ use http::{Request, StatusCode};
 use super::reader::Cursor;
 use super::recorder::Recorder;
 use super::request::{Submission, scan};
-use super::store::{Appended, Attachment, Claim, Digest, Handle, Limit, NewRun, Owner, Record};
+use super::store::{
+    Appended, Attachment, Claim, Digest, Handle, Ids, Limit, NewRun, Owner, Record,
+};
 use super::threads::{self, Candidate, Input, Joined, Member};
 use super::webhook::delivery::Delivery;
 use super::{Runs, cors};
 use crate::relay::Mode;
 use crate::server::{Problem, Shutdown};
+
+/// Each request to a webhook repeats both ids.
+const LONGEST_DELIVERED_ID: usize = 1 << 10;
 
 pub(super) enum Admission {
     New(Box<Recorder>),
@@ -48,7 +53,12 @@ pub(super) async fn admit(
     caller: Option<Digest>,
     submission: Submission,
 ) -> Result<Admission, Problem> {
-    let limits = runs.options.limits;
+    let (limits, Ids { thread_id, run_id }) = (runs.options.limits, &submission.ids);
+    if runs.options.webhook.is_some() && thread_id.len().max(run_id.len()) > LONGEST_DELIVERED_ID {
+        let detail =
+            format!("`threadId` and `runId` may have at most {LONGEST_DELIVERED_ID} bytes");
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
     let input = match runs.options.threads {
         true => scan(request.body(), move |body| Some(Input::read(body, &limits))).await,
         false => None,
@@ -131,7 +141,7 @@ impl Applicant<'_> {
                 handle: owner.handle(),
                 caller: self.caller,
                 agent_path: self.request.uri().path(),
-                thread_id: &ids.thread_id,
+                ids,
                 answers: &input.answers,
                 superseded: &self.superseded,
             };
@@ -147,7 +157,7 @@ impl Applicant<'_> {
         let stored = self.store_input(&owner, member.as_deref_mut()).await;
         let Ok(Some(bytes)) = stored else {
             if let Some(member) = member {
-                member.withdraw(runs).await;
+                member.withdraw().await;
             }
             owner.abandon().await;
             return stored.map(|_| Some(Admission::Full(Limit::TotalBytes)));
@@ -171,9 +181,8 @@ impl Applicant<'_> {
         if let Some(input) = self.input.as_ref().filter(|_| self.may_be_found_again()) {
             attachments.push((Attachment::Prelude, input.prelude.clone()));
         }
-        // All anonymous callers share their threads, so a cookie must not lead back to those.
-        if let (Some(member), Some(_), Some(_)) = (&member, self.caller, &options.identity_cookie) {
-            attachments.push((Attachment::Thread, member.hash().as_str().to_owned().into()));
+        if let Some(caller) = member.as_ref().and_then(|it| it.first_caller()) {
+            attachments.push((Attachment::Caller, caller.as_str().to_owned().into()));
         }
         let bytes = attachments.iter().map(|(_, it)| it.len() as u64).sum();
         if bytes > options.max_run_bytes {
@@ -186,7 +195,7 @@ impl Applicant<'_> {
             return Ok(None);
         }
         if let Some(member) = member {
-            member.announce(runs, &ids.run_id).await?;
+            member.announce().await?;
         }
         if let Some(webhook) = &options.webhook {
             let shutdown = Shutdown::of(self.request.extensions());

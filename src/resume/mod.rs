@@ -25,7 +25,7 @@ pub use options::Options;
 pub use recorder::Unanswered;
 pub use service::{Resumable, ResumableLayer};
 pub use store::{Store, StoreError};
-pub use webhook::{SecretError, Webhook};
+pub use webhook::{Webhook, WebhookError};
 
 pub use crate::http::RUN_LOCATION;
 

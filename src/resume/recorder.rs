@@ -208,9 +208,7 @@ impl Recorder {
     /// Makes this its thread's latest run.
     async fn accept(&mut self, successor: Option<Digest>) {
         if let Some(member) = &mut self.member {
-            member
-                .accept(&self.runs, &self.submission.ids, successor)
-                .await;
+            member.accept(successor).await;
         }
     }
 
@@ -221,7 +219,7 @@ impl Recorder {
         refusal: Result<Response<Body>, E>,
     ) -> Option<T> {
         if let Some(member) = &self.member {
-            member.withdraw(&self.runs).await;
+            member.withdraw().await;
         }
         self.owner.abandon().await;
         let _ = answered.send(Answered::Otherwise(refusal));
@@ -326,7 +324,7 @@ impl Recorder {
         }
         if let Some(phase) = stored::phase_after(&lines, options.limits, |id| self.name().is(id)) {
             if let Some(member) = &mut self.member {
-                Box::pin(member.observe(&self.runs, &lines, &self.submission.ids.run_id)).await;
+                Box::pin(member.observe(&lines)).await;
             }
             let (size, batch) = (lines.len() as u64, self.batch(lines));
             let count = batch.events.end;
@@ -349,7 +347,7 @@ impl Recorder {
     async fn renew_lease(&mut self) -> Result<(), Stop> {
         let unread = self.owner.renew().await.map_err(Stop::Store)?;
         if let Some(member) = &self.member {
-            member.renew(&self.runs);
+            member.renew();
         }
         if self.owner.has_readers() {
             self.unattended_since = None;
@@ -366,9 +364,9 @@ impl Recorder {
     async fn close(&mut self, stop: Stop) -> Result<(), StoreError> {
         let options = &self.runs.options;
         if let Some(member) = &self.member {
-            member.renew(&self.runs);
+            member.renew();
             if matches!(stop, Stop::Ended(_)) && self.phase == Phase::BetweenRuns {
-                member.end_as_another(&self.runs).await;
+                member.end_as_another().await;
             }
         }
         let (code, message) = match stop {

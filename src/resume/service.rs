@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use tower_service::Service;
 
 use super::location::{self, Route};
 use super::recorder::{Agent, Answer};
-use super::request::{Envelope, Submission, may_be_a_run, scan};
+use super::request::{Envelope, Submission, Unstorable, may_be_a_run, scan};
 use super::threads::requests as thread_requests;
 use super::{Body, Options, Runs, Store, caller, cors, start};
 use crate::http::BoxError;
 use crate::relay::Mode;
-use crate::server::read_body;
+use crate::server::{Problem, read_body};
 
 /// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
 ///
@@ -174,8 +174,21 @@ async fn answer<E: Send + 'static>(
             return Ok(thread_requests::answer(runs, action, caller, ids, &request).await);
         }
     }
-    match scan(request.body(), Submission::read).await {
-        Some(submission) => start::answer(runs, agent, request, caller, submission).await,
-        None => agent(request.map(|body| Body::new(Full::new(body)))).await,
+    if let Some(submission) = scan(request.body(), Submission::read).await {
+        return start::answer(runs, agent, request, caller, submission).await;
     }
+    if (runs.options.threads || runs.options.webhook.is_some())
+        && let Some(unstorable) = scan(request.body(), Unstorable::read).await
+    {
+        let cause = "it is not strict JSON with a `threadId` and a `runId`";
+        if unstorable.has_answers && runs.options.threads {
+            let detail = format!("this answer to an interrupt could be given twice: {cause}");
+            return Ok(cors::refuse(
+                Problem::new(StatusCode::BAD_REQUEST, detail),
+                &headers,
+            ));
+        }
+        tracing::warn!("passed on a run that is neither stored nor delivered: {cause}");
+    }
+    agent(request.map(|body| Body::new(Full::new(body)))).await
 }

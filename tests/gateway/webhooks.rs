@@ -59,6 +59,8 @@ async fn a_run_is_delivered_in_bounded_batches_and_is_not_unattended() {
     let receiver = Receiver::start(|_| (204, vec![])).await;
     let pair = behind(&receiver, &["--max-unattended", "100ms"]).await;
     assert_eq!(pair.exchange(ASYNC, (422, &[]), "").await.status(), 422);
+    let long_id = INPUT.replace("\"t\"", &format!("\"{}\"", "t".repeat(1025)));
+    assert_eq!(pair.gateway.post(ASYNC, &long_id).await.status(), 413);
     let (_, mut call) = pair.open(ASYNC, &RUN[..2]).await;
     eventually(async || !receiver.attempts().is_empty()).await;
     sleep(Duration::from_millis(500)).await;
@@ -120,9 +122,14 @@ async fn giving_up_is_logged_and_counted_and_leaves_the_run() {
     for (status, flag) in [
         (500, "--webhook-retry-for=300ms"),
         (410, "--resumable"),
+        (503, "--resumable"),
         (500, "--retention=1s"),
     ] {
-        let receiver = Receiver::start(move |_| (status, vec![])).await;
+        let receiver = Receiver::start(move |_| match status {
+            503 => (status, vec![("retry-after", "86400".into())]),
+            _ => (status, vec![]),
+        })
+        .await;
         let pair = behind(&receiver, &[flag]).await;
         let response = pair
             .exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
@@ -273,6 +280,29 @@ async fn every_event_of_200_runs_is_delivered_while_a_gateway_is_killed() {
 async fn the_same_holds_on_a_cluster() {
     let cluster = Cluster::start(0).await;
     kill_a_gateway(&cluster.url()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_run_that_expired_with_no_gateway_alive_is_logged_by_the_next() {
+    let (redis, receiver) = (
+        Redis::start().await,
+        Receiver::start(|_| (500, vec![])).await,
+    );
+    let flags = ["--store", &redis.url(), "--lease=1s", "--retention=2s"];
+    let mut pair = behind(&receiver, &flags).await;
+    let (response, _call) = pair.open(ASYNC, &RUN[..2]).await;
+    pair.gateway.process.kill().await;
+    let record = format!(
+        "agui-wire:run:{}",
+        location(&response).rsplit('/').next().unwrap()
+    );
+    eventually(async || !redis.query::<bool>(&["EXISTS", &record])).await;
+    let next = receiver.gateway(&pair.upstream.url, &flags).await;
+    assert_eq!(
+        next.process.says("no process was delivering it").await,
+        "id=`r`"
+    );
 }
 
 /// Of the runs on the gateway that dies, half have ended by then and half are lost.

@@ -13,6 +13,7 @@ on_every_store!(
     a_refused_answer_does_not_count,
     a_failed_answer_is_repeated_once_and_only_on_purpose,
     an_interrupt_that_is_raised_again_is_open_again,
+    an_answer_whose_run_is_going_is_not_opened_by_another_run,
     several_interrupts_are_answered_together_or_not_at_all,
 );
 
@@ -145,6 +146,38 @@ async fn an_interrupt_that_is_raised_again_is_open_again(stores: Stores) {
     feed.end(&run("the agent's own id", None)).await;
     reading.rest().await;
     assert_eq!(lost_to(node.answer(&[], "7", &["i"])).await, "5");
+}
+
+async fn an_answer_whose_run_is_going_is_not_opened_by_another_run(stores: Stores) {
+    let (one, two) = Node::pair(&stores, with_threads());
+    let answer = one.answer(ALICE, "r", &["i"]);
+    let feed = one.call().await.stream(&[]);
+    let mut reading = Reading::of(answer.await.unwrap()).await;
+    reading.relays(&feed, &[started()]).await;
+    two.acts(two.post(ALICE, "meanwhile"), &run("meanwhile", Some("i")))
+        .await;
+    assert_eq!(lost_to(two.answer(ALICE, "a", &["i"])).await, "r");
+    reading.relays(&feed, &[finished()]).await;
+    two.acts(two.post(ALICE, "later"), &run("later", Some("i")))
+        .await;
+    two.acts(two.answer(ALICE, "b", &["i"]), &run("b", None))
+        .await;
+}
+
+#[tokio::test]
+async fn an_answer_that_cannot_be_stored_is_refused() {
+    let node = Node::new(&Stores::memory(), with_threads());
+    let sound = answering("r", &["i"]);
+    for body in [
+        sound.replace("true", "NaN"),
+        sound.replace("runId", "other"),
+    ] {
+        let answer = node.send("POST", "/agent", ALICE, &body).await.unwrap();
+        assert_eq!(answer.status(), 400);
+        assert!(text(answer).await.contains("strict JSON"));
+    }
+    let no_answer = node.send("POST", "/agent", ALICE, r#"{"threadId":"t","messages":[]}"#);
+    node.acts(no_answer, &short_run()).await;
 }
 
 async fn several_interrupts_are_answered_together_or_not_at_all(stores: Stores) {

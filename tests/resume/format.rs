@@ -9,10 +9,12 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use agui_wire::client::Client;
 use agui_wire::contract::{Decision, Proposal, Verdict, judge};
 use agui_wire::event::{FunctionCall, Interrupt, RunAgentInput, ToolCall, ToolMessage};
-use agui_wire::resume::{Approvals, Claim, Options, Store};
+use agui_wire::resume::{Approvals, Claim, Options, Store, Webhook};
 use http::HeaderName;
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use crate::stores::{PASSWORD, Redis, Stores};
@@ -22,6 +24,7 @@ const FINISHED: &str = include_str!("format-1/finished.redis");
 const ORPHANED: &str = include_str!("format-1/orphaned.redis");
 const PENDING: &str = include_str!("format-1/pending.redis");
 const SETTLED: &str = include_str!("format-1/settled.redis");
+const THREAD: &str = include_str!("format-1/thread.redis");
 const UNRECONCILED: &str = include_str!("format-1/unreconciled.redis");
 
 const FINISHED_PATH: &str = "/agent/agui-runs/f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1";
@@ -63,6 +66,56 @@ async fn a_run_whose_owner_died_is_read_whole() {
     let again = soon(again).await.unwrap();
     assert_eq!(location(&again), ORPHANED_PATH);
     assert_eq!(Reading::of(again).await.rest().await, events);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_thread_is_read_whole() {
+    let redis = holding(THREAD).await;
+    let node = node(&redis, by_cookie().with_threads(true));
+    let cookie = [("cookie", "session=now")];
+    let state = json!({"type": "STATE_SNAPSHOT", "snapshot": 1});
+    let events = Reading::of(node.connect(&cookie).await).await.rest().await;
+    assert_eq!(events, [started(), state, chunk("a"), finished()]);
+    let again = node.send(
+        "POST",
+        "/agent",
+        &cookie,
+        &crate::answers::answering("again", &["i"]),
+    );
+    assert_eq!(soon(again).await.unwrap().status(), 409);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_delivery_goes_on_with_the_batch_that_was_under_way() {
+    let redis = holding(THREAD).await;
+    let (sender, mut requests) = tokio::sync::mpsc::unbounded_channel();
+    let receiver = tower::service_fn(move |request| {
+        let sent = sender.send(request);
+        async {
+            sent.map(|()| http::Response::new(String::new()))
+                .map_err(|_| "the test is over")
+        }
+    });
+    let receiver = Client::new("http://receiver.test/")
+        .unwrap()
+        .with_transport(receiver);
+    let webhook = Webhook::new(receiver, &format!("whsec_{}", "abcd".repeat(8))).unwrap();
+    let _node = node(&redis, Options::default().with_webhook(webhook));
+    for (id, after, event) in [
+        ("msg_3df63de1ab42b646e05a6573912011d8", 1, chunk("a")),
+        ("msg_afe10b456723916dcade5b2f2da7e94e", 2, finished()),
+    ] {
+        let (head, body) = soon(requests.recv()).await.unwrap().into_parts();
+        assert_eq!(head.headers["webhook-id"], id);
+        let body: Value =
+            serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
+        assert_eq!(
+            body,
+            json!({"threadId": "t", "runId": "r", "after": after, "events": [event], "ended": after == 2})
+        );
+    }
 }
 
 #[tokio::test]

@@ -194,6 +194,9 @@ async fn a_run_is_found_before_its_agent_answers(stores: Stores) {
     let (owner, other) = Node::pair(&stores, with_threads());
     let first = owner.post(ALICE, "r");
     let mut call = owner.call().await;
+    let refused = other.post(ALICE, "refused");
+    other.call().await.answer(422, &[], "");
+    assert_eq!(refused.await.unwrap().status(), 422);
     let connected = other.send("POST", "/agent/connect", ALICE, &input("x"));
     assert_eq!(
         other
@@ -221,7 +224,14 @@ async fn a_thread_follows_a_cookie_that_changes(stores: Stores) {
     assert_eq!(location(&node.connect(&[("cookie", "s=a")]).await), first);
     let strangers = set("other=1", "stranger", "s=z").await;
     set("s=a", "2", "s=b").await;
-    let last = set("s=b", "3", "s=c").await;
+    let last = set("s=b", "3", "s=x").await;
+    let on_another_thread = input("4").replace("\"t\"", "\"u\"");
+    (node.play_as(
+        &[("cookie", "s=x")],
+        &on_another_thread,
+        &[("set-cookie", "s=c")],
+    ))
+    .await;
     assert_eq!(location(&node.connect(&[("cookie", "s=c")]).await), last);
     let earlier = json!({"threadId": "t", "runId": "1"});
     assert_eq!(node.stop(&[("cookie", "s=c")], earlier.clone()).await, 202);

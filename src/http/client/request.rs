@@ -56,7 +56,7 @@ pub struct Client {
     pub(super) headers: HeaderMap,
     /// Where runs go, if they go over a WebSocket. It has the scheme of its handshake.
     #[cfg(feature = "websocket")]
-    socket_url: Option<Uri>,
+    pub(crate) socket_url: Option<Uri>,
     pub(super) protobuf: bool,
     pub(super) idle_timeout: Option<Duration>,
     pub(super) rejoin_timeout: Option<Duration>,

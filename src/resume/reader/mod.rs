@@ -105,7 +105,11 @@ impl Cursor {
     pub(super) async fn has_ended(&self) -> Result<bool, StoreError> {
         Ok(!matches!(
             self.standing().await?,
-            Some((Stage::Running, Phase::BeforeRun | Phase::InsideRun, _))
+            Some((
+                Stage::Starting | Stage::Running,
+                Phase::BeforeRun | Phase::InsideRun,
+                _
+            ))
         ))
     }
 

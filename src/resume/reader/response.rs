@@ -12,7 +12,7 @@ use crate::codec::Format;
 use crate::event::RunStartedEvent;
 use crate::http::headers;
 use crate::pipeline::PROTOCOL_VERSION;
-use crate::relay::stored::{Damaged, Playback};
+use crate::relay::stored::{self, Damaged, Playback};
 use crate::relay::{Batch, Mode, Phase};
 use crate::resume::Body;
 use crate::resume::store::{self, Ids, RunName, Stage, StoreError};
@@ -37,7 +37,7 @@ impl Cursor {
         self.play(&responder, Start::default())
     }
 
-    /// Answers with the whole run, and the lines of `prelude` after its first event. It also gives
+    /// Answers with the whole run, and the lines of `prelude` after its `RUN_STARTED`. It also gives
     /// the number of events that were added.
     pub(in crate::resume) async fn respond_with_prelude(
         mut self,
@@ -51,7 +51,10 @@ impl Cursor {
         let mut start = None;
         if let Read::Lines(batch) = &mut read {
             let length = memchr::memchr(b'\n', &batch.lines).map_or(0, |newline| newline + 1);
-            if !self.ends_a_run(&batch.lines[..length]) {
+            if stored::starts_a_run(
+                batch.lines[..length].trim_ascii_end(),
+                self.runs.options.limits,
+            ) {
                 start = Some(batch.lines.split_to(length));
                 batch.events.start += 1;
             }

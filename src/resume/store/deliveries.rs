@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Backend, Digest, Handle, Store, StoreError};
+use super::{Backend, Digest, Handle, RunName, Store, StoreError};
 
 /// The events of one request to the webhook. It is stored before that is first sent, so that
 /// whoever repeats the request sends the same.
@@ -29,17 +29,20 @@ pub(in crate::resume) enum Held {
 #[cfg_attr(not(feature = "redis"), expect(dead_code))]
 pub(in crate::resume) struct DeliveryLease {
     store: Store,
-    handle: Handle,
-    holder: Digest,
+    pub(super) handle: Handle,
+    /// It is stored with the lease, to name a run that expires while nobody holds that.
+    pub(super) name: RunName,
+    pub(super) holder: Digest,
 }
 
 #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
 impl DeliveryLease {
-    pub(in crate::resume) fn new(store: Store, handle: Handle) -> Self {
+    pub(in crate::resume) fn new(store: Store, handle: Handle, name: RunName) -> Self {
         let holder = Digest::random();
         Self {
             store,
             handle,
+            name,
             holder,
         }
     }
@@ -54,7 +57,7 @@ impl DeliveryLease {
             Backend::Memory(memory) if memory.has(self.handle) => Ok(Held::Yes),
             Backend::Memory(_) => Ok(Held::RunIsGone),
             #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.hold(self.handle, self.holder, time, span).await,
+            Backend::Redis(redis) => redis.hold(self, time, span).await,
         }
     }
 
@@ -63,7 +66,7 @@ impl DeliveryLease {
         match &self.store.backend {
             Backend::Memory(_) => Ok(None),
             #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.take_over(self.handle, self.holder).await,
+            Backend::Redis(redis) => redis.take_over(self).await,
         }
     }
 
@@ -72,7 +75,7 @@ impl DeliveryLease {
         match &self.store.backend {
             Backend::Memory(_) => Ok(()),
             #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.finish_delivery(self.handle).await,
+            Backend::Redis(redis) => redis.finish_delivery(self).await,
         }
     }
 }
@@ -80,7 +83,10 @@ impl DeliveryLease {
 impl Store {
     /// Some runs whose deliveries nobody holds. No other process is given them for `time`.
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    pub(in crate::resume) async fn lapsed_deliveries(&self, time: Duration) -> Vec<Handle> {
+    pub(in crate::resume) async fn lapsed_deliveries(
+        &self,
+        time: Duration,
+    ) -> Vec<(Handle, RunName)> {
         match &self.backend {
             Backend::Memory(_) => Vec::new(),
             #[cfg(feature = "redis")]

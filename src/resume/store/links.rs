@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{Backend, Digest, Handle, Store, StoreError};
 
-/// Some links of one thread. On a Cluster they share a partition, so each operation is atomic.
+/// Some links of one thread or caller. On a Cluster they share a partition, so each operation is atomic.
 #[derive(Clone)]
 pub(in crate::resume) struct Links {
-    pub(in crate::resume) thread: Digest,
+    pub(in crate::resume) group: Digest,
     pub(in crate::resume) names: Vec<Digest>,
 }
 

@@ -238,8 +238,8 @@ pub(super) enum Attachment {
     Ids,
     /// The snapshots of the messages and the state, one on each line.
     Prelude,
-    /// The hash of the thread, where a changing cookie hides that.
-    Thread,
+    /// The hash of the caller's first cookie, where that changes with each response.
+    Caller,
 }
 
 pub(super) enum Claim {

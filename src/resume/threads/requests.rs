@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::header::ORIGIN;
 use http::{HeaderName, Request, Response, StatusCode, Uri};
 
-use super::{Address, Link, Thread};
+use super::{Link, Thread, first_caller};
 use crate::http::headers;
 use crate::relay::RunIds;
 use crate::resume::reader::Cursor;
@@ -87,14 +87,7 @@ async fn act(
         return Err(unknown());
     }
     let (_, agent_path) = route(request.uri()).ok_or_else(unknown)?;
-    let thread = Thread::of(
-        caller,
-        Address {
-            agent_path,
-            thread_id,
-        },
-    );
-    let thread = thread.original(&runs).await?;
+    let thread = Thread::of(first_caller(&runs, caller).await?, agent_path, thread_id);
     let links = match (action, &ids.run_id) {
         (Action::Cancel, Some(run_id)) => thread.links([Link::Run(run_id)]),
         _ => thread.links([Link::Requested, Link::Accepted]),

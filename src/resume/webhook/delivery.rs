@@ -64,7 +64,7 @@ impl Delivery {
         ids: Ids,
         shutdown: &Shutdown,
     ) -> Result<(), StoreError> {
-        let lease = DeliveryLease::new(runs.store.clone(), handle);
+        let lease = DeliveryLease::new(runs.store.clone(), handle, RunName::of(&ids.run_id));
         lease.hold(runs.options.lease, None).await?;
         let delivery = Self::new(runs.clone(), webhook.clone(), lease, handle, ids);
         let drain = delay_shutdown(shutdown);
@@ -106,7 +106,7 @@ impl Delivery {
             Ok(()) => {}
             Err(Failure::Superseded) => return,
             Err(Failure::Final(cause) | Failure::Passing { cause, .. }) => {
-                give_up(&self.webhook, &self.id, self.delivered, &cause);
+                give_up(&self.webhook, &self.id, Some(self.delivered), &cause);
             }
         }
         // If this fails, another process only repeats the last batch.
@@ -181,14 +181,17 @@ impl Delivery {
             let Err(Failure::Passing { cause, delay }) = result else {
                 return result;
             };
-            if failing_since.is_none() {
-                let (id, after) = (&self.id, self.delivered);
-                tracing::warn!(%id, after, "a delivery to the webhook will be retried: {cause}");
-            }
+            let is_first = failing_since.is_none();
             let elapsed = failing_since.get_or_insert_with(Instant::now).elapsed();
             let left = self.webhook.retry_for.saturating_sub(elapsed);
-            if delay >= left {
+            if left.is_zero() {
                 return Err(Failure::Final(cause));
+            } else if delay > self.runs.options.retention {
+                let reason = "its Retry-After is longer than runs are kept";
+                return Err(Failure::Final(format!("{cause}, and {reason}")));
+            } else if is_first {
+                let (id, after) = (&self.id, self.delivered);
+                tracing::warn!(%id, after, "a delivery to the webhook will be retried: {cause}");
             }
             let delay = delay.max(jittered(backoff).min(left));
             backoff = (2 * backoff).min(LONGEST_DELAY);
@@ -228,7 +231,7 @@ fn check(held: Held) -> Result<(), Failure> {
     }
 }
 
-fn give_up(webhook: &Webhook, id: &Excerpt, after: u64, cause: &str) {
+fn give_up(webhook: &Webhook, id: &Excerpt, after: Option<u64>, cause: &str) {
     (webhook.counts().given_up_runs).fetch_add(1, Ordering::Relaxed);
     tracing::error!(%id, after, "gave up delivering a run to the webhook: {cause}");
 }
@@ -246,8 +249,8 @@ impl From<StoreError> for Failure {
 /// Looks for deliveries whose leases have lapsed, for as long as the wrapper lives.
 pub(in crate::resume) async fn take_over_lapsed(runs: Weak<Runs>, webhook: Webhook) {
     while let Some(runs) = runs.upgrade() {
-        for handle in runs.store.lapsed_deliveries(runs.options.lease).await {
-            tokio::spawn(take_over(runs.clone(), webhook.clone(), handle));
+        for (handle, name) in runs.store.lapsed_deliveries(runs.options.lease).await {
+            tokio::spawn(take_over(runs.clone(), webhook.clone(), handle, name));
         }
         let heartbeat = runs.options.heartbeat();
         drop(runs);
@@ -256,13 +259,19 @@ pub(in crate::resume) async fn take_over_lapsed(runs: Weak<Runs>, webhook: Webho
 }
 
 /// If the store fails, the lease lapses again, and so this is tried again.
-async fn take_over(runs: Arc<Runs>, webhook: Webhook, handle: Handle) -> Result<(), StoreError> {
-    let lease = DeliveryLease::new(runs.store.clone(), handle);
+async fn take_over(
+    runs: Arc<Runs>,
+    webhook: Webhook,
+    handle: Handle,
+    name: RunName,
+) -> Result<(), StoreError> {
+    let id = Excerpt::new(name.as_str());
+    let lease = DeliveryLease::new(runs.store.clone(), handle, name);
     let Some(ids) = runs.store.ids(handle).await? else {
         give_up(
             &webhook,
-            &Excerpt::new(""),
-            0,
+            &id,
+            None,
             "it expired while no process was delivering it",
         );
         return lease.finish().await;

@@ -59,10 +59,19 @@ pub(crate) struct Counts {
     pub(crate) given_up_runs: AtomicU64,
 }
 
-/// A webhook's secret is not sound. The error never shows it.
+/// A webhook's secret or URL is not sound. The error shows neither.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}; make one with `echo whsec_$(openssl rand -base64 32)`")]
-pub struct SecretError(&'static str);
+#[error(transparent)]
+pub struct WebhookError(Fault);
+
+#[derive(Clone, Debug, thiserror::Error)]
+enum Fault {
+    #[error("{0}; make one with `echo whsec_$(openssl rand -base64 32)`")]
+    Secret(&'static str),
+    #[error("the URL must start with http:// or https://")]
+    #[cfg(feature = "websocket")]
+    Url,
+}
 
 /// Why a batch has not been delivered.
 enum Failure {
@@ -81,10 +90,15 @@ impl Webhook {
     ///
     /// The secret is `whsec_` and at least 24 random bytes in Base64. Several may be given with
     /// spaces between them, and each then signs.
-    pub fn new(receiver: Client, secret: &str) -> Result<Self, SecretError> {
-        let keys: Vec<_> = (secret.split_whitespace().map(key_of)).collect::<Result<_, _>>()?;
+    pub fn new(receiver: Client, secret: &str) -> Result<Self, WebhookError> {
+        let keys: Result<Vec<_>, _> = secret.split_whitespace().map(key_of).collect();
+        let keys = keys.map_err(WebhookError)?;
         if keys.is_empty() {
-            return Err(SecretError("the secret is empty"));
+            return Err(WebhookError(Fault::Secret("the secret is empty")));
+        }
+        #[cfg(feature = "websocket")]
+        if receiver.socket_url.is_some() {
+            return Err(WebhookError(Fault::Url));
         }
         Ok(Self {
             // Servers close an idle connection after as little as two seconds.
@@ -175,16 +189,16 @@ impl fmt::Debug for Webhook {
     }
 }
 
-fn key_of(secret: &str) -> Result<Hmac<Sha256>, SecretError> {
+fn key_of(secret: &str) -> Result<Hmac<Sha256>, Fault> {
     let encoded = secret.strip_prefix("whsec_");
-    let encoded = encoded.ok_or(SecretError("the secret must begin with whsec_"))?;
+    let encoded = encoded.ok_or(Fault::Secret("the secret must begin with whsec_"))?;
     let key = STANDARD.decode(encoded);
     let key =
-        key.map_err(|_| SecretError("what follows whsec_ must be Base64, with its padding"))?;
+        key.map_err(|_| Fault::Secret("what follows whsec_ must be Base64, with its padding"))?;
     (key.len() >= LEAST_KEY_BYTES)
         .then(|| Hmac::new_from_slice(&key).ok())
         .flatten()
-        .ok_or(SecretError("the secret must have at least 24 bytes"))
+        .ok_or(Fault::Secret("the secret must have at least 24 bytes"))
 }
 
 /// The header has a number of seconds or a date (RFC 9110, section 10.2.3).

@@ -141,7 +141,9 @@ impl ResumableArgs {
             Client::new(url).map_err(|error| Failure::usage(format!("--webhook: {error}")))?;
         let secret = std::env::var_os(SECRET_VARIABLE).unwrap_or_default();
         let webhook = Webhook::new(receiver, &secret.to_string_lossy()).map_err(|error| {
-            Failure::usage(format!("--webhook needs {SECRET_VARIABLE}: {error}"))
+            Failure::usage(format!(
+                "--webhook, with the secret in {SECRET_VARIABLE}: {error}"
+            ))
         })?;
         Ok(Some(
             webhook.given(self.webhook_retry_for, Webhook::with_retry_for),

@@ -1,6 +1,7 @@
 //! The events of one run, in segments that are compressed one by one. So a reader that rejoins late
 //! decompresses only the last.
 
+use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::ops::Range;
 
@@ -20,6 +21,12 @@ const LARGEST_COMPRESSED: usize = 128 << 10;
 
 /// Nearly all the gain is from keys and ids that repeat, which a quick search finds.
 const LEVEL: u32 = 2;
+
+thread_local! {
+    /// A new encoder clears half a megabyte, which costs more than compressing a segment.
+    static ENCODER: RefCell<DeflateEncoder<Vec<u8>>> =
+        RefCell::new(DeflateEncoder::new(Vec::new(), Compression::new(LEVEL)));
+}
 
 #[derive(Default)]
 pub(super) struct Log {
@@ -90,8 +97,10 @@ impl Log {
     fn seal(&mut self) {
         let lines = std::mem::take(&mut self.tail);
         if !lines.is_empty() {
-            let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(LEVEL));
-            let compressed = encoder.write_all(&lines).and_then(|()| encoder.finish());
+            let compressed = ENCODER.with_borrow_mut(|encoder| {
+                let written = encoder.write_all(&lines);
+                written.and(encoder.reset(Vec::new()))
+            });
             let is_compressed = compressed.is_ok();
             self.add(
                 Bytes::copy_from_slice(&compressed.unwrap_or(lines)),

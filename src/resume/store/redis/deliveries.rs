@@ -6,21 +6,20 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::script::{Call, Script};
-use super::{Digest, Handle, Redis, StoreError, millis};
-use crate::resume::store::{Held, Span};
+use super::{Handle, Redis, RunName, StoreError, millis};
+use crate::resume::store::{DeliveryLease, Held, Span};
 
 static DELIVERIES: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("deliveries.lua")));
 
 impl Redis {
     pub(in crate::resume::store) async fn hold(
         &self,
-        handle: Handle,
-        holder: Digest,
+        lease: &DeliveryLease,
         time: Duration,
         span: Option<Span>,
     ) -> Result<Held, StoreError> {
         let span = span.map(|it| format!("{} {} {}", it.after, it.end, u8::from(it.is_last)));
-        let call = self.on_delivery("hold", handle).arg(holder.as_str());
+        let call = self.on_delivery("hold", lease);
         let call = call.arg(millis(time)).arg(span);
         Ok(match &*self.connector.invoke::<String>(&call).await? {
             "held" => Held::Yes,
@@ -31,10 +30,9 @@ impl Redis {
 
     pub(in crate::resume::store) async fn take_over(
         &self,
-        handle: Handle,
-        holder: Digest,
+        lease: &DeliveryLease,
     ) -> Result<Option<Span>, StoreError> {
-        let call = self.on_delivery("take_over", handle).arg(holder.as_str());
+        let call = self.on_delivery("take_over", lease);
         let span: Option<String> = self.connector.invoke(&call).await?;
         let numbers = span.iter().flat_map(|it| it.split_whitespace());
         match numbers
@@ -54,25 +52,40 @@ impl Redis {
 
     pub(in crate::resume::store) async fn finish_delivery(
         &self,
-        handle: Handle,
+        lease: &DeliveryLease,
     ) -> Result<(), StoreError> {
-        (self.connector.invoke(&self.on_delivery("finish", handle))).await
+        (self.connector.invoke(&self.on_delivery("finish", lease))).await
     }
 
-    /// A partition that does not answer is left for the next time.
-    pub(in crate::resume::store) async fn lapsed_deliveries(&self, time: Duration) -> Vec<Handle> {
+    /// A partition that does not answer is left for the next time. So is one that has just stood
+    /// still, since its leases have lapsed with their holders alive.
+    pub(in crate::resume::store) async fn lapsed_deliveries(
+        &self,
+        time: Duration,
+    ) -> Vec<(Handle, RunName)> {
         let lapsed = async |partition| {
             let call = on_deliveries("lapsed", partition).arg(millis(time));
-            self.connector.invoke::<Vec<String>>(&call).await
+            let members = self.connector.invoke::<Vec<String>>(&call).await.ok();
+            members.filter(|_| !self.connector.is_recovering(partition))
+        };
+        let parse = |member: &String| {
+            let (handle, name) = member.split_once(' ')?;
+            Some((Handle::parse(handle)?, RunName(name.to_owned())))
         };
         let replies = join_all(self.partitions().map(lapsed)).await;
-        let handles = replies.iter().flatten().flatten();
-        handles.filter_map(|it| Handle::parse(it)).collect()
+        replies
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(parse)
+            .collect()
     }
 
-    fn on_delivery(&self, operation: &str, handle: Handle) -> Call {
-        let call = on_deliveries(operation, self.partition(handle));
-        call.key(&["run:", handle.reveal()]).arg(handle.reveal())
+    fn on_delivery(&self, operation: &str, lease: &DeliveryLease) -> Call {
+        let (handle, name) = (lease.handle.reveal(), lease.name.as_str());
+        let call = on_deliveries(operation, self.partition(lease.handle)).key(&["run:", handle]);
+        call.arg(format!("{handle} {name}"))
+            .arg(lease.holder.as_str())
     }
 }
 

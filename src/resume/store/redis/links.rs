@@ -46,7 +46,7 @@ impl Redis {
     }
 
     fn on_links(&self, operation: &str, links: &Links) -> Call {
-        let partition = (self.connector.is_cluster()).then(|| partition_of(links.thread.as_str()));
+        let partition = (self.connector.is_cluster()).then(|| partition_of(links.group.as_str()));
         let call = Call::new(&LINKS, partition, operation);
         (links.names.iter()).fold(call, |call, name| call.key(&["link:", name.as_str()]))
     }

@@ -367,7 +367,7 @@ fn field_of(attachment: Attachment) -> &'static str {
     match attachment {
         Attachment::Ids => "ids",
         Attachment::Prelude => "prelude",
-        Attachment::Thread => "thread",
+        Attachment::Caller => "caller",
     }
 }
 
