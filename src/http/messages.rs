@@ -1,6 +1,8 @@
 //! What both ends of a WebSocket agree on: its subprotocols, its notices, and where a run ends.
 
-use http::Uri;
+use std::sync::{Arc, OnceLock};
+
+use http::{HeaderValue, Uri};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
 use crate::codec::{Format, Item, Reader};
@@ -20,6 +22,11 @@ pub(crate) const ENDED: &str = r#"{"notice":"ended"}"#;
 
 /// A refusal closes the socket with this plus its HTTP status.
 pub(crate) const REFUSED: u16 = 4000;
+
+/// An extension of a run's request. The resumable wrapper puts the run's location there before it
+/// calls the agent, so that a socket can cancel a run whose agent has not yet answered.
+#[derive(Clone, Default)]
+pub(crate) struct EarlyLocation(pub(crate) Arc<OnceLock<HeaderValue>>);
 
 /// The URL of the agent that a socket's URL belongs to.
 pub(crate) fn agent_url(socket: &Uri) -> Option<Uri> {
@@ -53,9 +60,8 @@ pub(crate) fn location_if_started(text: &str) -> Option<Option<String>> {
     (notice["notice"] == "started").then(|| notice["location"].as_str().map(str::to_owned))
 }
 
-/// Whether a message is an event that ends a run. It is `None` for what is no known event, since
-/// that changes nothing.
-pub(crate) fn ends_run(message: &[u8], format: Format, limits: Limits) -> Option<bool> {
+/// The phase after a message. It is `None` for what is no known event, since that changes nothing.
+pub(crate) fn phase_after(message: &[u8], format: Format, limits: Limits) -> Option<Phase> {
     let (diagnostics, mut reader) = (&mut Diagnostics::new(), None);
     let item = match format {
         Format::Frames => Item::decode(message, &limits, diagnostics).ok()?,
@@ -67,7 +73,7 @@ pub(crate) fn ends_run(message: &[u8], format: Format, limits: Limits) -> Option
         }
     };
     let phase = Phase::BeforeRun.after_item(&item, false, |_| true);
-    (phase != Phase::BeforeRun).then(|| phase.has_ended())
+    (phase != Phase::BeforeRun).then_some(phase)
 }
 
 /// A message may be as large as an event or an input, whether it comes in one frame or in many.

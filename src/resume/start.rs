@@ -90,6 +90,10 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(Admission::New(recorder)) => {
             ask_for_a_stream(for_agent.headers_mut(), runs.options.mode());
             let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());
+            #[cfg(feature = "websocket")]
+            if let Some(crate::http::messages::EarlyLocation(early)) = request.extensions().get() {
+                let _ = early.set(location::of("", request.uri().path(), cursor.handle()));
+            }
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
             let mut agents = match answer.await {

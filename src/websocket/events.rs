@@ -1,10 +1,12 @@
 //! The response to a run, as one message for each of its events.
 
 use std::future::poll_fn;
+use std::io;
 use std::mem::take;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
+use futures_util::stream;
 use http::{Response, StatusCode};
 use http_body_util::BodyDataStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
@@ -14,10 +16,10 @@ use crate::Limits;
 use crate::client::{Coding, Source, format_of, refusal};
 use crate::codec::Format;
 use crate::http::RUN_LOCATION;
-use crate::http::messages::ends_run;
+use crate::http::messages::phase_after;
 use crate::pipeline::Repair;
 use crate::relay::split::{self, LENGTH_BYTES, Splitter};
-use crate::relay::{Encoding, Origin, Policy, Relay, markers};
+use crate::relay::{Encoding, Origin, Phase, Policy, Relay, markers};
 use crate::resume::Body;
 use crate::resume::relayed::Relayed;
 use crate::resume::request::{Envelope, scan};
@@ -33,8 +35,8 @@ pub(super) struct Events {
     /// It is absent once the response has ended.
     source: Option<Box<dyn EventSource>>,
     pub(super) location: Option<String>,
-    /// Whether the latest event was one that ends a run.
-    pub(super) is_after_run: bool,
+    /// The phases before and after the latest event.
+    phases: [Phase; 2],
     format: Format,
     limits: Limits,
     splitter: Splitter,
@@ -65,13 +67,7 @@ impl Events {
             (Ok(source), _) => source,
             (Err(body), Some(label)) => {
                 let coding = Coding::of(&head.headers).map_err(|it| unreadable(it.to_string()))?;
-                let envelope = scan(&input, |input| Some(Envelope::read(input))).await;
-                let policy = Policy {
-                    repairs: &[Repair::Done],
-                    ..Policy::enforcing(Origin::Service, limits)
-                };
-                let ids = envelope.unwrap_or_default().ids;
-                let relay = Relay::new(policy, ids, label, Some(Encoding::of(format)));
+                let relay = relay(&input, label, format, limits).await;
                 let source = Source::new(BodyDataStream::new(body), coding);
                 Box::new(Relayed::new(source, relay, head.extensions.get().cloned()))
             }
@@ -81,15 +77,41 @@ impl Events {
             }
         };
         let location = head.headers.get(RUN_LOCATION);
+        let location = location.and_then(|it| Some(it.to_str().ok()?.to_owned()));
         Ok(Self {
+            location,
+            ..Self::new(source, format, limits)
+        })
+    }
+
+    /// The events of a run that was cancelled before its agent had answered.
+    pub(super) async fn cancelled(input: &Bytes, format: Format, limits: Limits) -> Self {
+        let mut relay = relay(input, format, format, limits).await;
+        relay.cancel();
+        let nothing = Source::new(stream::empty::<io::Result<Bytes>>(), Coding::Identity);
+        Self::new(Box::new(Relayed::new(nothing, relay, None)), format, limits)
+    }
+
+    fn new(source: Box<dyn EventSource>, format: Format, limits: Limits) -> Self {
+        Self {
             source: Some(source),
-            location: location.and_then(|it| Some(it.to_str().ok()?.to_owned())),
-            is_after_run: false,
+            location: None,
+            phases: [Phase::BeforeRun; 2],
             format,
             limits,
             splitter: Splitter::new(format),
             held: Vec::new(),
-        })
+        }
+    }
+
+    /// Whether the latest event was one that ends a run.
+    pub(super) fn is_after_run(&self) -> bool {
+        self.phases[1].has_ended()
+    }
+
+    /// Whether a `RUN_ERROR` has followed a `RUN_FINISHED`.
+    pub(super) fn has_failed_late(&self) -> bool {
+        self.phases == [Phase::Finished, Phase::Failed]
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -135,9 +157,11 @@ impl Events {
             let reason = format!("an event is over the limit of {max} bytes");
             return Err(End::Closing(CloseCode::Size, reason));
         }
-        let mut latest_first = messages.iter().rev();
-        let verdict = latest_first.find_map(|it| ends_run(it, self.format, self.limits));
-        self.is_after_run = verdict.unwrap_or(self.is_after_run);
+        let mut latest_first =
+            (messages.iter().rev()).filter_map(|it| phase_after(it, self.format, self.limits));
+        if let Some(latest) = latest_first.next() {
+            self.phases = [latest_first.next().unwrap_or(self.phases[1]), latest];
+        }
         Ok(messages)
     }
 
@@ -171,6 +195,16 @@ impl Events {
             Err(_) => Some(String::from_utf8_lossy(&data).into_owned().into()),
         }
     }
+}
+
+async fn relay(input: &Bytes, from: Format, to: Format, limits: Limits) -> Relay {
+    let envelope = scan(input, |input| Some(Envelope::read(input))).await;
+    let policy = Policy {
+        repairs: &[Repair::Done],
+        ..Policy::enforcing(Origin::Service, limits)
+    };
+    let ids = envelope.unwrap_or_default().ids;
+    Relay::new(policy, ids, from, Some(Encoding::of(to)))
 }
 
 pub(super) async fn refused(response: Response<Body>) -> End {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, ORIGIN, SEC_WEBSOCKET_ACCEPT,
+    ACCEPT, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, ORIGIN, SEC_WEBSOCKET_ACCEPT,
     SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::request::Parts;
@@ -105,6 +105,25 @@ impl Handshake {
         let mut head = self.post.clone();
         head.headers.insert(CONTENT_LENGTH, input.len().into());
         Request::from_parts(head, Body::new(Full::new(input)))
+    }
+
+    /// Moves to the agent's path with a last slash, if that is where `response` redirects to. FastAPI
+    /// and Django have such paths, and `/agent/ws` cannot tell `/agent/` from `/agent`.
+    pub(super) fn follows_to_slash(&mut self, response: &Response<Body>) -> bool {
+        let path = self.post.uri.path();
+        // Behind the gateway, the rest of the target is the upstream's own.
+        let end = format!("/{}/", path.rsplit('/').next().unwrap_or_default());
+        let target = response
+            .headers()
+            .get(LOCATION)
+            .and_then(|it| it.to_str().ok());
+        let is_meant = matches!(response.status().as_u16(), 301 | 307 | 308)
+            && !path.ends_with('/')
+            && target
+                .and_then(|it| it.split('?').next())
+                .is_some_and(|it| it.ends_with(&end));
+        let moved = is_meant.then(|| with_path(&self.post.uri, &format!("{path}/")));
+        moved.flatten().map(|uri| self.post.uri = uri).is_some()
     }
 
     /// A location may begin with a prefix that a proxy in front removes, so only its last two

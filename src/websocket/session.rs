@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::future::pending;
-use std::mem::take;
+use std::mem::{replace, take};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Fuse};
+use futures_util::future::{BoxFuture, Fuse, FusedFuture};
 use http::{Request, Response, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use tokio::time::{sleep, timeout};
@@ -21,6 +21,7 @@ use super::handshake::Handshake;
 use super::socket::{End, Socket};
 use super::{Answer, Options};
 use crate::codec::Format;
+use crate::http::messages::EarlyLocation;
 use crate::http::wake::when_woken;
 use crate::http::{BoxError, messages};
 use crate::resume::Body;
@@ -35,6 +36,10 @@ const MAX_COMMAND_BYTES: usize = 64;
 /// After an input of more than this, the buffer that it came in is freed.
 const LARGE_INPUT_BYTES: usize = 32 << 10;
 
+/// How long a cancelled run's answer is waited for. It may yet show that the run is resumable, and so
+/// would go on if we only hung up.
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// How long the next run waits for the response of one that has had its last event.
 const END_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -47,6 +52,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The wrapped service.
 pub(super) type Agent = Box<dyn FnMut(Request<Body>) -> Answer<BoxError> + Send>;
+
+type Cancelling = BoxFuture<'static, Result<(), End>>;
 
 pub(super) async fn serve(
     upgrade: OnUpgrade,
@@ -126,63 +133,107 @@ impl Session {
                 }
             }
         };
-        timeout(period, next).await.unwrap_or_else(|_| {
-            let reason = format!("no run for {period:?} (idle timeout)");
-            Err(End::Closing(CloseCode::Normal, reason))
-        })
+        (timeout(period, next).await).unwrap_or_else(|_| Err(idle(period)))
     }
 
     async fn run(&mut self, input: Input, socket: &mut Socket) -> Result<(), End> {
-        self.is_cancel_due = input.is_cancelled;
-        let (format, limits) = (self.handshake.format, self.options.server.limits);
-        let response = self.call(self.handshake.run_request(input.json.clone()));
-        let mut answer =
-            Box::pin(async move { Events::of(response.await?, input.json, format, limits).await });
-        let mut events = loop {
-            tokio::select! {
-                biased;
-                events = &mut answer => break events?,
-                attended = self.attend(socket) => attended?,
-            }
-        };
-        drop(answer);
-
+        self.is_cancel_due = false;
+        let mut events = Box::pin(self.start(input, socket)).await?;
         self.notify(socket, || messages::started(events.location.as_deref()));
         let forwarded = self.forward(&mut events, socket).await;
-        let is_whole = events.is_after_run;
+        let (is_whole, has_failed_late) = (events.is_after_run(), events.has_failed_late());
         if is_whole && !events.has_ended() {
             tokio::spawn(timeout(TIDY_TIMEOUT, discard(events)).in_current_span());
         }
         forwarded?;
-        if !is_whole {
+        let fault = if !is_whole {
             // Otherwise the client would wait for a last event that will never come.
-            let reason = "the agent's stream ended before its run did";
-            return Err(End::refusal(StatusCode::BAD_GATEWAY, reason));
-        }
-        self.notify(socket, || messages::ENDED.into());
-        Ok(())
+            "the agent's stream ended before its run did"
+        } else if has_failed_late && !self.handshake.wants_notices && !self.is_draining {
+            // The client may have sent its next input, and will take this error for that run's end.
+            "the agent failed after its run had finished, and no later input was run"
+        } else {
+            self.notify(socket, || messages::ENDED.into());
+            return Ok(());
+        };
+        Err(End::refusal(StatusCode::BAD_GATEWAY, fault))
     }
 
-    /// Sends events until the response ends, or is left open after its run and holds something up.
+    async fn start(&mut self, input: Input, socket: &mut Socket) -> Result<Events, End> {
+        let (format, limits) = (self.handshake.format, self.options.server.limits);
+        while !input.is_cancelled
+            && let Some(response) = self.ask(input.json.clone(), socket).await?
+        {
+            if !self.handshake.follows_to_slash(&response) {
+                return Events::of(response, input.json, format, limits).await;
+            }
+        }
+        Ok(Events::cancelled(&input.json, format, limits).await)
+    }
+
+    /// The service's answer to an input, or `None` if the client cancelled and we hung up on it.
+    async fn ask(
+        &mut self,
+        input: Bytes,
+        socket: &mut Socket,
+    ) -> Result<Option<Response<Body>>, End> {
+        let (mut request, early) = (self.handshake.run_request(input), EarlyLocation::default());
+        request.extensions_mut().insert(early.clone());
+        let mut response = self.call(request);
+        let mut cancelling = Fuse::<Cancelling>::terminated();
+        let mut overdue = pin!(None.map(sleep));
+        loop {
+            let has_waited = tokio::select! {
+                biased;
+                response = &mut response => return response.map(Some),
+                cancelled = &mut cancelling => cancelled.map(|()| false),
+                attended = self.attend(socket) => attended.map(|()| false),
+                () = until(overdue.as_mut().as_pin_mut()) => Ok(true),
+            };
+            // This comes before the socket's end, since a client may close as soon as it has cancelled.
+            if let Some(location) = early.0.get().and_then(|it| it.to_str().ok())
+                && cancelling.is_terminated()
+                && take(&mut self.is_cancel_due)
+            {
+                cancelling = self.cancel(location)?.fuse();
+            }
+            if has_waited? && self.is_cancel_due && cancelling.is_terminated() {
+                return Ok(None);
+            }
+            if overdue
+                .as_ref()
+                .as_pin_ref()
+                .is_none_or(|it| it.is_elapsed())
+            {
+                overdue.set(self.is_cancel_due.then(|| sleep(ANSWER_TIMEOUT)));
+            }
+        }
+    }
+
+    /// Sends events until the response ends, or is left open for too long after its run.
     async fn forward(&mut self, events: &mut Events, socket: &mut Socket) -> Result<(), End> {
         let kind = match self.handshake.format {
             Format::Frames => Data::Binary,
             _ => Data::Text,
         };
         let (mut cancelling, mut has_cancelled) = (Fuse::terminated(), false);
-        let mut overdue = pin!(None.map(sleep));
+        let (mut overdue, mut patience) = (pin!(None.map(sleep)), None);
         while !events.has_ended() {
-            if !events.is_after_run && take(&mut self.is_cancel_due) && !has_cancelled {
+            if !events.is_after_run() && take(&mut self.is_cancel_due) && !has_cancelled {
                 has_cancelled = true;
                 match &events.location {
                     Some(location) => cancelling = self.cancel(location)?.fuse(),
                     None => events.cancel(),
                 }
             }
-            let is_in_the_way =
-                events.is_after_run && (self.is_draining || !self.waiting.is_empty());
-            if is_in_the_way != overdue.is_some() {
-                overdue.set(is_in_the_way.then(|| sleep(END_TIMEOUT)));
+            let is_in_the_way = self.is_draining || self.is_cancel_due || !self.waiting.is_empty();
+            let period = match is_in_the_way {
+                true => Some(END_TIMEOUT),
+                false => self.options.idle_timeout,
+            };
+            let period = period.filter(|_| events.is_after_run());
+            if replace(&mut patience, period) != period {
+                overdue.set(period.map(sleep));
             }
             let is_flushed = socket.is_flushed();
             tokio::select! {
@@ -192,7 +243,9 @@ impl Session {
                 messages = events.next(), if is_flushed => {
                     messages?.into_iter().for_each(|message| socket.send(kind, message));
                 }
-                () = until(overdue.as_mut().as_pin_mut()), if is_flushed => break,
+                () = until(overdue.as_mut().as_pin_mut()), if is_flushed => {
+                    return period.filter(|_| !is_in_the_way).map(idle).map_or(Ok(()), Err);
+                }
             }
         }
         Ok(())
@@ -234,7 +287,7 @@ impl Session {
     }
 
     /// A resumable run goes on without its reader, so only a request to its location stops it.
-    fn cancel(&mut self, location: &str) -> Result<BoxFuture<'static, Result<(), End>>, End> {
+    fn cancel(&mut self, location: &str) -> Result<Cancelling, End> {
         let response = self.call(self.handshake.cancel_request(location)?);
         // In a task of its own, it is still carried out if the client closes the socket at once.
         let task = tokio::spawn(response.in_current_span());
@@ -275,6 +328,13 @@ async fn discard(mut events: Events) {
             return tracing::warn!("dropped events that came after a WebSocket had left their run");
         }
     }
+}
+
+fn idle(period: Duration) -> End {
+    End::Closing(
+        CloseCode::Normal,
+        format!("no run for {period:?} (idle timeout)"),
+    )
 }
 
 fn going_away() -> End {

@@ -28,6 +28,7 @@ use super::{Body, Client, Error, ErrorKind, refusal};
 use crate::codec::Format;
 use crate::http::messages::{self, ENDED, NOTICES, PROTO, REFUSED};
 use crate::http::{RUN_LOCATION, headers};
+use crate::relay::Phase;
 use crate::{Limit, Limits};
 
 /// Messages that are ready together are read together, up to about this size.
@@ -230,7 +231,8 @@ impl Messages {
             }
             _ => return Ok(false),
         };
-        Ok(!self.has_notices && messages::ends_run(event, self.format, self.limits) == Some(true))
+        Ok(!self.has_notices
+            && messages::phase_after(event, self.format, self.limits).is_some_and(Phase::has_ended))
     }
 
     fn broken(&self, cause: tungstenite::Error) -> Error {

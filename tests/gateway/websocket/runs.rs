@@ -81,6 +81,11 @@ async fn a_response_that_stays_open_after_its_run_holds_up_no_other() {
     let _second = start(&pair, &mut socket, &RUN).await;
     first.send(sse(&[STARTED])).await;
     pair.gateway.process.says("dropped events").await;
+
+    let pair = super::pair(&["--client-idle-timeout=2s"]).await;
+    let mut socket = open(&pair, TEXT).await;
+    let _open = start(&pair, &mut socket, &RUN).await;
+    socket.closes_with(1000).await;
 }
 
 #[tokio::test]
@@ -183,12 +188,63 @@ async fn a_cancelled_run_finishes_in_order_and_the_next_is_not_touched() {
         socket.send(CANCEL).await;
         start(&pair, &mut socket, &RUN).await.end().await;
 
+        // The agent has not answered the first of these, and must not hear of the second.
+        socket.send(INPUT).await;
+        let unanswered = pair.upstream.call().await;
         socket.send(INPUT).await;
         socket.send(CANCEL).await;
-        let _call = answered(&pair, &[]).await;
-        let events = socket.rest_of_run().await;
-        assert_eq!(events[1]["outcome"], json!({"type": "cancelled"}));
+        for _ in 0..2 {
+            let events = socket.rest_of_run().await;
+            assert_eq!(events[0]["runId"], "r");
+            assert_eq!(events[1]["outcome"], json!({"type": "cancelled"}));
+        }
+        unanswered.expect_hang_up().await;
+        assert!(pair.upstream.is_left_alone().await);
+
+        socket.send(INPUT).await;
+        let unanswered = pair.upstream.call().await;
+        socket.send(CANCEL).await;
+        socket.stream.close(None).await.unwrap();
+        unanswered.expect_hang_up().await;
     }
+}
+
+#[tokio::test]
+async fn only_a_redirect_to_the_same_path_with_a_slash_is_followed() {
+    let pair = pair(&[]).await;
+    let url = ws(&pair.gateway.url, "/agent/ws?key=k");
+    let redirect = async |target| {
+        let call = pair.upstream.call().await;
+        call.answer(307, &[("location", target)], "").await;
+    };
+    let mut socket = Socket::open(&url, TEXT).await.unwrap();
+    socket.send(INPUT).await;
+    redirect("/login/").await;
+    socket.closes_with(4307).await;
+
+    let mut socket = Socket::open(&url, TEXT).await.unwrap();
+    socket.send(INPUT).await;
+    redirect("http://agent.test/base/agent/?key=k").await;
+    let call = answered(&pair, &RUN).await;
+    assert_eq!(call.line(), "POST /agent/?key=k HTTP/1.1");
+    call.end().await;
+    socket.expect(&RUN).await;
+    socket.send(INPUT).await;
+    redirect("/agent/").await;
+    socket.closes_with(4307).await;
+}
+
+#[tokio::test]
+async fn an_error_after_a_runs_end_is_not_followed_by_the_next_runs_events() {
+    let pair = pair(&[]).await;
+    let mut socket = open(&pair, TEXT).await;
+    socket.send(INPUT).await;
+    socket.send(INPUT).await;
+    let _call = answered(&pair, &[STARTED, FINISHED, "[DONE]"]).await;
+    socket.expect(&[STARTED, FINISHED]).await;
+    assert_eq!(socket.next().await["type"], "RUN_ERROR");
+    assert!(socket.closes_with(4502).await.contains("no later input"));
+    assert!(pair.upstream.is_left_alone().await);
 }
 
 #[tokio::test]
