@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::stores::Stores;
 use crate::support::*;
 
-on_both_stores!(
+on_every_store!(
     a_run_ends_at_its_size_with_every_event_that_fits,
     a_full_store_ends_growing_runs_and_refuses_new_ones,
     the_number_of_runs_is_limited_in_total_and_for_each_caller,
@@ -42,6 +42,7 @@ async fn a_full_store_ends_growing_runs_and_refuses_new_ones(stores: Stores) {
     reading.relays(&feed, &[started()]).await;
     let large = [started(), chunk("x".repeat(9_000)), finished()];
     let location = other.play(ALICE, "r", &large).await;
+    stores.until_totals_are_shared().await;
     assert_eq!(one.post(ALICE, "new").await.unwrap().status(), 503);
 
     reading.relays(&feed, &[chunk("fits")]).await;
@@ -62,6 +63,7 @@ async fn the_number_of_runs_is_limited_in_total_and_for_each_caller(stores: Stor
     for caller in [BOB, &[], &[], &[]] {
         other.play(caller, "1", &short_run()).await;
     }
+    stores.until_totals_are_shared().await;
     assert_eq!(one.post(BOB, "2").await.unwrap().status(), 503);
     assert_eq!(location(&one.post(ALICE, "1").await.unwrap()), first);
     assert!(!one.was_called());
@@ -120,9 +122,12 @@ async fn an_agent_that_never_answers_is_given_up_once_nobody_waits(stores: Store
 
 async fn finished_runs_do_not_lock_a_caller_out_by_default(stores: Stores) {
     let (node, mut live) = (Node::new(&stores, without_heartbeat()), Vec::new());
-    for index in 0..1001 {
-        if index == 1000 {
-            let refusal = node.post(ALICE, "another").await.unwrap();
+    // A Cluster limits each partition by itself. The ids choose it, and the path tells runs apart.
+    let limit = if stores.nodes().len() > 1 { 32 } else { 1000 };
+    let post = |index: usize| node.send("POST", &format!("/{index}"), ALICE, &input("r"));
+    for index in 0..=limit {
+        if index == limit {
+            let refusal = post(index).await.unwrap();
             assert_eq!(
                 (
                     refusal.status().as_u16(),
@@ -130,11 +135,13 @@ async fn finished_runs_do_not_lock_a_caller_out_by_default(stores: Stores) {
                 ),
                 (429, true)
             );
-            let (feed, reading, _): (Feed, Reading, _) = live.swap_remove(0);
+            let (feed, reading): (Feed, Reading) = live.swap_remove(0);
             feed.end(&short_run()).await;
             reading.rest().await;
         }
-        live.push(node.start(ALICE, &index.to_string()).await);
+        let answer = post(index);
+        let feed = node.call().await.stream(&[]);
+        live.push((feed, Reading::of(answer.await.unwrap()).await));
     }
 }
 

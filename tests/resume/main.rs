@@ -2,7 +2,28 @@
 
 #![cfg(feature = "cli")]
 
-/// Runs each `async fn(Stores)` on the memory store and on Redis.
+/// Runs each `async fn(Stores)` on one kind of Redis store, in a module of that name.
+macro_rules! on_store {
+    ($store:ident: $($test:ident),* $(,)?) => {
+        mod $store {$(
+            #[tokio::test]
+            #[ignore = "needs redis-server"]
+            async fn $test() {
+                crate::support::soon(super::$test(crate::stores::Stores::$store().await)).await;
+            }
+        )*}
+    };
+}
+
+/// The same on one Redis and on a Cluster of three shards.
+macro_rules! on_redis_and_cluster {
+    ($($test:ident),* $(,)?) => {
+        on_store!(redis: $($test),*);
+        on_store!(cluster: $($test),*);
+    };
+}
+
+/// The same on the memory store and on one Redis.
 macro_rules! on_both_stores {
     ($($test:ident),* $(,)?) => {
         mod memory {$(
@@ -11,27 +32,15 @@ macro_rules! on_both_stores {
                 crate::support::soon(super::$test(crate::stores::Stores::memory())).await;
             }
         )*}
-        mod redis {$(
-            #[tokio::test]
-            #[ignore = "needs redis-server"]
-            async fn $test() {
-                crate::support::soon(super::$test(crate::stores::Stores::redis().await)).await;
-            }
-        )*}
+        on_store!(redis: $($test),*);
     };
 }
 
-/// The same, and on a Cluster of three shards too.
+/// The same on all three.
 macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {
         on_both_stores!($($test),*);
-        mod cluster {$(
-            #[tokio::test]
-            #[ignore = "needs redis-server"]
-            async fn $test() {
-                crate::support::soon(super::$test(crate::stores::Stores::cluster().await)).await;
-            }
-        )*}
+        on_store!(cluster: $($test),*);
     };
 }
 

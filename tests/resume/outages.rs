@@ -12,6 +12,21 @@ use tokio::time::sleep;
 use crate::stores::{PASSWORD, Redis, Stores};
 use crate::support::*;
 
+on_redis_and_cluster!(
+    readers_of_a_killed_owner_get_an_error_when_its_lease_lapses,
+    a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more,
+    without_redis_new_runs_get_503_and_live_ones_an_error,
+    a_run_survives_a_restart_of_redis_that_keeps_its_data,
+    damaged_events_are_blamed_on_the_store,
+    a_restart_of_redis_from_an_older_copy_is_an_error,
+    events_that_redis_has_lost_are_never_skipped,
+    an_unknown_format_version_is_a_clear_error,
+    redis_holds_no_credential_and_in_the_end_nothing,
+    an_owner_that_is_killed_after_an_earlier_run_has_lost_the_requested_one,
+    runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases,
+    a_reader_whose_process_gets_no_answer_from_redis_is_given_no_ending,
+);
+
 pub const LEASE: Duration = Duration::from_secs(1);
 
 pub async fn with_redis(options: Options) -> (Arc<Redis>, Node, Node) {
@@ -41,11 +56,9 @@ pub async fn orphan_in(stores: Stores, run_id: &'static str, events: Vec<Value>)
     process.await.unwrap()
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn readers_of_a_killed_owner_get_an_error_when_its_lease_lapses() {
-    let (redis, _, other) = with_redis(Options::default().with_lease(LEASE)).await;
-    let location = orphan(&redis, "r", vec![started(), chunk("a")]).await;
+async fn readers_of_a_killed_owner_get_an_error_when_its_lease_lapses(stores: Stores) {
+    let (_, other) = Node::pair(&stores, Options::default().with_lease(LEASE));
+    let location = orphan_in(stores.clone(), "r", vec![started(), chunk("a")]).await;
     let events = soon(other.read(&location, ALICE)).await;
     assert_eq!(events[..2], [started(), chunk("a")]);
     assert_eq!(events[2]["code"], "run_lost");
@@ -57,21 +70,19 @@ async fn readers_of_a_killed_owner_get_an_error_when_its_lease_lapses() {
     assert_eq!(Reading::of(retry).await.rest().await, events);
 
     // Here it is the requested run that has finished, so nothing is missing.
-    let location = orphan(&redis, "earlier", earlier_run().into()).await;
+    let location = orphan_in(stores.clone(), "earlier", earlier_run().into()).await;
     assert_eq!(soon(other.read(&location, ALICE)).await, earlier_run());
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more() {
-    let (redis, owner, other) = with_redis(Options::default().with_lease(2 * LEASE)).await;
+async fn a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, Options::default().with_lease(2 * LEASE));
     let (feed, mut first, location) = owner.start(&[], "r").await;
     let mut second = Reading::of(other.get(&location, &[]).await).await;
     sleep(3 * LEASE).await;
     first.relays(&feed, &[started()]).await;
     assert_eq!(second.next().await, Some(started()));
 
-    let key = record_key(&location);
+    let (redis, key) = stores.record(&location);
     soon(eventually(async || {
         redis.query::<()>(&["HSET", &key, "lease", "0"]);
         other.get(&location, &[]).await;
@@ -87,57 +98,67 @@ async fn a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more()
     assert_eq!(soon(second.error()).await, "run_lost");
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn without_redis_new_runs_get_503_and_live_ones_an_error() {
-    let (redis, owner, other) = with_redis(Options::default().with_lease(LEASE)).await;
+async fn without_redis_new_runs_get_503_and_live_ones_an_error(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, Options::default().with_lease(LEASE));
     let (feed, mut first, location) = owner.start(ALICE, "r").await;
     let mut second = Reading::of(other.get(&location, ALICE).await).await;
     first.relays(&feed, &[started()]).await;
     assert_eq!(second.next().await, Some(started()));
 
-    redis.kill();
+    stores.kill();
     assert_eq!(owner.post(ALICE, "new").await.unwrap().status(), 503);
     assert_eq!(other.get(&location, ALICE).await.status(), 503);
     assert!(!owner.was_called());
+    // A Cluster may be electing a primary, so runs wait until it is back without them.
+    let is_cluster = stores.nodes().len() > 1;
+    if is_cluster {
+        stores.launch().await;
+    }
     soon(feed.stopped()).await;
-    assert_eq!(soon(first.error()).await, "store_unavailable");
-    assert_eq!(soon(second.error()).await, "store_unavailable");
+    let code = if is_cluster {
+        "expired"
+    } else {
+        "store_unavailable"
+    };
+    assert_eq!(soon(first.error()).await, code);
+    assert_eq!(soon(second.error()).await, code);
 
-    assert!(redis.launch().await);
+    if !is_cluster {
+        stores.launch().await;
+    }
     let location = soon(owner.play(ALICE, "new", &short_run())).await;
     assert_eq!(soon(other.read(&location, ALICE)).await, short_run());
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_run_survives_a_restart_of_redis_that_keeps_its_data() {
-    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+async fn a_run_survives_a_restart_of_redis_that_keeps_its_data(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, without_heartbeat());
     let (feed, mut first, location) = owner.start(&[], "r").await;
     let second = Reading::of(other.get(&location, &[]).await).await;
     first.relays(&feed, &short_run()[..1]).await;
-    redis.query::<()>(&["SAVE"]);
-    redis.kill();
+    stores.on_each_node(&["SAVE"]);
+    stores.kill();
     feed.end(&short_run()[1..]).await;
     sleep(Duration::from_millis(100)).await;
-    assert!(redis.launch().await);
+    stores.launch().await;
     assert_eq!(soon(first.rest()).await, short_run()[1..]);
     assert_eq!(soon(second.rest()).await, short_run());
 }
 
+/// A Cluster is waited for much longer, since it may be electing a primary.
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn an_outage_that_outlasts_the_lease_loses_the_run_and_keeps_its_record_whole() {
-    let (redis, owner, other) = with_redis(Options::default().with_lease(3 * LEASE)).await;
+    let stores = Stores::redis().await;
+    let (owner, other) = Node::pair(&stores, Options::default().with_lease(3 * LEASE));
     let (feed, mut reading, location) = owner.start(&[], "r").await;
     reading.relays(&feed, &[started()]).await;
     // With no reader to mark the run as lost, Redis would accept whatever the owner wrote next.
     drop(reading);
-    redis.query::<()>(&["SAVE"]);
-    redis.kill();
+    stores.on_each_node(&["SAVE"]);
+    stores.kill();
     feed.send(&[chunk("a")]).await;
     soon(feed.stopped()).await;
-    assert!(redis.launch().await);
+    stores.launch().await;
     sleep(LEASE).await;
 
     let events = soon(other.read(&location, &[])).await;
@@ -145,14 +166,12 @@ async fn an_outage_that_outlasts_the_lease_loses_the_run_and_keeps_its_record_wh
     assert_eq!(events[1]["code"], "run_lost");
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn damaged_events_are_blamed_on_the_store() {
-    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+async fn damaged_events_are_blamed_on_the_store(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, without_heartbeat());
     for (id, lines) in [("few", ""), ("broken", "}\n")] {
         let (feed, mut reading, location) = owner.start(&[], id).await;
         reading.relays(&feed, &[started()]).await;
-        let key = record_key(&location);
+        let (redis, key) = stores.record(&location);
         let events = format!("{key}:events");
         redis.query::<()>(&["XADD", &events, "2-0", "first", "1", "lines", lines]);
         redis.query::<()>(&["HSET", &key, "count", "2"]);
@@ -161,29 +180,26 @@ async fn damaged_events_are_blamed_on_the_store() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_restart_of_redis_from_an_older_copy_is_an_error() {
-    let (redis, owner, _) = with_redis(without_heartbeat()).await;
+async fn a_restart_of_redis_from_an_older_copy_is_an_error(stores: Stores) {
+    let (owner, _) = Node::pair(&stores, without_heartbeat());
     let (feed, mut reading, location) = owner.start(&[], "r").await;
-    redis.query::<()>(&["SAVE"]);
+    stores.on_each_node(&["SAVE"]);
     reading.relays(&feed, &[started()]).await;
     reading.relays(&feed, &[chunk("a")]).await;
-    redis.kill();
-    assert!(redis.launch().await);
+    stores.kill();
+    stores.launch().await;
     let late = Reading::of(owner.get(&location, &[]).await).await;
     assert_eq!(soon(late.error()).await, "store_unavailable");
     feed.send(&[chunk("b")]).await;
     assert_eq!(soon(reading.error()).await, "store_unavailable");
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn events_that_redis_has_lost_are_never_skipped() {
-    let (redis, owner, other) = with_redis(without_heartbeat()).await;
+async fn events_that_redis_has_lost_are_never_skipped(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, without_heartbeat());
     let (feed, mut reading, location) = owner.start(&[], "r").await;
     reading.relays(&feed, &[started()]).await;
-    let key = format!("{}:events", record_key(&location));
+    let (redis, key) = stores.record(&location);
+    let key = format!("{key}:events");
     redis.query::<()>(&["DEL", &key]);
     reading.relays(&feed, &[chunk("a")]).await;
     assert!(redis.query::<i64>(&["PTTL", &key]) > 0, "it must expire");
@@ -191,15 +207,11 @@ async fn events_that_redis_has_lost_are_never_skipped() {
     assert_eq!(soon(late.error()).await, "store_unavailable");
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn an_unknown_format_version_is_a_clear_error() {
-    let (redis, owner, other) = with_redis(Options::default()).await;
+async fn an_unknown_format_version_is_a_clear_error(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, Options::default());
     let location = owner.play(ALICE, "r", &short_run()).await;
-    assert_eq!(
-        redis.query::<u32>(&["HINCRBY", &record_key(&location), "version", "1"]),
-        2
-    );
+    let (redis, key) = stores.record(&location);
+    assert_eq!(redis.query::<u32>(&["HINCRBY", &key, "version", "1"]), 2);
     for answer in [
         other.get(&location, ALICE).await,
         other.post(ALICE, "r").await.unwrap(),
@@ -213,13 +225,11 @@ async fn an_unknown_format_version_is_a_clear_error() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn redis_holds_no_credential_and_in_the_end_nothing() {
+async fn redis_holds_no_credential_and_in_the_end_nothing(stores: Stores) {
     let options = Options::default()
         .with_lease(LEASE)
         .with_retention(2 * LEASE);
-    let (redis, owner, _) = with_redis(options.with_identity_cookie("session")).await;
+    let (owner, _) = Node::pair(&stores, options.with_identity_cookie("session"));
     let answer = owner.send(
         "POST",
         "/?key=query-secret",
@@ -232,13 +242,13 @@ async fn redis_holds_no_credential_and_in_the_end_nothing() {
         .stream(&[("set-cookie", "session=new-secret")]);
     feed.end(&short_run()).await;
     text(answer.await.unwrap()).await;
-    let dump = redis.dump();
+    let dump: String = stores.nodes().iter().map(|node| node.dump()).collect();
     assert!(
         dump.contains("RUN_FINISHED") && !dump.contains("secret"),
         "{dump}"
     );
     soon(eventually(async || {
-        redis.query::<Vec<String>>(&["KEYS", "*"]).is_empty()
+        (stores.nodes().iter()).all(|node| node.query::<Vec<String>>(&["KEYS", "*"]).is_empty())
     }))
     .await;
 }
@@ -293,11 +303,9 @@ async fn no_secret_reaches_the_log() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn an_owner_that_is_killed_after_an_earlier_run_has_lost_the_requested_one() {
-    let (redis, _, other) = with_redis(Options::default().with_lease(LEASE)).await;
-    let location = orphan(&redis, "r", earlier_run().into()).await;
+async fn an_owner_that_is_killed_after_an_earlier_run_has_lost_the_requested_one(stores: Stores) {
+    let (_, other) = Node::pair(&stores, Options::default().with_lease(LEASE));
+    let location = orphan_in(stores.clone(), "r", earlier_run().into()).await;
     for after in 0..=2 {
         let events = soon(other.read(&format!("{location}?after={after}"), ALICE)).await;
         assert_eq!(events[2 - after]["code"], "run_lost");
@@ -317,10 +325,8 @@ async fn any_page_can_read_that_a_run_was_lost_before_the_agent_answered() {
     assert_eq!(Reading::of(again).await.error().await, "run_lost");
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases() {
-    let (redis, owner, other) = with_redis(Options::default().with_lease(LEASE)).await;
+async fn runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases(stores: Stores) {
+    let (owner, other) = Node::pair(&stores, Options::default().with_lease(LEASE));
     let mut runs = Vec::new();
     for index in 0..30 {
         let (feed, mut first, location) = owner.start(ALICE, &index.to_string()).await;
@@ -332,7 +338,7 @@ async fn runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases() {
         ));
     }
     // It is longer than the time that a reply may take, so connections are made anew too.
-    redis.query::<()>(&["CLIENT", "PAUSE", "5000", "ALL"]);
+    stores.on_each_node(&["CLIENT", "PAUSE", "5000", "ALL"]);
     for (feed, ..) in &runs {
         feed.send(&short_run()[1..2]).await;
     }
@@ -344,16 +350,15 @@ async fn runs_go_on_after_a_pause_of_redis_that_outlasts_their_leases() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_reader_whose_process_gets_no_answer_from_redis_is_given_no_ending() {
-    let (redis, _, other) = with_redis(Options::default().with_lease(LEASE)).await;
-    let location = orphan(&redis, "r", vec![started()]).await;
-    redis.query::<()>(&["HINCRBY", &record_key(&location), "lease", "600000"]);
+async fn a_reader_whose_process_gets_no_answer_from_redis_is_given_no_ending(stores: Stores) {
+    let (_, other) = Node::pair(&stores, Options::default().with_lease(LEASE));
+    let location = orphan_in(stores.clone(), "r", vec![started()]).await;
+    let (redis, key) = stores.record(&location);
+    redis.query::<()>(&["HINCRBY", &key, "lease", "600000"]);
     let mut body = other.get(&location, ALICE).await.into_body();
     assert!(soon(body.frame()).await.unwrap().is_ok());
     // To this process, that looks the same as a network that has cut it off alone.
-    redis.query::<()>(&["CLIENT", "PAUSE", "600000", "ALL"]);
+    stores.on_each_node(&["CLIENT", "PAUSE", "600000", "ALL"]);
     tokio::time::pause();
     loop {
         match body.frame().await.expect("the response breaks off") {

@@ -38,12 +38,56 @@ impl Stores {
             Self::Cluster(cluster) => Store::redis(&cluster.url()).unwrap(),
         }
     }
+
+    pub fn nodes(&self) -> &[Arc<Redis>] {
+        match self {
+            Self::Memory(_) => &[],
+            Self::Redis(redis) => std::slice::from_ref(redis),
+            Self::Cluster(cluster) => &cluster.nodes,
+        }
+    }
+
+    /// On a Cluster, a process learns once a second what the others have added.
+    pub async fn until_totals_are_shared(&self) {
+        if let Self::Cluster(_) = self {
+            sleep(Duration::from_millis(1100)).await;
+        }
+    }
+
+    pub fn on_each_node(&self, command: &[&str]) {
+        self.nodes().iter().for_each(|node| node.query(command))
+    }
+
+    pub fn kill(&self) {
+        self.nodes().iter().for_each(|node| node.kill());
+    }
+
+    /// Starts each node again, and waits until they all take writes.
+    pub async fn launch(&self) {
+        for node in self.nodes() {
+            assert!(node.launch().await);
+        }
+        if let Self::Cluster(cluster) = self {
+            cluster.until_up().await;
+        }
+    }
+
+    /// The node that holds the run at `location`, and the key of its record.
+    pub fn record(&self, location: &str) -> (&Redis, String) {
+        let pattern = format!("agui-wire:*run:{}", location.rsplit('/').next().unwrap());
+        let mut keys = (self.nodes().iter()).filter_map(|node| {
+            Some((
+                &**node,
+                node.query::<Vec<String>>(&["KEYS", &pattern]).pop()?,
+            ))
+        });
+        keys.next().expect("the run is stored")
+    }
 }
 
 pub struct Redis {
     pub port: u16,
-    /// The port on which a node of a Cluster hears from the others.
-    bus_port: Option<u16>,
+    is_node: bool,
     folder: tempfile::TempDir,
     child: Mutex<Option<Child>>,
 }
@@ -56,11 +100,15 @@ impl Redis {
     async fn start_as(is_node: bool) -> Arc<Self> {
         // Another test may take the port before Redis does.
         for _ in 0..10 {
-            let sockets = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-            let [port, bus_port] = sockets.map(|socket| socket.local_addr().unwrap().port());
+            let free = || std::net::TcpListener::bind("127.0.0.1:0")?.local_addr();
+            // A node hears from the others 10,000 ports higher, which Redis 6 cannot change.
+            let mut ports = std::iter::repeat_with(|| free().unwrap().port());
+            let port = ports
+                .find(|port| port.checked_add(10_000).is_some())
+                .unwrap();
             let redis = Self {
                 port,
-                bus_port: is_node.then_some(bus_port),
+                is_node,
                 folder: tempfile::tempdir().unwrap(),
                 child: Mutex::default(),
             };
@@ -76,13 +124,8 @@ impl Redis {
         let mut command = Command::new("redis-server");
         command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string()]);
         command.args(["--save", "", "--requirepass", PASSWORD, "--logfile", "log"]);
-        if let Some(port) = self.bus_port {
-            command.args([
-                "--cluster-enabled",
-                "yes",
-                "--cluster-port",
-                &port.to_string(),
-            ]);
+        if self.is_node {
+            command.args(["--cluster-enabled", "yes"]);
             command.args(["--cluster-node-timeout", "2000", "--masterauth", PASSWORD]);
             command.args(["--repl-diskless-sync-delay", "0"]);
         }
@@ -165,27 +208,21 @@ impl Cluster {
         for _ in 0..3 + replicas {
             nodes.push(Redis::start_as(true).await);
         }
-        for (node, [first, last]) in
-            nodes
-                .iter()
-                .zip([["0", "5460"], ["5461", "10922"], ["10923", "16383"]])
-        {
-            node.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", first, last]);
+        let slots: Vec<_> = (0..16384).map(|slot| slot.to_string()).collect();
+        let slots: Vec<_> = slots.iter().map(String::as_str).collect();
+        for (node, slots) in nodes.iter().zip(slots.chunks(slots.len().div_ceil(3))) {
+            node.query::<()>(&[&["CLUSTER", "ADDSLOTS"], slots].concat());
         }
         for (index, node) in nodes.iter().enumerate() {
             node.query::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
         }
         for (index, node) in nodes.iter().enumerate() {
             for other in &nodes[..index] {
-                let [port, bus_port] =
-                    [other.port, other.bus_port.unwrap()].map(|it| it.to_string());
-                node.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &port, &bus_port]);
+                node.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &other.port.to_string()]);
             }
         }
         let cluster = Self { nodes };
-        for node in &cluster.nodes {
-            node.until(&["CLUSTER", "INFO"], "cluster_state:ok").await;
-        }
+        cluster.until_up().await;
         for replica in &cluster.nodes[3..] {
             replica.query::<()>(&["CLUSTER", "REPLICATE", &cluster.id(0)]);
             replica
@@ -240,6 +277,12 @@ impl Cluster {
             for node in [target, source] {
                 node.query::<()>(&["CLUSTER", "SETSLOT", &slot, "NODE", &self.id(to)]);
             }
+        }
+    }
+
+    async fn until_up(&self) {
+        for node in &self.nodes {
+            node.until(&["CLUSTER", "INFO"], "cluster_state:ok").await;
         }
     }
 
