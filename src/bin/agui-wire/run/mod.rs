@@ -13,7 +13,7 @@ use std::time::Duration;
 use agui_wire::client::{self, Client, ErrorKind, Events};
 use agui_wire::event::RunAgentInput;
 use agui_wire::pipeline::Pipeline;
-use agui_wire::{Diagnostics, Limits};
+use agui_wire::{Diagnostics, Event, Limits};
 use futures_util::FutureExt;
 
 use self::view::{Target, View};
@@ -27,7 +27,8 @@ use crate::{duration, report};
 /// A terminal shows the text as it streams; anything else gets JSON Lines. The events have been
 /// through the strict consumer pipeline. The exit status is 1 if the run failed, was cut off or
 /// was rejected. A resumable run is rejoined if its connection breaks, and cancelled by Ctrl-C.
-/// Given a run's location, it prints that run from its first event, and Ctrl-C only leaves it.
+/// Given a run's location, it prints that run from its first event, or with ?after=N from the
+/// one after the Nth, and Ctrl-C only leaves it.
 #[derive(clap::Args)]
 pub struct Args {
     /// The agent's address, as in http://127.0.0.1:8000/ or ws://127.0.0.1:8000/ws, or the location of a run to attach to
@@ -81,6 +82,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             "the URL is the location of a run that has started, so it takes no input",
         ));
     }
+    let after = attached.as_ref().map_or(Ok(0), |_| after(&args.url))?;
     let input = input(args, limits)?;
     // Opened first, so that an unwritable file does not waste a run.
     let mut view = View::open(args.to, &args.output, limits)?;
@@ -103,7 +105,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         let shown = tokio::select! {
             biased;
             failure = interruption => Err(failure),
-            shown = show(&mut events, &mut view, &mut losses) => match is_interrupted.get() {
+            shown = show(&mut events, after, &mut view, &mut losses) => match is_interrupted.get() {
                 true => shown.and(Err(Failure::Rejected("interrupted".into()))),
                 false => shown,
             },
@@ -127,6 +129,16 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 fn location(url: &str) -> Option<String> {
     let url = http::Uri::try_from(url).ok()?;
     (url.path().rsplit('/').nth(1) == Some("agui-runs")).then(|| url.path().to_owned())
+}
+
+/// How many events a location's query says to leave out.
+fn after(url: &str) -> Result<u64> {
+    let query = url.split(['?', '#']).nth(1).unwrap_or_default();
+    let mut values = query.split('&').filter_map(|it| it.strip_prefix("after="));
+    match (values.next().map_or(Ok(0), str::parse), values.next()) {
+        (Ok(count), None) => Ok(count),
+        _ => Err(Failure::usage("`after` must be one whole number")),
+    }
 }
 
 fn client(args: &Args, limits: Limits) -> Result<Client> {
@@ -176,8 +188,35 @@ async fn cancel_on_interrupt(
     })
 }
 
+/// Reads the first `count` events as they were sent, and gives the one that follows them, if any. They
+/// are read and not left to the server to skip, since the rest can be verified only after them.
+async fn skip(events: &mut Events, count: u64) -> Result<Option<Event<'static>>> {
+    loop {
+        let event = events.next().await.transpose()?.cloned();
+        let received = events.diagnostics().position().event().unwrap_or(0);
+        match event {
+            Some(_) if received <= count => {}
+            None if received < count => {
+                let problem = format!("`after` is {count}, but the run has {received} events");
+                return Err(Failure::Rejected(problem));
+            }
+            event => return Ok(event),
+        }
+    }
+}
+
 /// `losses` gathers what the output's format cannot carry.
-async fn show(events: &mut Events, view: &mut View, losses: &mut Diagnostics) -> Result {
+async fn show(
+    events: &mut Events,
+    after: u64,
+    view: &mut View,
+    losses: &mut Diagnostics,
+) -> Result {
+    if after > 0
+        && let Some(first) = skip(events, after).await?
+    {
+        view.add(&first, losses)?;
+    }
     loop {
         let mut next = pin!(events.next());
         let event = match next.as_mut().now_or_never() {
