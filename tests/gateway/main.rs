@@ -14,6 +14,8 @@ mod conversion;
 mod deployment;
 mod failures;
 mod framing;
+#[cfg(target_os = "linux")]
+mod memory;
 mod neighbours;
 mod operation;
 mod process;

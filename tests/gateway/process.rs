@@ -42,6 +42,20 @@ impl Process {
         rest.split_whitespace().next().unwrap_or_default().into()
     }
 
+    /// What is resident, apart from the program's own code.
+    #[cfg(target_os = "linux")]
+    pub fn anonymous_bytes(&self) -> u64 {
+        let path = format!("/proc/{}/status", self.child.id().unwrap());
+        let status = std::fs::read_to_string(path).unwrap();
+        let (_, rest) = status.split_once("RssAnon:").unwrap();
+        rest.split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            << 10
+    }
+
     pub async fn terminate(&self) {
         let kill = format!("kill -TERM {}", self.child.id().unwrap());
         let status = Command::new("sh").args(["-c", &kill]).status().await;

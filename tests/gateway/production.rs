@@ -104,6 +104,7 @@ async fn the_log_can_be_json_and_names_a_rejoin() {
         first.starts_with("listening on") && line["after"] == 2 && line["level"] == "INFO",
         "{log}"
     );
+    assert!(line["id"] == "r" && line["timestamp"].is_string(), "{log}");
 }
 
 #[tokio::test]
@@ -195,4 +196,31 @@ async fn run_attaches_to_a_location() {
     );
     assert!(output.status.success());
     assert_eq!(attach(&["-m", "Hi"]).await.status.code(), Some(2));
+}
+
+#[tokio::test]
+async fn run_counts_after_as_the_location_does() {
+    let pair = Pair::start(&["--resumable"]).await;
+    // The client makes two events of the chunk, and adds the message's end.
+    let chunk = TOKEN.replace("CONTENT", "CHUNK");
+    let stream = sse(&[STARTED, &chunk, &chunk, FINISHED]);
+    let answer = pair.exchange(&[], (200, &[("content-type", SSE)]), stream);
+    let url = format!("{}{}", pair.gateway.url, location(&answer.await));
+    for (after, printed, status) in [
+        ("2", &RUN[2..], 0),
+        ("3", &RUN[3..], 0),
+        ("4", &[], 0),
+        ("5", &[], 1),
+        ("x", &[], 2),
+        ("1&after=2", &[], 2),
+    ] {
+        let url = format!("{url}?key=k&after={after}");
+        let output = soon(program().args(["run", &url]).output()).await.unwrap();
+        let lines: Vec<_> = str::from_utf8(&output.stdout).unwrap().lines().collect();
+        assert_eq!(
+            (&lines[..], output.status.code()),
+            (printed, Some(status)),
+            "{after}"
+        );
+    }
 }

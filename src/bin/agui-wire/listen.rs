@@ -15,7 +15,8 @@ use tokio::sync::oneshot;
 use tower_service::Service;
 
 use crate::failure::{Failure, Result};
-use crate::{duration, report};
+use crate::log::{self, LogFormat};
+use crate::{allocator, duration, report};
 
 /// Connections that may wait to be accepted, as when every client returns after a restart.
 const BACKLOG: u32 = 4096;
@@ -53,12 +54,6 @@ pub struct ListenArgs {
     /// Let in the pages of this origin, as in http://localhost:5173; `*` lets any; may be repeated
     #[arg(long, value_name = "ORIGIN", value_delimiter = ' ')]
     allow_origin: Vec<String>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
 }
 
 impl ListenArgs {
@@ -178,14 +173,12 @@ pub fn block_on(work: impl Future<Output = Result>) -> Result {
 }
 
 pub fn block_on_logging(format: LogFormat, work: impl Future<Output = Result>) -> Result {
-    // If standard error is closed, there is nobody left to tell.
-    let log = tracing_subscriber::fmt().with_writer(io::stderr);
-    let log = log.with_target(false).log_internal_errors(false);
-    match format {
-        LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
-    }
-    let runtime = Runtime::new().map_err(|error| Failure::io("start threads", &error))?;
+    log::start(format);
+    let runtime = Runtime::new().and_then(|runtime| {
+        allocator::release_regularly(runtime.handle().clone())?;
+        Ok(runtime)
+    });
+    let runtime = runtime.map_err(|error| Failure::io("start threads", &error))?;
     runtime.block_on(work)
 }
 

@@ -4,6 +4,7 @@
 //! through [`output::Output`], speaks through [`report`], and stops with a [`Failure`].
 
 mod adapter;
+mod allocator;
 mod anatomy;
 mod bench;
 mod call_progress;
@@ -23,6 +24,7 @@ mod junit;
 mod known;
 mod limits;
 mod listen;
+mod log;
 mod media;
 mod mistakes;
 mod output;

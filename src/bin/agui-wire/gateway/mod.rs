@@ -19,7 +19,8 @@ use self::admin::Admin;
 use self::resumable::ResumableArgs;
 use crate::duration;
 use crate::failure::{Failure, Result};
-use crate::listen::{self, ListenArgs, LogFormat};
+use crate::listen::{self, ListenArgs};
+use crate::log::LogFormat;
 use crate::request::http_client;
 
 /// Put an agent behind a reverse proxy that speaks SSE and protobuf
