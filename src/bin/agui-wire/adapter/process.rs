@@ -26,6 +26,7 @@ pub struct Process {
     log: Arc<Mutex<Log>>,
     logger: JoinHandle<()>,
     trace: bool,
+    has_been_asked: bool,
 }
 
 impl Process {
@@ -67,12 +68,16 @@ impl Process {
             log,
             logger,
             trace,
+            has_been_asked: false,
         })
     }
 
     /// The error is a crash or a timeout, after which the process is of no more use.
     pub fn exchange(&mut self, request: String, timeout: Duration) -> Result<Vec<u8>, Reply> {
-        self.take_log();
+        // It may crash as it starts, before the first request has been sent.
+        if std::mem::replace(&mut self.has_been_asked, true) {
+            self.take_log();
+        }
         if self.trace {
             report::note(format_args!("→ {request}"));
         }
