@@ -1,5 +1,5 @@
 //! Looks for leaks in `serve`, the gateway and the resumable gateway, under a mixed load on loopback.
-//! It fails unless every answer is right, memory is flat, and sockets and tasks return to their
+//! It fails unless every answer is right, memory is flat, and memory, sockets and tasks return to their
 //! idle level. Needs Linux.
 //!
 //! `cargo bench --bench soak -- [SECONDS] [serve] [gateway] [resumable]` loads each for SECONDS, or
@@ -97,6 +97,7 @@ async fn soak(target: &str, duration: Duration) -> Report {
     }
     sleep(SETTLING).await;
     Report {
+        resident_bytes_at_rest: [&twin, &server].map(Process::resident_bytes),
         samples,
         errors,
         idle: final_level(twin),

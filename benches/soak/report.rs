@@ -3,13 +3,18 @@
 use std::fmt;
 
 pub const HEADING: &str = "\
-| Server | Visits | Resident, MB: second third | last third | Sockets: idle | most | after | Tasks: idle | after |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|";
+| Server | Visits | Resident, MB: second third | last third | idle | after | Sockets: idle | most | after | Tasks: idle | after |
+|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
 
 /// The runs that are under way or retained differ from one minute to the next.
 const TOLERATED_GROWTH: f64 = 0.05;
 
+/// After the load, a server may hold twice what an idle one does, or this much.
+const TOLERATED_MEGABYTES: f64 = 50.0;
+
 pub struct Report {
+    /// Of a server that was never used, and of this one a while after the load.
+    pub resident_bytes_at_rest: [u64; 2],
     pub samples: Vec<Sample>,
     pub errors: Vec<String>,
     pub idle: Level,
@@ -41,11 +46,19 @@ impl Report {
         if later > earlier * (1.0 + TOLERATED_GROWTH) {
             faults.push(format!("memory grew from {earlier:.1} to {later:.1} MB"));
         }
+        let [idle, after] = self.megabytes_at_rest();
+        if after > TOLERATED_MEGABYTES.max(2.0 * idle) {
+            faults.push(format!("it kept {after:.1} MB, and idles at {idle:.1}"));
+        }
         if self.settled != self.idle {
             let (settled, idle) = (&self.settled, &self.idle);
             faults.push(format!("it settled at {settled:?}, and idles at {idle:?}"));
         }
         faults
+    }
+
+    fn megabytes_at_rest(&self) -> [f64; 2] {
+        self.resident_bytes_at_rest.map(|bytes| bytes as f64 / 1e6)
     }
 
     /// The medians of the second and the last third. The first is the warm-up.
@@ -67,6 +80,8 @@ impl fmt::Display for Report {
         let most = self.samples.iter().map(|it| it.sockets).max().unwrap_or(0);
         let ([earlier, later], Self { idle, settled, .. }) = (self.megabytes(), self);
         write!(f, "| {visits} | {earlier:.1} | {later:.1} ")?;
+        let [unused, after] = self.megabytes_at_rest();
+        write!(f, "| {unused:.1} | {after:.1} ")?;
         write!(f, "| {} | {most} | {} ", idle.sockets, settled.sockets)?;
         write!(f, "| {} | {} |", idle.tasks, settled.tasks)
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, RwLock, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
+use mimalloc::sys::{mi_option_arena_max_object_size, mi_option_arena_reserve};
 use tokio::runtime::Handle;
 
 #[global_allocator]
@@ -14,6 +15,14 @@ const RELEASE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A worker that takes longer than this to start a task is busy, and so tidies up by itself.
 const WAKE_TIMEOUT: Duration = Duration::from_millis(1);
+
+/// Keeps the address space close to what is in use, so that the limits on input still hold within
+/// 512 MB of it. Large buffers come straight from the system, and go straight back.
+pub fn configure() {
+    const MEBIBYTE_IN_KIBIBYTES: std::ffi::c_long = 1 << 10;
+    mimalloc::option_set(mi_option_arena_reserve, 32 * MEBIBYTE_IN_KIBIBYTES);
+    mimalloc::option_set(mi_option_arena_max_object_size, 8 * MEBIBYTE_IN_KIBIBYTES);
+}
 
 /// Gives freed memory back to the system from now on. mimalloc does so only while it is being used,
 /// and an idle server does not use it.

@@ -77,6 +77,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    allocator::configure();
     let cli = Cli::try_parse().unwrap_or_else(|error| suggest_separator(error).exit());
     let limits = cli.limits.limits();
     let result = match cli.command {
