@@ -1,4 +1,5 @@
-//! Runs in Redis or a Cluster. Each operation is one atomic script: `runs.lua` has them.
+//! Runs in Redis or a Cluster. Each operation is one atomic script: `runs.lua` and `append.lua`
+//! have them.
 
 mod connection;
 mod deliveries;
@@ -24,7 +25,8 @@ use super::{
 };
 use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
 
-static RUNS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("runs.lua")));
+static RUNS: LazyLock<Script> = LazyLock::new(|| on_record(include_str!("runs.lua")));
+static APPEND: LazyLock<Script> = LazyLock::new(|| on_record(include_str!("append.lua")));
 
 /// A batch above this size goes over the connection for large requests.
 const SMALL_BYTES: usize = 16 << 10;
@@ -311,7 +313,12 @@ impl Redis {
     }
 
     fn call_in(&self, partition: Option<u8>, operation: &str, handle: &str) -> Call {
-        (Call::new(&RUNS, partition, operation).arg(&[handle, self.connector.name()]))
+        let script = if operation == "append" {
+            &APPEND
+        } else {
+            &RUNS
+        };
+        (Call::new(script, partition, operation).arg(&[handle, self.connector.name()]))
             .key(&["run:", handle])
             .key(&["run:", handle, ":events"])
             .key(&["run:", handle, ":waiting"])
@@ -361,6 +368,10 @@ impl Drop for Undo {
             redis.abandon_later(handle, lease);
         }
     }
+}
+
+fn on_record(operations: &str) -> Script {
+    Script::new(&[include_str!("record.lua"), operations].concat())
 }
 
 fn field_of(attachment: Attachment) -> &'static str {

@@ -1,8 +1,14 @@
 //! One call of a Lua script, with the keys that it declares.
 
-use redis::{Cmd, ToRedisArgs};
+use std::fmt::Write;
+
+use redis::{Arg, Cmd, ToRedisArgs};
 
 use crate::resume::store::Size;
+
+/// Room for the keys of a token's call, or for its arguments.
+const USUAL_COUNT: usize = 8;
+const USUAL_BYTES: usize = 384;
 
 pub(super) struct Script {
     source: String,
@@ -17,39 +23,42 @@ impl Script {
     }
 }
 
+/// There is one for every token, so its keys and its arguments each share one buffer.
 pub(super) struct Call {
     script: &'static Script,
     pub(super) partition: Option<u8>,
-    /// Every key begins with this. On a Cluster it has the hash tag of a partition.
-    prefix: String,
-    keys: Vec<String>,
-    arguments: Vec<Vec<u8>>,
+    /// Each is followed by a space, which no key has.
+    keys: String,
+    arguments: Cmd,
     pub(super) size: Size,
 }
 
 impl Call {
     /// `partition` is absent on a single Redis.
     pub(super) fn new(script: &'static Script, partition: Option<u8>, operation: &str) -> Self {
-        let tag = partition.map(|partition| format!("{{{partition}}}:"));
         let call = Self {
             script,
             partition,
-            prefix: format!("agui-wire:{}", tag.unwrap_or_default()),
-            keys: Vec::new(),
-            arguments: Vec::new(),
+            keys: String::with_capacity(USUAL_BYTES),
+            arguments: Cmd::with_capacity(USUAL_COUNT, USUAL_BYTES),
             size: Size::Small,
         };
         call.key(&["nothing"]).arg(operation)
     }
 
-    /// Declares the key that is the prefix and these parts.
+    /// Declares the key that ends in these parts. On a Cluster it has the hash tag of a partition.
     pub(super) fn key(mut self, parts: &[&str]) -> Self {
-        self.keys.push([&[&*self.prefix], parts].concat().concat());
+        self.keys.push_str("agui-wire:");
+        if let Some(partition) = self.partition {
+            // Writing to memory cannot fail.
+            let _ = write!(self.keys, "{{{partition}}}:");
+        }
+        self.keys.extend(parts.iter().copied().chain([" "]));
         self
     }
 
     pub(super) fn arg(mut self, argument: impl ToRedisArgs) -> Self {
-        argument.write_redis_args(&mut self.arguments);
+        self.arguments.arg(argument);
         self
     }
 
@@ -60,9 +69,19 @@ impl Call {
             true => ("EVALSHA", &self.script.hash),
             false => ("EVAL", &self.script.source),
         };
-        let mut command = redis::cmd(name);
-        command.arg(script).arg(self.keys.len() + more_keys.len());
-        command.arg(&self.keys).arg(more_keys).arg(&self.arguments);
+        let mut keys = Vec::with_capacity(USUAL_COUNT);
+        keys.extend(
+            self.keys
+                .split_terminator(' ')
+                .chain(more_keys.iter().map(String::as_str)),
+        );
+        let mut command = Cmd::with_capacity(2 * USUAL_COUNT, 2 * USUAL_BYTES);
+        command.arg(name).arg(script).arg(keys.len()).arg(keys);
+        for argument in self.arguments.args_iter() {
+            if let Arg::Simple(bytes) = argument {
+                command.arg(bytes);
+            }
+        }
         command
     }
 }
