@@ -57,6 +57,7 @@ mod outages;
 mod reading;
 mod refusals;
 mod replay;
+mod retired;
 mod router;
 mod stores;
 mod support;

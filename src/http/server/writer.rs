@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{SHUTDOWN, SendError};
 use crate::codec::{Format, Item, Writer};
-use crate::pipeline::Verifier;
+use crate::pipeline::{Compatibility, Verifier};
 use crate::relay::{self, Phase, WarningLog, markers};
 use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position, Violation};
 
@@ -44,6 +44,8 @@ pub(super) struct RunWriter {
     phase: Phase,
     /// Whether it writes the lines of a store, and not a response.
     is_stored: bool,
+    /// A store keeps retired shapes in their translation, whichever service sent them.
+    compatibility: Compatibility,
     closure: Option<Closure>,
     diagnostics: Diagnostics,
     log: WarningLog,
@@ -73,6 +75,7 @@ impl RunWriter {
             run_id: run_id.to_owned(),
             phase: Phase::BeforeRun,
             is_stored: false,
+            compatibility: Compatibility::new(),
             closure: None,
             diagnostics: Diagnostics::new(),
             log: WarningLog::new("response", None),
@@ -102,9 +105,24 @@ impl RunWriter {
 
     #[inline]
     pub(super) fn write_item(&mut self, item: &Item<'_>) -> Result<Pace, SendError> {
-        if let Item::Event(event) = item {
-            return self.write(event);
+        match item {
+            Item::Event(event) => self.write(event),
+            Item::Open(_) if self.is_stored => self.write_translated(item.clone()),
+            _ => self.write_untyped(item),
         }
+    }
+
+    fn write_translated(&mut self, mut item: Item<'_>) -> Result<Pace, SendError> {
+        // An item that is refused must not change the ids that later ones get.
+        let mut compatibility = self.compatibility.clone();
+        self.diagnostics.set_position(self.next_position());
+        compatibility.translate(&mut item, &mut self.diagnostics);
+        let pace = self.write_untyped(&item)?;
+        self.compatibility = compatibility;
+        Ok(pace)
+    }
+
+    fn write_untyped(&mut self, item: &Item<'_>) -> Result<Pace, SendError> {
         // What a consumer would strip from the copy is not lost here, so its warnings are not ours.
         let copy = item.clone().enforce(&self.limits, &mut Diagnostics::new());
         let copy =
@@ -133,7 +151,8 @@ impl RunWriter {
     }
 
     /// Writes the lines of a store from now on. The agent has been running since the response was
-    /// made, so the few events that it has written by now are converted.
+    /// made, so the few events that it has written by now are converted. They are verified
+    /// again, since a retired event may open something once it is translated.
     #[cfg(feature = "resume")]
     pub(super) fn switch_to_stored(&mut self, limits: Limits) -> bool {
         if self.limits != limits || self.writer.format() != Format::Sse {
@@ -143,8 +162,12 @@ impl RunWriter {
         reader.push(std::mem::replace(&mut self.writer, Writer::new(Format::Json, limits)).take());
         let phase = std::mem::take(&mut self.phase);
         self.is_stored = true;
+        self.verifier = Verifier::new(limits);
         let converted = reader.for_each(&mut Diagnostics::new(), |item, diagnostics| {
-            let is_known = item.clone().enforce(&limits, diagnostics)?.is_some();
+            self.compatibility.translate(item, &mut self.diagnostics);
+            let copy = item.clone().enforce(&limits, diagnostics)?;
+            copy.iter().try_for_each(|it| self.verifier.verify(it))?;
+            let is_known = copy.is_some();
             self.encode(item, is_known)?;
             self.phase = self.phase.after_item(item, is_known, |_| true);
             Ok::<_, Error>(())
@@ -270,8 +293,12 @@ impl RunWriter {
         self.events += 1;
         if let Some(event) = event {
             self.phase = Phase::after(event, |id| id == self.run_id);
-            if let Event::StateSnapshot(_) | Event::StateDelta(_) = event {
-                self.state_changes += 1;
+            match event {
+                Event::StateSnapshot(_) | Event::StateDelta(_) => self.state_changes += 1,
+                Event::RunStarted(run) if self.is_stored => {
+                    self.compatibility.start_run(&run.run_id);
+                }
+                _ => {}
             }
         }
         self.log.drain(&mut self.diagnostics);
