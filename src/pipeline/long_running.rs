@@ -11,10 +11,17 @@ pub(crate) const MARK: &str = "longRunning";
 /// The key in the metadata of a call, or of its partial result.
 pub(crate) const CHECKPOINT: &str = "agui-wire.checkpoint";
 pub(crate) const ACTIVITY: &str = "agui-wire.tool-progress";
+const PROGRESS_SUFFIX: &str = ":progress";
 
 /// The `messageId` of a call's activity.
 pub(crate) fn progress_id(tool_call_id: &str) -> String {
-    format!("{tool_call_id}:progress")
+    format!("{tool_call_id}{PROGRESS_SUFFIX}")
+}
+
+/// The call whose activity has this `messageId`.
+#[cfg(all(feature = "server", feature = "client"))]
+pub(crate) fn call_of_progress(message_id: &str) -> Option<&str> {
+    message_id.strip_suffix(PROGRESS_SUFFIX)
 }
 
 /// Moves a tool's top-level `longRunning` into its metadata. One that is not a boolean, or that the

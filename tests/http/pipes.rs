@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use agui_wire::client::{self, Client, Events};
 use agui_wire::codec::Format;
+use agui_wire::contract::{CallStatus, Reporter};
 use agui_wire::pipeline::Ending;
 use agui_wire::resume::{self, Resumable, Store};
-use agui_wire::server::{AgentService, Run};
+use agui_wire::server::{AgentService, Run, SendError};
 use agui_wire::{Event, Json};
 use futures_util::stream;
 use tokio::sync::mpsc;
@@ -218,4 +219,76 @@ async fn a_second_run_does_not_append_to_the_first_ones_messages() {
         .await
         .unwrap();
     assert_eq!(second.thread.message("m"), first.thread.message("m"));
+}
+
+/// A whole run with these events, which are JSON.
+fn run_of(events: &str) -> Events {
+    let end = |kind| format!(r#"{{"type":"{kind}","threadId":"other","runId":"other"}}"#);
+    let bytes = bytes::Bytes::from(end("RUN_STARTED") + events + &end("RUN_FINISHED"));
+    Events::from_stream(Format::Json, stream::iter([std::io::Result::Ok(bytes)]))
+}
+
+#[tokio::test]
+async fn progress_and_an_encrypted_value_follow_their_renamed_call() {
+    let working = |output: &str| {
+        let reporter = Reporter::new("c");
+        let call = r#"{"type":"TOOL_CALL_CHUNK","toolCallId":"c","toolCallName":"f","delta":"{}"}"#;
+        let secret = format!(
+            r#"{{"type":"REASONING_ENCRYPTED_VALUE","subtype":"tool-call","entityId":"c","encryptedValue":"{output}"}}"#
+        );
+        let reports = [reporter.start(CallStatus::Running), reporter.output(output)];
+        let reports = String::from_iter(reports.iter().map(Event::to_json));
+        run_of(&format!("{call}{reports}{secret}"))
+    };
+    let played = within_run(move |run: Run| async move {
+        run.pipe(working("kept")).await?;
+        run.pipe(working("renamed")).await?;
+        run.subagent("one").await?.pipe(working("prefixed")).await?;
+        Ok(())
+    });
+    let played = played.await;
+    let calls = played.thread.pending_tool_calls();
+    assert_eq!((calls.len(), &played.warnings[..]), (3, &[][..]));
+    for (call, output) in calls.iter().zip(["kept", "renamed", "prefixed"]) {
+        let report = played.thread.call_report(&call.id).expect(output);
+        assert_eq!(Vec::from_iter(report.output()), [output]);
+        assert_eq!(call.encrypted_value.as_deref(), Some(output));
+    }
+    let named = played.events.iter().filter_map(|event| match event {
+        Event::ActivitySnapshot(it) => it.content.get("toolCallId")?.as_str(),
+        _ => None,
+    });
+    let ids = calls.iter().map(|call| &*call.id);
+    assert_eq!(Vec::from_iter(named), Vec::from_iter(ids));
+}
+
+#[tokio::test]
+async fn events_about_a_piped_snapshot_stay_with_its_messages() {
+    const EVENTS: &str = r#"{"type":"MESSAGES_SNAPSHOT","messages":[{"id":"m","role":"assistant"},{"id":"a","role":"activity","activityType":"k","content":{}}]}
+{"type":"TOOL_CALL_CHUNK","toolCallId":"c","toolCallName":"f","parentMessageId":"m","delta":"{}"}
+{"type":"ACTIVITY_SNAPSHOT","messageId":"a","activityType":"k","content":{"n":1}}"#;
+    let played =
+        within_run(|run: Run| async move { Ok(run.pipe(run_of(EVENTS)).await.map(drop)?) }).await;
+    let ids = played.thread.messages().map(|it| it.id());
+    assert_eq!(Vec::from_iter(ids), ["m", "a"]);
+    assert_eq!(played.thread.pending_tool_calls().len(), 1);
+}
+
+#[tokio::test]
+async fn a_subagents_run_refuses_to_pipe_and_the_run_goes_on() {
+    let played = within_run(|run: Run| async move {
+        let subagent = run.subagent("one").await?;
+        let refusal = Run::pipe(&subagent, other(ERROR)).await;
+        let Err(SendError::Refused(error)) = refusal else {
+            panic!("{refusal:?}");
+        };
+        assert!(error.to_string().contains("`Subagent::pipe`"), "{error}");
+        Ok(subagent.finish().await?)
+    });
+    let played = played.await;
+    assert_eq!(played.ending, Ending::Success);
+    assert_eq!(
+        inner_tags(&played.events),
+        "SUBAGENT_STARTED SUBAGENT_FINISHED"
+    );
 }

@@ -9,12 +9,15 @@ use futures_util::StreamExt;
 use super::{Run, SendError, Subagent};
 use crate::client::{self, Events};
 use crate::event::{
-    Interrupt, NonEmpty, RunFinishedEvent, RunFinishedOutcome, SubagentErrorEvent,
+    Interrupt, Message, NonEmpty, RunFinishedEvent, RunFinishedOutcome, SubagentErrorEvent,
     SubagentFinishedOutcome, SubagentFinishedSuspendedOutcome, TokenUsage,
 };
 use crate::http::new_id;
+use crate::pipeline::long_running::{
+    ACTIVITY, call_of_progress, calls_of, progress_id, set_member,
+};
 use crate::pipeline::{Ending, Verifier};
-use crate::{Event, Limits, Value};
+use crate::{Error, Event, Limits, Map, Value};
 
 /// How a piped run ended.
 #[derive(Clone, Debug)]
@@ -34,7 +37,7 @@ impl Run {
     /// Sends another agent's events as this run's own. An id stays, unless the thread has used it.
     ///
     /// A `MESSAGES_SNAPSHOT` replaces this run's messages too, and is left out once an id has changed.
-    /// To keep the other agent apart, pipe it into a [`Subagent`].
+    /// To keep the other agent apart, pipe it into a [`Subagent`]. A subagent's `Run` refuses this.
     ///
     /// After a success this run stays open. If the other fails, is interrupted or is cancelled, this
     /// one ends alike, and the error is [`Stopped`](SendError::Stopped). Cancelling this run, or
@@ -50,7 +53,14 @@ impl Run {
     ///     Ok(run.finish().await?)
     /// }
     /// ```
-    pub async fn pipe(&self, events: Events) -> Result<Piped, SendError> {
+    pub async fn pipe(&self, mut events: Events) -> Result<Piped, SendError> {
+        if self.owner.is_some() {
+            events.cancel_if_unfinished();
+            let error =
+                Error::refused("a subagent's `Run` cannot pipe, which may end the whole run");
+            let hint = "call `Subagent::pipe`, as in `run.subagent(name).await?.pipe(events)`";
+            return Err(SendError::Refused(error.with_hint(hint)));
+        }
         let ids = Ids::Kept(HashMap::new());
         let piped = Pipe::new(self, events, ids).drain().await?;
         let usage = Some(piped.usage.clone()).filter(|usage| !usage.is_empty());
@@ -240,6 +250,7 @@ impl<'r> Pipe<'r> {
                 tracing::warn!("left out a piped MESSAGES_SNAPSHOT, whose ids are not this run's");
                 return Ok(());
             }
+            Event::MessagesSnapshot(ref it) => self.ids.keep(&it.messages, self.run),
             Event::StepFinished(step)
                 if step.subagent_run_id.is_none() && self.shared_steps.remove(&*step.step_name) =>
             {
@@ -291,8 +302,18 @@ impl<'r> Pipe<'r> {
             Event::ReasoningMessageContent(it) => (&mut it.message_id, vec![]),
             Event::ReasoningMessageEnd(it) => (&mut it.message_id, vec![]),
             Event::ReasoningEnd(it) => (&mut it.message_id, vec![]),
-            Event::ActivitySnapshot(it) => return ids.rename(&mut it.message_id, run),
-            Event::ActivityDelta(it) => return ids.follow(&mut it.message_id),
+            Event::ActivitySnapshot(it) => {
+                return match ids.follow_progress(&it.activity_type, &mut it.message_id) {
+                    true => ids.follow_member(&mut it.content, "toolCallId"),
+                    false => ids.rename(&mut it.message_id, run),
+                };
+            }
+            Event::ActivityDelta(it) => {
+                if !ids.follow_progress(&it.activity_type, &mut it.message_id) {
+                    ids.follow(&mut it.message_id);
+                }
+                return;
+            }
             Event::ReasoningEncryptedValue(it) => return ids.follow(&mut it.entity_id),
             Event::ToolCallStart(it) => {
                 // A call's parent may be a message that nothing else begins.
@@ -365,6 +386,41 @@ impl Ids {
                 if let Some(Some(replacement)) = seen.get(&**id) {
                     replacement.clone_into(id.to_mut());
                 }
+            }
+        }
+    }
+
+    /// A consumer finds a call's progress by an id that is made from the call's, so the two change
+    /// together. Says whether the activity is such progress.
+    fn follow_progress(&self, activity_type: &str, id: &mut Cow<'static, str>) -> bool {
+        let Some(call) = call_of_progress(id).filter(|_| activity_type == ACTIVITY) else {
+            return false;
+        };
+        let mut call = Cow::from(call.to_owned());
+        self.follow(&mut call);
+        *id = progress_id(&call).into();
+        true
+    }
+
+    /// Renames a reference that is a member of an open object.
+    fn follow_member(&self, object: &mut Map<'static>, key: &str) {
+        let id = (object.get(key)).and_then(|id| id.as_str().map(str::to_owned));
+        if let Some(mut id) = id.map(Cow::from) {
+            self.follow(&mut id);
+            let mut changed = Some(std::mem::take(object));
+            set_member(&mut changed, key, Some((&*id).into()));
+            *object = changed.unwrap_or_default();
+        }
+    }
+
+    /// Notes the ids that a snapshot brings. Once it is sent the run has used them, and a later event
+    /// about one of its messages would be renamed away from it.
+    fn keep(&mut self, messages: &[Message<'_>], run: &Run) {
+        let Self::Kept(seen) = self else { return };
+        let calls = messages.iter().flat_map(calls_of).map(|call| &*call.id);
+        for id in messages.iter().map(Message::id).chain(calls) {
+            if !run.has_used(id) {
+                seen.entry(id.to_owned()).or_insert(None);
             }
         }
     }
