@@ -6,15 +6,15 @@ use std::time::SystemTime;
 
 use super::decision::DECISION;
 use super::proposal::governance;
-use super::{Audit, Proposal, call_digest};
+use super::{Audit, Proposal, call_digest, object};
 use crate::event::{
     Content, FunctionCall, Message, ResumeEntry, ResumeEntryStatus, RunAgentInput,
     ToolCallResultEvent, ToolMessage,
 };
 use crate::pipeline::expiry::has_expired;
-use crate::pipeline::long_running::calls_of;
+use crate::pipeline::long_running::{calls_of, encode};
 use crate::value::{MAX_SAFE_INTEGER, View};
-use crate::{Json, Limits, Value};
+use crate::{ErrorKind, Json, Limits, Value};
 
 /// The members of an answer that ask for other arguments. Ours is the first.
 const EDITS: [&str; 2] = ["editedArgs", "edited_args"];
@@ -48,7 +48,8 @@ const LIKELY_EDITS: [&str; 2] = ["arguments", "args"];
 /// # Answers in a tool message
 ///
 /// A tool message for an interrupted call counts as that interrupt's answer, matched by call id, if
-/// there is no entry. Its content is the payload, and its `error` is a no. It never answers a
+/// there is no entry. Its content is the payload, and its `error` is a no. So is a JSON object that
+/// cannot be read, whose payload is `{"approved": false, "error": cause}`. It never answers a
 /// governed interrupt. Any such message in the history counts, so a second question about one call
 /// must be governed. `Approvals` reports a claim with no result whenever the history has its
 /// message. A settled one is reported only if the input ends with that message and has no `resume`,
@@ -248,11 +249,24 @@ impl<'i, 'a> Said<'i, 'a> {
 }
 
 /// A tool message's text as an answer. JSON with a large integer must still be read as JSON, or its
-/// "no" would pass for free text. `may_be_rounded` sees to the integer.
+/// "no" would pass for free text. `may_be_rounded` sees to the integer. An object that is too deep,
+/// or has half of a surrogate pair, may hide a "no" or an edit in the same way, and so is refused.
 fn payload_of(text: &str) -> Value<'static> {
     let json = text.parse::<Json>();
     let value = json.and_then(|json| json.to_rounded_value(&Limits::DEFAULT));
-    value.unwrap_or_else(|_| text.into())
+    value.unwrap_or_else(|error| {
+        let is_json =
+            !error.is_truncated() && !matches!(error.kind(), ErrorKind::InvalidJson { .. });
+        if !is_json || !text.trim_start().starts_with('{') {
+            return text.into();
+        }
+        let cause = format!("the answer cannot be read: {error}");
+        encode(&object([
+            ("approved", false.into()),
+            ("error", cause.into()),
+        ]))
+        .into()
+    })
 }
 
 fn has_scope(proposal: &Proposal, scopes: &[&str]) -> bool {

@@ -201,6 +201,35 @@ fn a_tool_message_resumes_its_call_but_never_a_governed_one() {
 }
 
 #[test]
+fn an_object_that_cannot_be_read_is_refused_with_its_cause() {
+    let plain = Interrupt::new("i", "confirmation").with_tool_call_id("c1");
+    let stored = [Proposal::from_interrupt("t", plain)];
+    let rule = |text: &str| {
+        let input = RunAgentInput::new("t", "r2", [ToolMessage::new("m", text, "c1").into()]);
+        let ruling = judge(&stored, &input, &[], at(0)).remove(0);
+        (ruling.verdict(), ruling.payload().unwrap().clone())
+    };
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let max = agui_wire::Limits::DEFAULT.max_depth();
+    for (note, cause) in [
+        (r#""\ud83d""#, "surrogate"),
+        (&nested(max), "limit"),
+        (&nested(10 * max), "limit"),
+        ("1e999", "double"),
+    ] {
+        for approved in [false, true] {
+            let (verdict, payload) = rule(&format!(r#" {{"approved":{approved},"note":{note}}}"#));
+            assert_eq!(verdict, Rejected, "{note}");
+            let error = payload.view().get("error").unwrap().as_str().unwrap();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+    for text in ["", "{braces} are text", "{", "1e999"] {
+        assert_eq!(rule(text), (Approved, text.into()));
+    }
+}
+
+#[test]
 fn the_decision_and_the_result_share_an_audit_id() {
     let stored = [governed()];
     let yes = Decision::approve(stored[0].interrupt());
