@@ -1,4 +1,4 @@
-//! A run's input, from `--input`.
+//! The request that a command sends: its URL, its headers and the run's input.
 
 use std::path::Path;
 
@@ -64,4 +64,12 @@ pub fn http_client(url: &str) -> Result<agui_wire::client::Client> {
         return Err(Failure::usage(problem));
     }
     Ok(agui_wire::client::Client::new(url)?)
+}
+
+/// The name and value in a `-H`. It is split here and not by clap, which would repeat a credential in
+/// its complaint.
+pub fn split_header(header: &str) -> Result<(&str, &str)> {
+    let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
+    let (name, value) = header.split_once(':').ok_or_else(unsplit)?;
+    Ok((name.trim(), value.trim()))
 }

@@ -8,6 +8,7 @@ use crate::escape::escape;
 use crate::failure::{Failure, Result};
 use crate::junit::Junit;
 use crate::known::{self, Known, Status};
+use crate::request::split_header;
 use crate::screen::{BAD, BOLD, DIM, GOOD, Screen, WARN, count};
 
 const SPECIFICATION: &str = "https://docs.ag-ui.com/spec/1.0";
@@ -205,7 +206,7 @@ impl<'a> Report<'a> {
 pub fn hide_secrets(headers: &[String], text: &str) -> String {
     let values = headers
         .iter()
-        .filter_map(|header| header.split_once(':')?.1.split_whitespace().last());
+        .filter_map(|header| split_header(header).ok()?.1.split_whitespace().last());
     // A shorter value is no secret, and may well be an ordinary word.
     let secrets = values.filter(|value| value.len() >= 6);
     secrets.fold(text.to_owned(), |text, secret| {

@@ -148,11 +148,9 @@ fn client(args: &Args, limits: Limits) -> Result<Client> {
         .with_connect_timeout(args.connect_timeout)
         .with_rejoin_timeout(args.rejoin_timeout)
         .with_idle_timeout(args.idle_timeout);
-    // Split here and not by clap, which would repeat a credential in its complaint.
     args.headers.iter().try_fold(client, |client, header| {
-        let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
-        let (name, value) = header.split_once(':').ok_or_else(unsplit)?;
-        Ok(client.with_header(name.trim(), value.trim())?)
+        let (name, value) = crate::request::split_header(header)?;
+        Ok(client.with_header(name, value)?)
     })
 }
 

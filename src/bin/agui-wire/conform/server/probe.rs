@@ -58,9 +58,7 @@ impl Prober {
     pub fn new(url: &str, args: &Args, limits: Limits) -> Result<Self> {
         let mut client = crate::request::http_client(url)?;
         for header in &args.headers {
-            let unsplit = || Failure::usage("`-H` takes a header as 'Name: value'");
-            let (name, value) = header.split_once(':').ok_or_else(unsplit)?;
-            let (name, value) = (name.trim(), value.trim());
+            let (name, value) = crate::request::split_header(header)?;
             if [ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE]
                 .iter()
                 .any(|ours| ours == name)
