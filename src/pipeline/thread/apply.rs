@@ -1,9 +1,9 @@
 //! What each event does to a thread.
 
 use super::Thread;
+use super::budget::Budget;
 use super::history::Place;
 use super::patch::Fault;
-use super::room::Room;
 use super::stored::Stored;
 use super::tree::Tree;
 use crate::event::{
@@ -55,8 +55,8 @@ impl Thread {
             Event::ReasoningEncryptedValue(it) => self.keep_encrypted(it, diagnostics),
             Event::StateSnapshot(it) => self.decode_state(&it.snapshot)?,
             Event::StateDelta(it) => {
-                let room = Room::new(self.limits, self.weight(), &mut self.debt);
-                let outcome = self.state.patch(&it.delta, room, false);
+                let budget = Budget::new(self.limits, self.weight(), &mut self.debt);
+                let outcome = self.state.patch(&it.delta, budget, false);
                 report_patch(outcome, "/delta", diagnostics)?;
             }
             Event::MessagesSnapshot(it) => self.history.reconcile(&it.messages),
@@ -261,10 +261,10 @@ impl Thread {
         event: &ActivityDeltaEvent<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
-        let room = Room::new(self.limits, self.weight(), &mut self.debt);
+        let budget = Budget::new(self.limits, self.weight(), &mut self.debt);
         let patch = |stored: &mut Stored| {
             let outcome = stored.patch_activity(&event.activity_type, |tree: &mut Tree| {
-                tree.patch(&event.patch, room, true)
+                tree.patch(&event.patch, budget, true)
             })?;
             stored.merge_metadata(event.base.metadata.as_ref());
             Some(outcome)

@@ -1,15 +1,13 @@
 //! The messages and state that a stream builds.
 
 mod apply;
-mod forecast;
+mod budget;
 mod history;
 mod patch;
 mod pointers;
 mod progress;
-mod room;
 mod saved;
 mod size;
-mod spare;
 mod stored;
 mod tree;
 mod waiting;
@@ -17,12 +15,12 @@ mod weight;
 
 use std::time::SystemTime;
 
-use self::forecast::activity_weight;
+use self::budget::Debt;
 use self::history::History;
-use self::room::Debt;
 use self::size::{Size, measure_encoded};
 use self::tree::Tree;
 use self::waiting::Waiting;
+use self::weight::activity_weight;
 use super::long_running::calls_of;
 use super::prepare_input;
 use crate::event::{Interrupt, Message, ResumeEntry, RunAgentInput, ToolCall};
@@ -122,7 +120,7 @@ impl Thread {
     pub fn apply(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
         self.debt.repay();
         self.limits
-            .admit(Limit::RetainedBytes, self.forecast(event))
+            .admit(Limit::RetainedBytes, self.weight_after(event))
             .and_then(|()| self.change(event, diagnostics))
             .and_then(|()| self.admit())
             .map_err(|error| {

@@ -4,10 +4,11 @@
 
 use std::mem;
 
+use super::budget::Budget;
 use super::pointers::{depth, index, parent, walk};
-use super::room::Room;
-use super::size::{KEY_WEIGHT, Size, measure, measure_and_count, measure_encoded, measure_within};
-use super::spare::tight_copy;
+use super::size::{
+    KEY_WEIGHT, Size, compact_copy, measure, measure_and_count, measure_encoded, measure_within,
+};
 use crate::event::{JsonPatchOperation, Pointer};
 use crate::value::{Array, View};
 use crate::{Error, Excerpt, Json, Limit, PatchFault};
@@ -32,7 +33,7 @@ impl From<Error> for Fault {
 pub(super) struct Transaction<'t, 'p> {
     root: &'t mut Json,
     size: &'t mut Size,
-    room: Room<'t>,
+    budget: Budget<'t>,
     log: Vec<(&'p Pointer<'p>, Undo)>,
     /// The value that is between two places.
     in_hand: Json,
@@ -55,12 +56,12 @@ enum Undo {
 }
 
 impl<'t, 'p> Transaction<'t, 'p> {
-    pub fn new(root: &'t mut Json, size: &'t mut Size, room: Room<'t>) -> Self {
+    pub fn new(root: &'t mut Json, size: &'t mut Size, budget: Budget<'t>) -> Self {
         let height = size.height;
         Self {
             root,
             size,
-            room,
+            budget,
             log: Vec::new(),
             in_hand: Json::Null,
             added: 0,
@@ -75,7 +76,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
         must_stay_object: bool,
     ) -> Result<(), (usize, Fault)> {
         for (index, operation) in operations.iter().enumerate() {
-            self.room.debt.repay();
+            self.budget.debt.repay();
             self.apply(operation).map_err(|fault| (index, fault))?;
         }
         if must_stay_object && self.root.as_object().is_none() {
@@ -136,9 +137,9 @@ impl<'t, 'p> Transaction<'t, 'p> {
             JsonPatchOperation::Remove(it) => self.remove(&it.path, false),
             JsonPatchOperation::Copy(it) => {
                 let (size, steps) = measure_and_count(self.find(&it.from)?);
-                self.room.spend(size.weight + steps)?;
+                self.budget.spend(size.weight + steps)?;
                 self.admit(size, &it.path)?;
-                self.in_hand = tight_copy(self.find(&it.from)?);
+                self.in_hand = compact_copy(self.find(&it.from)?);
                 self.add(&it.path)
             }
             JsonPatchOperation::Move(it) => self.relocate(&it.from, &it.path),
@@ -171,15 +172,15 @@ impl<'t, 'p> Transaction<'t, 'p> {
             return Ok(size.height);
         }
         let guess = self.height.saturating_sub(old_depth);
-        if new_depth + guess <= self.room.limits.max_depth() {
+        if new_depth + guess <= self.budget.limits.max_depth() {
             return Ok(guess);
         }
         let (size, steps) = measure_and_count(&self.in_hand);
-        self.room.spend(steps * STEP_WORK)?;
+        self.budget.spend(steps * STEP_WORK)?;
         // Correcting the guesses is worth it only when the rest costs no more than the value did.
         if size.weight >= self.size.weight / 2 {
             let (rest, steps) = measure_and_count(self.root);
-            self.room.spend(steps * STEP_WORK)?;
+            self.budget.spend(steps * STEP_WORK)?;
             self.height = rest.height;
         }
         Ok(size.height)
@@ -190,14 +191,14 @@ impl<'t, 'p> Transaction<'t, 'p> {
         if depth(at) > 0 && !matches!(holder, Some(Json::Object(_) | Json::Array(_))) {
             return Err(unfit(PatchFault::NoPlace, at));
         }
-        let (limits, height) = (&self.room.limits, depth(at) + size.height);
+        let (limits, height) = (&self.budget.limits, depth(at) + size.height);
         // A scalar adds no level.
         if size.height > 0 {
             limits.admit(Limit::Depth, height)?;
             self.height = self.height.max(height);
         }
         self.added += size.weight;
-        Ok(limits.admit(Limit::RetainedBytes, self.room.retained + self.added)?)
+        Ok(limits.admit(Limit::RetainedBytes, self.budget.retained + self.added)?)
     }
 
     fn find(&mut self, pointer: &Pointer<'_>) -> Result<&mut Json, Fault> {
@@ -234,7 +235,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
                     index(&step)
                 };
                 let at = at.filter(|&at| at <= array.len()).ok_or_else(no_place)?;
-                self.room.spend(shifted(array, at))?;
+                self.budget.spend(shifted(array, at))?;
                 array.insert(at, mem::take(&mut self.in_hand));
                 Undo::Added(at)
             }
@@ -251,7 +252,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
                 .map(|(at, key, value)| (at, Some(key), value)),
             Some((Json::Array(array), step)) => match index(&step) {
                 Some(at) => {
-                    self.room.spend(shifted(array, at))?;
+                    self.budget.spend(shifted(array, at))?;
                     array.remove(at).map(|value| (at, None, value))
                 }
                 None => None,

@@ -1,4 +1,6 @@
-//! Estimates what open JSON takes in memory.
+//! Estimates what open JSON takes in memory, and frees the capacity that the estimate leaves out.
+
+use std::mem;
 
 use crate::Json;
 use crate::value::{Object, View};
@@ -74,6 +76,39 @@ pub(super) fn measure_within(json: &Json, steps: &mut usize) -> Option<Size> {
             }),
         scalar => Some(Size::of_scalar(scalar.as_str())),
     }
+}
+
+/// Unlike a clone, it has none of the original's spare capacity.
+pub(super) fn compact_copy(json: &Json) -> Json {
+    match json {
+        Json::Array(array) => Json::Array(array.iter().map(compact_copy).collect()),
+        Json::Object(object) => {
+            compact_object(object.iter().map(|(key, it)| (key, compact_copy(it))))
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+/// Removals leave spare capacity in arrays and objects that no weight accounts for. This frees it.
+pub(super) fn compact(json: &mut Json) {
+    match json {
+        Json::Array(array) => {
+            // Some capacity stays, so that a queue is not moved by its next element.
+            array.shrink_to(2 * array.len());
+            array.iter_mut().for_each(compact);
+        }
+        Json::Object(object) => {
+            object.iter_mut().for_each(|(_, it)| compact(it));
+            *json = compact_object(mem::take(object));
+        }
+        _ => {}
+    }
+}
+
+fn compact_object<K: Into<String>>(members: impl IntoIterator<Item = (K, Json)>) -> Json {
+    let mut object = Object::from_iter(members);
+    object.shrink_to_fit();
+    object.into()
 }
 
 #[cfg(test)]

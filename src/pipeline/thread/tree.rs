@@ -1,9 +1,8 @@
 //! Open JSON that patches change, with a running account of its size.
 
+use super::budget::Budget;
 use super::patch::{Fault, Transaction};
-use super::room::Room;
-use super::size::{KEY_WEIGHT, Size, measure};
-use super::spare::tighten;
+use super::size::{KEY_WEIGHT, Size, compact, measure};
 use crate::Json;
 use crate::event::JsonPatchOperation;
 
@@ -13,7 +12,7 @@ pub(super) struct Tree {
     json: Json,
     /// Its height may be too high, since a patch does not look at what it leaves alone.
     size: Size,
-    /// How many members and elements have been taken out and left their room behind.
+    /// How many members and elements have been taken out and left their capacity behind.
     gaps: usize,
 }
 
@@ -47,10 +46,10 @@ impl Tree {
     pub fn patch(
         &mut self,
         operations: &[JsonPatchOperation<'_>],
-        room: Room<'_>,
+        budget: Budget<'_>,
         must_stay_object: bool,
     ) -> Result<(), (usize, Fault)> {
-        let mut transaction = Transaction::new(&mut self.json, &mut self.size, room);
+        let mut transaction = Transaction::new(&mut self.json, &mut self.size, budget);
         let outcome = transaction.run(operations, must_stay_object);
         self.gaps += match outcome {
             Ok(()) => transaction.commit(),
@@ -58,7 +57,7 @@ impl Tree {
         };
         // Only now are no slots needed for an undo. The removals have paid for the walk.
         if self.gaps * KEY_WEIGHT > self.size.weight {
-            tighten(&mut self.json);
+            compact(&mut self.json);
             self.gaps = 0;
         }
         outcome

@@ -20,14 +20,14 @@ impl Debt {
     }
 }
 
-pub(super) struct Room<'t> {
+pub(super) struct Budget<'t> {
     pub limits: Limits,
     /// What the whole thread weighs before the patch.
     pub retained: usize,
     pub debt: &'t mut Debt,
 }
 
-impl<'t> Room<'t> {
+impl<'t> Budget<'t> {
     pub fn new(limits: Limits, retained: usize, debt: &'t mut Debt) -> Self {
         Self {
             limits,
