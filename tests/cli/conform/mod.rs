@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod clients;
+mod faulty_server;
 mod interop;
 mod servers;
 

@@ -1,154 +1,15 @@
 //! Each deliberate fault of a server fails its own check, and no other.
 
-use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::net::TcpListener;
+use std::{fs, thread};
 
-use agui_wire::Event;
 use serde_json::{Value, json};
 
+use super::faulty_server::{Call, PROTOBUF, SSE, Then, conform_with};
 use super::{NONE, failed, skipped, warned};
 use crate::parity::{assert_says, check, file, report};
 use crate::serve::{Served, whole_run};
 use crate::support::*;
-
-const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
-const SSE: &str = "text/event-stream";
-
-/// One request and the sound answer to it, for a test to spoil.
-struct Call {
-    number: usize,
-    head: String,
-    input: Value,
-    status: u16,
-    content_type: &'static str,
-    is_protobuf: bool,
-    events: Vec<Value>,
-    frame: fn(Vec<u8>) -> Vec<u8>,
-    then: Then,
-}
-
-enum Then {
-    Close,
-    NeverAnswer,
-    Hang,
-    Repeat,
-}
-
-impl Call {
-    fn read(socket: &TcpStream, number: usize) -> io::Result<Self> {
-        let (mut request, mut head) = (BufReader::new(socket), String::new());
-        while request.read_line(&mut head)? > 2 {}
-        let header = |name| head.lines().find_map(|line| line.strip_prefix(name));
-        let mut body = vec![0; header("content-length: ").map_or(0, |it| it.parse().unwrap())];
-        request.read_exact(&mut body)?;
-        let input: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let accept = header("accept: ").unwrap_or_default();
-        let admits = ["+proto", "*/*", "application/*"]
-            .iter()
-            .any(|it| accept.contains(it));
-        let is_protobuf = admits && !accept.contains("q=0,") && !accept.ends_with("q=0.0");
-        let run =
-            |kind| json!({"type": kind, "threadId": input["threadId"], "runId": input["runId"]});
-        let mut events = vec![run("RUN_STARTED")];
-        events[0]["protocolVersion"] = json!("1.0");
-        events.extend(EVENTS.map(|event| serde_json::from_str(event).unwrap()));
-        events.extend([
-            json!({"type": "STATE_SNAPSHOT", "snapshot": {"a": 1}}),
-            run("RUN_FINISHED"),
-        ]);
-        let mut call = Self {
-            number,
-            head,
-            input,
-            status: 200,
-            content_type: SSE,
-            is_protobuf,
-            events,
-            frame: Vec::from,
-            then: Then::Close,
-        };
-        call.choose(is_protobuf);
-        if !call.input["messages"].is_array() {
-            call.refuse(400);
-        }
-        Ok(call)
-    }
-
-    fn choose(&mut self, is_protobuf: bool) {
-        if self.status == 200 {
-            self.is_protobuf = is_protobuf;
-            self.content_type = if is_protobuf { PROTOBUF } else { SSE };
-            self.frame = match is_protobuf {
-                true => |it| join((it.len() as u32).to_be_bytes(), it),
-                false => |it| join(join("data: ", it), "\n\n"),
-            };
-        }
-    }
-
-    fn refuse(&mut self, status: u16) {
-        (self.status, self.content_type, self.is_protobuf) = (status, "application/json", false);
-        (self.events, self.frame) = (vec![json!({"request": self.head})], Vec::from);
-    }
-
-    fn answer(&self, mut socket: &TcpStream) -> io::Result<()> {
-        let bytes = |event: &Value| {
-            (self.frame)(match self.is_protobuf {
-                true => Event::from_json(&event.to_string())
-                    .unwrap()
-                    .encode_to_vec(),
-                false => event.to_string().into(),
-            })
-        };
-        if !matches!(self.then, Then::NeverAnswer) {
-            let head = format!(
-                "HTTP/1.1 {} -\r\ncontent-type: {}\r\nconnection: close\r\n\r\n",
-                self.status, self.content_type
-            );
-            socket.write_all(&join(
-                head,
-                self.events.iter().flat_map(bytes).collect::<Vec<_>>(),
-            ))?;
-        }
-        match self.then {
-            Then::Close => Ok(()),
-            Then::Repeat => loop {
-                socket.write_all(&bytes(&self.events[2]))?;
-            },
-            _ => socket.read_to_end(&mut Vec::new()).map(drop),
-        }
-    }
-}
-
-/// Runs `conform` on a server whose every answer has been through `spoil`.
-fn conform_with(args: &[&str], spoil: impl Fn(&mut Call) + Sync) -> Run {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, is_over) = (listener.local_addr().unwrap(), AtomicBool::new(false));
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let sockets = listener
-                .incoming()
-                .take_while(|_| !is_over.load(Ordering::SeqCst));
-            for (number, socket) in sockets.map(Result::unwrap).enumerate() {
-                let spoil = &spoil;
-                scope.spawn(move || {
-                    let mut call = Call::read(&socket, number)?;
-                    spoil(&mut call);
-                    call.answer(&socket)
-                });
-            }
-        });
-        let ran = run(
-            &[&["conform", &format!("http://{address}/")], args].concat(),
-            "",
-        );
-        is_over.store(true, Ordering::SeqCst);
-        TcpStream::connect(address).unwrap();
-        ran
-    })
-}
 
 /// Spoils only the answers that start a run.
 fn runs(spoil: impl Fn(&mut Call) + Sync) -> impl Fn(&mut Call) + Sync {
