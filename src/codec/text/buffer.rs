@@ -83,6 +83,9 @@ impl TextBuffer {
 
 /// How many bytes at the end are the sound start of a character.
 fn cut_character_len(bytes: &[u8]) -> usize {
+    if bytes.last().is_none_or(u8::is_ascii) {
+        return 0;
+    }
     let is_cut = |len: &usize| {
         let error = std::str::from_utf8(&bytes[bytes.len() - len..]).err();
         error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())

@@ -154,15 +154,17 @@ impl TextReader {
             .unwrap_or_else(std::sync::PoisonError::into_inner);
         arena.reset();
         let (buffer, arena) = (&self.buffer, &*arena);
-        let mut usual = self.state.usual_line(buffer.text());
-        if !buffer.has_line_after(self.state.cursor.start)
-            && let Some((json, _)) = usual.take()
-            && end == End::NotYet
-            && !buffer.is_broken
-            && is_worth_waiting_for(json, limits)
-        {
-            return Ok(None);
+        let usual = self.state.usual_line(buffer.text());
+        if !buffer.has_line_after(self.state.cursor.start) && !buffer.is_broken {
+            let is_waiting = match usual {
+                Some((json, _)) => end == End::NotYet && is_worth_waiting_for(json, limits),
+                None => self.state.has_read_all(buffer),
+            };
+            if is_waiting {
+                return Ok(None);
+            }
         }
+        let usual = usual.filter(|_| buffer.has_line_after(self.state.cursor.start));
         let (json, line_ends) = usual.unwrap_or_default();
         let mut line = NextLine {
             json,
@@ -295,6 +297,15 @@ impl State {
             Splitter::Json(documents) if documents.is_between_lines() => Some((rest, 1)),
             _ => None,
         }
+    }
+
+    /// A live stream of SSE is here after each token, so that is found without its splitter.
+    fn has_read_all(&self, buffer: &TextBuffer) -> bool {
+        self.cursor.start == buffer.text().len()
+            && matches!(&self.splitter, Splitter::Sse(sse) if sse.is_between_events())
+            && !(self.joiner.is_holding()
+                || self.deferred.is_some()
+                || buffer.ends_inside_a_character())
     }
 
     fn read_piece<'a>(
