@@ -88,6 +88,7 @@ pub(super) struct Metrics {
     store_up: Gauge,
     stored_runs: Gauge,
     stored_bytes: Gauge,
+    lost_runs: Counter,
     webhook_attempts: Counters<&'static str>,
     webhook_given_up: Counter,
     /// When a violation of each rule was last logged.
@@ -113,6 +114,7 @@ impl Metrics {
             store_up: Gauge::default(),
             stored_runs: Gauge::default(),
             stored_bytes: Gauge::default(),
+            lost_runs: Counter::default(),
             webhook_attempts: Family::default(),
             webhook_given_up: Counter::default(),
             logged: Mutex::default(),
@@ -140,6 +142,8 @@ impl Metrics {
         let help = "Requests that the gateway itself refused, by cause";
         registry.register("refusals", help, all.refusals.clone());
         if has_store {
+            let help = "Runs that were stopped because their events could not be stored";
+            registry.register("runs_lost", help, all.lost_runs.clone());
             registry.register(
                 "rejoins",
                 "Runs that were rejoined at their location or by their thread",
@@ -214,6 +218,7 @@ impl Metrics {
 
     /// A store that is slow to answer must not cost a scrape its other series.
     pub(super) async fn measure(&self, store: &Store) {
+        self.lost_runs.inc_by(store.take_lost_runs());
         self.readers.set(store.readers() as i64);
         let usage = tokio::time::timeout(Duration::from_secs(1), store.usage()).await;
         self.store_up.set(matches!(usage, Ok(Ok(_))).into());

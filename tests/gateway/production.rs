@@ -87,7 +87,8 @@ async fn the_longest_route_of_whole_segments_wins() {
 
 #[tokio::test]
 async fn the_log_can_be_json_and_names_a_rejoin() {
-    let pair = Pair::start(&["--log-format=json", "--resumable"]).await;
+    let pair = Pair::start(&["--log-format=json", "--resumable", "--admin-listen=0"]).await;
+    pair.gateway.process.says("health and metrics on").await;
     let run = location(
         &pair
             .exchange(&[], (200, &[("content-type", SSE)]), sse(&RUN))
@@ -96,10 +97,16 @@ async fn the_log_can_be_json_and_names_a_rejoin() {
     pair.gateway.rejoin(&run, 2, &[]).await;
     pair.gateway.process.says("rejoined").await;
     let log = pair.gateway.process.log();
-    let [first, line] = log.lines().collect::<Vec<_>>()[..] else {
+    let [first, admin, line] = log.lines().collect::<Vec<_>>()[..] else {
         panic!("{log}")
     };
-    let line: Value = serde_json::from_str(line).unwrap();
+    let [admin, line]: [Value; 2] = [admin, line].map(|it| serde_json::from_str(it).unwrap());
+    assert!(
+        admin["message"]
+            .as_str()
+            .unwrap()
+            .contains("http://127.0.0.1:")
+    );
     assert!(
         first.starts_with("listening on") && line["after"] == 2 && line["level"] == "INFO",
         "{log}"

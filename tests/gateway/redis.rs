@@ -179,6 +179,15 @@ async fn without_redis_runs_fail_and_new_ones_get_503_until_it_is_back() {
     fails_after(&stream.rest().await, &[], "store_unavailable");
     call.expect_hang_up().await;
     assert!(pair.upstream.is_left_alone().await);
+    pair.gateway.process.says("runs must wait").await;
+    eventually(async || {
+        pair.gateway
+            .admin("/metrics")
+            .await
+            .1
+            .contains("runs_lost_total 1")
+    })
+    .await;
 
     assert!(cluster.redis.launch().await);
     eventually(async || pair.gateway.admin("/ready").await.0 == 200).await;

@@ -360,10 +360,7 @@ async fn a_reader_whose_process_gets_no_answer_from_redis_is_given_no_ending(sto
     // To this process, that looks the same as a network that has cut it off alone.
     stores.on_each_node(&["CLIENT", "PAUSE", "600000", "ALL"]);
     tokio::time::pause();
-    loop {
-        match body.frame().await.expect("the response breaks off") {
-            Ok(frame) => assert_eq!(frame.into_data().unwrap(), ": keep-alive\n\n"),
-            Err(_) => break,
-        }
+    while let Ok(frame) = body.frame().await.expect("the response breaks off") {
+        assert_eq!(frame.into_data().unwrap(), ": keep-alive\n\n");
     }
 }

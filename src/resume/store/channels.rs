@@ -1,6 +1,7 @@
 //! Connects the owner and the readers of a run that are in this process.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tokio::sync::watch;
@@ -9,7 +10,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Batch, Handle};
 
 #[derive(Default)]
-pub(super) struct Channels(Mutex<HashMap<Handle, Weak<Channel>>>);
+pub(super) struct Channels {
+    open: Mutex<HashMap<Handle, Weak<Channel>>>,
+    /// It counts the owners here that have given up.
+    pub(super) lost_runs: AtomicU64,
+}
 
 pub(super) struct Channel {
     channels: Arc<Channels>,
@@ -91,7 +96,7 @@ impl Channels {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Handle, Weak<Channel>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

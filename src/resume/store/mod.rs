@@ -103,6 +103,12 @@ impl Store {
         self.channels.readers()
     }
 
+    /// How many runs this process has had to give up since the last call, with no ending stored.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn take_lost_runs(&self) -> u64 {
+        (self.channels.lost_runs).swap(0, std::sync::atomic::Ordering::Relaxed)
+    }
+
     /// Prepares to be the one writer of a run, which must be claimed next.
     pub(super) fn own(&self, handle: Handle, options: &Options) -> Owner {
         Owner::new(self.clone(), handle, options)
@@ -140,7 +146,7 @@ impl Store {
         size: Size,
     ) -> Result<Option<Page>, StoreError> {
         match &self.backend {
-            Backend::Memory(memory) => Ok(memory.read(handle, after)),
+            Backend::Memory(memory) => Ok(memory.read(handle, after).await),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.read(handle, after, size).await,
         }
@@ -153,7 +159,7 @@ impl Store {
         which: Attachment,
     ) -> Result<Option<Bytes>, StoreError> {
         match &self.backend {
-            Backend::Memory(memory) => Ok(memory.attachment(handle, which)),
+            Backend::Memory(memory) => Ok(memory.attachment(handle, which).await),
             #[cfg(feature = "redis")]
             Backend::Redis(redis) => redis.attachment(handle, which).await,
         }

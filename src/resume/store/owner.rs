@@ -1,6 +1,7 @@
 //! The one writer of a run. Every write can be repeated, so a lost reply does no harm.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -189,6 +190,9 @@ impl Drop for Owner {
             }
             // In Redis, the lease lapses.
             _ => {}
+        }
+        if self.hold == Hold::Committed {
+            (self.store.channels.lost_runs).fetch_add(1, Ordering::Relaxed);
         }
         self.channel.ownership.send_replace(match self.hold {
             Hold::Committed => Ownership::GivenUp,

@@ -15,6 +15,7 @@ use tower::service_fn;
 
 use crate::failure;
 use crate::listen::{self, Signals};
+use crate::log::LogFormat;
 
 pub struct Admin {
     listener: TcpListener,
@@ -33,7 +34,7 @@ impl Admin {
     }
 
     /// Serves until it is dropped, so that a drain can be watched.
-    pub async fn serve(mut self, gateway: Gateway, store: Option<Store>) {
+    pub async fn serve(mut self, gateway: Gateway, store: Option<Store>, log: LogFormat) {
         let pages = Arc::new(Pages {
             gateway,
             store,
@@ -56,7 +57,10 @@ impl Admin {
             self.signals.next().await;
             pages.is_draining.store(true, Ordering::Relaxed);
         };
-        listen::announce("health and metrics", self.address);
+        match log {
+            LogFormat::Text => listen::announce("health and metrics", self.address),
+            LogFormat::Json => tracing::info!("health and metrics on http://{}", self.address),
+        }
         tokio::join!(watch, Server::new(service).serve(self.listener));
     }
 }

@@ -38,7 +38,8 @@ pub struct Args {
     #[arg(long, value_name = "URL", required_unless_present = "route")]
     upstream: Option<String>,
 
-    /// Send the paths under PREFIX to another upstream, without the prefix; may be repeated
+    /// Send the paths under PREFIX to another upstream, without the prefix; may be repeated, or
+    /// list several with spaces between them
     #[arg(long, value_name = "/PREFIX=URL", value_delimiter = ' ')]
     route: Vec<String>,
 
@@ -165,7 +166,7 @@ async fn serve(args: &Args, gateway: Gateway, store: Option<Store>) -> Result {
             // Scripts read the gateway's own address from the first line.
             biased;
             result = serving => result,
-            () = admin.serve(gateway, store.clone()) => Ok(()),
+            () = admin.serve(gateway, store.clone(), args.log_format) => Ok(()),
         }
     };
     tokio::select! {

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
+use tokio::task::spawn_blocking;
 
 use crate::resume::store::{Batch, skip_lines};
 
@@ -16,8 +17,8 @@ use crate::resume::store::{Batch, skip_lines};
 /// whose tables are many times as large.
 const SEGMENT_BYTES: usize = 15 << 10;
 
-/// A larger batch is kept as it is, since compressing it would hold up other runs.
-const LARGEST_COMPRESSED: usize = 128 << 10;
+/// A larger batch would hold up other runs, so it is compressed and decompressed on another thread.
+pub(super) const LARGE_BYTES: usize = 128 << 10;
 
 /// Nearly all the gain is from keys and ids that repeat, which a quick search finds.
 const LEVEL: u32 = 2;
@@ -41,7 +42,8 @@ pub(super) struct Log {
 pub(super) struct Segment {
     events: Range<u64>,
     bytes: Bytes,
-    is_compressed: bool,
+    /// It is present if the bytes are compressed.
+    plain_len: Option<usize>,
 }
 
 impl Log {
@@ -61,12 +63,13 @@ impl Log {
         (self.sealed_bytes + self.tail.len()) as u64
     }
 
+    /// A large batch becomes a segment as it is, which the caller should [replace](Self::replace).
     pub(super) fn push(&mut self, batch: &Batch) {
-        if batch.lines.len() > LARGEST_COMPRESSED {
+        if batch.lines.len() > LARGE_BYTES {
             self.seal();
             self.count = batch.events.end;
             // The buffer that it came in may be twice as large.
-            return self.add(Bytes::copy_from_slice(&batch.lines), false);
+            return self.add(self.rest_as(Bytes::copy_from_slice(&batch.lines)));
         }
         self.tail.extend_from_slice(&batch.lines);
         self.count = batch.events.end;
@@ -86,58 +89,77 @@ impl Log {
 
     pub(super) fn segment_after(&self, after: u64) -> Option<Segment> {
         let index = self.sealed.partition_point(|it| it.events.end <= after);
-        let tail = || Segment {
-            events: self.tail_start()..self.count,
-            bytes: Bytes::copy_from_slice(&self.tail),
-            is_compressed: false,
-        };
+        let tail = || self.rest_as(Bytes::copy_from_slice(&self.tail));
         (after < self.count).then(|| self.sealed.get(index).cloned().unwrap_or_else(tail))
+    }
+
+    /// Puts a segment in place of the one that has the same events.
+    pub(super) fn replace(&mut self, segment: Segment) {
+        let index = (self.sealed).partition_point(|it| it.events.end < segment.events.end);
+        if let Some(old) = self.sealed.get_mut(index) {
+            self.sealed_bytes = self.sealed_bytes - old.bytes.len() + segment.bytes.len();
+            *old = segment;
+        }
     }
 
     fn seal(&mut self) {
         let lines = std::mem::take(&mut self.tail);
         if !lines.is_empty() {
-            let compressed = ENCODER.with_borrow_mut(|encoder| {
-                let written = encoder.write_all(&lines);
-                written.and(encoder.reset(Vec::new()))
-            });
-            let is_compressed = compressed.is_ok();
-            self.add(
-                Bytes::copy_from_slice(&compressed.unwrap_or(lines)),
-                is_compressed,
-            );
+            self.add(self.rest_as(lines.into()).compressed());
         }
     }
 
-    fn add(&mut self, bytes: Bytes, is_compressed: bool) {
-        self.sealed_bytes += bytes.len() + size_of::<Segment>();
-        let events = self.tail_start()..self.count;
-        self.sealed.push(Segment {
-            events,
-            bytes,
-            is_compressed,
-        });
+    fn add(&mut self, segment: Segment) {
+        self.sealed_bytes += segment.bytes.len() + size_of::<Segment>();
+        self.sealed.push(segment);
     }
 
-    fn tail_start(&self) -> u64 {
-        self.sealed.last().map_or(0, |segment| segment.events.end)
+    /// A segment of the events that are not yet sealed, which are these lines.
+    fn rest_as(&self, lines: Bytes) -> Segment {
+        Segment {
+            events: self.sealed.last().map_or(0, |segment| segment.events.end)..self.count,
+            bytes: lines,
+            plain_len: None,
+        }
     }
 }
 
 impl Segment {
-    /// Its events after the first `after` of the run.
-    pub(super) fn after(self, after: u64) -> Option<Batch> {
-        let mut lines = self.bytes;
-        if self.is_compressed {
-            let mut plain = Vec::with_capacity(2 * SEGMENT_BYTES);
-            DeflateDecoder::new(&lines[..])
-                .read_to_end(&mut plain)
-                .ok()?;
-            lines = plain.into();
+    pub(super) fn compressed(self) -> Self {
+        let compressed = ENCODER.with_borrow_mut(|encoder| {
+            let written = encoder.write_all(&self.bytes);
+            written.and(encoder.reset(Vec::new()))
+        });
+        match compressed {
+            Ok(compressed) => Self {
+                plain_len: Some(self.bytes.len()),
+                // The encoder's buffer may be twice as large.
+                bytes: Bytes::copy_from_slice(&compressed),
+                events: self.events,
+            },
+            Err(_) => self,
         }
+    }
+
+    /// Its events after the first `after` of the run.
+    pub(super) async fn after(self, after: u64) -> Option<Batch> {
+        let (events, is_large) = (self.events.clone(), self.plain_len > Some(LARGE_BYTES));
+        let lines = match is_large {
+            true => spawn_blocking(|| self.into_lines()).await.ok()??,
+            false => self.into_lines()?,
+        };
         Some(Batch {
-            lines: lines.slice_ref(skip_lines(&lines, after - self.events.start)),
-            events: after..self.events.end,
+            lines: lines.slice_ref(skip_lines(&lines, after - events.start)),
+            events: after..events.end,
         })
+    }
+
+    fn into_lines(self) -> Option<Bytes> {
+        let Some(plain_len) = self.plain_len else {
+            return Some(self.bytes);
+        };
+        let mut lines = Vec::with_capacity(plain_len);
+        let read = DeflateDecoder::new(&self.bytes[..]).read_to_end(&mut lines);
+        read.ok().map(|_| lines.into())
     }
 }

@@ -10,21 +10,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use self::interrupts::Records;
 use self::links::LINK_BYTES;
-use self::log::Log;
+use self::log::{LARGE_BYTES, Log, Segment};
 use super::{
     Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay,
     RunName, Stage, Successor,
 };
 use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
 
+/// The readers who are following a run take a large batch within this time.
+const COMPRESS_AFTER: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Memory {
     runs: Mutex<Runs>,
     interrupts: Mutex<Records>,
+    /// Large batches are compressed one at a time, so that they take at most one core.
+    compressing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -59,6 +65,15 @@ struct Run {
 }
 
 impl Run {
+    /// The log of an attachment, or with `None` that of the events.
+    fn log_of(&mut self, wanted: Option<Attachment>) -> Option<&mut Log> {
+        let Some(wanted) = wanted else {
+            return Some(&mut self.log);
+        };
+        let found = self.attachments.iter_mut().find(|(it, _)| *it == wanted);
+        found.map(|(_, log)| log)
+    }
+
     fn bytes(&self) -> u64 {
         let attached: u64 = self.attachments.iter().map(|(_, log)| log.bytes()).sum();
         self.log.bytes() + attached + self.links.len() as u64 * LINK_BYTES
@@ -116,7 +131,7 @@ impl Memory {
     }
 
     pub(super) fn attach(
-        &self,
+        self: &Arc<Self>,
         handle: Handle,
         attachments: &[(Attachment, Bytes)],
         max_total_bytes: u64,
@@ -131,16 +146,45 @@ impl Memory {
             return Appended::Full;
         };
         (run.attachments, all.bytes) = (logs, all.bytes + size);
+        for (which, _) in attachments.iter().filter(|(_, it)| it.len() > LARGE_BYTES) {
+            self.compress_later(handle, Some(*which), 0);
+        }
         Appended::Stored
     }
 
-    pub(super) fn attachment(&self, handle: Handle, wanted: Attachment) -> Option<Bytes> {
-        let all = self.lock();
-        let mut attachments = all.runs.get(&handle)?.attachments.iter();
-        let (_, log) = attachments.find(|(which, _)| *which == wanted)?;
-        let segment = log.segment_after(0);
-        drop(all);
-        Some(segment?.after(0)?.lines)
+    pub(super) async fn attachment(&self, handle: Handle, which: Attachment) -> Option<Bytes> {
+        let segment = self.segment_after(handle, Some(which), 0)?;
+        Some(segment.after(0).await?.lines)
+    }
+
+    fn segment_after(
+        &self,
+        handle: Handle,
+        log: Option<Attachment>,
+        after: u64,
+    ) -> Option<Segment> {
+        self.lock()
+            .runs
+            .get_mut(&handle)?
+            .log_of(log)?
+            .segment_after(after)
+    }
+
+    /// Compresses the large batch that follows the first `after` events of a log.
+    fn compress_later(self: &Arc<Self>, handle: Handle, log: Option<Attachment>, after: u64) {
+        let memory = self.clone();
+        tokio::spawn(async move {
+            sleep(COMPRESS_AFTER).await;
+            let _turn = memory.compressing.lock().await;
+            let plain = memory.segment_after(handle, log, after)?;
+            let compressed = spawn_blocking(|| plain.compressed()).await.ok()?;
+            let all = &mut *memory.lock();
+            let log = all.runs.get_mut(&handle)?.log_of(log)?;
+            all.bytes -= log.bytes();
+            log.replace(compressed);
+            all.bytes += log.bytes();
+            Some(())
+        });
     }
 
     pub(super) fn has(&self, handle: Handle) -> bool {
@@ -160,7 +204,12 @@ impl Memory {
         }
     }
 
-    pub(super) fn append(&self, handle: Handle, batch: &Batch, max_total_bytes: u64) -> Appended {
+    pub(super) fn append(
+        self: &Arc<Self>,
+        handle: Handle,
+        batch: &Batch,
+        max_total_bytes: u64,
+    ) -> Appended {
         let all = &mut *self.lock();
         let fits = all.bytes + batch.lines.len() as u64 <= max_total_bytes;
         let Some(run) = all.runs.get_mut(&handle).filter(|_| fits) else {
@@ -169,6 +218,9 @@ impl Memory {
         all.bytes -= run.log.bytes();
         run.log.push(batch);
         all.bytes += run.log.bytes();
+        if batch.lines.len() > LARGE_BYTES {
+            self.compress_later(handle, None, batch.events.start);
+        }
         Appended::Stored
     }
 
@@ -246,13 +298,17 @@ impl Memory {
         })
     }
 
-    pub(super) fn read(&self, handle: Handle, after: u64) -> Option<Page> {
-        let mut all = self.lock();
-        let run = all.runs.get_mut(&handle)?;
-        run.last_read = Instant::now();
-        let (segment, count, stage) = (run.log.segment_after(after), run.log.count, run.stage);
-        drop(all);
-        let batch = segment.map_or(Some(Batch::default()), |segment| segment.after(after))?;
+    pub(super) async fn read(&self, handle: Handle, after: u64) -> Option<Page> {
+        let (segment, count, stage) = {
+            let mut all = self.lock();
+            let run = all.runs.get_mut(&handle)?;
+            run.last_read = Instant::now();
+            (run.log.segment_after(after), run.log.count, run.stage)
+        };
+        let batch = match segment {
+            Some(segment) => segment.after(after).await?,
+            None => Batch::default(),
+        };
         Some(Page {
             batch,
             count,

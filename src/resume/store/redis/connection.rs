@@ -142,7 +142,17 @@ impl Connector {
         let start = Instant::now();
         let result = self.invoke_until_declared(call).await;
         if start.elapsed() >= STALL || result.as_ref().is_err_and(StoreError::is_unavailable) {
-            self.stalls().insert(call.partition, Instant::now());
+            let mut stalls = self.stalls();
+            // An outage is logged once, however many runs wait for it to pass.
+            if stalls.values().all(|time| time.elapsed() >= RECOVERY) {
+                match &result {
+                    Err(error) if error.is_unavailable() => {
+                        tracing::warn!("runs must wait, since {error}")
+                    }
+                    _ => tracing::warn!("Redis took {:.1?} to answer", start.elapsed()),
+                }
+            }
+            stalls.insert(call.partition, Instant::now());
         }
         match result {
             // A primary that has gone is replaced, but only after an election that outlasts a lease.
