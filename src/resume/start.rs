@@ -15,6 +15,7 @@ use super::recorder::{Agent, Answered};
 use super::request::Submission;
 use super::store::{Digest, Limit, Record, StoreError};
 use super::{Body, RUN_LOCATION, Runs, Served, cors, location};
+use crate::client::format_of;
 use crate::codec::Format;
 use crate::http::headers;
 use crate::relay::Mode;
@@ -45,9 +46,9 @@ pub(super) async fn answer<E: Send + 'static>(
     let refuse = |problem| Ok(cors::refuse(problem, request.headers()));
     let is_async =
         headers::elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
-    let respond = |cursor: Cursor| match is_async {
+    let respond = |cursor: Cursor, sent| match is_async {
         true => accepted(),
-        false => cursor.respond(&request),
+        false => cursor.respond(&request, sent),
     };
 
     let (handle, mut response) = match admission {
@@ -82,7 +83,7 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(Admission::Started(cursor, record)) => {
             let handle = cursor.handle();
             // The agent's own `Cache-Control` is not stored, so a replay has the strictest.
-            let mut response = location::uncached(respond(cursor));
+            let mut response = location::uncached(respond(cursor, None));
             response.extensions_mut().insert(Served::Replay);
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
@@ -106,7 +107,7 @@ pub(super) async fn answer<E: Send + 'static>(
                 }
             };
             let handle = cursor.handle();
-            let mut response = respond(cursor);
+            let mut response = respond(cursor, format_of(&agents));
             agents.remove(CONTENT_TYPE);
             headers::inherit(response.headers_mut(), agents);
             (handle, response)

@@ -211,3 +211,16 @@ async fn a_run_that_cannot_be_stored_still_gets_keep_alives() {
     let frame = soon(response.into_body().frame()).await.unwrap().unwrap();
     assert!(frame.into_data().unwrap().starts_with(b": keep-alive"));
 }
+
+#[tokio::test]
+async fn a_transparent_gateway_gives_a_wildcard_the_format_that_the_agent_sent() {
+    let pair = Pair::start(&["--transparent", "--resumable"]).await;
+    for (media_type, body) in [(PROTOBUF, frames(&RUN)), (SSE, sse(&RUN).into())] {
+        let head = (200, &[("content-type", media_type)][..]);
+        let response = pair.exchange(&[("accept", "*/*")], head, &body).await;
+        assert_eq!(
+            (lines(&response, "content-type"), response.body()),
+            (vec![media_type], &body)
+        );
+    }
+}

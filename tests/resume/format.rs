@@ -88,6 +88,37 @@ async fn a_thread_is_read_whole() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn an_answer_counts_before_its_run_has_stored_its_input() {
+    let redis = holding(THREAD).await;
+    let record = record_key(&"e2".repeat(16));
+    redis.query::<()>(&[
+        "HSET",
+        &record,
+        "stage",
+        "starting",
+        "lease",
+        "7258118400000",
+    ]);
+    redis.query::<()>(&["HDEL", &format!("{record}:input"), "ids"]);
+    let options = Options::default()
+        .with_identity_cookie("session")
+        .with_threads(true);
+    let node = node(&redis, options.with_lease(Duration::from_secs(1)));
+    let again = node.send(
+        "POST",
+        "/agent",
+        &[("cookie", "session=now")],
+        &crate::answers::answering("again", &["i"]),
+    );
+    let is_waiting = async || redis.query::<bool>(&["EXISTS", &format!("{record}:waiting")]);
+    soon(eventually(is_waiting)).await;
+    redis.query::<()>(&["HSET", &format!("{record}:input"), "ids", r#"["t","r"]"#]);
+    redis.query::<()>(&["HSET", &record, "stage", "ended"]);
+    assert_eq!(soon(again).await.unwrap().status(), 409);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_delivery_goes_on_with_the_batch_that_was_under_way() {
     let redis = holding(THREAD).await;
     let (sender, mut requests) = tokio::sync::mpsc::unbounded_channel();

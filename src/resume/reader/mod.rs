@@ -76,12 +76,13 @@ impl Cursor {
         runs: &Arc<Runs>,
         handle: Handle,
     ) -> Result<Option<(Self, Record, Ids)>, StoreError> {
-        let Some(ids) = runs.store.ids(handle).await? else {
+        let mut cursor = Self::new(runs.clone(), handle, RunName::of(""));
+        // A run takes its interrupts before it stores its ids, so those are read only after this.
+        let Some(record) = cursor.wait_for_agent().await? else {
             return Ok(None);
         };
-        let mut cursor = Self::new(runs.clone(), handle, RunName::of(&ids.run_id));
-        let record = cursor.wait_for_agent().await?;
-        Ok(record.map(|record| (cursor, record, ids)))
+        cursor.name = record.name.clone();
+        Ok((runs.store.ids(handle).await?).map(|ids| (cursor, record, ids)))
     }
 
     pub(super) fn handle(&self) -> Handle {

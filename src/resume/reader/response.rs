@@ -31,9 +31,13 @@ struct Start {
 }
 
 impl Cursor {
-    /// Answers with the whole run.
-    pub(in crate::resume) fn respond(self, request: &Request<()>) -> Response<Body> {
-        let responder = self.negotiate(request);
+    /// Answers with the whole run. `sent` is the format that the agent sent, where that is known.
+    pub(in crate::resume) fn respond(
+        self,
+        request: &Request<()>,
+        sent: Option<Format>,
+    ) -> Response<Body> {
+        let responder = self.negotiate(request, sent);
         self.play(&responder, Start::default())
     }
 
@@ -67,7 +71,7 @@ impl Cursor {
         });
         let (first, responder) = (
             vec![lines(start), lines(prelude), read],
-            self.negotiate(request),
+            self.negotiate(request, None),
         );
         (
             self.play(
@@ -87,7 +91,7 @@ impl Cursor {
         count: u64,
         request: &Request<()>,
     ) -> Result<Option<Response<Body>>, Problem> {
-        let responder = self.negotiate(request);
+        let responder = self.negotiate(request, None);
         let start = Start {
             last_id: Some(count),
             ..Start::default()
@@ -122,12 +126,15 @@ impl Cursor {
         Ok(Some(self.play(&responder, Start { phase, ..start })))
     }
 
-    fn negotiate(&self, request: &Request<()>) -> Responder {
+    fn negotiate(&self, request: &Request<()>, sent: Option<Format>) -> Responder {
         let responder = Responder::negotiate(request, &self.runs.options.server);
         match self.runs.options.mode() {
             Mode::Enforce => responder,
-            Mode::Observe => responder
-                .with_format(headers::named_format(request.headers()).unwrap_or(Format::Sse)),
+            Mode::Observe => responder.with_format(
+                headers::named_format(request.headers())
+                    .or(sent)
+                    .unwrap_or(Format::Sse),
+            ),
         }
     }
 

@@ -97,7 +97,8 @@ impl Member {
             all.extend(self.caller.into_iter().chain(successor).map(link_of_caller));
         } else if successor.is_some() {
             // Anonymous callers share their threads, so a first cookie must begin one of its own.
-            let thread = Thread::of(successor, &self.agent_path, &self.ids.thread_id);
+            let owner = (first_caller(&self.runs, successor).await).unwrap_or(successor);
+            let thread = Thread::of(owner, &self.agent_path, &self.ids.thread_id);
             all.push(thread.links([Link::Accepted, Link::Run(&self.ids.run_id)]));
         }
         for links in all {
