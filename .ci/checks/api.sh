@@ -8,7 +8,7 @@ oldest() { PATH="$OLDEST_RUST_BIN:$PATH" CARGO_TARGET_DIR=target/oldest RUSTC_BO
 
 oldest check --quiet --locked
 oldest rustdoc --quiet --locked --lib -- -Z unstable-options --output-format json
-cargo run --quiet --locked --manifest-path .ci/api/Cargo.toml --target-dir target -- \
+cargo run --quiet --locked --manifest-path .ci/api/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" -- \
   target/oldest/doc/agui_wire.json >target/listing.txt
 
 # The release's listing is a file, so that a clone with no history has it. Only a release changes it.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The program and the library must work outside the checkout, from the package and from a git URL.
 set -euo pipefail
-export CARGO_TARGET_DIR=$PWD/target
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 trace=$PWD/corpus/traces/pydanticai-tools
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -1,12 +1,16 @@
 #!/usr/bin/env bash
-# Lints what `--all-targets` leaves out, and checks the rustdoc and the dependencies.
+# Lints all Rust, and checks the rustdoc and the dependencies.
 set -euo pipefail
+cargo fmt --check
+cargo clippy --quiet --locked --all-targets -- -D warnings
+
+# `--all-targets` leaves these out.
 mapfile -t benches < <(sed -n '/^\[\[bench\]\]/{n;s/^name = "\(.*\)"/--bench=\1/p}' Cargo.toml)
 cargo clippy --quiet --locked "${benches[@]}" -- -D warnings
 
 for package in benches/dependent benches/peers fuzz .ci/api; do
   cargo fmt --manifest-path $package/Cargo.toml --check
-  cargo clippy --quiet --locked --manifest-path $package/Cargo.toml --target-dir target -- -D warnings
+  cargo clippy --quiet --locked --manifest-path $package/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" -- -D warnings
 done
 
 # Its Makefile runs clippy, where its dependencies are built anyway.
