@@ -6,7 +6,9 @@ use super::markers::member;
 use super::{Phase, WarningLog, split, stored};
 use crate::codec::{Format, Item, Reader, Writer};
 use crate::event::RunErrorEvent;
-use crate::{Diagnostics, Error, Event, Limits};
+use crate::report::Path;
+use crate::schema::{Shape, conform, shapes, visit_records};
+use crate::{Diagnostics, Error, Event, Json, Limits};
 
 /// A buffer that has held more than this is not kept, so that an idle stream holds little.
 const RETAINED_BYTES: usize = 2 << 10;
@@ -40,6 +42,9 @@ pub(super) struct Output {
     pub(super) diagnostics: Diagnostics,
     pub(super) log: WarningLog,
     writer: Writer,
+    /// The optional members that have been left out. One fault is usually in every event, and is
+    /// logged once.
+    left_out: Vec<&'static str>,
 }
 
 impl Output {
@@ -50,6 +55,7 @@ impl Output {
             diagnostics: Diagnostics::new(),
             log,
             writer: writer(encoding, limits),
+            left_out: Vec::new(),
         }
     }
 
@@ -125,24 +131,54 @@ impl Output {
         }
     }
 
+    /// Encodes an event that was refused, without the optional members that break the schema. It is
+    /// false, and writes nothing, if that is not enough.
+    #[cold]
+    pub(super) fn encode_sound_members(&mut self, item: &Item<'_>, limits: &Limits) -> bool {
+        let Item::Open(json) = item else {
+            return false;
+        };
+        let (mut json, mut removed) = (json.clone(), Vec::new());
+        remove_unsound(
+            &mut json,
+            Shape::Union(&shapes::EVENT),
+            limits,
+            &mut removed,
+        );
+        // Without its outcome, any end of a run would read as a success.
+        let hides_outcome = member(item, "type") == "RUN_FINISHED"
+            && !is_success(item)
+            && json.get("outcome").is_none();
+        if hides_outcome
+            || self
+                .encode(&Item::Open(json), true, Phase::InsideRun)
+                .is_err()
+        {
+            return false;
+        }
+        for name in removed {
+            if !self.left_out.contains(&name) {
+                self.left_out.push(name);
+                self.log.warn(format_args!(
+                    "left out the optional member `{name}` where its value cannot be converted"
+                ));
+            }
+        }
+        true
+    }
+
     /// A run must not lose its start or its end, or a failure would look like a success. So for
     /// such an event that cannot be converted, this writes the least that says the same.
     #[cold]
     pub(super) fn encode_stand_in(&mut self, item: &Item<'_>) -> bool {
         let text = |name| member(item, name);
-        let outcome = match item {
-            Item::Open(json) => json.get("outcome").filter(|outcome| !outcome.is_null()),
-            _ => None,
-        };
-        let is_success =
-            outcome.is_none_or(|it| it.get("type").unwrap_or(it).as_str() == Some("success"));
         let event_type = match item {
             Item::Event(event) => event.tag(),
             _ => text("type"),
         };
         let event = match (event_type, text("message")) {
             ("RUN_STARTED", _) => Event::run_started(text("threadId"), text("runId")),
-            ("RUN_FINISHED", _) if is_success => {
+            ("RUN_FINISHED", _) if is_success(item) => {
                 Event::run_finished(text("threadId"), text("runId"))
             }
             ("RUN_FINISHED", _) => {
@@ -174,6 +210,33 @@ impl Output {
             false => self.bytes.split().freeze(),
         }
     }
+}
+
+/// Whether a `RUN_FINISHED` that cannot be converted says that the run succeeded.
+fn is_success(item: &Item<'_>) -> bool {
+    let outcome = match item {
+        Item::Open(json) => json.get("outcome").filter(|outcome| !outcome.is_null()),
+        _ => None,
+    };
+    outcome.is_none_or(|it| it.get("type").unwrap_or(it).as_str() == Some("success"))
+}
+
+/// Removes the nearest optional member around each fault, and adds its name to `removed`.
+fn remove_unsound(json: &mut Json, shape: Shape, limits: &Limits, removed: &mut Vec<&'static str>) {
+    let is_sound = |value: &Json, shape| {
+        conform(&mut value.clone(), shape, limits, &mut Diagnostics::new()).is_ok()
+    };
+    visit_records(json, shape, &Path::Root, &mut |record, object, _| {
+        for member in record.members.iter().filter(|member| !member.required) {
+            if let Some(value) = object.get_mut(member.name) {
+                remove_unsound(value, member.shape, limits, removed);
+                if !is_sound(value, member.shape) {
+                    object.remove(member.name);
+                    removed.push(member.name);
+                }
+            }
+        }
+    });
 }
 
 fn writer(encoding: Encoding, limits: Limits) -> Writer {

@@ -144,7 +144,9 @@ impl Run {
         };
         match self.write(item, block, is_unchanged, is_known) {
             Err(error) if self.policy.mode == Mode::Observe => {
-                if !self.output.encode_stand_in(item) {
+                if !self.output.encode_sound_members(item, &self.policy.limits)
+                    && !self.output.encode_stand_in(item)
+                {
                     self.warn_left_out(&error);
                 }
             }

@@ -335,7 +335,8 @@ impl Destination {
         let (start, output) = (self.output.bytes.len(), &mut self.output);
         self.compatibility.translate(item, &mut output.diagnostics);
         let is_carried = *item != Item::Done
-            && output.encode(item, true, self.phase).is_ok()
+            && (output.encode(item, true, self.phase).is_ok()
+                || output.encode_sound_members(item, &self.limits))
             && output.bytes.len() > start;
         let before = self.phase;
         self.phase = before.after_item(item, is_carried, is_requested);

@@ -413,6 +413,31 @@ async fn a_run_keeps_its_start_and_its_end_in_protobuf() {
 }
 
 #[tokio::test]
+async fn a_bad_optional_member_costs_only_itself_in_protobuf() {
+    // What stands between two bars is bad.
+    let events = [
+        r#"{"type":"RUN_STARTED","threadId":"t","runId":"r"|,"input":{}|}"#,
+        r#"{"type":"TEXT_MESSAGE_START","messageId":"m"|,"role":null,"name":5|}"#,
+        r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"Hi"|,"metadata":[]|}"#,
+        r#"{"type":"TEXT_MESSAGE_END","messageId":"m"}"#,
+        r#"{"type":"MESSAGES_SNAPSHOT","messages":[{"id":"m","role":"assistant"|,"content":null,"toolCalls":[{}]|}]}"#,
+        r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r","outcome":{"type":"interrupt","interrupts":[{"id":"i","reason":"ask"|,"message":null|}]}}"#,
+    ];
+    let sound = events.map(|it| String::from_iter(it.split('|').step_by(2)));
+    let sound = values(&sound.each_ref().map(String::as_str));
+    for more in [&[][..], &["--resumable"]] {
+        let pair = Pair::start(&[&["--transparent"], more].concat()).await;
+        for time in ["1766000000.25", "null", r#""2026-01-01T00:00:00Z""#] {
+            let stamp = format!(r#"{{"timestamp":{time},"#);
+            let sent = events.map(|it| it.replace('|', "").replacen('{', &stamp, 1));
+            let stream = sse(&sent.each_ref().map(String::as_str));
+            assert_eq!(pair.relay(PROTOBUF, stream).await, sound, "{time} {more:?}");
+        }
+        pair.gateway.process.says("member `timestamp`").await;
+    }
+}
+
+#[tokio::test]
 async fn storing_a_run_leaves_a_pairs_own_conventions_alone() {
     let pair = Pair::start(&["--transparent", "--resumable"]).await;
     let stream =
