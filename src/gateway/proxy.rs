@@ -21,6 +21,7 @@ use crate::Excerpt;
 use crate::client::{Coding, Source, format_of};
 use crate::codec::Format;
 use crate::contract::to_legacy_resume;
+use crate::event::EventType;
 use crate::http::headers::{content_codings, inherit, named_format, remove_those_of_the_bytes};
 use crate::relay::{Encoding, Mode, Relay, RunIds};
 use crate::resume::relayed::Relayed;
@@ -125,7 +126,7 @@ impl Proxy {
             None if has_run_id => (body.is_sse().await == Some(true)).then_some(Format::Sse),
             label => label,
         };
-        if format == Some(Format::Sse) && !self.is_run(likeness, &head, &mut body).await {
+        if format == Some(Format::Sse) && !self.is_run(likeness, named, &head, &mut body).await {
             return Ok(unchanged(head, body));
         }
         match format {
@@ -138,10 +139,22 @@ impl Proxy {
 
     /// Whether a stream of SSE is AG-UI. Unless the request shows that, its first event does. If that
     /// is late or compressed, the request has to do.
-    async fn is_run(&self, likeness: Likeness, head: &Parts, body: &mut Peeked) -> bool {
+    async fn is_run(
+        &self,
+        likeness: Likeness,
+        named: Option<Format>,
+        head: &Parts,
+        body: &mut Peeked,
+    ) -> bool {
+        // Other protocols have types such as `CUSTOM` too, and a strict relay would end their streams.
+        let is_doubtful = likeness < Likeness::Likely
+            && named != Some(Format::Frames)
+            && self.options.policy().mode == Mode::Enforce;
+        let may_begin =
+            |it| !is_doubtful || matches!(it, EventType::RunStarted | EventType::RunError);
         let mut answer = None;
         if likeness < Likeness::Certain && content_codings(&head.headers).is_empty() {
-            let first = tokio::time::timeout(FIRST_EVENT_TIMEOUT, body.has_event_first());
+            let first = tokio::time::timeout(FIRST_EVENT_TIMEOUT, body.has_event_first(may_begin));
             answer = first.await.ok().flatten();
         }
         answer.unwrap_or(likeness >= Likeness::Likely)

@@ -1,10 +1,13 @@
 //! Looks at the start of an upstream's answer, where its headers do not say what it is.
 
+use std::fmt;
+
 use futures_util::StreamExt;
 use futures_util::stream::{self, Chain, Fuse, Iter};
 use http_body::Frame;
 use http_body_util::BodyStream;
-use memchr::memmem;
+use serde::Deserializer;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 
 use crate::client;
 use crate::event::EventType;
@@ -53,18 +56,23 @@ impl Peeked {
         .await
     }
 
-    /// Whether the first line of data in SSE is an AG-UI event. `None` if there is no such line.
-    pub(super) async fn has_event_first(&mut self) -> Option<bool> {
+    /// Whether the first line of data in SSE is an AG-UI event of a type that `may_begin`. `None` if
+    /// there is no such line.
+    pub(super) async fn has_event_first(
+        &mut self,
+        may_begin: impl Fn(EventType) -> bool,
+    ) -> Option<bool> {
         self.decide(FIRST_EVENT_BYTES, |start| {
-            let data = &start[memmem::find(start, b"data:")?..];
-            let end = memchr::memchr2(b'\n', b'\r', data);
-            // The line may be long, so it is not parsed, but searched for a type in quotes.
-            let strings = data[..end.unwrap_or(data.len())].split(|&byte| byte == b'"');
-            let is_type =
-                |it: &[u8]| str::from_utf8(it).is_ok_and(|it| it.parse::<EventType>().is_ok());
-            let mut pairs = strings.clone().zip(strings.skip(2));
-            let found = pairs.any(|(key, value)| key == b"type" && is_type(value));
-            (found || end.is_some()).then_some(found)
+            let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start);
+            let mut lines = text.split_inclusive(|byte| b"\r\n".contains(byte));
+            let data = lines.find_map(|line| line.strip_prefix(b"data:"))?;
+            let mut name = None;
+            // The line may be long and cut short, so whatever follows the type does not matter.
+            let _ = serde_json::Deserializer::from_slice(data).deserialize_map(TypeOf(&mut name));
+            match name {
+                Some(name) => Some(name.parse().is_ok_and(&may_begin)),
+                None => matches!(data.last(), Some(b'\r' | b'\n')).then_some(false),
+            }
         })
         .await
     }
@@ -90,5 +98,27 @@ impl Peeked {
                 .extend(data.take(FIRST_EVENT_BYTES - self.start.len()));
             self.taken.push(frame);
         }
+    }
+}
+
+/// Reads an object as far as its own `type`, and keeps that.
+struct TypeOf<'n>(&'n mut Option<String>);
+
+impl<'de> Visitor<'de> for TypeOf<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an event")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "type" {
+                *self.0 = Some(map.next_value()?);
+                break;
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
     }
 }

@@ -55,6 +55,47 @@ async fn the_stream_of_another_protocol_passes_whatever_started_it() {
 }
 
 #[tokio::test]
+async fn a_type_that_another_protocol_shares_makes_no_run() {
+    for flags in MODES {
+        let pair = Pair::start(flags).await;
+        for first in [
+            r#"{"event":"log","data":{"type":"RAW"}}"#,
+            r#"{"data":{"type":"RUN_STARTED"},"type":"log"}"#,
+            r#"[{"type":"RUN_STARTED"}]"#,
+            r#"{"type":"CUSTOM","foo":1}"#,
+        ] {
+            let stream =
+                format!(": metadata: {STARTED}\n\nevent: a\r\ndata: {first}\r\n\r\nevent: end\n\n");
+            for input in ["{}", r#"{"thread_id":"t"}"#] {
+                let seen = posted(&pair, &[("accept", "*/*")], input, &stream).await;
+                assert_eq!(seen, stream, "{input} with {flags:?}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_doubtful_request_is_a_run_if_its_stream_begins_as_one() {
+    let late_type = r#"{"rawEvent":{"type":"x"}, "message":"No.", "type" : "RUN_ERROR"}"#;
+    let custom = r#"{"type":"CUSTOM","name":"queued","value":1}"#;
+    for (flags, first) in [(&[][..], late_type), (&["--transparent"], custom)] {
+        let (pair, stream) = (Pair::start(flags).await, sse(&[first]));
+        let upstream = async {
+            pair.upstream
+                .call()
+                .await
+                .answer(200, &[("content-type", SSE)], &stream)
+                .await
+        };
+        let (response, ()) = tokio::join!(pair.gateway.post(&[], "{}"), upstream);
+        assert!(
+            response.headers().contains_key("x-accel-buffering"),
+            "{first}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_client_that_names_protobuf_gets_it_for_a_wrapped_input() {
     for flags in MODES {
         let (pair, input) = (
