@@ -196,6 +196,8 @@ fn timestamps_are_read_in_the_unit_that_they_plainly_have() {
         (1.7e15, 1.7e15 + 3e6, "3.000s", Some("in microseconds")),
         (1.7e12, 1.7e12 + 3.0, "0.003s", None),
         (0.0, 3.0, "0.003s", None),
+        (0.0, 1.7e9, " 0.000s   RUN_ERROR", Some("in seconds")),
+        (0.0, 1.7e12, " 0.000s   RUN_ERROR", None),
         (1e9 - 1000.0, 1e9 + 500.0, "1.500s", None),
     ] {
         let shown = timeline(first, second);

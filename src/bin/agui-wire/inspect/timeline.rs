@@ -47,6 +47,8 @@ pub struct Timeline {
     open: Option<Row>,
     /// The first timestamp, if the first event has one. Times count from it.
     epoch: Option<f64>,
+    /// Whether the first timestamp other than 0 was a date.
+    is_dated: Option<bool>,
     /// The other units that timestamps have had, each of which is pointed out once.
     units: HashSet<&'static str>,
     events: u64,
@@ -72,6 +74,7 @@ impl Timeline {
             diagnostics: Diagnostics::new(),
             open: None,
             epoch: None,
+            is_dated: None,
             units: HashSet::new(),
             events: 0,
             faults: 0,
@@ -84,6 +87,14 @@ impl Timeline {
         if self.events == 1 {
             self.epoch = timestamp;
         }
+        if let (None, Some(time)) = (self.is_dated, timestamp.filter(|&time| time != 0.0)) {
+            self.is_dated = Some(PLAUSIBLE_TIMES.contains(&time));
+            if self.is_dated == Some(true) {
+                self.epoch = self.epoch.and(timestamp);
+            }
+        }
+        // Among dates, 0 is a timestamp that was never set.
+        let timestamp = timestamp.filter(|&time| time != 0.0 || self.is_dated != Some(true));
         let room = if self.full {
             usize::MAX
         } else {
@@ -137,9 +148,7 @@ impl Timeline {
             (OTHER_UNITS.iter()).map(|&(unit, length)| (number * length, Some(unit)));
         let plausible = readings.find(|(time, _)| PLAUSIBLE_TIMES.contains(time));
         // A clock that did not start at a date says nothing by passing one.
-        let is_dated = self
-            .epoch
-            .is_none_or(|first| PLAUSIBLE_TIMES.contains(&first));
+        let is_dated = self.is_dated != Some(false);
         Some(plausible.filter(|_| is_dated).unwrap_or((number, None)))
     }
 
