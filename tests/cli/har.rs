@@ -92,6 +92,9 @@ fn the_only_stream_is_read_however_its_body_was_saved() {
         base64(SSE, sse.as_bytes()),
         base64(PROTOBUF, &frames),
         base64("application/octet-stream", &gzip(&frames)),
+        post(
+            json!({"mimeType": SSE, "size": sse.len(), "text": BASE64.encode(gzip(&sse)), "encoding": "base64"}),
+        ),
         get("text/plain; charset=utf-8", &sse),
         get("application/x-ndjson", &whole_run()),
         post(json!({"mimeType": SSE, "size": 9, "compression": sse.len() - 9, "text": latin_1})),
@@ -127,6 +130,37 @@ fn text_that_only_looks_misread_stays_as_it_is() {
     let sse = run_as_sse().replace("é潮🌊", "Ã©");
     let decoded = run(&["decode", "--to=sse"], har(&[text(&sse)])).says(0, &["Windows-1252"]);
     assert_eq!(decoded, sse.as_bytes());
+}
+
+#[test]
+fn playwright_gives_the_size_of_the_text_that_chromium_misread() {
+    let sse = run_as_sse();
+    let misread = String::from_iter(sse.bytes().map(char::from));
+    for (browser, mime_type, saved, expected) in [
+        ("chromium", SSE, &misread, &sse),
+        ("chromium", "text/plain", &misread, &sse),
+        ("chromium", SSE, &sse, &sse),
+        (
+            "chromium",
+            "text/event-stream; charset=utf-8",
+            &misread,
+            &misread,
+        ),
+        ("firefox", SSE, &misread, &misread),
+    ] {
+        let entry = post(
+            json!({"mimeType": mime_type, "size": saved.len(), "compression": 149, "text": saved}),
+        );
+        let file = json!({"log": {"browser": {"name": browser}, "entries": [entry]}});
+        let encoded = run(&["encode"], file.to_string());
+        assert_eq!(
+            encoded.stderr.is_empty(),
+            browser == "chromium",
+            "{}",
+            encoded.stderr
+        );
+        assert_eq!(encoded.stdout, run(&["encode"], expected).clean(), "{file}");
+    }
 }
 
 #[test]

@@ -43,6 +43,8 @@ fn protobufs_own_json_and_the_old_enum_are_named() {
     for json in [
         r#"{"runStarted":{"baseEvent":{"type":"RUN_STARTED"}}}"#,
         r#"{"base_event":{},"run_id":"r"}"#,
+        r#"{"runStarted":{"threadId":"t","runId":"r"}}"#,
+        "data: { \"text_message_end\" : {} }\n\n",
     ] {
         run(&["decode"], json).says(1, &["protobuf's own JSON"]);
         let shown = String::from_utf8(run(&["inspect"], json).clean()).unwrap();
@@ -59,6 +61,14 @@ fn protobufs_own_json_and_the_old_enum_are_named() {
             run(&[command], &stream).says(1, &["event 2", "before 1.0"]);
         }
     }
+    // Its length and its first tag are the bytes of CRLF.
+    let crlf = b"\0\0\0\x10\xb2\x01\r\n\x02\x08\0\x1a\x01m\"\x01c*\x01x";
+    run(&["decode"], crlf).says(1, &["before 1.0"]);
+    assert!(
+        !run(&["decode"], r#"{"run":{"raw":{}}}"#)
+            .stderr
+            .contains("protobuf")
+    );
     run(&["decode"], b"\0\0\0\x08{\"a\":{}}").says(1, &["holds JSON"]);
     run(&["check"], r#"{"type":11}"#).says(1, &["numbers of `EventType`"]);
     let other = run(&["decode"], b"\0\0\0\x04\x12\x02\x0a\x00");

@@ -2,7 +2,7 @@
 //!
 //! [`Framing`]: crate::input::Framing
 
-use agui_wire::schema::descriptors::{EVENT_TYPE, Enum};
+use agui_wire::schema::descriptors::{EVENT, EVENT_TYPE, Enum};
 use agui_wire::{Error, ErrorKind, Json};
 
 use crate::failure::add_hint;
@@ -25,7 +25,24 @@ pub fn is_old_number(values: &Enum, right: u64, written: u64) -> bool {
 pub fn is_protobuf_json(json: &Json) -> bool {
     let has_base = |json: &Json| json.get("baseEvent").or(json.get("base_event")).is_some();
     let mut members = json.as_object().into_iter().flat_map(|it| it.iter());
-    json.get("type").is_none() && (has_base(json) || members.any(|(_, arm)| has_base(arm)))
+    let is_event =
+        |(key, arm): (&str, &Json)| has_base(arm) || (is_arm(key) && arm.as_object().is_some());
+    json.get("type").is_none() && (has_base(json) || members.any(is_event))
+}
+
+/// Whether a key names an arm of the envelope, in either spelling that protobuf's JSON has.
+fn is_arm(key: &str) -> bool {
+    let key = key.replace('_', "");
+    (EVENT.fields.iter()).any(|arm| arm.name.replace('_', "").eq_ignore_ascii_case(&key))
+}
+
+/// Whether the first key in the start of an input is an arm of the envelope, with an object in it.
+fn opens_with_arm(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text).replace(char::is_whitespace, "");
+    let key = text
+        .split_once("{\"")
+        .and_then(|(_, rest)| rest.split_once("\":{"));
+    key.is_some_and(|(key, _)| is_arm(key))
 }
 
 /// Adds the mistake that an error shows, if any. `text` is the input that it was found in.
@@ -35,7 +52,7 @@ pub fn explain(error: Error, text: &[u8]) -> Error {
         ErrorKind::MissingMember { member: "type", .. } => {
             let har =
                 has("\"log\"").then_some("if this is a HAR file, make `log` its first member");
-            (has("\"baseEvent\"") || has("\"base_event\""))
+            (has("\"baseEvent\"") || has("\"base_event\"") || opens_with_arm(text))
                 .then_some(PROTOBUF_JSON)
                 .or(har)
         }

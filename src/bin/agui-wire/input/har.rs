@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
 use serde::de::{IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::detect::{Lookahead, detect};
+use super::detect::{GZIP_MAGIC, Lookahead, detect};
 use super::memory;
 use crate::escape::shorten;
 use crate::failure::{Failure, Result};
@@ -42,6 +42,8 @@ struct Typed {
 
 #[derive(Deserialize)]
 struct Log {
+    #[serde(default)]
+    browser: serde_json::Value,
     entries: Option<Vec<Entry>>,
 }
 
@@ -127,9 +129,14 @@ pub fn stream(file: &[u8], choice: Option<u32>, limits: Limits) -> Result<Option
         return Ok(None);
     }
     let archive: Archive = serde_json::from_slice(file).map_err(malformed)?;
-    let Some(entries) = archive.log.entries else {
+    let Some(mut entries) = archive.log.entries else {
         return Ok(None);
     };
+    if archive.log.browser["name"] == "chromium" {
+        for entry in &mut entries {
+            entry.response.content.correct_size();
+        }
+    }
 
     let (mut streams, mut other_runs) = (Vec::new(), Vec::new());
     for entry in &entries {
@@ -242,7 +249,8 @@ impl Entry {
         let is_text = content.text.as_ref().is_some_and(|text| !text.0.is_empty());
         let has_replacement = contains(body, "\u{fffd}");
         match size {
-            _ if !is_text => {}
+            // The size is that of the unpacked body, and gzip shows by itself whether it is whole.
+            _ if !is_text || body.starts_with(GZIP_MAGIC) => {}
             _ if body[0] == 0
                 && !content.is_base64()
                 && has_replacement
@@ -354,6 +362,18 @@ impl Content {
         let bytes = as_windows_1252(text)?;
         let sizes = [0, self.compression.unwrap_or(0)].map(|more| self.size?.checked_add(more));
         sizes.contains(&Some(bytes.len() as i64)).then_some(bytes)
+    }
+
+    /// Playwright measures the text that Chromium has misread, and not the body that arrived.
+    fn correct_size(&mut self) {
+        if let Some(Text(text)) = &self.text
+            && (self.mime_type.as_ref()).is_some_and(|name| name.starts_with("text/"))
+            && !self.names_charset()
+            && self.size == Some(text.len() as i64)
+            && let Some(bytes) = as_windows_1252(text)
+        {
+            self.size = Some(bytes.len() as i64);
+        }
     }
 
     fn names_charset(&self) -> bool {

@@ -15,7 +15,9 @@ use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::{Diagnostics, Limits};
 
 pub use self::detect::Framing;
-use self::detect::{Content, Lookahead, detect, passed_through_text, text_damage};
+use self::detect::{
+    Content, Lookahead, detect, passed_through_text, starts_with_frame, text_damage,
+};
 use self::origin::Origin;
 use self::repair::Repairs;
 pub use self::repair::suggest as suggest_repair;
@@ -289,7 +291,14 @@ impl Feed {
         };
         let error = mistakes::explain(error, &self.start);
         let first_frame = content.format == Format::Frames && self.items == 0;
-        if first_frame && passed_through_text(&self.start[..self.start.len().min(16)]) {
+        // A length of 13 before a first field looks like CRLF, but then the lengths still agree.
+        if first_frame
+            && passed_through_text(&self.start[..self.start.len().min(16)])
+            && matches!(
+                starts_with_frame(&mut memory(self.start.clone())),
+                Ok(false)
+            )
+        {
             return Failure::Event(error.with_hint(text_damage()));
         }
         // Corrupt gzip yields nonsense long before its checksum says so.

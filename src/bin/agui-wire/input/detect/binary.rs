@@ -63,9 +63,7 @@ impl Framing {
 
     /// The mistaken framing that the bytes start with: an event, after a prefix that gives its length.
     pub fn of(bytes: &mut Lookahead) -> Result<Option<Self>> {
-        if let Some(length) = event_length(bytes, 4)?
-            && bytes.starts_with(&(length as u32).to_be_bytes())?
-        {
+        if starts_with_frame(bytes)? {
             return Ok(None);
         }
         for framing in Self::ALL {
@@ -98,6 +96,14 @@ impl fmt::Display for Framing {
             f,
             "{mistake}; a frame starts with its length in four big-endian bytes"
         )
+    }
+}
+
+/// Whether the bytes start with an event after the prefix that the binding gives it.
+pub fn starts_with_frame(bytes: &mut Lookahead) -> Result<bool> {
+    match event_length(bytes, 4)? {
+        Some(length) => bytes.starts_with(&(length as u32).to_be_bytes()),
+        None => Ok(false),
     }
 }
 

@@ -9,8 +9,9 @@ mod utf16;
 
 use agui_wire::codec::Format;
 
-pub use self::binary::Framing;
+pub use self::binary::{Framing, starts_with_frame};
 use self::gzip::Gunzip;
+pub use self::gzip::MAGIC as GZIP_MAGIC;
 use self::http::Head;
 pub use self::source::{Lookahead, Source};
 pub use self::unreadable::{passed_through_text, text_damage};
