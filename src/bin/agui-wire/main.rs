@@ -67,7 +67,7 @@ enum Command {
     Decode(decode::Args),
     Check(check::Args),
     Serve(serve::Args),
-    Gateway(gateway::Args),
+    Gateway(Box<gateway::Args>),
     Run(run::Args),
     Inspect(inspect::Args),
     Parity(parity::Args),
