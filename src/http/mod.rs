@@ -1,5 +1,7 @@
 //! The HTTP binding, and what its two sides share.
 
+#[cfg(feature = "resume")]
+pub(crate) mod agent_paths;
 #[cfg(feature = "client")]
 pub mod client;
 pub(crate) mod headers;

@@ -3,6 +3,7 @@ use std::time::Duration;
 use http::HeaderName;
 
 use super::Webhook;
+use crate::http::agent_paths::AgentPaths;
 use crate::relay::Mode;
 use crate::{Limits, server};
 
@@ -25,6 +26,7 @@ pub struct Options {
     pub(super) identity_header: Option<HeaderName>,
     pub(super) identity_cookie: Option<String>,
     pub(super) anonymous_replay: bool,
+    pub(super) agent_paths: AgentPaths,
     pub(super) threads: bool,
     pub(crate) webhook: Option<Webhook>,
     pub(super) path_prefix: String,
@@ -47,6 +49,7 @@ impl Default for Options {
             identity_header: None,
             identity_cookie: None,
             anonymous_replay: false,
+            agent_paths: AgentPaths::default(),
             threads: false,
             webhook: None,
             path_prefix: String::new(),
@@ -76,6 +79,14 @@ impl Options {
     #[must_use]
     pub fn with_limits(mut self, limits: Limits) -> Self {
         (self.server, self.limits) = (self.server.with_limits(limits), limits);
+        self
+    }
+
+    /// Names one more path that is an agent's, and leaves all others alone. Without it, any POST may
+    /// be a run, and so is identified and gathered, and any `/connect` or `/cancel` may be a thread's.
+    #[must_use]
+    pub fn with_agent_path(mut self, path: &str) -> Self {
+        self.agent_paths.add(path);
         self
     }
 

@@ -22,7 +22,8 @@ use crate::server::{Problem, read_body};
 /// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
 ///
 /// It must be given the paths under the agent's own as well, where runs are rejoined. Whatever is
-/// not a run passes through.
+/// not a run passes through. Around an application with other routes, name the agent's with
+/// [`Options::with_agent_path`].
 ///
 /// ```
 /// use std::time::Duration;
@@ -71,7 +72,8 @@ impl<S> Resumable<S> {
 /// Makes a [`Resumable`] of any service, as a tower layer. They all share one store.
 ///
 /// The [module](super) has an example. In axum, give it to `Router::layer`, which also wraps the
-/// fallback, where the paths of runs arrive.
+/// fallback, where the paths of runs arrive. So that must be the outermost router: after `nest`,
+/// `merge` or `route_layer`, a run's location gets 404.
 #[derive(Clone, Debug)]
 pub struct ResumableLayer(Resumable<()>);
 
@@ -139,6 +141,10 @@ async fn answer<E: Send + 'static>(
         return Ok(location::answer(runs, route, request.map(drop)).await);
     }
     let of_thread = thread_requests::route(request.uri()).filter(|_| runs.options.threads);
+    let agent_path = of_thread.map_or(request.uri().path(), |(_, path)| path);
+    if !runs.options.agent_paths.contains(agent_path) {
+        return agent(request).await;
+    }
     let action = of_thread.map(|(action, _)| action);
     if action.is_some()
         && request.method() == Method::OPTIONS

@@ -38,9 +38,10 @@ const NOT_FOR_RUNS: [&str; 13] = [
 ];
 
 /// The key counts too, so that a client whose proxy has dropped `Upgrade` is told so.
-pub(super) fn is_handshake<B>(request: &Request<B>) -> bool {
+pub(super) fn is_handshake<B>(request: &Request<B>, options: &Options) -> bool {
+    let agent_path = request.uri().path().strip_suffix(PATH_SUFFIX);
     request.method() == Method::GET
-        && request.uri().path().ends_with(PATH_SUFFIX)
+        && agent_path.is_some_and(|it| options.agent_paths.contains(it))
         && (has(request.headers(), UPGRADE, "websocket")
             || request.headers().contains_key(SEC_WEBSOCKET_KEY))
 }

@@ -54,6 +54,17 @@ use crate::server::Upgrades;
 /// # Ok(())
 /// # }
 /// ```
+///
+/// `axum::serve` takes it as the fallback of an empty router. As a layer it would come too late,
+/// once the handshake's path has been routed.
+///
+/// ```no_run
+/// # use agui_wire::websocket::{Options, WebSockets};
+/// # async fn serve(routes: axum::Router, listener: tokio::net::TcpListener) -> std::io::Result<()> {
+/// let sockets = WebSockets::new(routes, Options::default().with_agent_path("/agent"));
+/// axum::serve(listener, axum::Router::new().fallback_service(sockets)).await
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct WebSockets<S> {
     inner: S,
@@ -89,7 +100,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (inner, mut request) = (self.inner.clone(), request.map(Body::new));
-        if !handshake::is_handshake(&request) {
+        if !handshake::is_handshake(&request, &self.options) {
             return call(inner, request);
         }
         let upgrade = hyper::upgrade::on(&mut request);

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use crate::http::agent_paths::AgentPaths;
 use crate::http::unless_zero;
 use crate::server;
 
@@ -7,6 +8,7 @@ use crate::server;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) server: server::Options,
+    pub(super) agent_paths: AgentPaths,
     pub(super) allowed_origins: Vec<String>,
     pub(super) idle_timeout: Option<Duration>,
 }
@@ -15,6 +17,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             server: server::Options::default(),
+            agent_paths: AgentPaths::default(),
             allowed_origins: Vec::new(),
             // Between two runs, a person reads an answer and types the next question.
             idle_timeout: Some(Duration::from_secs(600)),
@@ -28,6 +31,14 @@ impl Options {
     #[must_use]
     pub fn with_server(mut self, options: server::Options) -> Self {
         self.server = options;
+        self
+    }
+
+    /// Names one more path that is an agent's. Without it, every socket whose path ends in `/ws` is
+    /// taken for an agent's.
+    #[must_use]
+    pub fn with_agent_path(mut self, path: &str) -> Self {
+        self.agent_paths.add(path);
         self
     }
 
