@@ -9,6 +9,7 @@ use super::{Backend, Digest, Handle, Store, StoreError};
 /// Some links of one thread or caller. On a Cluster they share a partition, so each operation is atomic.
 #[derive(Clone)]
 pub(in crate::resume) struct Links {
+    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     pub(in crate::resume) group: Digest,
     pub(in crate::resume) names: Vec<Digest>,
 }
