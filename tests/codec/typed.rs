@@ -18,6 +18,7 @@ use crate::support::generate::{seeded, text_of};
 #[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord, Debug)]
 enum Step {
     Rest,
+    Wait(),
     Walk(u8),
     Ride(String, bool),
     Fly { from: String, hours: Option<u8> },
@@ -72,13 +73,16 @@ fn assert_written_as_its_json<T: Serialize>(value: &T) -> Value<'static> {
 
 #[track_caller]
 fn assert_round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: T) {
-    assert_eq!(assert_written_as_its_json(&value).to_serde(), Ok(value));
+    let written = assert_written_as_its_json(&value);
+    assert_eq!(Json::from(&written).to_serde().as_ref(), Ok(&value));
+    assert_eq!(written.to_serde(), Ok(value));
 }
 
 #[track_caller]
 fn path_of_fault<T: DeserializeOwned + Debug>(text: &str) -> String {
     let error = text.parse::<Value>().unwrap().to_serde::<T>().unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::Conversion { .. }));
+    assert!(text.parse::<Json>().unwrap().to_serde::<T>().is_err());
     error.path().to_owned()
 }
 
@@ -87,6 +91,7 @@ fn every_kind_of_type_goes_there_and_back() {
     let from = "語".repeat(60);
     assert_round_trip(vec![
         Step::Rest,
+        Step::Wait(),
         Step::Walk(3),
         Step::Ride("\n\"".into(), true),
         Step::Fly { from, hours: None },
@@ -117,6 +122,19 @@ fn an_f32_keeps_its_decimal() {
     assert_round_trip([0.1_f32, 16_777_216.0, 1e-30, f32::MAX]);
     assert_eq!(Value::from_serde(&0.1_f32).unwrap().to_string(), "0.1");
     assert_eq!(Value::from_serde(&[f32::NAN]).unwrap_err().path(), "/0");
+}
+
+#[test]
+fn a_number_beyond_an_f32_is_refused() {
+    assert!(serde_json::from_str::<f32>("1e300").is_err());
+    assert_eq!(path_of_fault::<Vec<f32>>("[1,-1e300]"), "/1");
+}
+
+#[test]
+fn a_tree_gives_the_path_of_a_fault() {
+    let tree: Json = r#"{"a/b":["Rest",{"Fly":{"from":1}}]}"#.parse().unwrap();
+    let error = tree.to_serde::<BTreeMap<String, Vec<Step>>>().unwrap_err();
+    assert_eq!(error.path(), "/a~1b/1/Fly/from");
 }
 
 #[test]
@@ -325,6 +343,7 @@ proptest! {
         prop_assert_eq!(&serde_json::from_str::<Json>(&text)?, &tree);
         prop_assert_eq!(&Json::from(&value), &tree);
         prop_assert_eq!(&value.to_serde::<Value>()?, &value);
+        prop_assert_eq!(&tree.to_serde::<Json>()?, &tree);
         prop_assert_eq!(value.to_serde::<serde_json::Value>()?, serde_json::Value::from(&value));
     }
 }

@@ -43,6 +43,17 @@ impl<'de> Deserializer<'de> for View<'de> {
         }
     }
 
+    /// serde's own conversion would give an infinity, where serde_json refuses the text.
+    #[inline]
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::Number(value) if (value as f32).is_infinite() => {
+                Err(conversion("number out of range for f32"))
+            }
+            other => other.deserialize_any(visitor),
+        }
+    }
+
     #[inline]
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
@@ -119,7 +130,7 @@ impl<'de> Deserializer<'de> for View<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 char str bytes byte_buf unit
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 char str bytes byte_buf unit
         unit_struct seq tuple tuple_struct map identifier
     }
 }

@@ -5,6 +5,7 @@ mod finite;
 mod key;
 mod serializer;
 mod tape;
+mod tree;
 mod typed;
 
 use std::fmt::Display;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 pub(crate) use self::serializer::to_value_within;
 pub(crate) use self::tape::{Tape, Taped};
 use super::convert::as_integer;
-use super::{Json, Map, Value, View};
+use super::{Json, MAX_SAFE_INTEGER, Map, Value, View};
 use crate::{Error, ErrorKind};
 
 /// serde_json gives its `RawValue`, and its `Number` under `arbitrary_precision`, names that start
@@ -113,8 +114,26 @@ impl de::Error for Error {
     /// In JSON's words, such as "null" for serde's "unit value".
     #[cold]
     fn invalid_type(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
-        conversion(serde_json::Error::invalid_type(found, expected))
+        let error = conversion(serde_json::Error::invalid_type(found, expected));
+        match found {
+            de::Unexpected::Float(value)
+                if value.abs() > MAX_SAFE_INTEGER as f64 && is_wide_integer(expected) =>
+            {
+                error.with_hint(
+                    "an integer this large may have been rounded, so send it as a string",
+                )
+            }
+            _ => error,
+        }
     }
+}
+
+/// serde names an integer type last, as in "u64" and "a nonzero u64".
+fn is_wide_integer(expected: &dyn de::Expected) -> bool {
+    let expected = expected.to_string();
+    ["i64", "u64", "i128", "u128", "isize", "usize"]
+        .iter()
+        .any(|name| expected.ends_with(name))
 }
 
 #[cold]

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
+use super::tree::TreeDeserializer;
 use super::{conversion, finite, serializer};
 use crate::Error;
 use crate::report::Path;
@@ -63,7 +64,10 @@ impl Json {
 
     /// Converts to any serde type. An integer beyond 64 bits reaches it as the nearest double.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_path_to_error::deserialize(serde_json::Value::from(self)).map_err(located)
+        serde_path_to_error::deserialize(TreeDeserializer(self)).map_err(|error| {
+            let path = pointer(error.path());
+            error.into_inner().with_path(path)
+        })
     }
 }
 
@@ -77,13 +81,16 @@ fn to_text<T: Serialize + ?Sized>(value: &T) -> Result<String, Error> {
 }
 
 fn located(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
-    let steps = error.path().iter().map_while(|segment| match segment {
+    conversion(error.inner()).with_path(pointer(error.path()))
+}
+
+fn pointer(path: &serde_path_to_error::Path) -> String {
+    let steps = path.iter().map_while(|segment| match segment {
         Segment::Seq { index } => Some(Path::Root.index(*index).to_string()),
         Segment::Map { key } | Segment::Enum { variant: key } => {
             Some(Path::Root.key(key).to_string())
         }
         Segment::Unknown => None,
     });
-    let path = String::from_iter(steps);
-    conversion(error.into_inner()).with_path(path)
+    String::from_iter(steps)
 }
