@@ -216,3 +216,43 @@ async fn another_writer_forces_a_snapshot_and_a_state_of_another_type_is_refused
         3
     );
 }
+
+#[tokio::test]
+async fn an_integer_that_may_be_rounded_is_refused_and_each_hint_fits_its_fault() {
+    #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+    struct Order {
+        ids: Vec<i64>,
+        mass: Option<f64>,
+    }
+    let played = within_run(|run: Run| async move {
+        let read = |text: &str| {
+            let state: agui_wire::Value = text.parse().unwrap();
+            let order = run.shared_state::<Order>(&client::input("Hi").with_state(state));
+            order.map_err(|error| error.to_string())
+        };
+        for id in ["9007199254740992", "-9007199254740992", "1e18"] {
+            let error = read(&format!(r#"{{"ids":[1,{id}]}}"#)).unwrap_err();
+            assert!(
+                error.contains("/state/ids/1") && error.contains("send it as a string"),
+                "{error}"
+            );
+        }
+        let order = read(r#"{"ids":[9007199254740991],"mass":9007199254740992}"#).unwrap();
+        assert_eq!(
+            (order.ids[0], order.mass),
+            ((1 << 53) - 1, Some(2_f64.powi(53)))
+        );
+        assert!(
+            read(r#"{"mass":1}"#)
+                .unwrap_err()
+                .contains("serde(default)")
+        );
+        let error = read(r#"{"ids":1e18}"#).unwrap_err();
+        assert!(
+            !error.contains("serde(default)") && !error.contains("as a string"),
+            "{error}"
+        );
+        Ok(())
+    });
+    assert_eq!(played.await.ending, agui_wire::pipeline::Ending::Success);
+}

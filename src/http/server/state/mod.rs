@@ -1,6 +1,7 @@
 //! The shared state as a type of the agent's own, whose changes are sent as patches.
 
 mod diff;
+mod read;
 
 use std::ops::{Deref, DerefMut};
 
@@ -18,6 +19,8 @@ impl Run {
     ///
     /// Members that `T` does not have are removed at the first [`send`](SharedState::send). To keep
     /// those of a front end, give `T` a `#[serde(flatten)]` map.
+    ///
+    /// An integer type refuses a number of 2^53 or more, of either sign, since it may have been rounded.
     pub fn shared_state<T>(&self, input: &RunAgentInput<'_>) -> Result<SharedState<T>, SendError>
     where
         T: Serialize + DeserializeOwned + Default,
@@ -27,10 +30,8 @@ impl Run {
         let is_empty = |json: &Json| json.as_object().is_some_and(|it| it.is_empty());
         let value = match state.filter(|_| !sent.as_ref().is_some_and(is_empty)) {
             None => T::default(),
-            Some(state) => state.to_serde().map_err(|error| {
-                let hint = "the input's state does not fit the type; `#[serde(default)]` allows absent members";
-                SendError::Refused(error.inside_member("state").with_hint(hint))
-            })?,
+            Some(state) => read::read(state)
+                .map_err(|error| SendError::Refused(error.inside_member("state")))?,
         };
         Ok(SharedState {
             run: self.clone(),
