@@ -77,3 +77,64 @@ async fn a_dropped_handle_can_be_ended_by_hand_and_a_failed_run_ends_none() {
         "TOOL_CALL_START TOOL_CALL_ARGS"
     );
 }
+
+/// The text of each result, in order.
+fn results(events: &[Event<'_>]) -> Vec<String> {
+    let results = events.iter().filter(|it| it.tag() == "TOOL_CALL_RESULT");
+    let json = results.map(|it| serde_json::from_str::<serde_json::Value>(&it.to_json()).unwrap());
+    json.map(|it| it["content"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+#[tokio::test]
+async fn each_call_of_a_failed_subagent_gets_one_result() {
+    let played = within_run(|run: Run| async move {
+        let failing = run.subagent("failing").await?;
+        let child = failing.subagent("child").await?;
+        child.tool_call("left by a child").await?.end().await?;
+        child.finish().await?;
+        failing.tool_call("left").await?.end().await?;
+        let late = failing.tool_call("late").await?.end().await?;
+        failing.fail("lost", "No way").await?;
+        run.tool_result(&late, "mine").await?;
+        let dropped = run.subagent("dropped").await?;
+        dropped.tool_call("left").await?.end().await?;
+        let sound = run.subagent("sound").await?;
+        sound.tool_call("for the front end").await?.end().await?;
+        Ok(sound.finish().await?)
+    });
+    let played = played.await;
+    let left = "The call was not completed.";
+    assert_eq!(results(&played.events), ["mine", left, left, left]);
+    let pending = played.thread.pending_tool_calls();
+    let names = Vec::from_iter(pending.iter().map(|it| &*it.function.name));
+    assert_eq!(names, ["for the front end"]);
+    assert_eq!(played.warnings, []);
+}
+
+#[tokio::test]
+async fn a_dropped_call_that_is_answered_gets_no_second_result() {
+    let played = within_run(|run: Run| async move {
+        let id = run.tool_call("f").await?.id().to_owned();
+        run.tool_result(&id, "mine").await?;
+        let id = run.tool_call("f").await?.id().to_owned();
+        Ok(run
+            .send(&Event::tool_call_result("t", &*id, "by hand"))
+            .await?)
+    });
+    let events = played.await.events;
+    assert_eq!(results(&events), ["mine", "by hand"]);
+    assert!(inner_tags(&events).starts_with("TOOL_CALL_START TOOL_CALL_END TOOL_CALL_RESULT"));
+}
+
+#[tokio::test]
+async fn an_interrupt_through_a_subagent_names_the_cure() {
+    let played = within_run(|run: Run| async move {
+        let asking = run.subagent("asking").await?;
+        let question = agui_wire::event::Interrupt::new("i", "confirmation");
+        let error = asking.interrupt(question).await.unwrap_err().to_string();
+        assert!(error.contains("`Subagent::finish_with`"), "{error}");
+        Ok(asking.finish().await?)
+    });
+    assert_eq!(played.await.ending, Ending::Success);
+}

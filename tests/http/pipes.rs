@@ -292,3 +292,46 @@ async fn a_subagents_run_refuses_to_pipe_and_the_run_goes_on() {
         "SUBAGENT_STARTED SUBAGENT_FINISHED"
     );
 }
+
+#[tokio::test]
+async fn a_piped_subagent_that_fails_after_a_whole_call_leaves_none_pending() {
+    const CALL: &str = r#"{"type":"TOOL_CALL_START","toolCallId":"d","toolCallName":"f"}{"type":"TOOL_CALL_END","toolCallId":"d"}"#;
+    let played = within_run(|run: Run| async move {
+        run.subagent("one")
+            .await?
+            .pipe(other(&format!("{CALL}{ERROR}")))
+            .await?;
+        Ok(())
+    });
+    played.await.thread.next_input("r2").unwrap();
+}
+
+#[tokio::test]
+async fn a_restarted_subagent_keeps_its_ids_distinct_and_answers_its_open_call() {
+    const ASK: &str = r#"{"type":"TEXT_MESSAGE_CHUNK","messageId":"m","delta":"Hi"}
+{"type":"TOOL_CALL_CHUNK","toolCallId":"c","toolCallName":"f","parentMessageId":"m","delta":"{}"}"#;
+    const ANSWER: &str =
+        r#"{"type":"TOOL_CALL_RESULT","messageId":"t","toolCallId":"c","content":"done"}"#;
+    let mut input = client::input("Hi");
+    let mut thread = None;
+    for events in [ASK, ANSWER, ASK, ANSWER, ASK, ANSWER] {
+        let service = AgentService::new(move |_, run: Run| async move {
+            run.start().await?;
+            let start = agui_wire::event::SubagentStartedEvent::new("s", "one");
+            run.subagent_with(start).await?.pipe(run_of(events)).await?;
+            run.finish().await
+        });
+        let played = agui_wire::testing::play(service, "/", &input)
+            .await
+            .unwrap();
+        assert_eq!(played.warnings, []);
+        input.messages = played.thread.messages().cloned().collect();
+        thread = Some(played.thread);
+    }
+    let ids = Vec::from_iter(input.messages[1..].iter().map(|it| match it {
+        agui_wire::event::Message::Tool(result) => &*result.tool_call_id,
+        other => other.id(),
+    }));
+    assert_eq!(ids, ["s_m", "s_c", "s_m__2", "s_c__2", "s_m__3", "s_c__3"]);
+    assert!(thread.unwrap().tool_call("s_c__3").is_some());
+}

@@ -2,7 +2,7 @@
 //!
 //! Nothing is written when a handle is dropped. The agent may yet end the item by hand, or the run may
 //! fail, and then an end would only make half a tool call look whole. The ends wait until they are in
-//! the way: of `RUN_FINISHED`, of their subagent's end, or of a step with the same name.
+//! the way: of `RUN_FINISHED`, of their subagent's end, of a step with the same name, or of a call's result.
 
 use super::writer::{Pace, RunWriter};
 use super::{Run, SendError};
@@ -27,6 +27,30 @@ impl Run {
                 // One that is refused has been written by other means. Any other failure has ended
                 // the run, and the caller's next write says so.
                 let _ = writer.write_end(&end);
+            }
+        });
+    }
+
+    /// Ends a call whose handle is gone, but whose result is about to be sent.
+    pub(super) fn end_abandoned_call(&self, id: &str) {
+        self.shared.write(|writer| {
+            let is_due =
+                |end: &Event<'_>| matches!(end, Event::ToolCallEnd(it) if it.tool_call_id == id);
+            if let Some(place) = writer.abandoned.iter().position(is_due) {
+                let end = writer.abandoned.remove(place);
+                // As above, a failure needs no report.
+                let _ = writer.write(&end);
+            }
+        });
+    }
+
+    /// Answers the calls that failed subagents left. This waits for the run's end, because the parent
+    /// may have a better result.
+    pub(super) fn answer_orphans(&self) {
+        self.shared.write(|writer| {
+            for id in writer.calls.take_orphans() {
+                // As above, a failure needs no report.
+                let _ = writer.write_not_completed(&id, None);
             }
         });
     }
@@ -55,9 +79,15 @@ impl RunWriter {
         let Event::ToolCallEnd(call) = end else {
             return Ok(pace);
         };
-        let mut result =
-            ToolCallResultEvent::new(new_id(), &*call.tool_call_id, "The call was not completed.");
-        result.subagent_run_id = call.subagent_run_id.as_deref().map(Into::into);
+        self.write_not_completed(&call.tool_call_id, end.subagent_run_id())
+    }
+
+    fn write_not_completed(&mut self, id: &str, tag: Option<&str>) -> Result<Pace, SendError> {
+        if !self.calls.is_unanswered(id) {
+            return Ok(Pace::Continue);
+        }
+        let mut result = ToolCallResultEvent::new(new_id(), id, "The call was not completed.");
+        result.subagent_run_id = tag.map(Into::into);
         self.write(&result.into())
     }
 }

@@ -67,6 +67,7 @@ impl Run {
         tool_call_id: &'a str,
         content: impl Into<Content<'a>>,
     ) -> Result<(), SendError> {
+        self.end_abandoned_call(tool_call_id);
         (self.send(&Event::tool_call_result(new_id(), tool_call_id, content))).await
     }
 
@@ -316,6 +317,9 @@ impl Step {
 /// [`finish`](Self::finish), [`finish_with`](Self::finish_with) and [`fail`](Self::fail) end the
 /// subagent alone. [`Run::interrupt`] and [`Run::cancel`] concern the whole run.
 ///
+/// A clone of it is a plain `Run`, whose `finish` and `fail` concern the whole run too. Give a clone to
+/// a task that only writes, and move the `Subagent` itself to the one that ends it.
+///
 /// ```
 /// # use agui_wire::server::{Run, SendError};
 /// # async fn example(run: Run) -> Result<(), SendError> {
@@ -352,7 +356,8 @@ impl Subagent {
     }
 
     /// Ends whatever it has open, its own subagents included, and sends `SUBAGENT_ERROR`. The run
-    /// goes on.
+    /// goes on. Any of its calls that has no result when the run finishes gets one, which says that it
+    /// was not completed.
     pub async fn fail(self, code: &str, message: &str) -> Result<(), SendError> {
         let event = SubagentErrorEvent::new(self.id().to_owned(), message).with_code(code);
         self.end_subagent(&event.into()).await

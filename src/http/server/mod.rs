@@ -5,6 +5,7 @@ mod abandoned;
 mod axum;
 mod body;
 mod builders;
+mod calls;
 #[cfg(feature = "gzip")]
 mod gzip;
 mod listen;

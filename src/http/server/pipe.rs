@@ -104,6 +104,10 @@ impl Subagent {
     /// other agent, take that off the answers, and start the subagent under the same id. The other
     /// agent's state and snapshots of messages are its own, and are left out.
     ///
+    /// If the input's history has a message or an answered call with the resulting id, the new one
+    /// also gets `__2`, `__3` and so on after it. An interrupt's id never does. A call that is still
+    /// open keeps its id, so that a later run can answer it, and an activity is updated under its id.
+    ///
     /// ```
     /// use agui_wire::client::{self, Client};
     /// use agui_wire::event::NonEmpty;
@@ -119,7 +123,7 @@ impl Subagent {
     /// }
     /// ```
     pub async fn pipe(self, events: Events) -> Result<Piped, SendError> {
-        let ids = Ids::Prefixed(format!("{}_", self.id()));
+        let ids = Ids::Prefixed(format!("{}_", self.id()), HashMap::new());
         let piped = Pipe::new(&self, events, ids).drain().await?;
         match &piped.ending {
             Ending::Failed { message, code } => {
@@ -162,7 +166,8 @@ struct Pipe<'r> {
 
 /// How the other run's ids are kept distinct from ours.
 enum Ids {
-    Prefixed(String),
+    /// The prefix, and the replacements of those ids that the history has even with the prefix.
+    Prefixed(String, HashMap<String, String>),
     /// Each id that has been seen, and its replacement if this run had used it by then.
     Kept(HashMap<String, Option<String>>),
 }
@@ -209,9 +214,8 @@ impl<'r> Pipe<'r> {
             }
         }
         for interrupt in &mut piped.interrupts {
-            if let Ids::Prefixed(_) = self.ids {
-                self.ids.rename(&mut interrupt.id, self.run);
-            }
+            self.ids.prefix(&mut interrupt.id);
+            (interrupt.tool_call_id.iter()).for_each(|id| self.ids.number(id, self.run));
             let references = [&mut interrupt.tool_call_id, &mut interrupt.subagent_run_id];
             references
                 .into_iter()
@@ -242,7 +246,7 @@ impl<'r> Pipe<'r> {
                 return Ok(());
             }
             Event::StateSnapshot(_) | Event::StateDelta(_)
-                if matches!(self.ids, Ids::Prefixed(_)) =>
+                if matches!(self.ids, Ids::Prefixed(..)) =>
             {
                 return Ok(());
             }
@@ -290,26 +294,29 @@ impl<'r> Pipe<'r> {
     fn rename(&mut self, event: &mut Event<'static>) {
         let (ids, run) = (&mut self.ids, self.run);
         if let Some(Some(tag)) = event.subagent_run_id_mut() {
-            ids.rename(tag, run);
+            match ids {
+                Ids::Prefixed(..) => ids.follow(tag),
+                Ids::Kept(_) => ids.rename(tag, run),
+            }
         }
         // The first id is the event's own. The others refer to what may lie outside the piped run.
         let (own, references) = match event {
             Event::TextMessageStart(it) => (&mut it.message_id, vec![]),
-            Event::TextMessageContent(it) => (&mut it.message_id, vec![]),
+            Event::TextMessageContent(it) => return ids.follow(&mut it.message_id),
             Event::TextMessageEnd(it) => (&mut it.message_id, vec![]),
             Event::ReasoningStart(it) => (&mut it.message_id, vec![]),
             Event::ReasoningMessageStart(it) => (&mut it.message_id, vec![]),
-            Event::ReasoningMessageContent(it) => (&mut it.message_id, vec![]),
+            Event::ReasoningMessageContent(it) => return ids.follow(&mut it.message_id),
             Event::ReasoningMessageEnd(it) => (&mut it.message_id, vec![]),
             Event::ReasoningEnd(it) => (&mut it.message_id, vec![]),
             Event::ActivitySnapshot(it) => {
-                return match ids.follow_progress(&it.activity_type, &mut it.message_id) {
+                return match ids.follow_progress(&it.activity_type, &mut it.message_id, run) {
                     true => ids.follow_member(&mut it.content, "toolCallId"),
                     false => ids.rename(&mut it.message_id, run),
                 };
             }
             Event::ActivityDelta(it) => {
-                if !ids.follow_progress(&it.activity_type, &mut it.message_id) {
+                if !ids.follow_progress(&it.activity_type, &mut it.message_id, run) {
                     ids.follow(&mut it.message_id);
                 }
                 return;
@@ -320,9 +327,12 @@ impl<'r> Pipe<'r> {
                 (it.parent_message_id.iter_mut()).for_each(|id| ids.rename(id, run));
                 (&mut it.tool_call_id, vec![])
             }
-            Event::ToolCallArgs(it) => (&mut it.tool_call_id, vec![]),
+            Event::ToolCallArgs(it) => return ids.follow(&mut it.tool_call_id),
             Event::ToolCallEnd(it) => (&mut it.tool_call_id, vec![]),
-            Event::ToolCallResult(it) => (&mut it.message_id, vec![&mut it.tool_call_id]),
+            Event::ToolCallResult(it) => {
+                ids.number(&it.tool_call_id, run);
+                (&mut it.message_id, vec![&mut it.tool_call_id])
+            }
             Event::SubagentStarted(it) => {
                 let parents = [
                     &mut it.parent_subagent_run_id,
@@ -335,10 +345,8 @@ impl<'r> Pipe<'r> {
                 )
             }
             Event::SubagentFinished(it) => {
-                if let Some(SubagentFinishedOutcome::Suspended(outcome)) = &mut it.outcome
-                    && let Ids::Prefixed(_) = ids
-                {
-                    (outcome.interrupt_ids.iter_mut().flatten()).for_each(|id| ids.follow(id));
+                if let Some(SubagentFinishedOutcome::Suspended(outcome)) = &mut it.outcome {
+                    (outcome.interrupt_ids.iter_mut().flatten()).for_each(|id| ids.prefix(id));
                 }
                 (&mut it.subagent_run_id, vec![])
             }
@@ -365,6 +373,7 @@ impl Ids {
         {
             seen.insert(id.to_string(), run.is_taken(id).then(new_id));
         }
+        self.number(id, run);
         self.follow(id);
     }
 
@@ -375,13 +384,37 @@ impl Ids {
         {
             seen.insert(id.to_string(), run.has_used(id).then(new_id));
         }
+        self.number(id, run);
         self.follow(id);
+    }
+
+    /// Gives a prefixed id the first number that the history does not have. An open call does not
+    /// count there, so a later run finds the same number for its result.
+    fn number(&mut self, id: &str, run: &Run) {
+        if let Self::Prefixed(prefix, numbered) = self
+            && !numbered.contains_key(id)
+            && run.is_in_history(&format!("{prefix}{id}"))
+        {
+            let mut candidates = (2_u64..).map(|number| format!("{prefix}{id}__{number}"));
+            let free = candidates.find(|it| !run.is_in_history(it));
+            numbered.extend(free.map(|free| (id.to_owned(), free)));
+        }
+    }
+
+    /// Renames an interrupt, which lasts only until the next run and so needs no number.
+    fn prefix(&self, id: &mut Cow<'static, str>) {
+        if let Self::Prefixed(prefix, _) = self {
+            id.to_mut().insert_str(0, prefix);
+        }
     }
 
     /// Renames a reference, if what it refers to was renamed.
     fn follow(&self, id: &mut Cow<'static, str>) {
         match self {
-            Self::Prefixed(prefix) => id.to_mut().insert_str(0, prefix),
+            Self::Prefixed(_, numbered) => match numbered.get(&**id) {
+                Some(replacement) => replacement.clone_into(id.to_mut()),
+                None => self.prefix(id),
+            },
             Self::Kept(seen) => {
                 if let Some(Some(replacement)) = seen.get(&**id) {
                     replacement.clone_into(id.to_mut());
@@ -392,10 +425,16 @@ impl Ids {
 
     /// A consumer finds a call's progress by an id that is made from the call's, so the two change
     /// together. Says whether the activity is such progress.
-    fn follow_progress(&self, activity_type: &str, id: &mut Cow<'static, str>) -> bool {
+    fn follow_progress(
+        &mut self,
+        activity_type: &str,
+        id: &mut Cow<'static, str>,
+        run: &Run,
+    ) -> bool {
         let Some(call) = call_of_progress(id).filter(|_| activity_type == ACTIVITY) else {
             return false;
         };
+        self.number(call, run);
         let mut call = Cow::from(call.to_owned());
         self.follow(&mut call);
         *id = progress_id(&call).into();
@@ -427,7 +466,7 @@ impl Ids {
 
     fn has_renamed(&self) -> bool {
         match self {
-            Self::Prefixed(_) => true,
+            Self::Prefixed(..) => true,
             Self::Kept(seen) => seen.values().any(Option::is_some),
         }
     }

@@ -14,7 +14,7 @@ use crate::event::{
     RunFinishedOutcome, RunStartedEvent,
 };
 use crate::pipeline::PROTOCOL_VERSION;
-use crate::{Error, Event};
+use crate::{Error, ErrorKind, Event, Violation};
 
 /// Why an event was not sent.
 ///
@@ -136,10 +136,26 @@ impl Run {
     ) -> Result<(), SendError> {
         let event = complete(RunFinishedEvent::new(self.thread_id(), self.run_id()));
         self.end_abandoned(|_| true);
-        self.end_with(&event.into()).await
+        self.answer_orphans();
+        match self.end_with(&event.into()).await {
+            Err(SendError::Refused(error))
+                if self.owner.is_some()
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::Violation(Violation::StillOpen { .. })
+                    ) =>
+            {
+                let hint = "this ends the whole run, so first call `Subagent::finish`, or `Subagent::finish_with` to suspend it, and then use the parent's `Run`";
+                Err(SendError::Refused(error.with_hint(hint)))
+            }
+            other => other,
+        }
     }
 
     /// Finishes the run with one or more questions that a later run must answer.
+    ///
+    /// For a subagent's question, first give [`Subagent::finish_with`](super::Subagent::finish_with)
+    /// the outcome `suspended`, and then call this on the parent.
     pub async fn interrupt<'a>(
         &'a self,
         interrupts: impl Into<NonEmpty<Interrupt<'a>>>,
@@ -149,6 +165,9 @@ impl Run {
     }
 
     /// Sends `RUN_ERROR` with a code and a message that the client may see, and ends the response.
+    ///
+    /// The whole run fails, even through a subagent's `Run` or a clone of it. To fail a subagent alone,
+    /// call [`Subagent::fail`](super::Subagent::fail) on the `Subagent` itself.
     pub async fn fail(&self, code: &str, message: &str) -> Result<(), SendError> {
         let event = RunErrorEvent::new(message).with_code(code);
         self.end_with(&event.into()).await
@@ -186,8 +205,12 @@ impl Run {
 
     /// Whether this run, or the history before it, has the id. Hashes that collide only cost a new id.
     pub(super) fn is_taken(&self, id: &str) -> bool {
+        self.has_used(id) || self.is_in_history(id)
+    }
+
+    pub(super) fn is_in_history(&self, id: &str) -> bool {
         let earlier = self.shared.earlier_ids.get();
-        self.has_used(id) || earlier.is_some_and(|ids| ids.binary_search(&hash(id)).is_ok())
+        earlier.is_some_and(|ids| ids.binary_search(&hash(id)).is_ok())
     }
 
     pub(super) fn has_used(&self, id: &str) -> bool {

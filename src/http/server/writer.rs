@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tokio::time::Instant;
 
+use super::calls::Calls;
 use super::{SHUTDOWN, SendError};
 use crate::codec::{Format, Item, Writer};
 use crate::pipeline::{Compatibility, Verifier};
@@ -56,6 +57,7 @@ pub(super) struct RunWriter {
     small_batches: BytesMut,
     /// The ends of items whose handles were dropped.
     pub(super) abandoned: Vec<Event<'static>>,
+    pub(super) calls: Calls,
     /// How many events have changed the shared state.
     pub(super) state_changes: u64,
 }
@@ -84,6 +86,7 @@ impl RunWriter {
             busy_since: None,
             small_batches: BytesMut::new(),
             abandoned: Vec::new(),
+            calls: Calls::default(),
             state_changes: 0,
         }
     }
@@ -295,9 +298,20 @@ impl RunWriter {
             self.phase = Phase::after(event, |id| id == self.run_id);
             match event {
                 Event::StateSnapshot(_) | Event::StateDelta(_) => self.state_changes += 1,
-                Event::RunStarted(run) if self.is_stored => {
-                    self.compatibility.start_run(&run.run_id);
+                Event::RunStarted(run) => {
+                    if self.is_stored {
+                        self.compatibility.start_run(&run.run_id);
+                    }
+                    self.calls.follow(event);
                 }
+                // A chunk with no name only goes on with a call.
+                Event::ToolCallChunk(chunk) if chunk.tool_call_name.is_none() => {}
+                Event::ToolCallStart(_)
+                | Event::ToolCallChunk(_)
+                | Event::ToolCallResult(_)
+                | Event::MessagesSnapshot(_)
+                | Event::SubagentStarted(_)
+                | Event::SubagentError(_) => self.calls.follow(event),
                 _ => {}
             }
         }
