@@ -23,23 +23,20 @@ use self::report::{Level, Report, Sample};
 use self::visitor::Visitor;
 
 const TARGETS: [&str; 3] = ["serve", "gateway", "resumable"];
-const DEFAULT_SECONDS: u64 = 180;
-/// A third of it must be enough to warm up.
-const SHORTEST_SECONDS: u64 = 60;
+/// A third of it must be enough to warm up, and memory grows for about a minute.
+const SHORTEST_SECONDS: u64 = 180;
 
 const BETWEEN_VISITS: Duration = Duration::from_millis(20);
 /// On a busy machine the load waits, and does not pile up.
 const MOST_AT_ONCE: usize = 32;
 const LONGEST_VISIT: Duration = Duration::from_secs(30);
 
-/// By then a server has closed any silent connection: its send timeout, its idle timeout and a margin.
-const SQUATTERS_EVICTED: Duration = Duration::from_secs(100);
 /// Longer than a run is retained, and than the gateway keeps an idle connection to its upstream.
 const SETTLING: Duration = Duration::from_secs(12);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let (mut seconds, mut targets) = (DEFAULT_SECONDS, Vec::new());
+    let (mut seconds, mut targets) = (SHORTEST_SECONDS, Vec::new());
     for argument in std::env::args().skip(1).filter(|it| it != "--bench") {
         match (argument.parse(), TARGETS.iter().find(|it| **it == argument)) {
             (Ok(number @ SHORTEST_SECONDS..), _) => seconds = number,
@@ -87,14 +84,12 @@ async fn soak(target: &str, duration: Duration) -> Report {
     let (server, twin) = (start(), start());
     let visitors = || Visitor::of_every_kind(server.address, target == "resumable");
 
+    // The server must have closed these silent connections by the end.
     let mut squatters = Vec::new();
     for visitor in visitors() {
         squatters.push(visitor.squat().await.unwrap());
     }
     let (samples, errors) = load(&server, &visitors(), duration).await;
-    if duration < SQUATTERS_EVICTED {
-        squatters.clear();
-    }
     sleep(SETTLING).await;
     Report {
         resident_bytes_at_rest: [&twin, &server].map(Process::resident_bytes),
