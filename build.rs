@@ -1,4 +1,4 @@
-//! Compiles `proto/*.proto` with prost, and generates `Event` and its codecs from the schema.
+//! Generates the prost messages, `Event` and its codecs from `proto/schema.json`.
 
 mod codegen;
 #[path = "codegen/rust/mod.rs"]
@@ -11,7 +11,9 @@ use std::{env, fs};
 use codegen::layout::Layout;
 use codegen::model::Model;
 use codegen::numbers::Numbers;
-use codegen::{proto, rules};
+use codegen::{descriptors, proto};
+use prost_types::field_descriptor_proto::{Label, Type};
+use prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet};
 
 /// Set this variable to rewrite the generated files in `proto/`.
 const REGENERATE: &str = "AGUI_WIRE_REGENERATE";
@@ -39,16 +41,38 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
 
+    let mut file = descriptors::files(&layout, &numbers);
+    file.push(well_known_types());
     prost_build::Config::new()
         .compile_well_known_types()
         .extern_path(".google.protobuf.Value", "crate::pb::Value")
         .extern_path(".google.protobuf.Struct", "crate::pb::Struct")
         .type_attribute(".ag_ui", "#[non_exhaustive]")
-        .compile_fds(protox::compile(rules::FILES, [folder])?)?;
+        .compile_fds(FileDescriptorSet { file })?;
 
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     for (name, tokens) in rust::files(&model, &layout) {
-        fs::write(out.join(name), prettyplease::unparse(&syn::parse2(tokens)?))?;
+        fs::write(out.join(name), rust::print(tokens))?;
     }
     Ok(())
+}
+
+/// `pb` has its own `Value` and `Struct`, but prost-build still looks into their descriptors, to
+/// learn whether a message that holds one is `Copy` or `Eq`. With a list of doubles it is neither.
+fn well_known_types() -> FileDescriptorProto {
+    let message = |name: &str| DescriptorProto {
+        name: Some(name.into()),
+        field: vec![FieldDescriptorProto {
+            label: Some(Label::Repeated.into()),
+            r#type: Some(Type::Double.into()),
+            ..Default::default()
+        }],
+        ..Default::default()
+    };
+    FileDescriptorProto {
+        name: Some("google/protobuf/struct.proto".into()),
+        package: Some("google.protobuf".into()),
+        message_type: vec![message("Value"), message("Struct")],
+        ..Default::default()
+    }
 }

@@ -1,8 +1,9 @@
-//! Turns `proto/schema.json` and `proto/field-numbers.txt` into `.proto` text.
+//! Turns `proto/schema.json` and `proto/field-numbers.txt` into `.proto` text and descriptors.
 //!
 //! `schema` reads the file, `model` states what it means, and `layout` places it on the wire by
 //! the `rules`. The Rust half of the generator is in `rust/`, which only `build.rs` needs.
 
+pub mod descriptors;
 pub mod layout;
 pub mod model;
 pub mod numbers;

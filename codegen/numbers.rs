@@ -45,10 +45,16 @@ impl Numbers {
         number
     }
 
-    /// Every name and number that the scope has ever had.
-    pub fn of(&self, scope: &str) -> impl Iterator<Item = (&str, u32)> {
+    /// The names and numbers that the scope once had, and that must never be used again.
+    pub fn retired<'n>(
+        &self,
+        scope: &str,
+        in_use: impl Iterator<Item = &'n str>,
+    ) -> Vec<(&str, u32)> {
+        let in_use: Vec<_> = in_use.collect();
         let entries = self.scopes.get(scope).into_iter().flatten();
-        entries.map(|(name, &number)| (name.as_str(), number))
+        let entries = entries.map(|(name, &number)| (name.as_str(), number));
+        entries.filter(|(name, _)| !in_use.contains(name)).collect()
     }
 
     /// The file as it was read, with the new numbers appended.

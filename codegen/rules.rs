@@ -71,6 +71,12 @@ pub fn optional_lists_decode_as_empty(record: &str) -> bool {
     record == "RunAgentInput"
 }
 
+/// The protobuf package of every message.
+pub const PACKAGE: &str = "ag_ui";
+
+/// Where C# code that is generated from the `.proto` files lives, as with upstream's files.
+pub const CSHARP_NAMESPACE: &str = "AGUI.ProtocolBuffers";
+
 /// The `.proto` files, each importing only those before it.
 pub const FILES: [&str; 3] = ["patch.proto", "types.proto", "events.proto"];
 

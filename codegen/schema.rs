@@ -1,23 +1,18 @@
 //! The subset of JSON Schema that AG-UI uses.
 
+use std::fmt;
+
 use indexmap::IndexMap;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 
 /// One schema node. Any other keyword is an error, so no constraint is ignored by accident.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[derive(Debug, Default)]
 pub struct Node {
-    #[serde(rename = "$defs")]
     pub definitions: IndexMap<String, Node>,
-    #[serde(rename = "$ref")]
     reference: Option<String>,
     pub description: String,
-    #[serde(rename = "type")]
     pub kind: Option<String>,
-    #[serde(rename = "const")]
     pub constant: Option<String>,
-    #[serde(rename = "enum")]
     pub values: Vec<String>,
     pub all_of: Vec<Node>,
     pub one_of: Vec<Node>,
@@ -33,17 +28,6 @@ pub struct Node {
     pub pattern: Option<String>,
     pub default: Option<serde_json::Value>,
     pub content_encoding: Option<String>,
-
-    #[serde(rename = "$schema")]
-    _dialect: IgnoredAny,
-    #[serde(rename = "$id")]
-    _id: IgnoredAny,
-    #[serde(rename = "$anchor")]
-    _anchor: IgnoredAny,
-    #[serde(rename = "$comment")]
-    _comment: IgnoredAny,
-    #[serde(rename = "title")]
-    _title: IgnoredAny,
 }
 
 impl Node {
@@ -55,5 +39,52 @@ impl Node {
 
     pub fn is(&self, kind: &str) -> bool {
         self.kind.as_deref() == Some(kind)
+    }
+}
+
+// serde's derive macro would add an eighth to every user's first build.
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Node {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a schema")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(keyword) = map.next_key::<String>()? {
+            match keyword.as_str() {
+                "$defs" => self.definitions = map.next_value()?,
+                "$ref" => self.reference = map.next_value()?,
+                "description" => self.description = map.next_value()?,
+                "type" => self.kind = map.next_value()?,
+                "const" => self.constant = map.next_value()?,
+                "enum" => self.values = map.next_value()?,
+                "allOf" => self.all_of = map.next_value()?,
+                "oneOf" => self.one_of = map.next_value()?,
+                "not" => self.not = map.next_value()?,
+                "properties" => self.properties = map.next_value()?,
+                "required" => self.required = map.next_value()?,
+                "additionalProperties" => self.additional_properties = map.next_value()?,
+                "unevaluatedProperties" => self.unevaluated_properties = map.next_value()?,
+                "items" => self.items = map.next_value()?,
+                "minItems" => self.min_items = map.next_value()?,
+                "minimum" => self.minimum = map.next_value()?,
+                "maximum" => self.maximum = map.next_value()?,
+                "pattern" => self.pattern = map.next_value()?,
+                "default" => self.default = map.next_value()?,
+                "contentEncoding" => self.content_encoding = map.next_value()?,
+                "$schema" | "$id" | "$anchor" | "$comment" | "title" => {
+                    map.next_value::<IgnoredAny>()?;
+                }
+                other => return Err(Error::custom(format!("unsupported keyword `{other}`"))),
+            }
+        }
+        Ok(self)
     }
 }

@@ -3,6 +3,7 @@
 mod general;
 mod json;
 mod names;
+mod print;
 mod protobuf;
 mod tables;
 mod transcode;
@@ -10,6 +11,7 @@ mod types;
 
 use proc_macro2::TokenStream;
 
+pub use self::print::print;
 use crate::codegen::layout::Layout;
 use crate::codegen::model::Model;
 

@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use sha2::{Digest, Sha256};
-
 use super::object;
 use super::tokens::tokens;
 use crate::Json;
@@ -34,7 +32,7 @@ pub fn call_digest(name: &str, arguments: &str) -> String {
     let call = object([arguments, ("name", name.into())]);
     let canonical = serde_json_canonicalizer::to_vec(&call).expect("a tree's numbers are finite");
     let mut digest = String::from("sha256:");
-    for byte in Sha256::digest(canonical) {
+    for byte in hmac_sha256::Hash::hash(&canonical) {
         let _ = write!(digest, "{byte:02x}");
     }
     digest

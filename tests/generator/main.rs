@@ -4,15 +4,17 @@
 #[path = "../../codegen/mod.rs"]
 mod codegen;
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use codegen::layout::Layout;
 use codegen::model::Model;
 use codegen::numbers::Numbers;
-use codegen::{proto, rules};
+use codegen::{descriptors, proto, rules};
 use prost::Message as _;
-use prost_types::{DescriptorProto, FileDescriptorSet};
+use prost_types::{DescriptorProto, FileDescriptorProto, FileDescriptorSet};
 
 const SCHEMA: &str = include_str!("../../proto/schema.json");
 const NUMBERS: &str = include_str!("../../proto/field-numbers.txt");
@@ -21,6 +23,8 @@ const OFFICIAL_SCHEMA: &str = "../shared/official/schema.json";
 struct Generated {
     files: Vec<(&'static str, String)>,
     numbers: String,
+    /// What `build.rs` gives to prost-build.
+    built: Vec<FileDescriptorProto>,
 }
 
 impl Generated {
@@ -29,20 +33,22 @@ impl Generated {
         let layout = Layout::new(&Model::parse(schema).unwrap(), &mut numbers).unwrap();
         Self {
             files: proto::files(&layout, &numbers),
+            built: descriptors::files(&layout, &numbers),
             numbers: numbers.text().to_owned(),
         }
     }
 
+    /// The descriptors without their comments, once it is shown that the text compiles to them.
     fn descriptors(&self) -> FileDescriptorSet {
         let folder = tempfile::tempdir().unwrap();
         for (name, text) in &self.files {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        let mut compiler = protox::Compiler::new([folder.path()]).unwrap();
-        compiler
-            .open_files(rules::FILES)
-            .unwrap()
-            .file_descriptor_set()
+        assert_compiles_to(folder.path(), &self.built);
+        let file = self.built.iter().map(|file| split_comments(file).0);
+        FileDescriptorSet {
+            file: file.collect(),
+        }
     }
 
     fn messages(&self) -> Vec<DescriptorProto> {
@@ -60,6 +66,24 @@ impl Generated {
             .into_iter()
             .find(|message| message.name() == name)
             .unwrap()
+    }
+}
+
+/// A file's descriptor without its source positions, and its comments by their paths.
+fn split_comments(file: &FileDescriptorProto) -> (FileDescriptorProto, BTreeMap<Vec<i32>, String>) {
+    let mut file = file.clone();
+    let locations = file.source_code_info.take().unwrap().location.into_iter();
+    let comments = locations.filter_map(|it| Some((it.path, it.leading_comments?)));
+    (file, comments.collect())
+}
+
+fn assert_compiles_to(folder: &Path, built: &[FileDescriptorProto]) {
+    let mut compiler = protox::Compiler::new([folder]).unwrap();
+    let compiler = compiler.include_source_info(true).open_files(rules::FILES);
+    let compiled = compiler.unwrap().file_descriptor_set().file;
+    assert_eq!(compiled.len(), built.len());
+    for (compiled, built) in compiled.iter().zip(built) {
+        assert_eq!(split_comments(compiled), split_comments(built));
     }
 }
 
@@ -84,7 +108,9 @@ fn properties<'d>(
 
 #[test]
 fn the_committed_files_are_what_the_schema_generates() {
-    let Generated { mut files, numbers } = Generated::from(SCHEMA);
+    let Generated {
+        mut files, numbers, ..
+    } = Generated::from(SCHEMA);
     files.push(("field-numbers.txt", numbers));
     for (name, text) in files {
         let committed = fs::read_to_string(format!("proto/{name}")).unwrap();
@@ -93,6 +119,32 @@ fn the_committed_files_are_what_the_schema_generates() {
             "proto/{name} is stale: run `AGUI_WIRE_REGENERATE=1 cargo check`"
         );
     }
+}
+
+#[test]
+fn the_committed_files_compile_to_the_descriptors_of_the_build() {
+    let built = Generated::from(SCHEMA).built;
+    assert_compiles_to(Path::new("proto"), &built);
+    for (file, comments) in built.iter().map(split_comments) {
+        assert_eq!(
+            file.options.unwrap().csharp_namespace(),
+            "AGUI.ProtocolBuffers"
+        );
+        assert!(!comments.is_empty());
+    }
+}
+
+#[test]
+fn a_removed_enum_value_stays_reserved() {
+    let schema = edited(|definitions| {
+        let variants = definitions
+            .get_mut("JsonPatchOperation")
+            .unwrap()
+            .get_mut("oneOf");
+        variants.unwrap().as_array_mut().unwrap().pop_back();
+    });
+    let operations = &Generated::from(&schema).descriptors().file[0].enum_type[0];
+    assert_eq!(operations.reserved_name, ["TEST"]);
 }
 
 #[test]
