@@ -45,7 +45,7 @@ async fn authenticate(
 
 fn app(upstream: &str, key: &str) -> Result<Router, BoxError> {
     let runs = (resume::Options::default().with_identity_header(USER)).with_path_prefix("/agent");
-    let options = (Options::default().with_transparent(true)).with_resumable(Store::memory(), runs);
+    let options = Options::default().with_resumable(Store::memory(), runs);
     let gateway = Gateway::new(Client::new(upstream)?, options);
     let metrics = gateway.clone();
     Ok(Router::new()

@@ -77,7 +77,7 @@ async fn compare_paced(upstream: &Upstream) {
         Kind::None,
         Kind::Nginx,
         Kind::Transparent,
-        Kind::Gateway,
+        Kind::Strict,
         Kind::Resumable,
     ];
     let proxies = kinds.map(|kind| Proxy::start(kind, upstream.address));
@@ -147,15 +147,12 @@ async fn compare_instructions(upstream: &Upstream) {
     println!("|---|--:|--:|--:|");
     for kind in [
         Kind::Transparent,
-        Kind::Gateway,
+        Kind::Strict,
         Kind::Resumable,
         Kind::ResumableSse,
     ] {
         let ours = per_token(kind, env!("CARGO_BIN_EXE_agui-wire").as_ref()).await;
-        // An older build may not have `--transparent`.
-        let baseline =
-            std::env::var_os("AGUI_WIRE_BASELINE").filter(|_| !matches!(kind, Kind::Transparent));
-        let Some(baseline) = baseline else {
+        let Some(baseline) = std::env::var_os("AGUI_WIRE_BASELINE") else {
             println!("| {} | {ours} | | |", kind.name());
             continue;
         };
@@ -172,7 +169,7 @@ async fn compare_idle(upstream: &Upstream, streams: usize) {
     for kind in [
         Kind::Nginx,
         Kind::Transparent,
-        Kind::Gateway,
+        Kind::Strict,
         Kind::Resumable,
     ] {
         let kilobytes = idle(kind, upstream, streams).await;

@@ -17,7 +17,7 @@ pub enum Kind {
     None,
     Nginx,
     Transparent,
-    Gateway,
+    Strict,
     Resumable,
     ResumableSse,
     Redis,
@@ -29,8 +29,8 @@ impl Kind {
         match self {
             Self::None => "No proxy",
             Self::Nginx => "nginx, SSE as it is",
-            Self::Transparent => "The gateway with `--transparent`, SSE as it is",
-            Self::Gateway => "The gateway, SSE to protobuf",
+            Self::Transparent => "The gateway, SSE as it is",
+            Self::Strict => "The strict gateway, SSE to protobuf",
             Self::Resumable => "The same, with resumable runs in memory",
             Self::ResumableSse => "Resumable runs in memory, SSE to SSE",
             Self::Redis => "The gateway with one Redis",
@@ -41,9 +41,9 @@ impl Kind {
     fn arguments(self, upstream: &str) -> Vec<&str> {
         let mut arguments = vec!["gateway", "--upstream", upstream];
         match self {
-            Self::Transparent => arguments.push("--transparent"),
-            Self::None | Self::Nginx | Self::Gateway => {}
-            _ => arguments.push("--resumable"),
+            Self::None | Self::Nginx | Self::Transparent => {}
+            Self::Strict => arguments.push("--strict"),
+            _ => arguments.extend(["--strict", "--resumable"]),
         }
         arguments
     }
@@ -68,7 +68,7 @@ impl Proxy {
         let process = match kind {
             Kind::None => None,
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
-            Kind::Transparent | Kind::Gateway => Some(Process::ours(&kind.arguments(&url))),
+            Kind::Transparent | Kind::Strict => Some(Process::ours(&kind.arguments(&url))),
             Kind::Resumable | Kind::ResumableSse | Kind::Redis | Kind::Cluster => {
                 // So that the runs of one round are over before the next. Heartbeats come four times
                 // as often as this, so less would measure those.
@@ -123,7 +123,7 @@ impl Proxy {
 
     pub fn format(&self) -> Format {
         match self.kind {
-            Kind::Gateway | Kind::Resumable | Kind::Redis | Kind::Cluster => Format::Frames,
+            Kind::Strict | Kind::Resumable | Kind::Redis | Kind::Cluster => Format::Frames,
             _ => Format::Sse,
         }
     }

@@ -74,7 +74,7 @@ async fn soak(target: &str, duration: Duration) -> Report {
             return Process::ours(&serve);
         };
         let url = format!("http://{}", upstream.address);
-        let mut gateway = vec!["gateway", "--upstream", &url, "--gzip"];
+        let mut gateway = vec!["gateway", "--upstream", &url, "--strict", "--gzip"];
         if target == "resumable" {
             gateway.extend(["--resumable", "--retention=4s"]);
         }

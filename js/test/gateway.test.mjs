@@ -40,7 +40,7 @@ async function setUp(t, ...options) {
   return { upstream, link, page, begin, halfway, outcome };
 }
 
-for (const options of [[], ["--gzip"], ["--transparent"]]) {
+for (const options of [[], ["--gzip"], ["--strict"]]) {
   test(`a run outlives an outage, with keep-alives and a placeholder before it [${options}]`, async (t) => {
     const { upstream, link, page, halfway } = await setUp(t, "--keep-alive", "10ms", ...options);
     let wire = "";

@@ -6,13 +6,13 @@ use crate::relay::{Mode, Origin, Policy};
 use crate::resume::{self, Store};
 use crate::server;
 
-/// What a [`Gateway`](super::Gateway) does. By default it enforces the protocol, and all else is off.
+/// What a [`Gateway`](super::Gateway) does. By default it is transparent, and all else is off.
 ///
 /// The [module](super) has an example.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub(super) server: server::Options,
-    transparent: bool,
+    strict: bool,
     repairs: bool,
     strip_raw: bool,
     pub(super) legacy_interrupts: bool,
@@ -31,12 +31,19 @@ impl Options {
         self
     }
 
-    /// Passes the agent's bytes on as they came, and only logs and counts what breaks the protocol.
-    /// A client then gets protobuf only if its `Accept` names it.
+    /// Ends a run at the first event that breaks the protocol, translates retired shapes, and gives
+    /// protobuf to `Accept: */*`.
     #[must_use]
-    pub fn with_transparent(mut self, enabled: bool) -> Self {
-        self.transparent = enabled;
+    pub fn with_strict(mut self, enabled: bool) -> Self {
+        self.strict = enabled;
         self
+    }
+
+    /// The default, and the opposite of [`with_strict`](Self::with_strict): passes the agent's bytes
+    /// on as they came, and only logs and counts what breaks the protocol.
+    #[must_use]
+    pub fn with_transparent(self, enabled: bool) -> Self {
+        self.with_strict(!enabled)
     }
 
     /// Applies every [`Repair`] to the agent's events.
@@ -103,15 +110,14 @@ impl Options {
 
     pub(super) fn policy(&self) -> Policy {
         Policy {
-            mode: if self.transparent {
-                Mode::Observe
-            } else {
-                Mode::Enforce
+            mode: match self.strict {
+                true => Mode::Strict,
+                false => Mode::Transparent,
             },
             repairs: if self.repairs { Repair::ALL } else { &[] },
             legacy_interrupts: self.legacy_interrupts,
             strip_raw: self.strip_raw,
-            ..Policy::enforcing(Origin::Upstream, self.server.limits)
+            ..Policy::strict(Origin::Upstream, self.server.limits)
         }
     }
 

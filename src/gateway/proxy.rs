@@ -93,8 +93,8 @@ impl Proxy {
         // Only a client of AG-UI names its protobuf, and an observer does no harm by looking.
         let least = match (named, self.options.policy().mode) {
             (Some(Format::Frames), _) => Likeness::None,
-            (_, Mode::Observe) => Likeness::Unlikely,
-            (_, Mode::Enforce) => Likeness::Possible,
+            (_, Mode::Transparent) => Likeness::Unlikely,
+            (_, Mode::Strict) => Likeness::Possible,
         };
         if likeness < least {
             return self.pass(request.map(whole)).await;
@@ -104,8 +104,8 @@ impl Proxy {
         let requested = Requested {
             ids: envelope.ids,
             format: match self.options.policy().mode {
-                Mode::Enforce => Some(responder.format()),
-                Mode::Observe => named,
+                Mode::Strict => Some(responder.format()),
+                Mode::Transparent => named,
             },
             responder,
             time: Instant::now(),
@@ -149,7 +149,7 @@ impl Proxy {
         // Other protocols have types such as `CUSTOM` too, and a strict relay would end their streams.
         let is_doubtful = likeness < Likeness::Likely
             && named != Some(Format::Frames)
-            && self.options.policy().mode == Mode::Enforce;
+            && self.options.policy().mode == Mode::Strict;
         let may_begin =
             |it| !is_doubtful || matches!(it, EventType::RunStarted | EventType::RunError);
         let mut answer = None;
@@ -185,7 +185,7 @@ impl Proxy {
         body: Peeked,
     ) -> Result<Response<Body>, Refusal> {
         let policy = self.options.policy();
-        let is_transparent = policy.mode == Mode::Observe;
+        let is_transparent = policy.mode == Mode::Transparent;
         let mut source = match Coding::of(&head.headers) {
             Ok(coding) => {
                 let data = body

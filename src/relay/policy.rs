@@ -1,4 +1,4 @@
-//! What a relay is to do. The default gateway and the transparent one are two values of this.
+//! What a relay is to do. A transparent gateway and a strict one are two values of this.
 
 use super::{Origin, Phase};
 use crate::Limits;
@@ -6,20 +6,19 @@ use crate::contract::LegacyInterrupts;
 use crate::pipeline::{Middleware, Repair, StripRaw};
 
 /// What a relay does about events that break the protocol.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
     /// It translates retired shapes, and the first violation ends the run with `RUN_ERROR`.
-    #[default]
-    Enforce,
+    Strict,
     /// It passes the source's bytes on, and only reports violations.
-    Observe,
+    Transparent,
 }
 
 impl Mode {
-    /// Whether nothing is missing from a stream that is cut in this phase. An observer cannot take
-    /// `RUN_FINISHED` for the end, since some agents send one after each turn of their model.
+    /// Whether nothing is missing from a stream that is cut in this phase. A transparent relay
+    /// cannot take `RUN_FINISHED` for the end, since some agents send one after each turn.
     pub(crate) fn is_over(self, phase: Phase) -> bool {
-        phase == Phase::Failed || (phase == Phase::Finished && self == Self::Enforce)
+        phase == Phase::Failed || (phase == Phase::Finished && self == Self::Strict)
     }
 }
 
@@ -34,9 +33,9 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    pub(crate) fn enforcing(origin: Origin, limits: Limits) -> Self {
+    pub(crate) fn strict(origin: Origin, limits: Limits) -> Self {
         Self {
-            mode: Mode::Enforce,
+            mode: Mode::Strict,
             origin,
             limits,
             repairs: &[],

@@ -69,7 +69,7 @@ impl Run {
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
         self.received += 1;
-        if self.policy.mode == Mode::Observe {
+        if self.policy.mode == Mode::Transparent {
             // The reader's own count starts again after each fault.
             diagnostics.set_position(Position::of_event(self.received));
         }
@@ -98,7 +98,8 @@ impl Run {
         chain: &mut [Box<dyn Middleware>],
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
-        let original = (block.is_some() || self.policy.mode == Mode::Observe).then(|| item.clone());
+        let original =
+            (block.is_some() || self.policy.mode == Mode::Transparent).then(|| item.clone());
         let (item, mut passed) = (replace(item, Item::Done), None);
         let changes = &mut self.output.diagnostics;
         let result = run_middleware(chain, item, changes, &mut |item, _| {
@@ -114,7 +115,7 @@ impl Run {
             (Ok(()), Some(Some(mut changed)), _) => {
                 self.pass_on(&mut changed, block, false, diagnostics)
             }
-            (Err(error), _, Some(mut original)) if self.policy.mode == Mode::Observe => {
+            (Err(error), _, Some(mut original)) if self.policy.mode == Mode::Transparent => {
                 self.violations.push(error);
                 self.pass_on(&mut original, block, true, diagnostics)
             }
@@ -136,14 +137,14 @@ impl Run {
     ) -> Result<(), Error> {
         let is_known = match self.verify(item, diagnostics) {
             Ok(is_known) => is_known,
-            Err(error) if self.policy.mode == Mode::Enforce => return Err(error),
+            Err(error) if self.policy.mode == Mode::Strict => return Err(error),
             Err(error) => {
                 self.observe_refused(item, error);
                 true
             }
         };
         match self.write(item, block, is_unchanged, is_known) {
-            Err(error) if self.policy.mode == Mode::Observe => {
+            Err(error) if self.policy.mode == Mode::Transparent => {
                 if !self.output.encode_sound_members(item, &self.policy.limits)
                     && !self.output.encode_stand_in(item)
                 {

@@ -123,8 +123,8 @@ impl Relay {
             return;
         }
         let result = match self.run.policy.mode {
-            Mode::Enforce => self.enforce_end(),
-            Mode::Observe => Ok(self.observe_end(fault.is_none())),
+            Mode::Strict => self.enforce_end(),
+            Mode::Transparent => Ok(self.observe_end(fault.is_none())),
         };
         self.log_warnings();
         let has_ended = self.run.policy.mode.is_over(self.run.phase);
@@ -231,7 +231,7 @@ impl Relay {
         }
         let encoding = self.wanted.unwrap_or(Encoding::of(self.format));
         run.output.set_encoding(encoding, run.policy.limits);
-        run.copies_blocks = run.policy.mode == Mode::Observe && encoding.carries(self.format);
+        run.copies_blocks = run.policy.mode == Mode::Transparent && encoding.carries(self.format);
         self.splitter = Splitter::new(self.format);
         self.restart_reader();
 
@@ -315,7 +315,7 @@ impl Relay {
         };
         let (held, run) = (take(&mut self.held), &mut self.run);
         let before = replace(&mut self.state, next);
-        if run.policy.mode == Mode::Enforce {
+        if run.policy.mode == Mode::Strict {
             // The reader counts only an event's data, and so has the last word.
             self.reader.push(&held[..]);
             self.reader.push(piece);
@@ -348,7 +348,7 @@ impl Relay {
         match read {
             Ok(true) => return Ok(()),
             Ok(false) => {}
-            Err(error) if self.run.policy.mode == Mode::Enforce => return Err(error),
+            Err(error) if self.run.policy.mode == Mode::Strict => return Err(error),
             Err(error) => {
                 self.run.received += 1;
                 self.run.observe_unreadable(error);

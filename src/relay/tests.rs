@@ -78,7 +78,7 @@ fn relay(mode: Mode, format: Format, wanted: Option<Encoding>) -> Relay {
         thread_id: Some("t".into()),
         run_id: Some("r".into()),
     };
-    let policy = Policy::enforcing(Origin::Upstream, LIMITS);
+    let policy = Policy::strict(Origin::Upstream, LIMITS);
     Relay::new(Policy { mode, ..policy }, ids, format, wanted)
 }
 
@@ -229,7 +229,7 @@ proptest! {
         left_out.map(|index| events.remove(index));
         let mut bytes = source(format, &events);
         bytes.truncate(cut.map_or(usize::MAX, |cut| cut.index(bytes.len())));
-        let run = |lengths: &[usize]| play(relay(Mode::Enforce, format, Some(encoding)), &bytes, lengths, how);
+        let run = |lengths: &[usize]| play(relay(Mode::Strict, format, Some(encoding)), &bytes, lengths, how);
         let (out, outcome) = run(&lengths);
         prop_assert_eq!(&(out.clone(), outcome), &run(&[usize::MAX]));
 
@@ -259,7 +259,7 @@ proptest! {
         lengths in lengths(),
         how in closes(),
     ) {
-        let (out, _) = play(relay(Mode::Enforce, format, Some(Encoding::Sse)), &bytes, &lengths, how);
+        let (out, _) = play(relay(Mode::Strict, format, Some(Encoding::Sse)), &bytes, &lengths, how);
         consume(&out, Encoding::Sse);
     }
 
@@ -272,13 +272,13 @@ proptest! {
         lengths in lengths(),
     ) {
         let bytes = [before, b"x".repeat(2000 * usize::from(oversized)), after].concat();
-        let (out, _) = play(relay(Mode::Observe, format, None), &bytes, &lengths, Close::End);
+        let (out, _) = play(relay(Mode::Transparent, format, None), &bytes, &lengths, Close::End);
         prop_assert_eq!(out.escape_ascii().to_string(), bytes.escape_ascii().to_string());
     }
 
     #[test]
     fn keep_alives_change_no_event(bytes in any_bytes(), lengths in lengths()) {
-        let (mut relay, mut out) = (relay(Mode::Observe, Format::Sse, None), Vec::new());
+        let (mut relay, mut out) = (relay(Mode::Transparent, Format::Sse, None), Vec::new());
         for piece in bytes.chunks(lengths[0]) {
             let keep_alive = relay.keep_alive();
             prop_assert!(keep_alive.is_empty() || keep_alive == SSE_KEEP_ALIVE);
@@ -299,7 +299,7 @@ proptest! {
         let blocks = EVENTS.map(|it| format!("id: 1\ndata: {it}\n\n").replace('\n', line_end));
         let bytes = blocks[..EVENTS.len() - 1].concat().into_bytes();
         let bytes = &bytes[..cut.index(bytes.len())];
-        let (out, _) = play(relay(Mode::Observe, Format::Sse, None), bytes, &lengths, Close::Break);
+        let (out, _) = play(relay(Mode::Transparent, Format::Sse, None), bytes, &lengths, Close::Break);
         let mut texts = data_texts(&out);
         prop_assert!(texts.pop().unwrap().contains("upstream_truncated"));
         prop_assert!(texts.len() >= data_texts(bytes).len());
@@ -308,7 +308,7 @@ proptest! {
 
     #[test]
     fn an_observer_stores_every_data_text(bytes in any_bytes(), lengths in lengths(), skip in 0..4_u64) {
-        let relay = relay(Mode::Observe, Format::Sse, Some(Encoding::Stored));
+        let relay = relay(Mode::Transparent, Format::Sse, Some(Encoding::Stored));
         let (lines, outcome) = play(relay, &bytes, &lengths, Close::End);
         prop_assume!(outcome != Outcome::Failed(Failure::Malformed));
         prop_assert_eq!(data_texts(&played_back(&lines, Format::Sse, 0)), data_texts(&bytes));
@@ -329,7 +329,7 @@ proptest! {
 #[test]
 fn an_event_that_nothing_changes_keeps_its_bytes() {
     let events = [EVENTS[2], EVENTS[4], EVENTS[5]];
-    let mut relay = relay(Mode::Enforce, Format::Sse, Some(Encoding::Sse));
+    let mut relay = relay(Mode::Strict, Format::Sse, Some(Encoding::Sse));
     relay.push(&sse(&events));
     assert_eq!(relay.take().bytes, sse(&events));
 }
@@ -338,7 +338,7 @@ fn an_event_that_nothing_changes_keeps_its_bytes() {
 fn an_observer_reports_a_fault_once_and_not_for_every_later_event() {
     let late = EVENTS[2].replace('}', r#","timestamp":1.5}"#);
     let events = [&late, EVENTS[4], EVENTS[16], EVENTS[2], "{", EVENTS[16]];
-    let mut relay = relay(Mode::Observe, Format::Sse, None);
+    let mut relay = relay(Mode::Transparent, Format::Sse, None);
     relay.push(&sse(&events));
     relay.end(None);
     let (count, violations) = relay.report();

@@ -96,7 +96,7 @@ impl Applicant<'_> {
             Some(record) if is_same => Some(Admission::Started(cursor, record)),
             // Some clients reuse a `runId` to answer an interrupt, which works without a gateway.
             Some(_)
-                if runs.options.mode() == Mode::Observe
+                if runs.options.mode() == Mode::Transparent
                     && !self.submission.is_keyed_by_body
                     && cursor.has_ended().await? =>
             {
@@ -121,7 +121,7 @@ impl Applicant<'_> {
             cors: cors::BEFORE_THE_ANSWER,
             replay: is_replayed.then(|| submission.replay(self.caller, uri)),
             // A run that reused this `runId` may have outlived the one before it.
-            preferred: (is_replayed && options.mode() == Mode::Observe)
+            preferred: (is_replayed && options.mode() == Mode::Transparent)
                 .then(|| submission.key(self.caller, uri, true)),
         }
     }

@@ -10,9 +10,6 @@ use crate::{Limits, server};
 /// Longer times are cut to this, so that no deadline overflows.
 pub(super) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// Finished runs do not count here, since an application may send one token for all its users.
-pub(super) const LIVE_RUNS_PER_CALLER: u64 = 1_000;
-
 /// Who a run belongs to, and how much is kept. Processes that share a store should agree on it.
 ///
 /// [`Resumable`](super::Resumable) has an example.
@@ -36,8 +33,8 @@ pub struct Options {
     pub(super) max_run_bytes: u64,
     pub(super) max_total_bytes: u64,
     pub(super) max_runs: u64,
-    /// Without it, only [`LIVE_RUNS_PER_CALLER`] limits a caller.
-    pub(super) max_runs_per_caller: Option<u64>,
+    /// Ended runs do not count, since an application may send one token for all its users.
+    pub(super) max_runs_per_caller: u64,
 }
 
 impl Default for Options {
@@ -61,7 +58,7 @@ impl Default for Options {
             max_total_bytes: 512 << 20,
             // A hundred new runs a second, for the whole retention.
             max_runs: 100_000,
-            max_runs_per_caller: None,
+            max_runs_per_caller: 1_000,
         }
     }
 }
@@ -185,16 +182,16 @@ impl Options {
         self
     }
 
-    /// Sets the number of one identified caller's runs, live or retained, past which new ones get
-    /// 429. By default only live runs count, and a caller may have 1,000.
+    /// Sets the number of one identified caller's live runs past which new ones get 429: 1,000 by
+    /// default.
     #[must_use]
     pub fn with_max_runs_per_caller(mut self, runs: u64) -> Self {
-        self.max_runs_per_caller = Some(runs);
+        self.max_runs_per_caller = runs;
         self
     }
 
     pub(super) fn mode(&self) -> Mode {
-        self.gateway.unwrap_or_default()
+        self.gateway.unwrap_or(Mode::Strict)
     }
 
     /// The last tenth is left to the runs that have started.

@@ -260,7 +260,7 @@ impl Recorder {
     fn relay(&self, format: Format) -> Relay {
         let policy = Policy {
             repairs: &[Repair::Done],
-            ..Policy::enforcing(Origin::Service, self.runs.options.limits)
+            ..Policy::strict(Origin::Service, self.runs.options.limits)
         };
         let Ids { thread_id, run_id } = self.submission.ids.clone();
         let (thread_id, run_id) = (Some(thread_id), Some(run_id));

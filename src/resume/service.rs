@@ -160,7 +160,7 @@ async fn answer<E: Send + 'static>(
         Ok(caller) => caller,
         Err(problem) => return Ok(cors::refuse(problem, request.headers())),
     };
-    let is_transparent = runs.options.mode() == Mode::Observe;
+    let is_transparent = runs.options.mode() == Mode::Transparent;
     // Such a client and its agent resume runs in a way of their own.
     let is_resumed = is_transparent && request.headers().contains_key("last-event-id");
     if (is_resumed && action.is_none()) || !may_be_a_run(&request) {

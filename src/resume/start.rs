@@ -121,7 +121,7 @@ pub(super) async fn answer<E: Send + 'static>(
 
 /// JSON carries whatever an agent says, and each reader negotiates for itself.
 fn ask_for_a_stream(request: &mut HeaderMap, mode: Mode) {
-    if mode == Mode::Enforce || headers::named_format(request) == Some(Format::Frames) {
+    if mode == Mode::Strict || headers::named_format(request) == Some(Format::Frames) {
         request.insert(ACCEPT, HeaderValue::from_static(headers::SSE));
     }
     request.remove(ACCEPT_ENCODING);

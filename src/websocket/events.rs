@@ -201,7 +201,7 @@ async fn relay(input: &Bytes, from: Format, to: Format, limits: Limits) -> Relay
     let envelope = scan(input, |input| Some(Envelope::read(input))).await;
     let policy = Policy {
         repairs: &[Repair::Done],
-        ..Policy::enforcing(Origin::Service, limits)
+        ..Policy::strict(Origin::Service, limits)
     };
     let ids = envelope.unwrap_or_default().ids;
     Relay::new(policy, ids, from, Some(Encoding::of(to)))

@@ -41,11 +41,7 @@ async fn ends_the_same(pair: &str) {
         "{direct}"
     );
     for more in [&[][..], &["--resumable", "--gzip"]] {
-        let flags = [
-            &["--transparent", "--keep-alive=10ms", "--log-requests"],
-            more,
-        ]
-        .concat();
+        let flags = [&["--keep-alive=10ms", "--log-requests"], more].concat();
         let gateway = Gateway::start(&url, &flags).await;
         assert_eq!(converse(pair, &gateway.url).await, direct, "{flags:?}");
         // So its runs were relayed, and did not merely pass through.

@@ -14,7 +14,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[tokio::test]
 async fn every_form_converts_to_both() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let (text, binary) = (sse(&RUN).into_bytes(), frames(&RUN).to_vec());
     let crlf = format!("\u{feff}: hello\n\nid: 1\n{}", sse(&RUN)).replace('\n', "\r\n");
     let forms = [
@@ -38,7 +38,7 @@ async fn every_form_converts_to_both() {
 
 #[tokio::test]
 async fn sse_under_another_name_is_converted() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let plain = &[("content-type", "text/plain")][..];
     for (headers, lead) in [
         (&[][..], ""),
@@ -67,7 +67,7 @@ async fn sse_under_another_name_is_converted() {
 
 #[tokio::test]
 async fn real_traces_become_the_official_encoders_bytes() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     for name in ["langgraph-raw", "langgraph-tools", "pydanticai-tools"] {
         let path = format!("{}/corpus/traces/{name}", env!("CARGO_MANIFEST_DIR"));
         let trace = std::fs::read(format!("{path}.sse")).unwrap();
@@ -90,7 +90,7 @@ const NEWER: [&str; 8] = [
 
 #[tokio::test]
 async fn sse_to_sse_loses_nothing_and_warns_of_nothing() {
-    let mut pair = Pair::start(&[]).await;
+    let mut pair = Pair::strict(&[]).await;
     let head = [("content-type", SSE)];
     let response = pair.exchange(&[], (200, &head), sse(&NEWER)).await;
     assert_eq!(response.body(), &sse(&NEWER));
@@ -102,7 +102,7 @@ async fn sse_to_sse_loses_nothing_and_warns_of_nothing() {
 
 #[tokio::test]
 async fn what_protobuf_cannot_carry_is_logged() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let seen = pair.relay(PROTOBUF, sse(&NEWER)).await;
     assert_eq!(seen.len(), NEWER.len() - 1);
     assert_eq!(seen[0]["protocolVersion"], "1.7");
@@ -120,7 +120,7 @@ async fn retired_shapes_are_translated() {
         r#"{"type":"THINKING_END"}"#,
         r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r","result":null}"#,
     ];
-    let seen = Pair::start(&[]).await.relay(SSE, sse(&thinking)).await;
+    let seen = Pair::strict(&[]).await.relay(SSE, sse(&thinking)).await;
     assert_eq!(seen[1]["type"], "REASONING_START");
     assert_eq!(seen[2]["type"], "REASONING_END");
     assert_eq!(seen[3..], values(&[FINISHED]));
@@ -130,9 +130,9 @@ async fn retired_shapes_are_translated() {
 async fn repairs_are_opt_in() {
     let snake_case = r#"{"type":"RUN_STARTED","thread_id":"t","run_id":"r","timestamp":null}"#;
     let stream = sse(&[snake_case, FINISHED, "[DONE]"]);
-    let seen = Pair::start(&[]).await.relay(SSE, &stream).await;
+    let seen = Pair::strict(&[]).await.relay(SSE, &stream).await;
     fails_after(&seen, &[], "upstream_malformed");
-    let seen = Pair::start(&["--repair"]).await.relay(SSE, &stream).await;
+    let seen = Pair::strict(&["--repair"]).await.relay(SSE, &stream).await;
     assert_eq!(seen, values(&[STARTED, FINISHED]));
 }
 
@@ -140,16 +140,16 @@ async fn repairs_are_opt_in() {
 async fn raw_is_stripped_on_request() {
     let copied = r#"{"type":"RUN_STARTED","threadId":"t","runId":"r","rawEvent":{"a":1}}"#;
     let stream = [copied, r#"{"type":"RAW","event":1}"#, FINISHED];
-    let seen = Pair::start(&[]).await.relay(SSE, sse(&stream)).await;
+    let seen = Pair::strict(&[]).await.relay(SSE, sse(&stream)).await;
     assert_eq!(seen, values(&stream));
-    let pair = Pair::start(&["--strip-raw"]).await;
+    let pair = Pair::strict(&["--strip-raw"]).await;
     let seen = pair.relay(SSE, sse(&stream)).await;
     assert_eq!(seen, values(&[STARTED, FINISHED]));
 }
 
 #[tokio::test]
 async fn each_event_is_passed_on_at_once_even_in_gzip() {
-    let pair = Pair::start(&["--gzip"]).await;
+    let pair = Pair::strict(&["--gzip"]).await;
     let (response, mut call) = pair.open(&[("accept-encoding", "gzip")], &[]).await;
     assert_eq!(lines(&response, "content-encoding"), ["gzip"]);
     let mut stream = Stream::of(response).await;
@@ -163,7 +163,7 @@ async fn each_event_is_passed_on_at_once_even_in_gzip() {
 
 #[tokio::test]
 async fn a_silent_upstream_is_covered_by_keep_alives() {
-    let pair = Pair::start(&["--keep-alive", "20ms"]).await;
+    let pair = Pair::strict(&["--keep-alive", "20ms"]).await;
     for accept in [SSE, PROTOBUF] {
         let (response, mut call) = pair.open(&[("accept", accept)], &[STARTED]).await;
         let ((head, mut body), mut seen) = (response.into_parts(), Vec::new());
@@ -188,7 +188,7 @@ async fn legacy_interrupts_are_translated_both_ways_on_request() {
         (&[][..], input, None),
         (&["--legacy-interrupts"], legacy, Some("interrupt")),
     ] {
-        let pair = Pair::start(flags).await;
+        let pair = Pair::strict(flags).await;
         let upstream = async {
             let call = pair.upstream.call().await;
             assert_eq!(call.body, body.as_bytes());

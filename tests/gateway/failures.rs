@@ -29,7 +29,7 @@ async fn an_unreachable_upstream_is_a_502_that_hides_its_address() {
 
 #[tokio::test]
 async fn an_upstream_with_no_readable_answer_is_a_502_and_is_not_called_again() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let brotli = format!("HTTP/1.1 200 OK\r\ncontent-type: {SSE}\r\ncontent-encoding: br\r\n\r\n");
     for answer in ["", "HTTP/1.1 200 OK\r\ncont", "hello\r\n\r\n", &brotli] {
         let upstream = async { pair.upstream.call().await.write(answer).await };
@@ -41,7 +41,7 @@ async fn an_upstream_with_no_readable_answer_is_a_502_and_is_not_called_again() 
 
 #[tokio::test]
 async fn a_silent_upstream_times_out() {
-    let pair = Pair::start(&["--upstream-timeout", "1s"]).await;
+    let pair = Pair::strict(&["--upstream-timeout", "1s"]).await;
     let (response, call) = tokio::join!(pair.gateway.post(&[], INPUT), pair.upstream.call());
     assert_eq!(response.status(), 504);
     call.expect_hang_up().await;
@@ -53,7 +53,7 @@ async fn a_silent_upstream_times_out() {
 
 #[tokio::test]
 async fn an_upstream_that_dies_at_any_byte_gives_a_run_error() {
-    let (pair, stream) = (Pair::start(&[]).await, sse(&RUN).into_bytes());
+    let (pair, stream) = (Pair::strict(&[]).await, sse(&RUN).into_bytes());
     for cut in 0..stream.len() {
         let accept = [SSE, PROTOBUF][cut % 2];
         let (response, mut call) = pair.open(&[("accept", accept)], &[]).await;
@@ -69,7 +69,7 @@ async fn an_upstream_that_dies_at_any_byte_gives_a_run_error() {
 
 #[tokio::test]
 async fn a_break_after_a_run_fails_only_if_something_is_missing() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let cut = async |before: &[&str], rest: &str| {
         let (response, mut call) = pair.open(&[], before).await;
         call.send(rest).await;
@@ -91,7 +91,7 @@ async fn a_break_after_a_run_fails_only_if_something_is_missing() {
 
 #[tokio::test]
 async fn every_legal_order_of_runs_is_passed_on() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     for stream in [
         vec![FAILED],
         vec![STARTED, OPENED, FAILED],
@@ -107,7 +107,7 @@ async fn every_legal_order_of_runs_is_passed_on() {
 
 #[tokio::test]
 async fn a_malformed_stream_ends_with_its_cause_and_the_upstream_expect_hang_up() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let cases: [(&[&str], &str, &str); 7] = [
         (&[], OPENED, "RUN_STARTED"),
         (&[STARTED], "{\"type\":", "JSON"),
@@ -127,7 +127,7 @@ async fn a_malformed_stream_ends_with_its_cause_and_the_upstream_expect_hang_up(
 
 #[tokio::test]
 async fn nothing_follows_the_agents_own_error() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let seen = pair.relay(SSE, sse(&[STARTED, FAILED, FINISHED])).await;
     assert_eq!(seen, values(&[STARTED, FAILED]));
     pair.gateway.process.says("out of order").await;
@@ -135,7 +135,7 @@ async fn nothing_follows_the_agents_own_error() {
 
 #[tokio::test]
 async fn a_client_that_leaves_takes_the_upstream_request_with_it() {
-    let pair = Pair::start(&["--keep-alive", "0"]).await;
+    let pair = Pair::strict(&["--keep-alive", "0"]).await;
     let call = tokio::select! {
         _ = pair.gateway.post(&[], INPUT) => panic!("the upstream has not answered"),
         call = pair.upstream.call() => call,
@@ -151,7 +151,7 @@ async fn a_client_that_leaves_takes_the_upstream_request_with_it() {
 
 #[tokio::test]
 async fn a_slow_client_holds_the_upstream_back_and_misses_nothing() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let (response, mut call) = pair.open(&[], &[STARTED]).await;
     let padding = "x".repeat(16 << 10);
     let event = |index: usize| format!(r#"{{"type":"CUSTOM","name":"{padding}","value":{index}}}"#);

@@ -13,8 +13,8 @@ use crate::support::*;
 const MODES: [&[&str]; 4] = [
     &[],
     &["--resumable"],
-    &["--transparent"],
-    &["--transparent", "--resumable"],
+    &["--strict"],
+    &["--strict", "--resumable"],
 ];
 
 async fn posted(pair: &Pair, headers: Headers<'_>, input: &str, stream: &str) -> bytes::Bytes {
@@ -78,7 +78,7 @@ async fn a_type_that_another_protocol_shares_makes_no_run() {
 async fn a_doubtful_request_is_a_run_if_its_stream_begins_as_one() {
     let late_type = r#"{"rawEvent":{"type":"x"}, "message":"No.", "type" : "RUN_ERROR"}"#;
     let custom = r#"{"type":"CUSTOM","name":"queued","value":1}"#;
-    for (flags, first) in [(&[][..], late_type), (&["--transparent"], custom)] {
+    for (flags, first) in [(&["--strict"][..], late_type), (&[], custom)] {
         let (pair, stream) = (Pair::start(flags).await, sse(&[first]));
         let upstream = async {
             pair.upstream
@@ -407,7 +407,7 @@ async fn a_run_with_an_unusual_input_is_known_by_its_first_event() {
             let is_relayed = response.headers().contains_key("x-accel-buffering");
             assert_eq!(
                 is_relayed,
-                input != wrapped || flags.contains(&"--transparent"),
+                input != wrapped || !flags.contains(&"--strict"),
                 "{input} with {flags:?}"
             );
         }

@@ -21,7 +21,7 @@ async fn every_option_comes_from_the_environment_and_a_flag_wins() {
     command.envs([
         ("AGUI_WIRE_UPSTREAM", "http://127.0.0.1:1"),
         ("AGUI_WIRE_RESUMABLE", "1"),
-        ("AGUI_WIRE_TRANSPARENT", "false"),
+        ("AGUI_WIRE_TRANSPARENT", "true"),
         ("AGUI_WIRE_MAX_RUNS", "1"),
         ("AGUI_WIRE_LEASE", ""),
         ("AGUI_WIRE_FORWARDED_HEADERS", ""),
@@ -29,7 +29,8 @@ async fn every_option_comes_from_the_environment_and_a_flag_wins() {
         ("AGUI_WIRE_MAX_DEPTH", "x"),
         ("AGUI_WIRE_MAX_EVENT_SIZE", "1kB"),
     ]);
-    let gateway = Gateway::start_as(&mut command, &upstream.url, &["--max-depth=9"]).await;
+    let gateway =
+        Gateway::start_as(&mut command, &upstream.url, &["--max-depth=9", "--strict"]).await;
     let pair = Pair { upstream, gateway };
     fails_after(
         &pair.relay(SSE, sse(&[TOKEN])).await,

@@ -126,7 +126,7 @@ async fn the_body_and_end_to_end_headers_are_unchanged() {
 
 #[tokio::test]
 async fn a_run_asks_for_what_the_gateway_can_read() {
-    let pair = Pair::start(&[]).await;
+    let pair = Pair::strict(&[]).await;
     let headers = [("accept", PROTOBUF), ("accept-encoding", "br, gzip;q=0.5")];
     let call = forwarded(&pair, "/", &headers, INPUT).await;
     assert_eq!(call.header("accept"), [format!("{PROTOBUF}, {SSE}")]);

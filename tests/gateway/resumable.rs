@@ -107,9 +107,18 @@ async fn a_location_starts_with_the_path_prefix() {
 async fn counts_of_runs_are_limited_until_they_expire() {
     let other = INPUT.replace("\"r\"", "\"other\"");
     for (flag, status) in [("--max-runs=1", 503), ("--max-runs-per-caller=1", 429)] {
-        let (pair, _) = after_a_run(&[flag], ADA).await;
+        let pair = Pair::start(&["--resumable", flag]).await;
+        let _live = pair.open(ADA, &[STARTED]).await;
         assert_eq!(pair.gateway.post(ADA, &other).await.status(), status);
     }
+    // An ended run counts for the store, and not for its caller.
+    let (pair, _) = after_a_run(&["--max-runs-per-caller=1"], ADA).await;
+    let upstream = async { pair.upstream.call().await.answer(204, &[], "").await };
+    let (second, ()) = tokio::join!(pair.gateway.post(ADA, &other), upstream);
+    assert_eq!(second.status(), 204);
+    let (pair, _) = after_a_run(&["--max-runs=1"], ADA).await;
+    assert_eq!(pair.gateway.post(ADA, &other).await.status(), 503);
+
     let (pair, run) = after_a_run(&["--max-runs=1", "--retention=1s"], ADA).await;
     eventually(async || pair.gateway.rejoin(&run, 0, ADA).await.status() != 200).await;
     assert_eq!(pair.open(BOB, &[]).await.0.status(), 200);
@@ -149,7 +158,7 @@ async fn an_upstream_that_gave_no_answer_is_not_called_again() {
     let brotli = format!("HTTP/1.1 200 OK\r\ncontent-type: {SSE}\r\ncontent-encoding: br\r\n\r\n");
     for (answer, status) in [(Some(""), 502), (Some(&*brotli), 502), (None, 504)] {
         let timeout = if answer.is_some() { "1h" } else { "1s" };
-        let pair = Pair::start(&["--resumable", "--upstream-timeout", timeout]).await;
+        let pair = Pair::strict(&["--resumable", "--upstream-timeout", timeout]).await;
         let upstream = async {
             let mut call = pair.upstream.call().await;
             match answer {
@@ -214,7 +223,7 @@ async fn a_run_that_cannot_be_stored_still_gets_keep_alives() {
 
 #[tokio::test]
 async fn a_transparent_gateway_gives_a_wildcard_the_format_that_the_agent_sent() {
-    let pair = Pair::start(&["--transparent", "--resumable"]).await;
+    let pair = Pair::start(&["--resumable"]).await;
     for (media_type, body) in [(PROTOBUF, frames(&RUN)), (SSE, sse(&RUN).into())] {
         let head = (200, &[("content-type", media_type)][..]);
         let response = pair.exchange(&[("accept", "*/*")], head, &body).await;

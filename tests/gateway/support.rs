@@ -138,6 +138,10 @@ impl Pair {
         Self { upstream, gateway }
     }
 
+    pub async fn strict(flags: &[&str]) -> Self {
+        Self::start(&[&["--strict"], flags].concat()).await
+    }
+
     /// Starts a run whose upstream has sent `events` and goes on.
     pub async fn open(&self, headers: Headers<'_>, events: &[&str]) -> (Answer, Call) {
         tokio::join!(self.gateway.post(headers, INPUT), async {

@@ -12,7 +12,7 @@ const SNAPSHOT: &str = r#"{"type":"MESSAGES_SNAPSHOT","messages":[]}"#;
 
 #[tokio::test]
 async fn a_page_that_knows_only_its_thread_gets_the_run_and_stops_it() {
-    for mode in ["--resumable", "--transparent"] {
+    for mode in ["--strict", "--resumable"] {
         let pair = Pair::start(&["--threads", mode]).await;
         let (response, call) = pair.open(ADA, &RUN[..2]).await;
         drop(response);
@@ -34,7 +34,7 @@ async fn a_page_that_knows_only_its_thread_gets_the_run_and_stops_it() {
 
 #[tokio::test]
 async fn a_transparent_gateway_leaves_the_agents_own_routes_and_replaces_its_ids() {
-    let pair = Pair::start(&["--threads", "--transparent"]).await;
+    let pair = Pair::start(&["--threads"]).await;
     let (response, ()) = tokio::join!(
         pair.gateway
             .send("POST", "/orders/cancel", ADA, r#"{"order":1}"#),

@@ -1,4 +1,4 @@
-//! `--transparent`, and the exchanges that no gateway may spoil.
+//! The default, transparent mode, and the exchanges that no gateway may spoil.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -71,12 +71,19 @@ async fn every_pair_holds() {
     for flags in [
         &[][..],
         &["--resumable"],
-        &["--repair", "--strip-raw", "--legacy-interrupts", "--gzip"],
         &["--transparent"],
-        &["--transparent", "--strip-raw", "--legacy-interrupts"],
-        &["--transparent", "--resumable"],
+        &["--strip-raw", "--legacy-interrupts"],
+        &["--strict"],
+        &["--strict", "--resumable"],
+        &[
+            "--strict",
+            "--repair",
+            "--strip-raw",
+            "--legacy-interrupts",
+            "--gzip",
+        ],
     ] {
-        let (pair, is_transparent) = (Pair::start(flags).await, flags.contains(&"--transparent"));
+        let (pair, is_transparent) = (Pair::start(flags).await, !flags.contains(&"--strict"));
         for exchange in exchanges().filter(|it| is_transparent || it.holds == "always") {
             let (response, sent) = (
                 replay(&pair, &exchange).await,
@@ -94,7 +101,7 @@ async fn every_pair_holds() {
 
 #[tokio::test]
 async fn for_any_bytes_a_client_gets_what_a_direct_client_gets() {
-    let pair = Pair::start(&["--transparent", "--keep-alive=2ms", "--max-event-size=1kB"]).await;
+    let pair = Pair::start(&["--keep-alive=2ms", "--max-event-size=1kB"]).await;
     let direct = Client::new(&pair.upstream.url).unwrap();
     let streams: Vec<_> = exchanges().map(|it| it.response.body).collect();
     let scraps: [&[u8]; 9] = [
@@ -155,7 +162,7 @@ async fn for_any_bytes_a_client_gets_what_a_direct_client_gets() {
 
 #[tokio::test]
 async fn only_a_client_that_names_protobuf_gets_it() {
-    let pair = Pair::start(&["--transparent"]).await;
+    let pair = Pair::start(&[]).await;
     let (text, binary) = (Bytes::from(sse(&RUN)), frames(&RUN));
     let refused = format!("{PROTOBUF};q=0, */*");
     for (accept, label, sent, expected_label, expected) in [
@@ -190,7 +197,7 @@ async fn only_a_client_that_names_protobuf_gets_it() {
 #[tokio::test]
 async fn a_coding_that_the_gateway_cannot_read_passes_through() {
     let (pair, head) = (
-        Pair::start(&["--transparent"]).await,
+        Pair::start(&[]).await,
         [("content-type", SSE), ("content-encoding", "br")],
     );
     let response = pair.exchange(&[], (200, &head), b"\x1b\x20").await;
@@ -200,7 +207,7 @@ async fn a_coding_that_the_gateway_cannot_read_passes_through() {
 
 #[tokio::test]
 async fn a_line_goes_on_before_its_event_is_complete() {
-    let pair = Pair::start(&["--transparent"]).await;
+    let pair = Pair::start(&[]).await;
     let (mut response, mut call) = pair.open(&[], &[]).await;
     let line = format!("data: {STARTED}\n");
     call.send(&line).await;
@@ -218,7 +225,7 @@ async fn a_line_goes_on_before_its_event_is_complete() {
 #[tokio::test]
 async fn a_break_or_a_silence_gives_a_run_error() {
     for more in [&[][..], &["--resumable"]] {
-        let pair = Pair::start(&[&["--transparent", "--upstream-timeout=1s"], more].concat()).await;
+        let pair = Pair::start(&[&["--upstream-timeout=1s"], more].concat()).await;
         // A second turn may follow RUN_FINISHED, as TanStack AI's does.
         for (sent, rest) in [(&RUN[..2], "data: {\"ty"), (&RUN, "")] {
             let (response, mut call) = pair.open(&[], sent).await;
@@ -234,7 +241,7 @@ async fn a_break_or_a_silence_gives_a_run_error() {
 
 #[tokio::test]
 async fn violations_are_counted_by_rule_and_logged_once() {
-    let pair = Pair::start(&["--transparent", "--admin-listen=0"]).await;
+    let pair = Pair::start(&["--admin-listen=0"]).await;
     let stream = sse(&[STARTED, TOKEN, TOKEN, "SECRET", FINISHED, "[DONE]"]);
     for _ in 0..3 {
         assert_eq!(pair.exchange(&[], STREAM, &stream).await.body(), &stream);
@@ -259,7 +266,7 @@ async fn violations_are_counted_by_rule_and_logged_once() {
 
 #[tokio::test]
 async fn options_change_only_the_events_that_they_concern() {
-    let pair = Pair::start(&["--transparent", "--repair", "--strip-raw"]).await;
+    let pair = Pair::start(&["--repair", "--strip-raw"]).await;
     let kept = ": hello\r\nid: 2\r\ndata: { \"type\":\"THINKING_START\",\r\ndata: \"n\":1.0}\r\n\r\ndata: oops\n\n";
     let sent = [
         "id: 1\ndata: {\"type\":\"RUN_STARTED\",\"thread_id\":\"t\",\"run_id\":\"r\",\"rawEvent\":1}\n\n",
@@ -284,17 +291,14 @@ async fn what_protobuf_cannot_carry_is_left_out_or_has_a_placeholder() {
         FINISHED,
         "[DONE]",
     ]);
-    let pair = Pair::start(&["--transparent"]).await;
+    let pair = Pair::start(&[]).await;
     assert_eq!(
         pair.relay(PROTOBUF, &stream).await,
         values(&[STARTED, OPENED, FINISHED])
     );
     pair.gateway.process.says("left out an event").await;
 
-    let (pair, binary) = (
-        Pair::start(&["--transparent", "--resumable"]).await,
-        [("accept", PROTOBUF)],
-    );
+    let (pair, binary) = (Pair::start(&["--resumable"]).await, [("accept", PROTOBUF)]);
     let response = pair.exchange(&binary, STREAM, &stream).await;
     let (run, seen) = (location(&response), events(response.map(Full::new)).await);
     assert_eq!(seen.len(), 5);
@@ -313,7 +317,7 @@ async fn what_protobuf_cannot_carry_is_left_out_or_has_a_placeholder() {
 
 #[tokio::test]
 async fn a_stored_run_is_rejoined_with_its_data_texts_and_can_be_cancelled() {
-    let pair = Pair::start(&["--transparent", "--resumable"]).await;
+    let pair = Pair::start(&["--resumable"]).await;
     let texts = [
         "{\"type\":\"CUSTOM\",\ndata:  \"name\":\"a\"}",
         STARTED,
@@ -338,7 +342,7 @@ async fn a_stored_run_is_rejoined_with_its_data_texts_and_can_be_cancelled() {
 }
 
 async fn a_run_id_is_reused_after_its_run(flags: &[&str]) {
-    let pair = Pair::start(&[&["--transparent", "--resumable"], flags].concat()).await;
+    let pair = Pair::start(&[&["--resumable"], flags].concat()).await;
     let approval = INPUT.replace("[]", r#"[],"resume":[]"#);
     let (response, mut call) = pair.open(ADA, &RUN[..2]).await;
     let (first, mut stream) = (location(&response), Stream::of(response).await);
@@ -379,7 +383,7 @@ async fn a_run_id_is_reused_in_redis() {
 async fn a_run_keeps_its_start_and_its_end_in_protobuf() {
     let started = STARTED.replace('}', r#","timestamp":1.5}"#);
     for more in [&[][..], &["--resumable"]] {
-        let pair = Pair::start(&[&["--transparent"], more].concat()).await;
+        let pair = Pair::start(more).await;
         for (end, expected, message) in [
             (
                 r#"{"type":"RUN_ERROR","message":"boom","code":500}"#,
@@ -426,7 +430,7 @@ async fn a_bad_optional_member_costs_only_itself_in_protobuf() {
     let sound = events.map(|it| String::from_iter(it.split('|').step_by(2)));
     let sound = values(&sound.each_ref().map(String::as_str));
     for more in [&[][..], &["--resumable"]] {
-        let pair = Pair::start(&[&["--transparent"], more].concat()).await;
+        let pair = Pair::start(more).await;
         for time in ["1766000000.25", "null", r#""2026-01-01T00:00:00Z""#] {
             let stamp = format!(r#"{{"timestamp":{time},"#);
             let sent = events.map(|it| it.replace('|', "").replacen('{', &stamp, 1));
@@ -439,7 +443,7 @@ async fn a_bad_optional_member_costs_only_itself_in_protobuf() {
 
 #[tokio::test]
 async fn storing_a_run_leaves_a_pairs_own_conventions_alone() {
-    let pair = Pair::start(&["--transparent", "--resumable"]).await;
+    let pair = Pair::start(&["--resumable"]).await;
     let stream =
         format!("id: 1\nevent: a\ndata:{STARTED}\n\n{OPENED}\n\n\u{feff}data: {TOKEN}\n\n");
     assert_eq!(pair.exchange(ADA, STREAM, &stream).await.body(), &stream);
@@ -458,7 +462,7 @@ async fn storing_a_run_leaves_a_pairs_own_conventions_alone() {
 
 #[tokio::test]
 async fn a_lone_comment_does_not_stop_keep_alives() {
-    let pair = Pair::start(&["--transparent", "--keep-alive=10ms"]).await;
+    let pair = Pair::start(&["--keep-alive=10ms"]).await;
     let ((mut response, mut call), mut seen) = (pair.open(&[], &[]).await, Vec::new());
     call.send(": ping\n").await;
     while !String::from_utf8_lossy(&seen).contains(&format!(": ping\n{KEEP_ALIVE}")) {
@@ -475,7 +479,7 @@ async fn a_lone_comment_does_not_stop_keep_alives() {
 
 #[tokio::test]
 async fn a_reused_run_id_is_replayed_after_the_first_run_has_expired() {
-    let pair = Pair::start(&["--transparent", "--resumable", "--retention=2s"]).await;
+    let pair = Pair::start(&["--resumable", "--retention=2s"]).await;
     let first = location(&pair.exchange(ADA, STREAM, sse(&RUN)).await);
     let approval = INPUT.replace("[]", r#"[],"resume":[]"#);
     let (second, _call) = tokio::join!(pair.gateway.post(ADA, &approval), async {

@@ -170,7 +170,7 @@ async fn a_shutdown_waits_for_deliveries() {
 #[tokio::test]
 async fn what_a_transparent_gateway_passes_on_is_delivered_as_json() {
     let receiver = Receiver::start(|_| (200, vec![])).await;
-    let pair = behind(&receiver, &["--transparent"]).await;
+    let pair = behind(&receiver, &[]).await;
     let stream = format!(
         "id: 1\ndata: {STARTED}\n\ndata: {{\"a\":\ndata: 1}}\n\ndata: {{\"}}\n\ndata: [DONE]\n\n"
     );

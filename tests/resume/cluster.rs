@@ -153,8 +153,9 @@ async fn limits_hold_across_shards_within_a_second() {
         .with_max_runs(5)
         .with_max_runs_per_caller(3);
     let (one, other) = Node::pair(&stores, options);
+    let mut live = Vec::new();
     for id in ["1", "2", "3"] {
-        one.play(ALICE, id, &short_run()).await;
+        live.push(one.start(ALICE, id).await);
     }
     assert_eq!(other.post(ALICE, "4").await.unwrap().status(), 429);
     for id in ["4", "5"] {

@@ -56,7 +56,7 @@ async fn a_full_store_ends_growing_runs_and_refuses_new_ones(stores: Stores) {
 async fn the_number_of_runs_is_limited_in_total_and_for_each_caller(stores: Stores) {
     let options = Options::default()
         .with_max_runs(6)
-        .with_max_runs_per_caller(2);
+        .with_max_runs_per_caller(1);
     let (one, other) = Node::pair(&stores, options);
     let first = one.play(ALICE, "1", &short_run()).await;
     let _live = other.start(ALICE, "2").await;

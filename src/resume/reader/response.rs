@@ -112,7 +112,7 @@ impl Cursor {
                 return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
             }
         };
-        if self.runs.options.mode() == Mode::Observe && responder.format() == Format::Frames {
+        if self.runs.options.mode() == Mode::Transparent && responder.format() == Format::Frames {
             // Such a run may have lines outside it that protobuf leaves out, so frames are counted.
             return Ok(Some(self.play(
                 &responder,
@@ -129,8 +129,8 @@ impl Cursor {
     fn negotiate(&self, request: &Request<()>, sent: Option<Format>) -> Responder {
         let responder = Responder::negotiate(request, &self.runs.options.server);
         match self.runs.options.mode() {
-            Mode::Enforce => responder,
-            Mode::Observe => responder.with_format(
+            Mode::Strict => responder,
+            Mode::Transparent => responder.with_format(
                 headers::named_format(request.headers())
                     .or(sent)
                     .unwrap_or(Format::Sse),

@@ -49,6 +49,7 @@ fn warnings_for(module: &str) -> [Vec<String>; 2] {
     let gateway = Listening::start(&mut command(&[
         "gateway",
         "--listen=0",
+        "--strict",
         "--upstream",
         &agent.1,
     ]));

@@ -7,7 +7,7 @@ use crate::resumable::{ADA, assert_cancelled};
 
 #[tokio::test]
 async fn each_event_is_one_message_and_runs_follow_each_other() {
-    for flags in [&[][..], &["--resumable"], &["--transparent"], &["--gzip"]] {
+    for flags in [&[][..], &["--resumable"], &["--strict"], &["--gzip"]] {
         let pair = pair(flags).await;
         for form in [TEXT, BINARY] {
             let headers = [form, &[("accept-encoding", "gzip")]].concat();
@@ -133,7 +133,7 @@ async fn an_agent_that_dies_fails_its_run_and_leaves_the_socket_open() {
 
 #[tokio::test]
 async fn a_transparent_gateway_sends_each_data_text_and_nothing_else() {
-    let pair = pair(&["--transparent"]).await;
+    let pair = pair(&[]).await;
     let mut socket = open(&pair, TEXT).await;
     socket.send(INPUT).await;
     let mut call = answered(&pair, &[]).await;
@@ -177,7 +177,7 @@ async fn closing_the_socket_stops_the_run() {
 #[tokio::test]
 async fn a_cancelled_run_finishes_in_order_and_the_next_is_not_touched() {
     let resumable = ["--resumable", "--path-prefix", "/outside"];
-    for flags in [&[][..], &["--transparent"], &resumable] {
+    for flags in [&[][..], &["--strict"], &resumable] {
         let pair = pair(flags).await;
         let mut socket = open(&pair, BINARY).await;
         let call = start(&pair, &mut socket, &RUN[..2]).await;
@@ -236,7 +236,7 @@ async fn only_a_redirect_to_the_same_path_with_a_slash_is_followed() {
 
 #[tokio::test]
 async fn an_error_after_a_runs_end_is_not_followed_by_the_next_runs_events() {
-    let pair = pair(&[]).await;
+    let pair = pair(&["--strict"]).await;
     let mut socket = open(&pair, TEXT).await;
     socket.send(INPUT).await;
     socket.send(INPUT).await;

@@ -43,9 +43,13 @@ pub struct Args {
     #[arg(long, value_name = "/PREFIX=URL", value_delimiter = ' ')]
     route: Vec<String>,
 
-    /// Pass the agent's bytes on as they came, and only log and count what breaks the protocol
+    /// Pass the agent's bytes on as they came, and only log and count what breaks the protocol [default]
     #[arg(long)]
     transparent: bool,
+
+    /// End a run at the first event that breaks the protocol, and give protobuf to `Accept: */*`
+    #[arg(long, conflicts_with = "transparent")]
+    strict: bool,
 
     /// Send the client's Host header, and not the upstream's own name
     #[arg(long)]
@@ -112,7 +116,7 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         .transpose()?;
     let mut options = Options::default()
         .with_server(args.listen.options(limits()))
-        .with_transparent(args.transparent)
+        .with_strict(args.strict)
         .with_repairs(args.repair)
         .with_strip_raw(args.strip_raw)
         .with_legacy_interrupts(args.legacy_interrupts)
@@ -188,9 +192,15 @@ fn from_environment(option: Arg) -> Arg {
     // To clap, a variable that is empty or says no would still count as an option that was given.
     let is_off = |word: &&str| value.eq_ignore_ascii_case(word);
     let says_no = is_switch && ["0", "false", "f", "no", "n", "off"].iter().any(is_off);
+    // A flag for either mode wins over the variables of both.
+    let flags = match name {
+        "strict" | "transparent" => &["strict", "transparent"][..],
+        _ => &[name],
+    };
     let is_typed = std::env::args_os().any(|word| {
         let word = word.to_string_lossy();
-        word.split('=').next().and_then(|it| it.strip_prefix("--")) == Some(name)
+        let flag = word.split('=').next().and_then(|it| it.strip_prefix("--"));
+        flag.is_some_and(|flag| flags.contains(&flag))
     });
     if value.is_empty() || says_no || is_typed {
         return option;

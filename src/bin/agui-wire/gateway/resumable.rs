@@ -89,7 +89,7 @@ pub struct ResumableArgs {
     #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
     max_runs: Option<u64>,
 
-    /// Refuse a caller's new runs with 429 when it has this many, live or retained [default: 1000 live]
+    /// Refuse a caller's new runs with 429 when it has this many that are live [default: 1000]
     #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
     max_runs_per_caller: Option<u64>,
 }

@@ -20,7 +20,7 @@ use super::{
     Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay,
     RunName, Stage, Successor,
 };
-use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
+use crate::resume::Options;
 
 /// The readers who are following a run take a large batch within this time.
 const COMPRESS_AFTER: Duration = Duration::from_secs(1);
@@ -37,16 +37,20 @@ pub(super) struct Memory {
 struct Runs {
     runs: HashMap<Handle, Box<Run>>,
     by_replay_key: HashMap<Digest, Handle>,
-    per_caller: HashMap<Digest, Held>,
+    live_per_caller: HashMap<Digest, u64>,
     links: HashMap<Digest, Handle>,
     bytes: u64,
 }
 
-/// How many runs one caller has.
-#[derive(Clone, Copy, Default)]
-struct Held {
-    all: u64,
-    live: u64,
+impl Runs {
+    fn end_live_run_of(&mut self, caller: Option<Digest>) {
+        if let Some(Entry::Occupied(mut live)) = caller.map(|it| self.live_per_caller.entry(it)) {
+            *live.get_mut() -= 1;
+            if *live.get() == 0 {
+                live.remove();
+            }
+        }
+    }
 }
 
 struct Run {
@@ -95,12 +99,8 @@ impl Memory {
             let is_same = first.is_some_and(|run| run.replays().any(|it| it.body == replay.body));
             return Claim::Taken { handle, is_same };
         }
-        let is_at_limit = |caller| {
-            let held = all.per_caller.get(&caller).copied().unwrap_or_default();
-            (options.max_runs_per_caller)
-                .map_or(held.live >= LIVE_RUNS_PER_CALLER, |max| held.all >= max)
-        };
-        if new.caller.is_some_and(is_at_limit) {
+        let live = |caller| all.live_per_caller.get(&caller).copied().unwrap_or(0);
+        if (new.caller).is_some_and(|caller| live(caller) >= options.max_runs_per_caller) {
             return Claim::Refused(Limit::RunsPerCaller);
         }
         if all.runs.len() as u64 >= options.max_runs {
@@ -110,8 +110,7 @@ impl Memory {
             return Claim::Refused(Limit::TotalBytes);
         }
         if let Some(caller) = new.caller {
-            let held = all.per_caller.entry(caller).or_default();
-            (held.all, held.live) = (held.all + 1, held.live + 1);
+            *all.live_per_caller.entry(caller).or_default() += 1;
         }
         (all.by_replay_key).extend(new.replay.map(|replay| (replay.key, new.handle)));
         let run = Run {
@@ -241,9 +240,8 @@ impl Memory {
             all.bytes -= run.log.bytes();
             run.log.finish();
             all.bytes += run.log.bytes();
-            if let Some(held) = run.caller.and_then(|it| all.per_caller.get_mut(&it)) {
-                held.live -= 1;
-            }
+            let caller = run.caller;
+            all.end_live_run_of(caller);
         }
         drop(guard);
         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
@@ -272,18 +270,14 @@ impl Memory {
                 all.by_replay_key.remove(&replay.key);
             }
         }
-        if let Some(Entry::Occupied(mut held)) = run.caller.map(|it| all.per_caller.entry(it)) {
-            held.get_mut().all -= 1;
-            held.get_mut().live -= u64::from(matches!(run.stage, Stage::Starting | Stage::Running));
-            if held.get().all == 0 {
-                held.remove();
-            }
+        if matches!(run.stage, Stage::Starting | Stage::Running) {
+            all.end_live_run_of(run.caller);
         }
         // The tables would otherwise stay as large as the largest burst of runs made them.
         if all.runs.len() < all.runs.capacity() / 8 {
             all.runs.shrink_to_fit();
             all.by_replay_key.shrink_to_fit();
-            all.per_caller.shrink_to_fit();
+            all.live_per_caller.shrink_to_fit();
             all.links.shrink_to_fit();
         }
     }

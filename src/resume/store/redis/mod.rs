@@ -23,13 +23,17 @@ use super::{
     Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Size,
     Stage, StoreError, Successor, Usage, retry, skip_lines,
 };
-use crate::resume::options::{LIVE_RUNS_PER_CALLER, Options};
+use crate::resume::Options;
 
 static RUNS: LazyLock<Script> = LazyLock::new(|| on_record(include_str!("runs.lua")));
 static APPEND: LazyLock<Script> = LazyLock::new(|| on_record(include_str!("append.lua")));
 
 /// A batch above this size goes over the connection for large requests.
 const SMALL_BYTES: usize = 16 << 10;
+
+/// From this many runs for a caller on, they spread evenly enough over the partitions of a Cluster
+/// that each can enforce a share of the limit, and the others need not be asked.
+const EVENLY_SPREAD_RUNS: u64 = 1_000;
 
 /// A script puts this before the stage of a live run whose lease has lapsed.
 const OVERDUE: &str = "overdue ";
@@ -57,13 +61,14 @@ impl Redis {
         self.refresh_totals().await;
         let partition = self.partition(new.handle);
         let elsewhere = self.totals.outside(partition);
-        let per_caller = match (options.max_runs_per_caller, new.caller) {
-            (Some(max), Some(caller)) => {
-                max.saturating_sub(self.runs_outside(partition, caller).await)
+        let per_caller = match (options.max_runs_per_caller, partition.and(new.caller)) {
+            (max, None) => max,
+            // Twice the share leaves room for the partitions that get more than others.
+            (max @ EVENLY_SPREAD_RUNS.., _) => max.saturating_mul(2).div_ceil(PARTITIONS.into()),
+            (max, Some(caller)) => {
+                let live = self.live_runs_outside(partition, caller, options.retention);
+                max.saturating_sub(live.await)
             }
-            // Each partition allows twice its share, since runs do not spread evenly.
-            _ if partition.is_some() => (2 * LIVE_RUNS_PER_CALLER).div_ceil(PARTITIONS.into()),
-            _ => LIVE_RUNS_PER_CALLER,
         };
         let digests = [
             new.caller,
@@ -80,7 +85,6 @@ impl Redis {
             .key(&["request:", preferred])
             .arg(&[caller, request, body])
             .arg(&[millis(options.lease), millis(options.retention), per_caller])
-            .arg(options.max_runs_per_caller.is_some())
             .arg(options.max_runs.saturating_sub(elsewhere.runs))
             .arg(
                 options

@@ -58,18 +58,19 @@ local function notice_lapse(is_lost)
   return ''
 end
 
-local function runs_of(caller, since)
-  return redis.call('ZCOUNT', prefix .. 'caller:' .. caller, '(' .. whole(since), '+inf')
+-- Only a live run expires later than a whole retention from now.
+local function live_runs_of(caller, retention)
+  return redis.call('ZCOUNT', prefix .. 'caller:' .. caller, '(' .. whole(now + retention), '+inf')
 end
 
-local function usage(caller)
+local function usage(caller, retention)
   while sweep() do end
-  return { redis.call('ZCARD', runs_key), total_bytes(), caller ~= '' and runs_of(caller, now) or 0 }
+  return { redis.call('ZCARD', runs_key), total_bytes(), caller ~= '' and live_runs_of(caller, retention) or 0 }
 end
 
 local anyone, owner = {}, {}
 
-local function claim(caller, request, body, lease, retention, per_caller, counts_ended, max_runs, max_bytes, name, cors, preferred)
+local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors, preferred)
   if run then
     return { 'granted', '' }
   end
@@ -93,8 +94,7 @@ local function claim(caller, request, body, lease, retention, per_caller, counts
   sweep()
   if caller ~= '' then
     redis.call('ZREMRANGEBYSCORE', caller_key(), '-inf', whole(now))
-    -- Only a live run expires later than a whole retention from now.
-    if runs_of(caller, counts_ended == '1' and now or now + retention) >= tonumber(per_caller) then
+    if live_runs_of(caller, retention) >= tonumber(per_caller) then
       return { 'caller', '' }
     end
   end
@@ -228,7 +228,7 @@ end
 if refusal then
   return refusal
 elseif operation == 'usage' then
-  return usage(ARGV[4])
+  return usage(ARGV[4], ARGV[5])
 elseif operation == 'claim' then
   return claim(unpack(ARGV, 4))
 elseif anyone[operation] then

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, select_ok};
 use tokio::time::{Instant, timeout};
 
-use super::{Digest, PARTITIONS, Redis, StoreError, Usage};
+use super::{Digest, PARTITIONS, Redis, StoreError, Usage, millis};
 
 /// How long a process goes without learning what the others have added.
 const MAX_AGE: Duration = Duration::from_secs(1);
@@ -78,7 +78,7 @@ impl Redis {
     #[cfg(feature = "gateway")]
     pub(in crate::resume::store) async fn usage(&self) -> Result<Usage, StoreError> {
         if !self.connector.is_cluster() {
-            return Ok(self.count(None, "").await?.0);
+            return Ok(self.count(None, None).await?.0);
         }
         self.refresh_totals().await;
         let is_whole = self.totals.lock().is_whole;
@@ -88,7 +88,7 @@ impl Redis {
 
     /// A Cluster is of use for as long as any shard answers.
     pub(in crate::resume::store) async fn check(&self) -> Result<(), StoreError> {
-        let counts = self.partitions().map(|it| Box::pin(self.count(it, "")));
+        let counts = self.partitions().map(|it| Box::pin(self.count(it, None)));
         select_ok(counts).await.map(drop)
     }
 
@@ -104,7 +104,7 @@ impl Redis {
             snapshot.taken = Some(Instant::now());
         }
         let refresh = async |partition| {
-            let count = timeout(COUNT_TIMEOUT, self.count(Some(partition), "")).await;
+            let count = timeout(COUNT_TIMEOUT, self.count(Some(partition), None)).await;
             let (usage, _) = count.ok()?.ok()?;
             self.totals.lock().partitions[usize::from(partition)] = usage;
             Some(())
@@ -113,27 +113,35 @@ impl Redis {
         self.totals.lock().is_whole = answers.iter().all(Option::is_some);
     }
 
-    /// How many runs a caller has in all partitions but this one.
-    pub(super) async fn runs_outside(&self, own: Option<u8>, caller: Digest) -> u64 {
-        let count =
-            async |partition| match timeout(COUNT_TIMEOUT, self.count(partition, caller.as_str()))
-                .await
-            {
-                Ok(Ok((_, runs))) => runs,
-                _ => 0,
-            };
-        join_all(self.partitions().filter(|it| *it != own).map(count))
-            .await
-            .iter()
-            .sum()
+    /// How many live runs a caller has in all partitions but this one.
+    pub(super) async fn live_runs_outside(
+        &self,
+        own: Option<u8>,
+        caller: Digest,
+        retention: Duration,
+    ) -> u64 {
+        let count = async |partition| {
+            let count = self.count(partition, Some((caller, retention)));
+            let (_, runs) = timeout(COUNT_TIMEOUT, count).await.ok()?.ok()?;
+            Some(runs)
+        };
+        let counts = join_all(self.partitions().filter(|it| *it != own).map(count));
+        counts.await.iter().flatten().sum()
     }
 
-    /// What one partition holds, and how many of its runs are this caller's.
-    async fn count(&self, partition: Option<u8>, caller: &str) -> Result<(Usage, u64), StoreError> {
+    /// What one partition holds, and how many live runs a caller has there. The script needs the
+    /// retention to tell live runs from ended ones.
+    async fn count(
+        &self,
+        partition: Option<u8>,
+        caller: Option<(Digest, Duration)>,
+    ) -> Result<(Usage, u64), StoreError> {
+        let (caller, retention) =
+            (caller.as_ref()).map_or(("", 0), |(it, time)| (it.as_str(), millis(*time)));
         let call = self
             .call_in(partition, "usage", "")
-            .key(&["caller:", caller])
-            .arg(caller);
+            .key(&["caller:", caller]);
+        let call = call.arg(caller).arg(retention);
         let (runs, bytes, of_caller) = self.connector.invoke(&call).await?;
         Ok((Usage { runs, bytes }, of_caller))
     }
