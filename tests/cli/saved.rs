@@ -44,6 +44,14 @@ pub fn forms() -> Vec<(&'static str, Vec<u8>)> {
             format!("retry: 5\nevent: message\n{}", sse()).into(),
         ),
         ("an array", format!("[{}]", EVENTS.join(",")).into()),
+        (
+            "an array of runs",
+            format!("[[{}],\n [],\n [{}]]", EVENTS[..2].join(","), EVENTS[2]).into(),
+        ),
+        (
+            "arrays of runs by thread",
+            format!("[[[{}]], [[{}]]]", EVENTS[0], EVENTS[1..].join(",")).into(),
+        ),
         ("pretty-printed objects", pretty.into()),
         ("gzip", gzip(sse())),
         ("gzipped frames", gzip(frames())),
@@ -64,6 +72,15 @@ fn every_form_gives_the_same_events() {
         assert_eq!(run_on_file(&["encode"], &form).clean(), frames());
         assert_eq!(run(&["decode"], &form).clean(), jsonl().as_bytes());
     }
+}
+
+#[test]
+fn an_array_of_runs_must_be_whole() {
+    let [start, content, _] = EVENTS;
+    run(&["encode"], format!("[[{start}],[{content}]")).says(1, &["ends inside a JSON array"]);
+    run(&["encode"], format!("[[{start}] [{content}]]")).says(1, &["expected `,` or `]`"]);
+    run(&["encode"], format!("[[{start}]]]")).says(1, &["found `]`"]);
+    run(&["encode"], "[".repeat(1000)).says(1, &["`--max-depth`"]);
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Finds each JSON text in JSON Lines, in arrays of events, and among pretty-printed objects.
+//! Finds each JSON text in JSON Lines, in arrays of events or of runs, and among pretty-printed
+//! objects.
 
 use std::borrow::Cow;
 
@@ -10,6 +11,8 @@ use crate::{Error, ErrorKind, Excerpt, Limit};
 #[derive(Debug, Default)]
 pub(super) struct DocumentSplitter {
     context: Context,
+    /// How many arrays are open around the cursor.
+    arrays: usize,
     /// The text that starts at the cursor, as far as it has been searched for its end.
     search: Option<Search>,
 }
@@ -106,9 +109,18 @@ impl DocumentSplitter {
                 (Context::TopLevel, '[') if DONE.starts_with(rest) && input.end == End::NotYet => {
                     return Ok(false);
                 }
-                (Context::TopLevel, '[') => self.context = Context::FirstElement,
+                (Context::TopLevel | Context::FirstElement | Context::NextElement, '[')
+                    if self.arrays < input.limits.max_depth().max(1) =>
+                {
+                    self.arrays += 1;
+                    self.context = Context::FirstElement;
+                }
                 (Context::FirstElement | Context::CommaOrEnd, ']') => {
-                    self.context = Context::TopLevel
+                    self.arrays -= 1;
+                    self.context = match self.arrays {
+                        0 => Context::TopLevel,
+                        _ => Context::CommaOrEnd,
+                    };
                 }
                 (Context::CommaOrEnd, ',') => self.context = Context::NextElement,
                 (Context::CommaOrEnd, _) | (_, ',' | ']' | '}') => {
