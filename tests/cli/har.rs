@@ -126,6 +126,38 @@ fn the_only_stream_is_read_however_its_body_was_saved() {
 }
 
 #[test]
+fn the_notices_on_a_socket_are_not_events() {
+    let received = |opcode, data: &str| json!({"type": "receive", "opcode": opcode, "data": data});
+    let started = received(1, r#"{"notice":"started","location":"/agui-runs/x"}"#);
+    let ended = received(1, r#"{"notice":"ended"}"#);
+    let events =
+        whole_run() + "{\"type\":\"CUSTOM\",\"name\":\"notice\",\"value\":{\"notice\":1}}\n";
+    let as_text = events.lines().map(|event| received(1, event));
+    let as_binary = (events.lines())
+        .map(|event| received(2, &BASE64.encode(&run(&["encode"], event).clean()[4..])));
+    for one_run in [Vec::from_iter(as_text), Vec::from_iter(as_binary)] {
+        let messages = [vec![started.clone()], one_run, vec![ended.clone()]].concat();
+        let two_runs = [&messages[..], &messages].concat();
+        let socket = with(get("x-unknown", ""), "_webSocketMessages", two_runs.into());
+        assert_eq!(
+            run(&["encode"], har(&[socket])).clean(),
+            run(&["encode"], events.repeat(2)).clean()
+        );
+    }
+}
+
+#[test]
+fn the_limit_bounds_each_request_and_not_the_file() {
+    let limited = |entries: &[Value]| run(&["encode", "--max-retained-bytes=80kB"], har(entries));
+    let script = |length| get("text/javascript", &"x".repeat(length));
+    let mut entries = vec![script(19_000); 50];
+    entries.insert(25, text(&run_as_sse()));
+    assert_eq!(limited(&entries).clean(), run_as_frames());
+    entries.push(script(30_000));
+    limited(&entries).says(1, &["20000 bytes", "`--max-retained-bytes`"]);
+}
+
+#[test]
 fn text_that_only_looks_misread_stays_as_it_is() {
     let sse = run_as_sse().replace("é潮🌊", "Ã©");
     let decoded = run(&["decode", "--to=sse"], har(&[text(&sse)])).says(0, &["Windows-1252"]);
@@ -262,6 +294,11 @@ fn what_the_browser_left_out_is_named() {
     let file = har(&[text(&sse)]);
     run(&["check"], &file[..200]).says(1, &["HAR file is truncated"]);
     run(&["check"], file.repeat(2)).says(1, &["HAR file is malformed", "line"]);
+    let misplaced = run(&["check"], r#"{"log":{"entries":[{"request":"secret"}]}}"#);
+    assert!(!misplaced.stderr.contains("secret"));
+    misplaced.says(1, &["HAR file is malformed", "expected an object"]);
+    let cut = gzip(&file);
+    run(&["check"], &cut[..cut.len() - 1]).says(1, &["gzip data is truncated"]);
     run(&["check", "--max-retained-bytes=1kB"], file).says(1, &["--max-retained-bytes"]);
 }
 

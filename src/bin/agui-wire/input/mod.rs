@@ -154,12 +154,12 @@ impl Input {
 
 /// Says what a body is, if its `start` shows that it is not in the format that it `claims`.
 pub fn other_format(start: &[u8], claims: Format) -> Option<String> {
-    if let Ok(Some(framing)) = Framing::of(&mut memory(start.into())) {
+    if let Ok(Some(framing)) = Framing::of(&mut memory(start.to_vec())) {
         return Some(format!(
             "the body starts with a protobuf event with {framing}"
         ));
     }
-    let found = detect(memory(start.into()), None).ok()?.format;
+    let found = detect(memory(start.to_vec()), None).ok()?.format;
     let name = match found {
         _ if found == claims || start.trim_ascii().is_empty() => return None,
         Format::Frames => "protobuf frames",
@@ -189,17 +189,11 @@ fn unwrap(
         Some(InputFormat::Event) => return whole::event_as_frame(bytes, &limits),
     };
     let mut content = detect(bytes, format)?;
-    if har::may_be_har(&mut content.bytes)? {
-        let (max, option) = (limits.max_retained_bytes(), "--max-retained-bytes");
-        let file = whole::read_all(&mut content.bytes, max, "the HAR file", option)?;
+    if har::is_har(&mut content.bytes)? {
+        let streams = har::Streams::read(content.bytes, stream, limits);
         progress.finish();
-        match har::stream(&file, stream, limits)? {
-            Some(body) => {
-                let content = detect(memory(body), format);
-                return content.map_err(|failure| failure.within("the HAR file's stream"));
-            }
-            None => content.bytes = memory(file),
-        }
+        let content = detect(memory(streams?.into_body()?), format);
+        return content.map_err(|failure| failure.within("the HAR file's stream"));
     }
     stream.map_or(Ok(content), |_| Err(not_har()))
 }
