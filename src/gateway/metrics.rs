@@ -261,7 +261,13 @@ impl Metrics {
             logged.insert(rule, now);
             drop(logged);
             let (cause, event_type) = (Fault::from(error).summary, error.event_type());
-            tracing::warn!(%id, rule, event_type, total, "the upstream broke the protocol: {cause}");
+            tracing::warn!(
+                id = id.as_str(),
+                rule,
+                event_type,
+                total,
+                "the upstream broke the protocol: {cause}"
+            );
         }
     }
 }
@@ -335,7 +341,13 @@ impl Drop for RunMetrics {
         metrics.count_outcome(self.outcome, 1);
         metrics.active_runs.dec();
         if self.is_logged {
-            tracing::info!(outcome, events = self.events, ?duration, id = %self.id, "ended");
+            tracing::info!(
+                outcome,
+                events = self.events,
+                ?duration,
+                id = self.id.as_str(),
+                "ended"
+            );
         }
     }
 }

@@ -75,7 +75,7 @@ impl Proxy {
             let_the_page_see(&mut response, &method, &asked);
         }
         if let Some(path) = path {
-            tracing::info!(%method, %path, status = response.status().as_u16(), "answered");
+            tracing::info!(%method, path = path.as_str(), status = response.status().as_u16(), "answered");
         }
         response
     }

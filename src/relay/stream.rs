@@ -417,7 +417,12 @@ impl Relay {
         let (code, message) = (origin.code(fault.failure), fault.message(origin));
         let id = Excerpt::new(self.run.ids.run_id.as_deref().unwrap_or(""));
         let (name, what) = (origin.name(), fault.what());
-        tracing::warn!(%id, code, "the {name} {what}: {}", fault.summary);
+        tracing::warn!(
+            id = id.as_str(),
+            code,
+            "the {name} {what}: {}",
+            fault.summary
+        );
         let event = self.run.phase.failure(code, &message);
         self.close(Outcome::Failed(fault.failure), event);
     }

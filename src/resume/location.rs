@@ -157,7 +157,7 @@ async fn rejoin(
     }
     let response = cursor.respond_after(after, request).await?;
     let mut response = response.ok_or_else(unknown)?;
-    tracing::info!(%id, after, "rejoined");
+    tracing::info!(id = id.as_str(), after, "rejoined");
     response.extensions_mut().insert(Served::Rejoin);
     response.headers_mut().insert(RUN_LOCATION, location);
     Ok(response)

@@ -133,7 +133,7 @@ impl Recorder {
             };
             if let Err(error) = Box::pin(self.close(stop)).await {
                 let id = Excerpt::new(self.name().as_str());
-                tracing::error!(%id, "stopped a run: {error}");
+                tracing::error!(id = id.as_str(), "stopped a run: {error}");
             }
         };
         tokio::select! {
@@ -403,7 +403,7 @@ impl Recorder {
             }
         };
         let id = Excerpt::new(self.name().as_str());
-        tracing::warn!(%id, code, "ended a run with RUN_ERROR");
+        tracing::warn!(id = id.as_str(), code, "ended a run with RUN_ERROR");
         let line = (self.phase.failure(code, &message)).map(|event| event.to_json() + "\n");
         self.owner
             .close(self.batch(line.unwrap_or_default().into()))

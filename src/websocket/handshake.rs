@@ -186,7 +186,11 @@ fn check_origin(headers: &HeaderMap, allowed: &[String]) -> Result<(), Problem> 
         let origin = canonical(&String::from_utf8_lossy(origin.as_bytes()));
         if !(own.iter().chain(allowed)).any(|it| it == "*" || canonical(it) == origin) {
             let (origin, host) = (Excerpt::new(&origin), Excerpt::new(host));
-            tracing::warn!(%origin, %host, "refused a WebSocket from an origin that is not allowed");
+            tracing::warn!(
+                origin = origin.as_str(),
+                host = host.as_str(),
+                "refused a WebSocket from an origin that is not allowed"
+            );
             let detail = "pages of this origin may not open a WebSocket here";
             return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }

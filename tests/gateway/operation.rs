@@ -64,7 +64,7 @@ async fn the_log_has_no_content_and_no_credentials() {
     }
     let log = || pair.gateway.process.log();
     eventually(async || log().matches("ended outcome=").count() == faults.len()).await;
-    assert!(log().contains("path=`/agent` status=200"));
+    assert!(log().contains("path=\"/agent\" status=200"));
     assert!(!log().contains("SECRET"), "{}", log());
 }
 

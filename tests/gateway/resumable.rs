@@ -204,7 +204,7 @@ async fn a_readers_log_lines_name_the_run() {
     let log = || pair.gateway.process.log();
     eventually(async || log().matches("sent a placeholder").count() == 2).await;
     for line in log().lines().filter(|it| it.contains("sent a placeholder")) {
-        assert!(line.contains("id=`r`"), "{line}");
+        assert!(line.contains("id=\"r\""), "{line}");
     }
 }
 

@@ -301,7 +301,7 @@ async fn a_run_that_expired_with_no_gateway_alive_is_logged_by_the_next() {
     let next = receiver.gateway(&pair.upstream.url, &flags).await;
     assert_eq!(
         next.process.says("no process was delivering it").await,
-        "id=`r`"
+        "id=\"r\""
     );
 }
 

@@ -120,7 +120,7 @@ impl Responder {
             &self.shutdown,
         ));
         let mut response = self.respond(AgentSource(shared.clone()));
-        let span = tracing::info_span!("run", id = %crate::Excerpt::new(&shared.run_id));
+        let span = tracing::info_span!("run", id = crate::Excerpt::new(&shared.run_id).as_str());
         let run = Run::new(shared);
         response.extensions_mut().insert(run.clone());
         let handle = run.clone();

@@ -59,7 +59,7 @@ impl Input {
                 // A client would refuse the whole stream for this one event.
                 Err(error) => {
                     let path = error.path();
-                    tracing::warn!(%path, "`connect` will have no {event_type}: it is not valid");
+                    tracing::warn!(path, "`connect` will have no {event_type}: it is not valid");
                 }
             }
         }

@@ -120,7 +120,10 @@ async fn connect(
     let prelude = runs.store.attachment(handle, Attachment::Prelude).await?;
     let prelude = prelude.unwrap_or_default();
     let (mut response, added) = cursor.respond_with_prelude(prelude, &ids, request).await;
-    tracing::info!(id = %crate::Excerpt::new(record.name.as_str()), "connected");
+    tracing::info!(
+        id = crate::Excerpt::new(record.name.as_str()).as_str(),
+        "connected"
+    );
     response.extensions_mut().insert(Served::Rejoin);
     let location = location::of(&runs.options.path_prefix, agent_path, handle);
     response.headers_mut().insert(RUN_LOCATION, location);

@@ -111,7 +111,10 @@ impl Delivery {
         }
         // If this fails, another process only repeats the last batch.
         if let Err(error) = self.lease.finish().await {
-            tracing::warn!(id = %self.id, "cannot note the end of a delivery: {error}");
+            tracing::warn!(
+                id = self.id.as_str(),
+                "cannot note the end of a delivery: {error}"
+            );
         }
     }
 
@@ -191,7 +194,11 @@ impl Delivery {
                 return Err(Failure::Final(format!("{cause}, and {reason}")));
             } else if is_first {
                 let (id, after) = (&self.id, self.delivered);
-                tracing::warn!(%id, after, "a delivery to the webhook will be retried: {cause}");
+                tracing::warn!(
+                    id = id.as_str(),
+                    after,
+                    "a delivery to the webhook will be retried: {cause}"
+                );
             }
             let delay = delay.max(jittered(backoff).min(left));
             backoff = (2 * backoff).min(LONGEST_DELAY);
@@ -208,7 +215,11 @@ impl Drop for Delivery {
     fn drop(&mut self) {
         if !matches!(self.state, State::Over) {
             let (id, after) = (&self.id, self.delivered);
-            tracing::warn!(%id, after, "stopped before a run was delivered; on Redis, another process goes on");
+            tracing::warn!(
+                id = id.as_str(),
+                after,
+                "stopped before a run was delivered; on Redis, another process goes on"
+            );
         }
     }
 }
@@ -233,7 +244,11 @@ fn check(held: Held) -> Result<(), Failure> {
 
 fn give_up(webhook: &Webhook, id: &Excerpt, after: Option<u64>, cause: &str) {
     (webhook.counts().given_up_runs).fetch_add(1, Ordering::Relaxed);
-    tracing::error!(%id, after, "gave up delivering a run to the webhook: {cause}");
+    tracing::error!(
+        id = id.as_str(),
+        after,
+        "gave up delivering a run to the webhook: {cause}"
+    );
 }
 
 impl From<StoreError> for Failure {
@@ -283,7 +298,7 @@ async fn take_over(
         if let Some(span) = unconfirmed {
             (delivery.delivered, delivery.state) = (span.after, State::Sending(span));
         }
-        tracing::info!(id = %delivery.id, "took over the delivery of a run");
+        tracing::info!(id = delivery.id.as_str(), "took over the delivery of a run");
         delivery.run().await;
     }
     Ok(())
