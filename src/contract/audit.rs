@@ -1,6 +1,7 @@
 //! The link between a decision and what came of it.
 
-use super::{Proposal, Verdict, object, present};
+use super::members::{object, present};
+use super::{Proposal, Verdict};
 use crate::event::{Content, ToolCallResultEvent};
 use crate::pipeline::long_running::encode;
 use crate::{Json, Map};

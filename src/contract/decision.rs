@@ -1,6 +1,6 @@
 //! A client's answer to an interrupt.
 
-use super::{object, present};
+use super::members::{object, present};
 use crate::Json;
 use crate::event::{Interrupt, ResumeEntry, ResumeEntryStatus};
 use crate::pipeline::long_running::encode;

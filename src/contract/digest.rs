@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::object;
+use super::members::object;
 use super::tokens::tokens;
 use crate::Json;
 

@@ -20,7 +20,9 @@ mod audit;
 mod calls;
 mod decision;
 mod digest;
+mod judge;
 mod legacy;
+mod members;
 mod progress;
 mod proposal;
 mod tokens;
@@ -30,24 +32,14 @@ pub use audit::Audit;
 pub use calls::{CallReport, checkpoints};
 pub use decision::Decision;
 pub use digest::call_digest;
+pub use judge::{Ruling, judge};
 pub use legacy::{LegacyInterrupts, to_legacy_resume};
 pub use progress::{CallStatus, PROGRESS_ACTIVITY, Progress, Reporter};
 pub use proposal::{Governance, Proposal};
-pub use verdict::{Ruling, Verdict, judge};
-
-use crate::Json;
+pub use verdict::Verdict;
 
 /// Compiles the manual's examples.
 #[cfg(all(doctest, feature = "resume"))]
 #[doc = include_str!("../../docs/long-running-tools.md")]
 #[doc = include_str!("../../docs/interrupts.md")]
 struct Manual;
-
-fn object<'k>(members: impl IntoIterator<Item = (&'k str, Json)>) -> Json {
-    Json::Object(members.into_iter().collect())
-}
-
-/// An object of the members that have a value.
-fn present<'k>(members: impl IntoIterator<Item = (&'k str, Option<Json>)>) -> Json {
-    object(members.into_iter().filter_map(|(key, it)| Some((key, it?))))
-}

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{object, present};
+use super::members::{object, present};
 use crate::event::{Content, JsonPatchOperation, Pointer, ToolCallResultEvent};
 use crate::pipeline::long_running::{CHECKPOINT, encode, progress_id};
 use crate::value::Number;

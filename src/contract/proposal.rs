@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use super::{call_digest, present};
+use super::call_digest;
+use super::members::present;
 use crate::codec::Document;
 use crate::event::{FunctionCall, Interrupt, ToolCall};
 use crate::pipeline::expiry;

@@ -1,9 +1,9 @@
 use std::collections::HashSet;
 use std::mem;
 
-use super::is_langgraph_id;
+use super::request::is_langgraph_id;
 use crate::codec::{Document, Item};
-use crate::contract::object;
+use crate::contract::members::object;
 use crate::event::{Interrupt, NonEmpty, RunFinishedOutcome};
 use crate::pipeline::{Middleware, Next};
 use crate::value::Object;

@@ -1,4 +1,3 @@
-use super::is_langgraph_id;
 use crate::contract::tokens::{RawObject, elements};
 use crate::{Diagnostics, Json, Limit, Limits};
 
@@ -113,4 +112,12 @@ fn resume_value(entries: &[Entry<'_>]) -> Option<String> {
 
 fn object_or_empty(json: Option<&str>) -> Option<RawObject<'_>> {
     json.map_or_else(|| Some(RawObject::default()), RawObject::new)
+}
+
+/// LangGraph routes answers by id only if every id is one of its own: a 128-bit hash in hex.
+pub(super) fn is_langgraph_id(id: &str) -> bool {
+    id.len() == 32
+        && id
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
