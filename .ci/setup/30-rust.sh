@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The oldest supported compiler, which also writes the API listing, and the checkers of dependencies.
+# The oldest supported compiler, and the checkers of dependencies.
 oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 tools=$PWD/target/tools-$oldest_rust
 if [ ! -x "$tools/bin/cargo-deny" ]; then
