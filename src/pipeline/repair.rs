@@ -1,7 +1,7 @@
 use super::{Middleware, Next, binary_parts, nulls};
 use crate::codec::Item;
 use crate::report::Path;
-use crate::schema::{Shape, shapes, visit_records};
+use crate::schema::{Shape, shapes, snake_case, visit_records};
 use crate::value::Object;
 use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
 
@@ -99,12 +99,4 @@ pub(super) fn rename_key(
     let key = Excerpt::new(&snake_case);
     diagnostics.warn(WarningKind::SnakeCaseKey { key }, path.key(&snake_case));
     true
-}
-
-fn snake_case(camel_case: &str) -> String {
-    let letters = camel_case.chars().flat_map(|letter| {
-        let gap = letter.is_ascii_uppercase().then_some('_');
-        gap.into_iter().chain([letter.to_ascii_lowercase()])
-    });
-    letters.collect()
 }

@@ -21,6 +21,7 @@ struct Details {
     event_type: Option<&'static str>,
     path: String,
     hint: Option<String>,
+    is_repairable: bool,
 }
 
 /// The cause of an [`Error`].
@@ -74,6 +75,8 @@ pub enum ErrorKind {
     InvalidProtobuf {
         /// What is wrong with them.
         problem: String,
+        /// The `EventType` numbers of the envelope's field and of `base_event`, if they disagree.
+        event_types: Option<[i32; 2]>,
     },
     /// A required member is absent.
     #[error("the required member `{member}` is missing")]
@@ -162,6 +165,16 @@ impl Error {
         )
     }
 
+    /// Whether a [`Repair`](crate::pipeline::Repair) mends this fault.
+    pub fn is_repairable(&self) -> bool {
+        self.0.is_repairable
+    }
+
+    pub(crate) fn repairable_if(mut self, is_repairable: bool) -> Self {
+        self.0.is_repairable = is_repairable;
+        self
+    }
+
     /// Sets the position.
     #[must_use]
     pub fn with_position(mut self, position: Position) -> Self {
@@ -218,6 +231,7 @@ impl Error {
     pub(crate) fn protobuf(problem: impl Into<String>) -> Self {
         ErrorKind::InvalidProtobuf {
             problem: problem.into(),
+            event_types: None,
         }
         .into()
     }
@@ -244,6 +258,7 @@ impl From<ErrorKind> for Error {
     #[cold]
     fn from(kind: ErrorKind) -> Self {
         Self(Box::new(Details {
+            is_repairable: kind == ErrorKind::Done,
             kind,
             position: Position::default(),
             event_type: None,
@@ -268,6 +283,7 @@ impl fmt::Display for Error {
             event_type,
             path,
             hint,
+            ..
         } = &*self.0;
         position.introduce(f, *event_type, path)?;
         kind.fmt(f)?;

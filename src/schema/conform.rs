@@ -1,7 +1,7 @@
 //! Makes open JSON fit the schema: unknown material is stripped with a warning, and a known member
 //! with a wrong value is an error.
 
-use super::{Record, Shape, Union, hints, shapes};
+use super::{Record, Shape, Union, hints, shapes, snake_case};
 use crate::limits::Budget;
 use crate::report::Path;
 use crate::value::{Array, Json, MAX_SAFE_INTEGER, Object};
@@ -146,9 +146,11 @@ impl Judge<'_> {
                 tag
             }
             Some(other) => {
-                return Err(
-                    Error::invalid("a name", other.describe()).with_path(path.key(union.tag))
-                );
+                let error = Error::invalid("a name", other.describe());
+                let hint = hints::wrong_tag(other, union);
+                return Err(error
+                    .with_path(path.key(union.tag))
+                    .with_optional_hint(hint));
             }
             None => return Err(missing(object, union.tag, None, path)),
         };
@@ -282,6 +284,7 @@ fn lowest(signed: bool) -> i64 {
 
 fn missing(object: &Object, name: &'static str, record: Option<&Record>, path: &Path<'_>) -> Error {
     let error = Error::from(ErrorKind::MissingMember { member: name }).with_path(path.key(name));
+    let error = error.repairable_if(object.contains_key(&snake_case(name)));
     error.with_optional_hint(hints::missing_member(object, name, record))
 }
 
@@ -305,5 +308,6 @@ fn wrong_value(found: &Json, shape: Shape, path: &Path<'_>, optional: bool) -> E
         Shape::Content(_) => "a string or an array of content parts".to_owned(),
     };
     let error = Error::invalid(expected, found.describe()).with_path(path);
+    let error = error.repairable_if(optional && found.is_null());
     error.with_optional_hint(hints::wrong_value(shape, found, optional))
 }

@@ -1,6 +1,6 @@
 //! The cures for mistakes that producers often make.
 
-use super::{Record, Shape, shapes};
+use super::{Record, Shape, Union, shapes};
 use crate::Excerpt;
 use crate::value::{Json, Object};
 
@@ -82,6 +82,12 @@ pub(super) fn did_you_mean<'k>(
     Some(format!("did you mean `{meant}`?"))
 }
 
+/// Why `found` may stand where the name of a variant of `union` is expected.
+pub(super) fn wrong_tag(found: &Json, union: &Union) -> Option<String> {
+    (matches!(found, Json::Number(_)) && std::ptr::eq(union, &shapes::EVENT))
+        .then(|| "the numbers of `EventType` are for protobuf; JSON has its names".to_owned())
+}
+
 /// Why `found` may stand where `shape` is expected.
 pub(super) fn wrong_value(shape: Shape, found: &Json, optional: bool) -> Option<String> {
     let hint = match (shape, found) {
@@ -117,4 +123,13 @@ fn alike(one: &str, other: &str) -> bool {
         letters.map(|byte| byte.to_ascii_lowercase())
     }
     letters(one).eq(letters(other))
+}
+
+/// A member's name as Python spells it.
+pub(crate) fn snake_case(camel_case: &str) -> String {
+    let letters = camel_case.chars().flat_map(|letter| {
+        let gap = letter.is_ascii_uppercase().then_some('_');
+        gap.into_iter().chain([letter.to_ascii_lowercase()])
+    });
+    letters.collect()
 }

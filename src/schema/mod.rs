@@ -9,6 +9,7 @@ pub mod shapes;
 mod walk;
 
 pub(crate) use conform::{conform, is_pointer};
+pub(crate) use hints::snake_case;
 pub(crate) use walk::visit_records;
 
 use crate::Json;

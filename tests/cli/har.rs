@@ -212,7 +212,7 @@ fn every_command_reads_it_however_the_file_was_saved() {
             .replace(": 204", r#": "204""#)
             .into(),
         gzip(&file),
-        utf16le(&file),
+        utf16le(&format!("\u{feff}{file}")),
         join("\u{feff}\r\n", file.replace('\n', "\r\n")),
     ] {
         assert_eq!(run(&["encode"], saved).clean(), run_as_frames());

@@ -22,12 +22,7 @@ pub fn forms() -> Vec<(&'static str, Vec<u8>)> {
         ),
         ("UTF-16 LE", utf16le(&marked)),
         ("UTF-16 BE", utf16be(&marked)),
-        ("unmarked UTF-16 LE", utf16le(&jsonl())),
-        ("unmarked UTF-16 BE", utf16be(&jsonl())),
-        (
-            "SSE in unmarked UTF-16 BE",
-            utf16be(&format!("\n{}", sse())),
-        ),
+        ("SSE in UTF-16", utf16be(&format!("\u{feff}\n{}", sse()))),
         (
             "blank lines",
             format!("\n \t\r\n  {}", jsonl().replace('\n', "\n\n")).into(),
@@ -106,7 +101,7 @@ fn an_empty_input_has_no_events() {
 
 #[test]
 fn wrappers_survive_many_reads() {
-    let text = jsonl().repeat(3000);
+    let text = format!("\u{feff}{}", jsonl().repeat(3000));
     for form in [utf16be(&text), gzip(&text), gzip(utf16le(&text))] {
         assert!(run_on_file(&["encode"], form).clean() == frames().repeat(3000));
     }
@@ -132,13 +127,20 @@ fn invalid_text_is_never_replaced() {
         FRAMES[0]
     );
     for half in [[0x3c, 0xd8], [0x0a, 0xdf]] {
-        let lone = [utf16le(&before), half.into(), utf16le(after)].concat();
+        let lone = [
+            utf16le("\u{feff}"),
+            utf16le(&before),
+            half.into(),
+            utf16le(after),
+        ]
+        .concat();
         assert_eq!(
             run(&["encode"], lone).says(1, &["UTF-16", "surrogate", "line 2"]),
             FRAMES[0]
         );
     }
-    run(&["encode"], join(utf16le(&jsonl()), "{")).says(1, &["UTF-16", "inside a character"]);
+    let cut = [utf16le("\u{feff}"), utf16le(&jsonl()), "{".into()].concat();
+    run(&["encode"], cut).says(1, &["UTF-16", "inside a character"]);
 }
 
 #[test]
@@ -184,13 +186,33 @@ fn binary_data_saved_as_text_is_named() {
 }
 
 #[test]
+fn utf32_and_utf16_without_a_mark_are_named() {
+    let utf32 = |text: &str, bytes: fn(u32) -> [u8; 4]| {
+        Vec::from_iter(text.chars().flat_map(|c| bytes(c.into())))
+    };
+    for text in [jsonl(), sse()] {
+        let marked = format!("\u{feff}{text}");
+        for form in [
+            utf16le(&text),
+            utf16be(&text),
+            utf32(&text, u32::to_le_bytes),
+            utf32(&text, u32::to_be_bytes),
+            utf32(&marked, u32::to_le_bytes),
+            utf32(&marked, u32::to_be_bytes),
+        ] {
+            let words = [
+                "UTF-32",
+                "UTF-16 with no byte-order mark",
+                "save it as UTF-8",
+            ];
+            assert_eq!(run(&["encode"], form).says(1, &words), b"");
+        }
+    }
+}
+
+#[test]
 fn other_forms_are_named() {
-    let utf32 = "\u{feff}{}"
-        .chars()
-        .flat_map(|c| u32::from(c).to_le_bytes())
-        .collect();
     for (form, cause) in [
-        (utf32, "UTF-32"),
         (b"\n<!DOCTYPE html><html>".to_vec(), "HTML"),
         (b"PK\x03\x04\x14\0".into(), "zip"),
         (b"\x28\xb5\x2f\xfd\x04".into(), "zstd"),

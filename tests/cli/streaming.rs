@@ -65,7 +65,7 @@ fn the_first_event_comes_out_before_more_goes_in() {
         line.clone().into(),
         format!("data: {line}\n").into(),
         format!("[{line}").into(),
-        utf16le(&line),
+        utf16le(&format!("\u{feff}{line}")),
         gzip(&line),
         join("HTTP/2 200\r\n\r\n", FRAMES[0]),
     ] {

@@ -16,6 +16,14 @@ pub fn quote(text: &str, max_chars: usize) -> String {
     format!("\"{}\"", shorten(text, max_chars))
 }
 
+/// The start of `bytes` on one line, in backticks.
+pub fn excerpt(bytes: &[u8]) -> String {
+    const CHARACTERS: usize = 200;
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(4 * CHARACTERS + 1)]);
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    format!("`{}`", shorten(&line, CHARACTERS))
+}
+
 /// JSON lets some control characters stand in a string. Escaped, they mean the same.
 pub fn escape_json(json: &[u8]) -> String {
     let mut escaped = String::with_capacity(json.len());

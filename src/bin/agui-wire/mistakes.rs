@@ -56,21 +56,12 @@ pub fn explain(error: Error, text: &[u8]) -> Error {
                 .then_some(PROTOBUF_JSON)
                 .or(har)
         }
-        ErrorKind::InvalidProtobuf { problem, .. } if error.path() == "/type" => {
-            // The message gives the envelope's number and then the written one, each in brackets.
-            let mut numbers = problem.split(['(', ')']).filter_map(|it| it.parse().ok());
-            let numbers = numbers.next().zip(numbers.next());
-            let is_old =
-                numbers.is_some_and(|(right, written)| is_old_number(&EVENT_TYPE, right, written));
-            is_old.then_some(OLD_ENUM)
-        }
+        ErrorKind::InvalidProtobuf {
+            event_types: Some([envelope, base]),
+            ..
+        } => is_old_number(&EVENT_TYPE, *envelope as u64, *base as u64).then_some(OLD_ENUM),
         ErrorKind::InvalidProtobuf { .. } if text.get(4..6) == Some(b"{\"") => {
             Some("the frame holds JSON; it must hold a protobuf `Event`")
-        }
-        ErrorKind::InvalidValue { found, .. }
-            if error.path() == "/type" && found.starts_with("the number") =>
-        {
-            Some("the numbers of `EventType` are for protobuf; JSON has its names")
         }
         _ => None,
     };

@@ -6,7 +6,7 @@ use crate::schema::descriptors::{self, Enum};
 use crate::schema::{Shape, Union, shapes};
 use crate::value::binary::Decoder;
 use crate::value::{Array, Json, MAX_SAFE_INTEGER, Object};
-use crate::{Diagnostics, Error, Limit, Limits, WarningKind, pb};
+use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, WarningKind, pb};
 
 pub(crate) fn open_event(
     event: pb::Event,
@@ -104,7 +104,12 @@ impl Opener<'_, '_> {
                 name(base.r#type),
                 base.r#type
             );
-            return Err(Error::protobuf(problem).with_path("/type"));
+            let event_types = Some([kind, base.r#type]);
+            let kind = ErrorKind::InvalidProtobuf {
+                problem,
+                event_types,
+            };
+            return Err(Error::from(kind).with_path("/type"));
         }
         base.spread(self)
     }

@@ -5,7 +5,7 @@ use agui_wire::pipeline::Normalizer;
 use agui_wire::{Diagnostics, Error, Limits, pb};
 use prost::Message;
 
-use super::{Implementation, Operation, Reply, Request};
+use super::protocol::{Implementation, Operation, Reply, Request};
 use crate::describe::parse;
 
 const HEADER: usize = size_of::<u32>();

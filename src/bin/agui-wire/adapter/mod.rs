@@ -16,7 +16,7 @@ use agui_wire::Limits;
 pub use self::builtin::Builtin;
 pub use self::log::Log;
 use self::process::Process;
-pub use self::protocol::{Operation, Reply, Request, ascii};
+pub use self::protocol::{Implementation, Operation, Reply, Request, ascii};
 use crate::failure::{Failure, Result};
 use crate::{duration, report};
 
@@ -38,14 +38,6 @@ pub struct AdapterArgs {
     /// The adapter, with its arguments
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
-}
-
-pub trait Implementation {
-    fn name(&self) -> &str;
-
-    fn supports(&self, operation: Operation) -> bool;
-
-    fn ask(&mut self, request: &Request) -> Reply;
 }
 
 pub struct Adapter {

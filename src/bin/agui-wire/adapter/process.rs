@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::Reply;
 use super::log::Log;
+use super::protocol::Reply;
 use crate::report;
 
 /// How long a process gets to exit once its input or output is closed.

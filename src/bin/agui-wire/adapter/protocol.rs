@@ -196,6 +196,15 @@ impl fmt::Display for Reply {
     }
 }
 
+/// Whatever answers requests: an adapter, or this build.
+pub trait Implementation {
+    fn name(&self) -> &str;
+
+    fn supports(&self, operation: Operation) -> bool;
+
+    fn ask(&mut self, request: &Request) -> Reply;
+}
+
 /// JSON text with all else than printable ASCII escaped.
 pub fn ascii(value: &Value) -> String {
     let mut text = String::new();

@@ -10,6 +10,7 @@ use agui_wire::Limits;
 use agui_wire::workloads::Workload;
 use clap::builder::PossibleValuesParser;
 
+use self::report::Measured;
 use self::sample::Sample;
 use self::timing::Timing;
 use crate::adapter::{Adapter, AdapterArgs, Implementation, Operation, ascii, parse_seconds};
@@ -59,14 +60,6 @@ pub struct Args {
 
 /// The usual input options, or none if there is no FILE.
 struct RecordingArgs(Option<InputArgs>);
-
-/// The figures for one sample.
-struct Measured {
-    name: String,
-    events: usize,
-    sizes: sample::Sizes,
-    timings: Vec<Timing>,
-}
 
 pub fn run(args: &Args, limits: Limits) -> Result {
     let input = args.input.0.as_ref().map(|args| Input::open(args, limits));

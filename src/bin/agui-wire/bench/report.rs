@@ -4,10 +4,19 @@ use agui_wire::Limits;
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
 
-use super::Measured;
+use super::sample::Sizes;
+use super::timing::Timing;
 use crate::adapter::{Builtin, Implementation};
 use crate::failure::Result;
 use crate::screen::{BOLD, Cell, DIM, PLAIN, Screen, WARN, heading};
+
+/// The figures for one sample.
+pub struct Measured {
+    pub name: String,
+    pub events: usize,
+    pub sizes: Sizes,
+    pub timings: Vec<Timing>,
+}
 
 const THIS_BUILD: Builtin = Builtin(Limits::DEFAULT);
 

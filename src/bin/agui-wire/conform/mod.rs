@@ -1,93 +1,19 @@
 //! `agui-wire conform`
 
+mod args;
 mod client;
 mod report;
 mod server;
-
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
+mod suite;
 
 use agui_wire::Limits;
 
-use self::report::{Finding, Report, Rule};
-use crate::adapter::parse_seconds;
+pub use self::args::Args;
+use self::report::Report;
+use self::suite::Suite;
 use crate::failure::{Failure, Result};
-use crate::known::KnownArgs;
 use crate::listen::Signals;
-use crate::output::OutputArgs;
-
-/// Check a running server, or a client, against the HTTP bindings
-///
-/// `conform URL` starts about a dozen real runs on the agent at URL, with whatever they cost and do.
-///
-/// `conform --client -- COMMAND` serves one case after another. COMMAND gets a URL as its last
-/// argument, runs an agent there, prints the events that it delivers as JSON Lines, and exits with 0
-/// only if it accepted the stream.
-///
-/// The exit status is 1 if a check fails, or if none was run. Advice only warns.
-#[derive(clap::Args)]
-pub struct Args {
-    /// The agent's address, as in http://127.0.0.1:8000/
-    #[arg(required_unless_present = "client")]
-    url: Option<String>,
-
-    /// Check the client that COMMAND runs, instead of a server
-    #[arg(long, requires = "command", conflicts_with_all = ["url", "input", "headers"])]
-    client: bool,
-
-    /// The input for each run, which gets a new `runId` [default: a greeting in a new thread]
-    #[arg(long, value_name = "REQUEST.json")]
-    input: Option<PathBuf>,
-
-    /// Send this header too; may be repeated
-    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
-    headers: Vec<String>,
-
-    /// Fail, instead of skipping its checks, if the other side has no protobuf
-    #[arg(long)]
-    require_protobuf: bool,
-
-    /// Run only checks whose id contains PATTERN, in which `*` is any text
-    #[arg(long, value_name = "PATTERN")]
-    filter: Vec<String>,
-
-    #[command(flatten)]
-    known: KnownArgs,
-
-    /// How long one run may take
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
-    timeout: Duration,
-
-    /// Print the results as one JSON object
-    #[arg(long)]
-    json: bool,
-
-    /// Also write the results to FILE as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-
-    #[command(flatten)]
-    output: OutputArgs,
-
-    /// The client, with its arguments
-    #[arg(
-        last = true,
-        value_name = "COMMAND",
-        requires = "client",
-        conflicts_with = "url"
-    )]
-    command: Vec<OsString>,
-}
-
-/// The checks for one side of HTTP.
-trait Suite {
-    /// The id and the rule of each check, in the order in which to run them.
-    fn checks(&self) -> Vec<(String, Rule)>;
-
-    /// Runs the check at `index` in that list. An error means that no check can be run.
-    async fn run(&mut self, index: usize) -> Result<Finding>;
-}
+use crate::results::is_chosen;
 
 pub fn run(args: &Args, limits: Limits) -> Result {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -116,7 +42,7 @@ async fn run_suite(mut suite: impl Suite, args: &Args) -> Result {
     let checks = suite.checks();
     let mut report = Report::open(args, checks.iter().map(|(id, _)| &**id))?;
     for (index, (id, rule)) in checks.into_iter().enumerate() {
-        if crate::known::is_chosen(&args.filter, &id) {
+        if is_chosen(&args.filter, &id) {
             report.add(id, rule, suite.run(index).await?);
         }
     }

@@ -1,56 +1,14 @@
-//! What the checks found: for people, as JSON, and as JUnit XML.
+//! What the checks found.
 
 use serde_json::{Value, json};
 
-use super::Args;
-use crate::adapter::ascii;
+use super::args::Args;
+use super::suite::{Finding, Rule};
 use crate::escape::escape;
-use crate::failure::{Failure, Result};
-use crate::junit::Junit;
-use crate::known::{self, Known, Status};
+use crate::failure::Result;
 use crate::request::split_header;
+use crate::results::{CheckResult, Known, Results, Status};
 use crate::screen::{BAD, BOLD, DIM, GOOD, Screen, WARN, count};
-
-const SPECIFICATION: &str = "https://docs.ag-ui.com/spec/1.0";
-
-/// What the specification asks, in our words, and its page.
-#[derive(Clone, Copy)]
-pub struct Rule {
-    pub text: &'static str,
-    page: &'static str,
-}
-
-impl Rule {
-    pub const fn sse(text: &'static str) -> Self {
-        Self::on("basic/transports/http-sse", text)
-    }
-
-    pub const fn protobuf(text: &'static str) -> Self {
-        Self::on("basic/transports/http-protobuf", text)
-    }
-
-    pub const fn processing(text: &'static str) -> Self {
-        Self::on("basic/processing", text)
-    }
-
-    pub const fn on(page: &'static str, text: &'static str) -> Self {
-        Self { text, page }
-    }
-
-    fn url(&self) -> String {
-        format!("{SPECIFICATION}/{}", self.page)
-    }
-}
-
-pub enum Finding {
-    Passed,
-    /// Advice was not followed, which fails nothing.
-    Warned(String),
-    Failed(String),
-    Skipped(String),
-    /// It applies, but the other side was in no state for it. No known failure excuses that.
-    NotTried(String),
-}
 
 struct Record {
     id: String,
@@ -64,9 +22,7 @@ struct Record {
 pub struct Report<'a> {
     args: &'a Args,
     known: Known,
-    /// Known failures that match no check.
-    stale: Vec<String>,
-    records: Vec<Record>,
+    results: Results<Record>,
     untried: usize,
     screen: Screen,
     /// A reader that closes the pipe must not stop the checks, or turn a failure into a success.
@@ -78,11 +34,15 @@ impl<'a> Report<'a> {
         let known = args.known.load(&["failed"])?;
         Ok(Self {
             args,
-            stale: known.stale(ids),
+            results: Results {
+                name: "agui-wire conform".into(),
+                checks: Vec::new(),
+                stale: known.stale(ids),
+                objection: None,
+            },
             known,
-            records: Vec::new(),
             untried: 0,
-            screen: Screen::open(&args.output)?,
+            screen: Screen::open(&args.results.output)?,
             printed: Ok(()),
         })
     }
@@ -110,95 +70,31 @@ impl<'a> Report<'a> {
             message,
             status,
         };
-        if !self.args.json && self.printed.is_ok() {
+        if !self.args.results.json && self.printed.is_ok() {
             self.printed = record.print(&mut self.screen);
         }
-        self.records.push(record);
+        self.results.checks.push(record);
     }
 
     pub fn finish(mut self) -> Result {
-        let results = self.records.iter().map(|record| known::Checked {
-            id: &record.id,
-            outcome: record.outcome,
-            status: &record.status,
-            cause: &record.message,
-        });
         if self.untried == 0 {
-            self.known.write(results, !self.args.filter.is_empty())?;
-        }
-        let verdict = self.verdict();
-        if let Some(file) = &self.args.junit {
-            let mut junit = Junit::default();
-            for record in &self.records {
-                let (area, lines) = (
-                    record.id.split('/').next().unwrap_or_default(),
-                    record.lines(),
-                );
-                junit.add(area, &record.id, &record.status, record.outcome, &lines);
-            }
-            junit.write("agui-wire conform", &verdict, file)?;
-        }
-        let last = match self.args.json {
-            true => ascii(&self.json()),
-            false => self.summary(),
-        };
-        let printed = (self.printed)
-            .and_then(|()| self.screen.line(last))
-            .and_then(|()| self.screen.flush());
-        verdict.map_err(Failure::Rejected)?;
-        printed?;
-        self.screen.commit()
-    }
-
-    fn verdict(&self) -> std::result::Result<(), String> {
-        let statuses = self.records.iter().map(|it| &it.status);
-        if self.untried > 0 && !statuses.clone().any(Status::is_failure) {
+            (self.known).write(&self.results.checks, !self.args.filter.is_empty())?;
+        } else {
             let untried = count(self.untried, "check");
-            return Err(format!(
+            self.results.objection = Some(format!(
                 "{untried} could not be tried, which known failures cannot excuse"
             ));
         }
-        known::verdict(statuses, &self.stale)
-    }
-
-    fn json(&self) -> Value {
-        let checks = self.records.iter().map(|record| {
-            let message = match &*record.message {
-                "" => record.rule.text,
-                message => message,
-            };
-            let mut check = json!({
-                "id": record.id,
-                "outcome": record.outcome,
-                "status": record.status.name(),
-                "message": message,
-                "warning": record.is_warning,
-                "rule": record.rule.text,
-                "specification": record.rule.url(),
-            });
-            if let Status::Known(reason) = &record.status {
-                check["reason"] = reason.as_str().into();
+        let print = |screen: &mut Screen| {
+            self.printed?;
+            let mut totals = self.results.totals("skipped", screen);
+            let warned = self.results.checks.iter().filter(|it| it.is_warning);
+            if let warnings @ 1.. = warned.count() {
+                totals += &format!("; {}", screen.paint(WARN, count(warnings, "warning")));
             }
-            check
-        });
-        json!({
-            "passed": self.verdict().is_ok(),
-            "error": self.verdict().err(),
-            "checks": checks.collect::<Value>(),
-            "staleKnownFailures": self.stale,
-        })
-    }
-
-    fn summary(&self) -> String {
-        let statuses = self.records.iter().map(|record| &record.status);
-        let totals = known::totals(statuses, "skipped", &self.screen);
-        match self.records.iter().filter(|it| it.is_warning).count() {
-            0 => format!("\n{totals}"),
-            warnings => {
-                let warnings = self.screen.paint(WARN, count(warnings, "warning"));
-                format!("\n{totals}; {warnings}")
-            }
-        }
+            screen.line(format_args!("\n{totals}"))
+        };
+        (self.results).publish(&self.args.results, self.screen, print, || json!({}))
     }
 }
 
@@ -214,7 +110,32 @@ pub fn hide_secrets(headers: &[String], text: &str) -> String {
     })
 }
 
-impl Record {
+impl CheckResult for Record {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn outcome(&self) -> &'static str {
+        self.outcome
+    }
+
+    fn status(&self) -> &Status {
+        &self.status
+    }
+
+    fn cause(&self) -> String {
+        self.message.clone()
+    }
+
+    fn details(&self) -> Value {
+        json!({
+            "message": if self.message.is_empty() { self.rule.text } else { &self.message },
+            "warning": self.is_warning,
+            "rule": self.rule.text,
+            "specification": self.rule.url(),
+        })
+    }
+
     fn lines(&self) -> Vec<String> {
         let mut lines: Vec<_> = self.message.lines().map(String::from).collect();
         if self.outcome == "failed" || self.is_warning {
@@ -223,7 +144,9 @@ impl Record {
         }
         lines
     }
+}
 
+impl Record {
     fn print(&self, screen: &mut Screen) -> Result {
         let (style, mark, aside) = match &self.status {
             Status::Passed if self.is_warning => (WARN, "!", String::new()),

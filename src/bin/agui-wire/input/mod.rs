@@ -16,13 +16,15 @@ use agui_wire::{Diagnostics, Limits};
 
 pub use self::detect::Framing;
 use self::detect::{
-    Content, Lookahead, detect, passed_through_text, starts_with_frame, text_damage,
+    Content, Lookahead, WIDE_TEXT, detect, is_wide_text, passed_through_text, starts_with_frame,
+    text_damage,
 };
 use self::origin::Origin;
 use self::repair::Repairs;
 pub use self::repair::suggest as suggest_repair;
 pub use self::warnings::Warnings;
 use self::whole::memory;
+pub use self::whole::read_text;
 use crate::failure::{Failure, Result, add_hint};
 use crate::mistakes;
 use crate::progress::Progress;
@@ -283,6 +285,9 @@ impl Feed {
         let Failure::Event(error) = failure else {
             return failure;
         };
+        if self.items == 0 && is_wide_text(&self.start) {
+            return Failure::rejected(format_args!("the input is {WIDE_TEXT}"));
+        }
         let error = mistakes::explain(error, &self.start);
         let first_frame = content.format == Format::Frames && self.items == 0;
         // A length of 13 before a first field looks like CRLF, but then the lengths still agree.

@@ -4,7 +4,7 @@ use std::mem;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Compatibility, Middleware, Repair};
-use agui_wire::{Diagnostics, Error, ErrorKind, Json};
+use agui_wire::{Diagnostics, Error, Json};
 
 use crate::failure::{Result, add_hint};
 
@@ -36,15 +36,7 @@ impl Repairs {
 
 /// Names `--repair` in an error that it would get past.
 pub fn suggest(error: Error) -> Error {
-    let is_mendable = match error.kind() {
-        ErrorKind::Done => true,
-        ErrorKind::InvalidValue { found, .. } => found == "null" && error.hint().is_some(),
-        ErrorKind::MissingMember { .. } => error
-            .hint()
-            .is_some_and(|hint| hint.contains("camelCase") && hint.contains('_')),
-        _ => false,
-    };
-    match is_mendable {
+    match error.is_repairable() {
         true => add_hint(error, "`--repair` reads past this"),
         false => error,
     }

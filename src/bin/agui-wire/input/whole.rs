@@ -1,10 +1,13 @@
-//! Inputs that are in memory: the body from a HAR file, and one bare protobuf event.
+//! Inputs that are in memory: the body from a HAR file, a small text, or one bare protobuf event.
 
+use std::fs;
 use std::io::Read;
+use std::path::Path;
 
 use agui_wire::Limits;
 use agui_wire::codec::Format;
 use bytes::{Buf, Bytes};
+use encoding_rs::UTF_8;
 
 use super::detect::{Content, Lookahead, Source, Wrappers};
 use crate::failure::{Failure, Result};
@@ -12,6 +15,18 @@ use crate::failure::{Failure, Result};
 /// A source of bytes that are at hand.
 pub fn memory(bytes: impl Into<Bytes>) -> Lookahead {
     Lookahead::new(bytes.into())
+}
+
+/// A text file that a person may have edited, such as a list of cases.
+pub fn read_text(file: &Path) -> Result<String> {
+    let name = file.display();
+    let bytes = fs::read(file).map_err(|error| Failure::io(format_args!("read {name}"), &error))?;
+    match UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        _ => Err(Failure::rejected(format_args!(
+            "{name}: it is not UTF-8 text"
+        ))),
+    }
 }
 
 /// `--from event`: one protobuf event with no length prefix, as the frame that would hold it.

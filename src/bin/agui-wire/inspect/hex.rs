@@ -10,7 +10,7 @@ use agui_wire::{Diagnostics, Error, Limits};
 use bytes::{Buf, BytesMut};
 use console::{measure_text_width, truncate_str};
 
-use super::View;
+use super::view::View;
 use crate::anatomy::{Part, Parts, Type};
 use crate::describe::{Description, as_json};
 use crate::escape::escape;

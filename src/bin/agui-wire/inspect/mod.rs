@@ -3,6 +3,7 @@
 mod hex;
 mod stats;
 mod timeline;
+mod view;
 
 use agui_wire::codec::{Format, Item};
 use agui_wire::{Diagnostics, Limits};
@@ -10,7 +11,8 @@ use agui_wire::{Diagnostics, Limits};
 use self::hex::Hex;
 use self::stats::Stats;
 use self::timeline::Timeline;
-use crate::failure::{Failure, Result};
+use self::view::View;
+use crate::failure::Result;
 use crate::input::{Consumer, Input, InputArgs};
 use crate::output::OutputArgs;
 use crate::screen::Screen;
@@ -64,25 +66,6 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     screen.flush()?;
     read?;
     screen.commit()
-}
-
-/// One way to show a stream.
-trait View {
-    /// Takes the input's bytes, before the items in them.
-    fn bytes(&mut self, _format: Format, _bytes: &[u8]) {}
-
-    fn item(
-        &mut self,
-        item: &Item<'_>,
-        diagnostics: &mut Diagnostics,
-        screen: &mut Screen,
-    ) -> Result;
-
-    /// The input may stall.
-    fn pause(&mut self, _screen: &mut Screen) {}
-
-    /// The input has ended, with a failure or without.
-    fn end(&mut self, failure: Option<&Failure>, screen: &mut Screen) -> Result;
 }
 
 struct Views {

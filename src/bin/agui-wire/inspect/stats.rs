@@ -12,7 +12,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use indicatif::HumanCount;
 
-use super::View;
+use super::view::View;
 use crate::describe::as_json;
 use crate::failure::{Failure, Result};
 use crate::screen::{BOLD, Cell, DIM, GOOD, PLAIN, Screen, WARN, count, heading};

@@ -9,7 +9,7 @@ use agui_wire::{Diagnostics, Error, Json, Limits};
 use anstyle::Style;
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
-use super::View;
+use super::view::View;
 use crate::describe::{Description, as_json};
 use crate::escape::{escape, quote};
 use crate::failure::{Failure, Result, add_hint};

@@ -4,6 +4,7 @@ mod check;
 mod corpus;
 mod explain;
 mod random;
+mod record;
 mod report;
 mod run;
 mod shrink;
@@ -15,15 +16,13 @@ use std::path::{Path, PathBuf};
 use agui_wire::Limits;
 
 use self::check::{Check, Outcome, Strictness};
-pub use self::corpus::text as read_text;
-use self::report::Report;
+use self::record::Record;
+use self::run::Run;
 pub use self::run::compare;
-use self::run::{Record, Run};
 use crate::adapter::{Adapter, AdapterArgs, Builtin, Implementation, ascii};
 use crate::failure::{Failure, Result};
-use crate::known::{self, KnownArgs};
-use crate::output::OutputArgs;
-use crate::screen::{Screen, steps};
+use crate::results::{self, KnownArgs, ResultArgs, Results, Status};
+use crate::screen::{Screen, count, steps};
 
 /// Check this build, or an implementation in any language, against the corpus
 ///
@@ -70,20 +69,12 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
 
-    /// Print the results as one JSON object
-    #[arg(long)]
-    json: bool,
-
-    /// Also write the results to FILE as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    #[command(flatten)]
+    results: ResultArgs,
 
     /// Run nothing: write the cases as .json and .bin files to a new FOLDER, with the .proto files
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["random", "json", "junit", "command", "write_known_failures"])]
     export: Option<PathBuf>,
-
-    #[command(flatten)]
-    output: OutputArgs,
 
     #[command(flatten)]
     adapter: AdapterArgs,
@@ -104,7 +95,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let mut stale = known.stale(checks.iter().map(|(_, check)| &*check.id));
     stale.retain(|pattern| is_embedded && !pattern.starts_with("random/"));
 
-    let is_chosen = |check: &Check| known::is_chosen(&args.filter, &check.id);
+    let is_chosen = |check: &Check| results::is_chosen(&args.filter, &check.id);
     checks.retain(|(_, check)| is_chosen(check));
     if checks.is_empty() && args.random.is_none() {
         return Err(Failure::rejected("no check matches `--filter`"));
@@ -115,7 +106,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         return corpus::export(&chosen, folder);
     }
 
-    let mut screen = Screen::open(&args.output)?;
+    let screen = Screen::open(&args.results.output)?;
     let adapter = Adapter::start(&args.adapter, &limits)?;
     let strictness = match (args.strict || adapter.is_none(), args.by_value) {
         (true, _) => Strictness::Bytes,
@@ -142,46 +133,39 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     if let Some(count) = args.random {
         run.progress.set_message("random");
-        run.random((count, seed), limits, is_chosen)?;
+        let options = (args.strict.then(|| "--strict".into()).into_iter())
+            .chain(args.by_value.then(|| "--by-value".into()))
+            .chain(args.adapter.words());
+        let options = options.collect::<Vec<_>>().join(" ");
+        run.random((count, seed), &options, limits, is_chosen)?;
     }
     run.progress.finish_and_clear();
 
-    let report = Report {
+    let mut results = Results {
         name: run.implementation.name().into(),
-        records: run.records,
+        checks: run.records,
         stale,
-        min_passed: args.min_passed,
-        seed: args.random.map(|_| seed),
-        rerun_options: (args.strict.then(|| "--strict".into()).into_iter())
-            .chain(args.by_value.then(|| "--by-value".into()))
-            .chain(args.adapter.words())
-            .collect(),
+        objection: None,
     };
-    let causes: Vec<_> = report.records.iter().map(|it| it.finding.cause()).collect();
-    let results = (report.records.iter().zip(&causes)).map(|(record, cause)| known::Checked {
-        id: &record.id,
-        outcome: record.finding.outcome.name(),
-        status: &record.status,
-        cause,
+    let (passed, min) = (
+        results.count(|it| matches!(it, Status::Passed)),
+        args.min_passed,
+    );
+    results.objection = (passed < min).then(|| {
+        format!(
+            "{} passed, but `--min-passed` is {min}",
+            count(passed, "check")
+        )
     });
-    known.write(results, !is_embedded || !args.filter.is_empty())?;
-    if let Some(file) = &args.junit {
-        report
-            .junit()
-            .write(&report.name, &report.verdict(), file)?;
-    }
+    known.write(&results.checks, !is_embedded || !args.filter.is_empty())?;
     if let Some(file) = &args.save {
-        save(&report.records, file).map_err(|error| Failure::unwritable(file, &error))?;
+        save(&results.checks, file).map_err(|error| Failure::unwritable(file, &error))?;
     }
-    let printed = match args.json {
-        true => screen.line(ascii(&report.json())),
-        false => report.print(args.verbose, &mut screen),
-    };
-    // A reader that closes the pipe must not turn a failure into a success.
-    let printed = printed.and_then(|()| screen.flush());
-    report.verdict().map_err(Failure::Rejected)?;
-    printed?;
-    screen.commit()
+    let seed = args.random.map(|_| seed);
+    let print = |screen: &mut Screen| report::print(&results, seed, args.verbose, screen);
+    results.publish(&args.results, screen, print, || {
+        report::details(&results, seed)
+    })
 }
 
 /// Where two JSON texts differ in value, as lines.

@@ -7,10 +7,11 @@ use indicatif::ProgressBar;
 
 use super::check::{Check, Finding, Outcome, Strictness};
 use super::corpus::{Body, Case};
+use super::record::Record;
 use super::{random, shrink};
 use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
 use crate::failure::{Failure, Result};
-use crate::known::{Known, Status};
+use crate::results::{Known, Status};
 
 /// Random failures mostly repeat one another.
 const MAX_SHRUNK: usize = 5;
@@ -28,18 +29,6 @@ pub struct Run<'r> {
     pub health: HashMap<Operation, Health>,
 }
 
-/// The result of one check.
-pub struct Record {
-    pub id: String,
-    pub area: String,
-    pub finding: Finding,
-    pub status: Status,
-    /// The number of its random event.
-    pub drawn: Option<u64>,
-    /// The smallest event found that fails in the same way.
-    pub shrunk: Option<Case>,
-}
-
 #[derive(Default)]
 pub struct Health {
     has_answered: bool,
@@ -48,7 +37,7 @@ pub struct Health {
 }
 
 impl Run<'_> {
-    pub fn check(&mut self, check: &Check, drawn: Option<u64>) {
+    pub fn check(&mut self, check: &Check, rerun: Option<String>) {
         let health = self.health.entry(check.operation).or_default();
         let (finding, status) = match health.given_up {
             Some(outcome) => {
@@ -66,17 +55,19 @@ impl Run<'_> {
         self.records.push(Record {
             id: check.id.clone(),
             area: check.area.clone(),
+            rerun: rerun.filter(|_| finding.outcome != Outcome::Identical || status.is_failure()),
             finding,
             status,
-            drawn,
             shrunk: None,
         });
     }
 
-    /// Compares the implementation with this build on `count` events.
+    /// Compares the implementation with this build on `count` events. `options` end the command
+    /// that reruns one of the checks.
     pub fn random(
         &mut self,
         (count, seed): (u64, u64),
+        options: &str,
         limits: Limits,
         is_chosen: impl Fn(&Check) -> bool,
     ) -> Result {
@@ -88,7 +79,11 @@ impl Run<'_> {
             })?;
             let mut is_shrunk = false;
             for check in Check::of(&case).iter().filter(|check| is_chosen(check)) {
-                self.check(check, Some(number));
+                let id = &check.id;
+                let rerun = format!(
+                    "agui-wire parity --random {number} --seed {seed} --filter {id} {options}"
+                );
+                self.check(check, Some(rerun));
                 if shrunk < MAX_SHRUNK && !is_shrunk && self.shrink(&name, &event, check, limits) {
                     (shrunk, is_shrunk) = (shrunk + 1, true);
                 }

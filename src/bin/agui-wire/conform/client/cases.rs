@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::conform::Rule;
+use crate::conform::suite::Rule;
 use crate::media;
 
 /// The member that stands for whatever a newer version adds.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use agui_wire::codec::Document;
 use agui_wire::{Event, Json};
 
-use super::Finding;
+use crate::conform::suite::Finding;
 use crate::escape::shorten;
 
 /// The members whose strings are the agent's own words.

@@ -15,8 +15,9 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::body::{Body, End, Reading, START_KEPT};
-use super::{Args, Finding};
+use crate::conform::args::Args;
 use crate::conform::report::hide_secrets;
+use crate::conform::suite::Finding;
 use crate::escape::shorten;
 use crate::failure::{Failure, Result};
 use crate::media;

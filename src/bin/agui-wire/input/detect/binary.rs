@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::{Lookahead, SSE_FIELDS};
+use super::source::Lookahead;
 use crate::failure::Result;
+
+const SSE_FIELDS: [&[u8]; 4] = [b"data:", b"event:", b"id:", b"retry:"];
 
 /// How much of an opening comment is judged. An event shows itself within ten bytes.
 const COMMENT_JUDGED: usize = 16;
@@ -14,8 +16,20 @@ pub fn is_binary(byte: u8) -> bool {
     byte.is_ascii_control() && !b"\t\r\n\x1b".contains(&byte)
 }
 
+pub fn is_sse(bytes: &mut Lookahead) -> Result<bool> {
+    if bytes.starts_with(b":")? {
+        return is_comment(bytes);
+    }
+    for field in SSE_FIELDS {
+        if bytes.starts_with(field)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Whether what starts with `:` goes on as text, up to its first field at most.
-pub fn is_comment(bytes: &mut Lookahead) -> Result<bool> {
+fn is_comment(bytes: &mut Lookahead) -> Result<bool> {
     for index in 1..COMMENT_JUDGED {
         let Some(byte) = bytes.peek(index)? else {
             break;

@@ -1,7 +1,7 @@
 //! The response headers that `curl -i` puts before a body.
 
 use super::source::Lookahead;
-use super::unreadable::excerpt;
+use crate::escape::excerpt;
 use crate::failure::{Failure, Result};
 
 pub const MAGIC: &[u8] = b"HTTP/";

@@ -6,16 +6,20 @@ mod http;
 mod source;
 mod unreadable;
 mod utf16;
+mod wrappers;
 
 use agui_wire::codec::Format;
+use encoding_rs::{Encoding, UTF_8};
 
+use self::binary::is_sse;
 pub use self::binary::{Framing, starts_with_frame};
 use self::gzip::Gunzip;
 pub use self::gzip::MAGIC as GZIP_MAGIC;
 use self::http::Head;
 pub use self::source::{Lookahead, Source};
-pub use self::unreadable::{passed_through_text, text_damage};
-use self::utf16::{ByteOrder, Utf16};
+pub use self::unreadable::{WIDE_TEXT, is_wide_text, passed_through_text, text_damage};
+use self::utf16::Utf16;
+pub use self::wrappers::Wrappers;
 use crate::failure::{Failure, Result};
 
 /// The deepest case in practice is a gzipped UTF-16 copy of `curl -i` output. A gzip file can
@@ -23,26 +27,12 @@ use crate::failure::{Failure, Result};
 const MAX_WRAPPERS: usize = 8;
 
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
-const SSE_FIELDS: [&[u8]; 4] = [b"data:", b"event:", b"id:", b"retry:"];
 
 /// The events inside an input.
 pub struct Content {
     pub bytes: Lookahead,
     pub format: Format,
     pub wrappers: Wrappers,
-}
-
-/// What was taken off the content.
-#[derive(Default)]
-pub struct Wrappers {
-    pub gzip: bool,
-    /// A byte-order mark or UTF-16: something treated the content as text.
-    pub text: bool,
-    pub http: Option<Head>,
-    /// The lines before the content, which count towards its line numbers.
-    pub lines: u64,
-    /// Whether white space preceded the content on its first line.
-    pub indented: bool,
 }
 
 /// Reads just far enough to know the format, unless `forced` gives it.
@@ -62,7 +52,7 @@ pub fn detect(mut bytes: Lookahead, forced: Option<Format>) -> Result<Content> {
             return Err(unreadable::misframed(framing));
         }
         if forced == Some(Format::Frames) && !bytes.starts_with(http::MAGIC)? {
-            if has_bom(&mut bytes)? {
+            if marked_encoding(&mut bytes)?.is_some() {
                 return Err(unreadable::saved_as_text());
             }
             return Ok(Content {
@@ -71,8 +61,8 @@ pub fn detect(mut bytes: Lookahead, forced: Option<Format>) -> Result<Content> {
                 wrappers,
             });
         }
-        if let Some(order) = utf16_order(&mut bytes)?.filter(|_| !wrappers.text) {
-            bytes = Lookahead::new(Utf16::new(bytes, order));
+        if let Some(encoding) = marked_encoding(&mut bytes)?.filter(|&it| it != UTF_8) {
+            bytes = Lookahead::new(Utf16::new(bytes, encoding.new_decoder()));
             wrappers.text = true;
             continue;
         }
@@ -120,56 +110,10 @@ fn format(
     })
 }
 
-fn is_sse(bytes: &mut Lookahead) -> Result<bool> {
-    if bytes.starts_with(b":")? {
-        return binary::is_comment(bytes);
-    }
-    for field in SSE_FIELDS {
-        if bytes.starts_with(field)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-fn has_bom(bytes: &mut Lookahead) -> Result<bool> {
-    Ok(bytes.starts_with(UTF8_BOM)?
-        || bytes.starts_with(b"\xff\xfe")?
-        || bytes.starts_with(b"\xfe\xff")?)
-}
-
-/// Recognises UTF-16 by its mark or, as every text format starts in ASCII, by its zero bytes.
-fn utf16_order(bytes: &mut Lookahead) -> Result<Option<ByteOrder>> {
-    let ascii = |byte: Option<u8>| matches!(byte, Some(b'\t' | b'\n' | b'\r' | b' '..=b'~'));
-    if is_utf32(bytes)? {
-        return Err(Failure::rejected(
-            "the input is UTF-32 text; save it as UTF-8",
-        ));
-    }
-    Ok(match (bytes.peek(0)?, bytes.peek(1)?) {
-        (Some(0xff), Some(0xfe)) => Some(ByteOrder::Little),
-        (Some(0xfe), Some(0xff)) => Some(ByteOrder::Big),
-        (first, Some(0)) if ascii(first) => Some(ByteOrder::Little),
-        // Four such bytes are also the length of a large frame, but no frame starts with a zero.
-        (Some(0), second)
-            if ascii(second)
-                && bytes.peek(2)? == Some(0)
-                && ascii(bytes.peek(3)?)
-                && matches!(bytes.peek(4)?, Some(0) | None) =>
-        {
-            Some(ByteOrder::Big)
-        }
-        _ => None,
-    })
-}
-
-fn is_utf32(bytes: &mut Lookahead) -> Result<bool> {
-    // Frames that were saved as UTF-16 start like the first of these, but go on with zeros.
-    let marked = bytes.starts_with(b"\xff\xfe\0\0")?
-        && bytes.peek(4)?.is_some_and(|b| b != 0)
-        && bytes.peek(6)? == Some(0)
-        && bytes.peek(7)? == Some(0);
-    Ok(marked || bytes.starts_with(b"\0\0\xfe\xff\0")? || bytes.starts_with(b"{\0\0\0")?)
+/// The encoding that a byte-order mark at the start names.
+fn marked_encoding(bytes: &mut Lookahead) -> Result<Option<&'static Encoding>> {
+    bytes.peek(UTF8_BOM.len() - 1)?;
+    Ok(Encoding::for_bom(bytes.available()).map(|(encoding, _)| encoding))
 }
 
 /// Tells whether there was any.

@@ -1,12 +1,16 @@
 //! Names the cause when an input is in no form that we read.
 
-use super::binary::{Framing, is_binary};
-use super::{Lookahead, Wrappers, is_sse};
+use super::binary::{Framing, is_binary, is_sse};
+use super::source::Lookahead;
+use super::wrappers::Wrappers;
+use crate::escape::excerpt;
 use crate::failure::{Failure, Result};
 
-const EXCERPT_CHARACTERS: usize = 200;
-
 const BINARY_SAFE_CURE: &str = "record it again with `-o FILE`, which curl and agui-wire both have";
+
+const COMMENT: &str = "text that starts with a comment, which JSON does not allow; remove it";
+
+pub const WIDE_TEXT: &str = "UTF-32 text, or UTF-16 with no byte-order mark; save it as UTF-8";
 
 /// First bytes, and what they mean.
 const KNOWN_STARTS: &[(&[u8], &str)] = &[
@@ -15,25 +19,14 @@ const KNOWN_STARTS: &[(&[u8], &str)] = &[
         b"\x28\xb5\x2f\xfd",
         "compressed with zstd; unpack it with `zstd -dc`",
     ),
-    (b"\xfd7zXZ", "compressed with xz; unpack it with `xz -dc`"),
-    (b"BZh", "compressed with bzip2; unpack it with `bzip2 -dc`"),
     (
         b"<",
         "an HTML or XML page, not a stream of events; check the address it came from",
     ),
     (b"```", "a Markdown code block; remove the ``` lines"),
-    (
-        b"//",
-        "text that starts with a comment, which JSON does not allow; remove it",
-    ),
-    (
-        b"/*",
-        "text that starts with a comment, which JSON does not allow; remove it",
-    ),
-    (
-        b"#",
-        "text that starts with a comment, which JSON does not allow; remove it",
-    ),
+    (b"//", COMMENT),
+    (b"/*", COMMENT),
+    (b"#", COMMENT),
     (
         b"* ",
         "the log of `curl -v`; record with `curl -sN`, without `2>&1`",
@@ -59,10 +52,6 @@ const KNOWN_STARTS: &[(&[u8], &str)] = &[
     (
         b"00 00 ",
         "a hex dump, it seems; turn it back into bytes with `xxd -r -p`",
-    ),
-    (
-        b"version https://git-lfs",
-        "a Git LFS pointer; fetch the file with `git lfs pull`",
     ),
 ];
 
@@ -99,24 +88,25 @@ pub fn passed_through_text(start: &[u8]) -> bool {
         || memchr::memmem::find(before, "\u{fffd}".as_bytes()).is_some()
 }
 
+/// Whether the start of an unreadable input is ASCII with a zero byte beside each character.
+pub fn is_wide_text(start: &[u8]) -> bool {
+    let start = &start[..start.len().min(32)];
+    let is_text = |&byte: &u8| byte == 0 || !is_binary(byte);
+    let zeros = start.iter().filter(|&&byte| byte == 0).count();
+    start.len() == 32 && start.iter().all(is_text) && (15..=24).contains(&zeros)
+}
+
 pub fn text_damage() -> String {
     format!(
         "the frames seem to have been saved as text, as by PowerShell's `>`; {BINARY_SAFE_CURE}"
     )
 }
 
-/// The start of `bytes` on one line, in quotes.
-pub fn excerpt(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(4 * EXCERPT_CHARACTERS + 1)]);
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(EXCERPT_CHARACTERS) {
-        Some((end, _)) => format!("`{}…`", &line[..end]),
-        None => format!("`{line}`"),
-    }
-}
-
 fn cause(bytes: &mut Lookahead, wrappers: &Wrappers) -> Result<Option<String>> {
     let first = bytes.peek(0)?.unwrap_or_default();
+    if is_wide_text(bytes.available()) {
+        return Ok(Some(WIDE_TEXT.into()));
+    }
     let mangled_gzip =
         bytes.starts_with("\x1f\u{fffd}".as_bytes())? || bytes.starts_with(b"\x1f?")?;
     if mangled_gzip || (wrappers.text && matches!(first, ..b'\t' | 0x1f)) {

@@ -2,8 +2,8 @@
 
 use agui_wire::Event;
 
+use super::case::{Body, Case};
 use super::load::read_lines;
-use super::{Body, Case};
 
 macro_rules! repository_file {
     ($include:ident: $($piece:expr),*) => {

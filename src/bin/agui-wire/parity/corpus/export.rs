@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::case::{Body, Case};
 use super::embedded::PROTO_FILES;
-use super::{Body, Case};
 use crate::failure::{Failure, Result};
 
 /// One for each kind of case, since two kinds may share a name.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::case::{Body, Case};
 use super::export::{DECODED, FOLDERS, VERDICT, WHOLE};
-use super::{Body, Case};
 use crate::failure::{Failure, Result};
+use crate::input::read_text;
 use crate::report;
 
 /// Stops a loop of symbolic links.
@@ -23,7 +24,7 @@ pub fn load(path: &Path) -> Result<Vec<Case>> {
             cases.extend(read_in_folder(path, &file)?);
         }
     } else {
-        cases = read_lines(&text(path)?).map_err(|problem| faulty(path, problem))?;
+        cases = read_lines(&read_text(path)?).map_err(|problem| faulty(path, problem))?;
     }
     match cases.is_empty() {
         true => Err(faulty(path, "it holds no cases")),
@@ -49,14 +50,14 @@ fn read_in_folder(root: &Path, file: &Path) -> Result<Vec<Case>> {
     };
     let name = |stem: &str| name_of(Path::new(stem).strip_prefix(root).unwrap_or(file));
     let from_object = |stem: &str, object: &Path, message: Option<Vec<u8>>| {
-        let line = serde_json::from_str(&text(object)?);
+        let line = serde_json::from_str(&read_text(object)?);
         let Ok(Value::Object(mut line)) = line else {
             return Err(faulty(object, "it is not a JSON object"));
         };
         line.insert("name".into(), name(stem).into());
         line.extend(message.map(|bytes| ("hex".into(), hex::encode(bytes).into())));
         if let Some(decoded) = sibling(stem, DECODED) {
-            line.insert("decoded".into(), text(&decoded)?.into());
+            line.insert("decoded".into(), read_text(&decoded)?.into());
         }
         Case::from_line(&line.into()).map_err(|problem| faulty(object, problem))
     };
@@ -78,11 +79,12 @@ fn read_in_folder(root: &Path, file: &Path) -> Result<Vec<Case>> {
     let case = if let Some(verdict) = sibling(stem, VERDICT) {
         from_object(stem, &verdict, Some(message))?
     } else if let Some(sse) = sibling(stem, ".sse") {
-        Case::trace(name(stem), text(&sse)?, message).map_err(|problem| faulty(&sse, problem))?
+        Case::trace(name(stem), read_text(&sse)?, message)
+            .map_err(|problem| faulty(&sse, problem))?
     } else if let Some(json) = sibling(stem, ".json") {
-        let decoded = sibling(stem, DECODED).map(|file| text(&file));
+        let decoded = sibling(stem, DECODED).map(|file| read_text(&file));
         let body = Body::Event {
-            json: text(&json)?,
+            json: read_text(&json)?,
             message,
             decoded: decoded.transpose()?,
         };
@@ -96,7 +98,7 @@ fn read_in_folder(root: &Path, file: &Path) -> Result<Vec<Case>> {
 
 /// A folder may hold other data too. A file in which any line pins bytes must be cases throughout.
 fn read_lines_or_skip(file: &Path) -> Result<Vec<Case>> {
-    let text = text(file)?;
+    let text = read_text(file)?;
     if !text.contains("\"hex\"") && !text.contains("\"chunks\"") {
         let file = file.display();
         report::warning(format_args!("skipped {file}, where no line has `hex`"));
@@ -130,12 +132,6 @@ fn list_files(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result {
 
 fn bytes(file: &Path) -> Result<Vec<u8>> {
     fs::read(file).map_err(|error| unreadable(file, &error))
-}
-
-pub fn text(file: &Path) -> Result<String> {
-    let text = String::from_utf8(bytes(file)?);
-    let text = text.map_err(|_| faulty(file, "it is not UTF-8 text"))?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).into())
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Failure {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use agui_wire::Limits;
 use agui_wire::schema::descriptors::Label;
 
-use super::{Difference, ROOM, causes, contrast, spell};
+use super::causes;
+use super::difference::{Difference, ROOM, contrast, spell};
 use crate::adapter::{Builtin, Implementation, Reply, Request};
 use crate::anatomy::{Part, Parts, Type};
 use crate::escape::quote;

@@ -3,7 +3,8 @@
 use agui_wire::Json;
 use agui_wire::value::Object;
 
-use super::{Difference, ROOM, causes, contrast};
+use super::causes;
+use super::difference::{Difference, ROOM, contrast};
 use crate::describe::parse;
 use crate::escape::shorten;
 use crate::mistakes::{PROTOBUF_JSON, is_protobuf_json};

@@ -1,14 +1,15 @@
-//! What `parity` and `conform` share: `--filter`, the known failures, and the verdict on a whole run.
+//! The known failures, and the patterns that they and `--filter` choose checks by.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::check::{CheckResult, Status};
 use crate::adapter::annotate;
 use crate::escape::shorten;
 use crate::failure::{Failure, Result};
-use crate::parity::read_text;
+use crate::input::read_text;
 use crate::report;
-use crate::screen::{BAD, DIM, GOOD, Screen, WARN, count};
+use crate::screen::count;
 
 /// How much of a failure's cause is written as its reason.
 const REASON_CHARACTERS: usize = 200;
@@ -35,27 +36,6 @@ struct Entry {
     pattern: String,
     outcome: Option<String>,
     reason: String,
-}
-
-/// What a check's outcome means for the run.
-pub enum Status {
-    Passed,
-    Skipped,
-    Failed,
-    /// It failed, and the known failures give this reason.
-    Known(String),
-    /// The known failures say that it fails.
-    UnexpectedPass,
-    /// The known failures say that it fails, but it was skipped.
-    UnexpectedSkip,
-}
-
-/// A check that was run, for [`Known::write`].
-pub struct Checked<'c> {
-    pub id: &'c str,
-    pub outcome: &'c str,
-    pub status: &'c Status,
-    pub cause: &'c str,
 }
 
 impl KnownArgs {
@@ -114,31 +94,27 @@ impl Known {
 
     /// Writes the file, if that was asked for. After a run that `is_partial`, entries for other
     /// checks stay.
-    pub fn write<'c>(
-        &self,
-        checks: impl Iterator<Item = Checked<'c>> + Clone,
-        is_partial: bool,
-    ) -> Result {
+    pub fn write(&self, checks: &[impl CheckResult], is_partial: bool) -> Result {
         let Some(file) = &self.target else {
             return Ok(());
         };
-        let was_run = |entry: &&Entry| checks.clone().any(|it| matches(&entry.pattern, it.id));
+        let was_run = |entry: &&Entry| checks.iter().any(|it| matches(&entry.pattern, it.id()));
         let kept = self.entries.iter().filter(|it| is_partial && !was_run(it));
         let mut lines: Vec<_> = kept.map(Entry::line).collect();
-        for check in checks.clone() {
-            let reason = match check.status {
+        for check in checks {
+            let reason = match check.status() {
                 Status::Known(reason) if !reason.is_empty() => reason.clone(),
-                Status::Known(_) => {
-                    let cause = check.cause.lines().next().unwrap_or_default();
-                    shorten(cause, REASON_CHARACTERS)
-                }
+                Status::Known(_) => shorten(
+                    check.cause().lines().next().unwrap_or_default(),
+                    REASON_CHARACTERS,
+                ),
                 _ => continue,
             };
             // A case's name may hold what would end the pattern.
             let pattern = check
-                .id
+                .id()
                 .replace(|c: char| c == '#' || c.is_whitespace(), "*");
-            let outcome = Some(check.outcome.into());
+            let outcome = Some(check.outcome().into());
             lines.push(Entry::line(&Entry {
                 pattern,
                 outcome,
@@ -178,71 +154,6 @@ impl Entry {
         let outcome = outcome.unwrap_or_default();
         format!("{}{outcome}  # {}\n", self.pattern, self.reason)
     }
-}
-
-impl Status {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Skipped => "skipped",
-            Self::Failed => "failed",
-            Self::Known(_) => "known-failure",
-            Self::UnexpectedPass => "unexpected-pass",
-            Self::UnexpectedSkip => "unexpected-skip",
-        }
-    }
-
-    pub fn is_failure(&self) -> bool {
-        matches!(
-            self,
-            Self::Failed | Self::UnexpectedPass | Self::UnexpectedSkip
-        )
-    }
-}
-
-/// Says why a run with these results fails, if it does.
-pub fn verdict<'s>(
-    mut statuses: impl Iterator<Item = &'s Status> + Clone,
-    stale: &[String],
-) -> std::result::Result<(), String> {
-    match statuses.clone().filter(|it| it.is_failure()).count() {
-        failed @ 1.. => Err(format!("{} failed", count(failed, "check"))),
-        _ if !stale.is_empty() => Err(format!(
-            "known failures match no check: {}; an entry is a whole id, in which `*` is any text",
-            stale.join(", ")
-        )),
-        _ if statuses.clone().next().is_none() => Err("no check matches `--filter`".into()),
-        _ if statuses.all(|it| matches!(it, Status::Skipped)) => {
-            Err("no check was run that it supports".into())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// As in "12 passed, 1 failed". `skipped` is the command's word for a check that was not run.
-pub fn totals<'s>(
-    statuses: impl Iterator<Item = &'s Status>,
-    skipped: &str,
-    screen: &Screen,
-) -> String {
-    let labels = [
-        ("passed", GOOD),
-        ("failed", BAD),
-        ("known to fail", WARN),
-        (skipped, DIM),
-    ];
-    let mut totals = [0; 4];
-    for status in statuses {
-        totals[match status {
-            Status::Passed => 0,
-            Status::Known(_) => 2,
-            Status::Skipped => 3,
-            _ => 1,
-        }] += 1;
-    }
-    let totals = totals.into_iter().zip(labels).filter(|(n, _)| *n > 0);
-    let totals = totals.map(|(n, (label, style))| screen.paint(style, format!("{n} {label}")));
-    totals.collect::<Vec<_>>().join(", ")
 }
 
 /// Whether `--filter` leaves a check in.

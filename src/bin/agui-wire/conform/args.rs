@@ -1,0 +1,61 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::adapter::parse_seconds;
+use crate::results::{KnownArgs, ResultArgs};
+
+/// Check a running server, or a client, against the HTTP bindings
+///
+/// `conform URL` starts about a dozen real runs on the agent at URL, with whatever they cost and do.
+///
+/// `conform --client -- COMMAND` serves one case after another. COMMAND gets a URL as its last
+/// argument, runs an agent there, prints the events that it delivers as JSON Lines, and exits with 0
+/// only if it accepted the stream.
+///
+/// The exit status is 1 if a check fails, or if none was run. Advice only warns.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent's address, as in http://127.0.0.1:8000/
+    #[arg(required_unless_present = "client")]
+    pub(super) url: Option<String>,
+
+    /// Check the client that COMMAND runs, instead of a server
+    #[arg(long, requires = "command", conflicts_with_all = ["url", "input", "headers"])]
+    pub(super) client: bool,
+
+    /// The input for each run, which gets a new `runId` [default: a greeting in a new thread]
+    #[arg(long, value_name = "REQUEST.json")]
+    pub(super) input: Option<PathBuf>,
+
+    /// Send this header too; may be repeated
+    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
+    pub(super) headers: Vec<String>,
+
+    /// Fail, instead of skipping its checks, if the other side has no protobuf
+    #[arg(long)]
+    pub(super) require_protobuf: bool,
+
+    /// Run only checks whose id contains PATTERN, in which `*` is any text
+    #[arg(long, value_name = "PATTERN")]
+    pub(super) filter: Vec<String>,
+
+    #[command(flatten)]
+    pub(super) known: KnownArgs,
+
+    /// How long one run may take
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
+    pub(super) timeout: Duration,
+
+    #[command(flatten)]
+    pub(super) results: ResultArgs,
+
+    /// The client, with its arguments
+    #[arg(
+        last = true,
+        value_name = "COMMAND",
+        requires = "client",
+        conflicts_with = "url"
+    )]
+    pub(super) command: Vec<OsString>,
+}
