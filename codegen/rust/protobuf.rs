@@ -95,7 +95,7 @@ impl Generator<'_> {
         };
         let mut puts: Vec<_> = slots
             .iter()
-            .map(|slot| (slot.number, self.put(slot, &owner)))
+            .map(|slot| (slot.number, self.put(record, slot, &owner)))
             .collect();
         puts.extend(self.leftovers(record, slots));
         puts.sort_by_key(|&(number, _)| number);
@@ -160,7 +160,7 @@ impl Generator<'_> {
         puts
     }
 
-    fn put(&self, slot: &Field, owner: &TokenStream) -> TokenStream {
+    fn put(&self, record: &Record, slot: &Field, owner: &TokenStream) -> TokenStream {
         let n = number(slot.number);
         match &slot.source {
             Source::Base(kind) => {
@@ -168,7 +168,7 @@ impl Generator<'_> {
                 quote!(sink.always(#n, &Typed { kind: #kind, base: &self.base });)
             }
             Source::EventType => quote!(sink.plain(#n, &self.kind);),
-            Source::Member(member) => self.put_member(slot, member, owner),
+            Source::Member(member) => self.put_member(record, slot, member, owner),
             Source::ContentText(member) => {
                 let place = names::access(owner, member);
                 quote!(sink.optional(#n, #place.as_text());)
@@ -187,14 +187,20 @@ impl Generator<'_> {
                 member,
             } => {
                 let (value, variant) = (names::present(owner, parent), self.variant(parent, tag));
-                let put = self.put_member(slot, member, &quote!(it));
+                let put = self.put_member(record, slot, member, &quote!(it));
                 quote!(if let Some(#variant(it)) = #value { #put })
             }
             Source::Arm(_) => unreachable!("only a union has arms"),
         }
     }
 
-    fn put_member(&self, slot: &Field, member: &Member, owner: &TokenStream) -> TokenStream {
+    fn put_member(
+        &self,
+        record: &Record,
+        slot: &Field,
+        member: &Member,
+        owner: &TokenStream,
+    ) -> TokenStream {
         let (n, place) = (number(slot.number), names::access(owner, member));
         if let Some(value) = names::fixed_value(member) {
             let value = self.constant(slot, value);
@@ -207,7 +213,8 @@ impl Generator<'_> {
         match (slot.label, member.required) {
             (Label::Repeated, true) => quote!(sink.repeated(#n, &#place);),
             (Label::Repeated, false) => {
-                quote!(sink.repeated(#n, #place.as_deref().unwrap_or_default());)
+                let reads_as_empty = rules::optional_lists_decode_as_empty(&record.name);
+                quote!(sink.optional_list(#n, #place.as_deref(), #reads_as_empty);)
             }
             _ if is_wrapped(slot, member) => quote!(sink.object_as_value(#n, #present);),
             (_, false) => quote!(sink.optional(#n, #present);),

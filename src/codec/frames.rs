@@ -1,6 +1,6 @@
 //! Length-prefixed frames.
 
-use super::{End, Item, RETAINED_BYTES, Writer, protobuf, transcode};
+use super::{End, Item, RETAINED_BYTES, Writer, protobuf, text, transcode, wrapper};
 use crate::{Diagnostics, Error, Limit, Limits, Position};
 
 pub(super) const HEADER: usize = size_of::<u32>();
@@ -33,9 +33,17 @@ pub(super) struct FrameReader {
     /// How much of the stream came before the buffer.
     discarded: u64,
     frames: u64,
+    unwraps: bool,
 }
 
 impl FrameReader {
+    pub(super) fn new(unwraps: bool) -> Self {
+        Self {
+            unwraps,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn push(&mut self, bytes: &[u8]) {
         self.compact(RETAINED_BYTES, bytes.len());
         self.buffer.extend_from_slice(bytes);
@@ -73,6 +81,14 @@ impl FrameReader {
         self.start += HEADER + message.len();
         self.frames += 1;
         diagnostics.set_position(position);
+        if self.unwraps
+            && let Some(json) = wrapper::text_in(message)
+        {
+            let item = text::read_document(json, limits, diagnostics);
+            return item
+                .map(Some)
+                .map_err(|error| failure.insert(error).clone());
+        }
         let offset = offset + HEADER as u64;
         protobuf::BothLanes {
             message,
@@ -93,6 +109,7 @@ impl FrameReader {
     ) -> usize {
         let (buffer, mut count, mut last_start) = (&self.buffer[..], 0, 0);
         while let Some(message) = first_message(&buffer[self.start..], limits)
+            && !(self.unwraps && wrapper::text_in(message).is_some())
             && let Some(()) =
                 writer.transcode_to_line(|out| transcode::to_json(message, buffer, limits, out))
         {

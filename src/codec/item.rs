@@ -1,5 +1,5 @@
-use super::protobuf;
-use crate::{Diagnostics, Error, Event, Json, Limits};
+use super::{protobuf, text, wrapper};
+use crate::{Diagnostics, Error, Event, Json, Limits, Warning};
 
 /// One event as it was received, before anything is translated, stripped or refused.
 ///
@@ -23,6 +23,8 @@ pub enum Item<'a> {
     /// From the general lane: anything else, whole. It may be newer than the schema, older, wrong,
     /// or just unusually encoded. [`pipeline`](crate::pipeline) makes it an event or says why not.
     Open(Json),
+    /// A frame with a known event, and fields that this version does not know.
+    NewerFrame(NewerFrame),
     /// A sound frame with an event that this version does not know.
     UnknownFrame(UnknownFrame),
     /// The line `[DONE]`, with which other protocols end a stream.
@@ -30,8 +32,24 @@ pub enum Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// Reads one protobuf `Event`, for a transport that has its own framing.
+    /// Reads one protobuf `Event`, for a transport that has its own framing. An event that
+    /// [`Event::encode`] had to wrap is unwrapped.
     pub fn decode(
+        message: &'a [u8],
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self, Error> {
+        match wrapper::text_in(message) {
+            Some(json) => {
+                limits.admit(crate::Limit::EventSize, message.len())?;
+                text::read_document(json, limits, diagnostics)
+            }
+            None => Self::decode_standard(message, limits, diagnostics),
+        }
+    }
+
+    /// The same for the standard binding, in which a wrapper is a `RAW` event like any other.
+    pub(crate) fn decode_standard(
         message: &'a [u8],
         limits: &Limits,
         diagnostics: &mut Diagnostics,
@@ -58,11 +76,31 @@ impl<'a> Item<'a> {
         protobuf::decode_general(message, 0, limits, diagnostics)
     }
 
+    /// Makes the item [`Open`](Self::Open), if it is a known event with unknown material in another
+    /// form. Unknown fields have no JSON form, and are dropped with a warning.
+    #[inline]
+    pub fn open(&mut self, diagnostics: &mut Diagnostics) {
+        if let Self::NewerFrame(frame) = self {
+            frame.warn(diagnostics);
+            *self = Self::Open(std::mem::take(&mut frame.json));
+        }
+    }
+
+    /// The tree that an item of the general lane has.
+    #[inline]
+    pub(crate) fn json_mut(&mut self) -> Option<&mut Json> {
+        match self {
+            Self::Open(json) | Self::NewerFrame(NewerFrame { json, .. }) => Some(json),
+            _ => None,
+        }
+    }
+
     /// Copies whatever is borrowed.
     pub fn into_owned(self) -> Item<'static> {
         match self {
             Self::Event(event) => Item::Event(event.into_owned()),
             Self::Open(json) => Item::Open(json),
+            Self::NewerFrame(frame) => Item::NewerFrame(frame),
             Self::UnknownFrame(frame) => Item::UnknownFrame(frame),
             Self::Done => Item::Done,
         }
@@ -72,6 +110,34 @@ impl<'a> Item<'a> {
 impl<'a> From<Event<'a>> for Item<'a> {
     fn from(event: Event<'a>) -> Self {
         Self::Event(event)
+    }
+}
+
+/// A known event with fields from a newer protocol. A writer of frames copies it whole, and
+/// anything else skips those fields with a warning.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewerFrame {
+    pub(super) json: Json,
+    pub(super) message: Vec<u8>,
+    /// What to say once the unknown fields are skipped.
+    pub(super) unknown: Vec<Warning>,
+}
+
+impl NewerFrame {
+    /// The fields that this version knows, as open JSON.
+    pub fn json(&self) -> &Json {
+        &self.json
+    }
+
+    /// The whole `Event` message, without the frame's length.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.message
+    }
+
+    pub(super) fn warn(&self, diagnostics: &mut Diagnostics) {
+        for warning in &self.unknown {
+            diagnostics.warn(warning.kind().clone(), warning.path());
+        }
     }
 }
 

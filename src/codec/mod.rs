@@ -25,15 +25,19 @@
 mod frames;
 mod item;
 mod json;
+mod loss;
 mod protobuf;
 mod reader;
 mod single;
 mod text;
 mod transcode;
+mod wrapper;
 mod writer;
 
-pub use item::{Item, UnknownFrame};
+pub use item::{Item, NewerFrame, UnknownFrame};
 pub use json::Document;
+pub use loss::Loss;
+pub(crate) use loss::with_doubles;
 pub use reader::Reader;
 pub use writer::Writer;
 
@@ -41,12 +45,25 @@ pub use writer::Writer;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
-    /// The binary binding: each protobuf `Event` follows its length, a big-endian `u32`.
+    /// The standard binary binding: each protobuf `Event` follows its length, a big-endian `u32`.
+    /// It has only doubles and known fields; see [`Loss`].
     Frames,
     /// Server-sent events, each with one JSON event as its data.
     Sse,
     /// JSON Lines. A reader also takes JSON arrays of events, and pretty-printed objects.
     Json,
+    /// Frames that carry all that SSE does. An event that protobuf would not give back whole travels
+    /// as its JSON text inside a `RAW` event, which the reader unwraps. Other SDKs do not, so over
+    /// HTTP this has a media type of its own.
+    ExactFrames,
+}
+
+impl Format {
+    /// Whether it is one of the two binary formats.
+    #[inline]
+    pub const fn is_frames(self) -> bool {
+        matches!(self, Self::Frames | Self::ExactFrames)
+    }
 }
 
 /// A buffer that one large event has blown up is given back once it is mostly empty.

@@ -48,7 +48,8 @@ impl Reader {
     /// A reader at the start of a stream.
     pub fn new(format: Format, limits: Limits) -> Self {
         let source = match format {
-            Format::Frames => Source::Frames(FrameReader::default()),
+            Format::Frames => Source::Frames(FrameReader::new(false)),
+            Format::ExactFrames => Source::Frames(FrameReader::new(true)),
             Format::Sse => Source::Text(Box::new(TextReader::sse())),
             Format::Json => Source::Text(Box::new(TextReader::json())),
         };
@@ -153,7 +154,7 @@ impl Reader {
             (Source::Frames(frames), Format::Sse | Format::Json) => {
                 frames.transcode(writer, &self.limits, diagnostics)
             }
-            (Source::Text(text), Format::Frames) => {
+            (Source::Text(text), Format::Frames | Format::ExactFrames) => {
                 text.transcode(writer, &self.limits, diagnostics)
             }
             _ => 0,

@@ -2,30 +2,53 @@
 
 use prost::Message as _;
 
-use super::{Document, Item, frames, protobuf};
+use super::protobuf::Gap;
+use super::{Document, Item, Loss, frames, protobuf, wrapper};
 use crate::{Diagnostics, Error, Event, Limits, WarningKind, pb};
 
 impl<'a> Event<'a> {
     /// Reads one protobuf `Event` (a frame without its length) within the default limits,
     /// borrowing its strings and values.
     ///
-    /// This is strict: whatever a stream reader would strip with a warning is an error. An event
+    /// Unknown fields are skipped, as by any protobuf reader; [`Item::decode`] keeps them. Otherwise
+    /// this is strict: whatever a stream reader would strip with a warning is an error. An event
     /// from a newer protocol is one too, which [`Error::is_unknown_event`] tells apart.
     pub fn decode(message: &'a [u8]) -> Result<Self, Error> {
-        protobuf::decode_tuned(message, &Limits::DEFAULT, Strictly(message))
+        match wrapper::text_in(message) {
+            None => protobuf::decode_tuned(message, &Limits::DEFAULT, Strictly(message)),
+            Some(text) => Self::from_json(text),
+        }
     }
 
-    /// The size of the protobuf `Event`.
+    /// The size of what [`encode`](Self::encode) writes.
     pub fn encoded_len(&self) -> usize {
-        protobuf::size(self)
+        match self.needs_wrapper() {
+            false => protobuf::size(self),
+            true => protobuf::size(&self.wrapped()),
+        }
     }
 
     /// Appends the protobuf `Event`, with no length before it.
     ///
-    /// Extra members of patch operations have no field, and are left out. A
-    /// [`Writer`](super::Writer) warns of that.
+    /// This loses nothing. An event with an integer beyond ±2^53, or with a patch member that has no
+    /// field, is wrapped as in [`Format::ExactFrames`](super::Format::ExactFrames), and
+    /// [`decode`](Self::decode) unwraps it. For a peer that does not, use
+    /// [`encode_frame`](Self::encode_frame) or a [`Writer`](super::Writer), which refuse instead.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        protobuf::put(self, out);
+        match self.needs_wrapper() {
+            false => protobuf::put(self, out),
+            true => protobuf::put(&self.wrapped(), out),
+        }
+    }
+
+    #[inline(always)]
+    fn needs_wrapper(&self) -> bool {
+        protobuf::gap(self) == Gap::Data || wrapper::resembles(self)
+    }
+
+    #[cold]
+    fn wrapped(&self) -> Event<'static> {
+        wrapper::wrap(&self.to_json())
     }
 
     /// The protobuf `Event`, with no length before it.
@@ -35,11 +58,17 @@ impl<'a> Event<'a> {
         out
     }
 
-    /// Appends a frame: the length, then the protobuf `Event`. Past the default size limit, `out`
-    /// is left as it was.
+    /// Appends a frame of the standard binding: the length, then the protobuf `Event`. It refuses
+    /// what that [cannot carry](Loss), and an event past the default size limit, and then leaves
+    /// `out` as it was.
     #[inline]
     pub fn encode_frame(&self, out: &mut Vec<u8>) -> Result<(), Error> {
-        frames::write(out, &Limits::DEFAULT, |out| self.encode(out))
+        if protobuf::gap(self) == Gap::Data {
+            return Loss::Refuse
+                .fit(self, &mut Diagnostics::new())?
+                .encode_frame(out);
+        }
+        frames::write(out, &Limits::DEFAULT, |out| protobuf::put(self, out))
     }
 
     /// Reads JSON text, strictly. See [`Document::from_json`].
@@ -68,7 +97,11 @@ impl<'a> protobuf::Deliver<'a> for Strictly<'a> {
     fn decline(self) -> Self::Output {
         let limits = &Limits::DEFAULT;
         Diagnostics::strictly(|diagnostics| {
-            Item::decode_general(self.0, limits, diagnostics)?.enforce(limits, diagnostics)
+            let mut item = Item::decode_general(self.0, limits, diagnostics)?;
+            if let Item::NewerFrame(frame) = &mut item {
+                (frame.unknown).retain(|it| !matches!(it.kind(), WarningKind::UnknownField { .. }));
+            }
+            item.enforce(limits, diagnostics)
         })
     }
 }
@@ -86,6 +119,10 @@ impl<'a> Item<'a> {
         match self {
             Self::Event(event) => Ok(Some(event)),
             Self::Open(json) => Event::from_open(json, limits, diagnostics),
+            Self::NewerFrame(frame) => {
+                frame.warn(diagnostics);
+                Event::from_open(frame.json, limits, diagnostics)
+            }
             Self::UnknownFrame(frame) => {
                 diagnostics.warn(WarningKind::UnknownFrame { field: frame.field }, "");
                 Ok(None)
@@ -117,13 +154,6 @@ impl TryFrom<pb::Event> for Event<'_> {
 
     /// Validates the message, as strictly as [`Event::decode`].
     fn try_from(message: pb::Event) -> Result<Self, Error> {
-        let limits = &Limits::DEFAULT;
-        Diagnostics::strictly(|diagnostics| {
-            Self::from_open(
-                protobuf::open_event(message, limits, diagnostics)?,
-                limits,
-                diagnostics,
-            )
-        })
+        Event::decode(&message.encode_to_vec()).map(Event::into_owned)
     }
 }

@@ -1,7 +1,11 @@
 use bytes::Bytes;
 
 use super::json::Print;
-use super::{Format, Item, RETAINED_BYTES, frames, protobuf};
+use super::protobuf::Gap;
+use super::{
+    Document, Format, Item, Loss, NewerFrame, RETAINED_BYTES, UnknownFrame, frames, protobuf,
+    wrapper,
+};
 use crate::value::text::print;
 use crate::{Diagnostics, Error, Event, Json, Limit, Limits, WarningKind};
 
@@ -25,6 +29,7 @@ const OFFICIAL_CLIENT_LIMIT: usize = 10 << 20;
 #[derive(Debug)]
 pub struct Writer {
     format: Format,
+    loss: Loss,
     limits: Limits,
     out: Vec<u8>,
 }
@@ -34,9 +39,16 @@ impl Writer {
     pub fn new(format: Format, limits: Limits) -> Self {
         Self {
             format,
+            loss: Loss::Refuse,
             limits,
             out: Vec::new(),
         }
+    }
+
+    /// Sets what becomes of data that [`Format::Frames`] cannot carry. By default it is refused.
+    #[must_use]
+    pub fn with_loss(self, loss: Loss) -> Self {
+        Self { loss, ..self }
     }
 
     /// The format that it writes.
@@ -45,22 +57,23 @@ impl Writer {
         self.format
     }
 
-    /// Appends an event. It fails only past the size limit.
+    /// Appends an event. It fails past the size limit, and on a [`Loss`] that is not allowed.
     #[inline]
     pub fn write(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
-        if self.format != Format::Frames {
+        if !self.format.is_frames() {
             return self.append(diagnostics, |out| event.print(out));
         }
-        if let Some(member) = protobuf::lost_member(event) {
-            diagnostics.warn(WarningKind::NotCarried { member }, "");
+        if protobuf::gap(event) != Gap::None || wrapper::resembles(event) {
+            return self.write_unfit(event, diagnostics);
         }
-        self.append(diagnostics, |out| event.encode(out))
+        self.append(diagnostics, |out| protobuf::put(event, out))
     }
 
-    /// Appends an item as faithfully as the format allows, and warns of whatever it cannot carry.
+    /// Appends an item as faithfully as the format allows.
     ///
-    /// Text takes open JSON as it is, while frames have to enforce the schema on it. Frames take an
-    /// unknown frame as it is, while text has to skip it. `[DONE]` is always dropped.
+    /// Text and [`Format::ExactFrames`] take open JSON as it is, while the standard binding has to
+    /// enforce the schema on it, within the [`Loss`] that is allowed. Frames take unknown fields and
+    /// frames as they are, while text skips them with a warning. `[DONE]` is always dropped.
     #[inline]
     pub fn write_item(
         &mut self,
@@ -102,7 +115,8 @@ impl Writer {
         let result = transcode(&mut self.out);
         let len = self.out.len() - start - frames::HEADER;
         self.out[start..][..frames::HEADER].copy_from_slice(&(len as u32).to_be_bytes());
-        self.keep_transcoded(start, len, result)
+        let is_plain = wrapper::text_in(&self.out[start + frames::HEADER..]).is_none();
+        self.keep_transcoded(start, len, result.filter(|_| is_plain))
     }
 
     /// Appends a line with the JSON that `transcode` writes, unless that declines.
@@ -132,6 +146,38 @@ impl Writer {
         None
     }
 
+    /// Appends a frame for an event whose protobuf would not give it back as it is.
+    #[inline(never)]
+    fn write_unfit(
+        &mut self,
+        event: &Event<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        match (self.format, protobuf::gap(event)) {
+            (Format::ExactFrames, _) => self.write_wrapped(&event.to_json(), diagnostics),
+            (_, Gap::Data) => self.write_frame(&self.loss.fit(event, diagnostics)?, diagnostics),
+            _ => self.write_frame(event, diagnostics),
+        }
+    }
+
+    /// Appends the frame of a wrapper around `text`, which need not be sound JSON.
+    pub(crate) fn write_wrapped(
+        &mut self,
+        text: &str,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        self.write_frame(&wrapper::wrap(text), diagnostics)
+    }
+
+    #[inline(never)]
+    fn write_frame(
+        &mut self,
+        event: &Event<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        self.append(diagnostics, |out| protobuf::put(event, out))
+    }
+
     fn write_general(
         &mut self,
         item: &Item<'_>,
@@ -142,22 +188,40 @@ impl Writer {
                 .and_then(Json::as_str)
                 .is_some_and(|name| !name.is_empty())
         };
-        match (item, self.format) {
-            (Item::Open(json), Format::Sse | Format::Json) if is_typed(json) => {
-                self.append(diagnostics, |out| print::tree(out, json))
-            }
-            (Item::UnknownFrame(frame), Format::Frames) => {
-                self.append(diagnostics, |out| out.extend_from_slice(frame.as_bytes()))
-            }
+        let limits = &self.limits.clone();
+        let enforced = match (item, self.format) {
             (Item::Done, _) => {
                 diagnostics.warn(WarningKind::Done, "");
-                Ok(())
+                return Ok(());
             }
-            _ => match item.clone().enforce(&self.limits, diagnostics)? {
-                Some(event) => self.write(&event, diagnostics),
-                None => Ok(()),
-            },
-        }
+            (Item::Open(json), Format::Sse | Format::Json) if is_typed(json) => {
+                return self.append(diagnostics, |out| print::tree(out, json));
+            }
+            (Item::NewerFrame(frame), Format::Sse | Format::Json) => {
+                frame.warn(diagnostics);
+                return self.append(diagnostics, |out| print::tree(out, frame.json()));
+            }
+            (_, Format::Sse | Format::Json) => item.clone().enforce(limits, diagnostics)?,
+            (
+                Item::NewerFrame(NewerFrame { message, .. })
+                | Item::UnknownFrame(UnknownFrame { message, .. }),
+                format,
+            ) => {
+                if format == Format::Frames {
+                    item.clone()
+                        .enforce(limits, &mut diagnostics.for_this_event())?;
+                }
+                return self.append(diagnostics, |out| out.extend_from_slice(message));
+            }
+            (Item::Open(json), Format::ExactFrames) => {
+                match Diagnostics::strictly(|own| Event::from_open(json.clone(), limits, own)) {
+                    Ok(event) => Some(event),
+                    Err(_) => return self.write_wrapped(&json.to_string(), diagnostics),
+                }
+            }
+            _ => self.loss.enforce(item, limits, diagnostics)?,
+        };
+        enforced.map_or(Ok(()), |event| self.write(&event, diagnostics))
     }
 
     /// Puts the format's delimiters around what `put` writes.
@@ -169,7 +233,7 @@ impl Writer {
     ) -> Result<(), Error> {
         let (start, out) = (self.out.len(), &mut self.out);
         let written = match self.format {
-            Format::Frames => frames::write(out, &self.limits, put),
+            Format::Frames | Format::ExactFrames => frames::write(out, &self.limits, put),
             Format::Sse | Format::Json => {
                 write_line(out, self.format == Format::Sse, &self.limits, put)
             }

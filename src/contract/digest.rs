@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::members::object;
 use super::tokens::tokens;
 use crate::Json;
+use crate::value::Number;
 
 /// The digest of a call's name and arguments, as `sha256:` and 64 hex digits.
 ///
@@ -40,7 +41,7 @@ pub fn call_digest(name: &str, arguments: &str) -> String {
 
 /// The tree, if it holds all that the text says.
 fn parse_exactly(text: &str) -> Option<Json> {
-    let json = text.parse().ok()?;
+    let mut json = text.parse().ok()?;
     let mut members = 0;
     for token in tokens(text).map(|range| &text[range]) {
         match token.as_bytes()[0] {
@@ -49,6 +50,7 @@ fn parse_exactly(text: &str) -> Option<Json> {
             _ => {}
         }
     }
+    make_doubles(&mut json);
     (members == count_members(&json)).then_some(json)
 }
 
@@ -58,6 +60,16 @@ fn survives_a_double(literal: &str) -> bool {
         let loses_sign = double == 0.0 && double.is_sign_negative();
         double.is_finite() && !loses_sign && Decimal::parse(literal) == Decimal::shortest(double)
     })
+}
+
+/// The canonical form has only doubles, and each long integer here is the shortest text of one.
+fn make_doubles(json: &mut Json) {
+    match json {
+        Json::Array(array) => array.iter_mut().for_each(make_doubles),
+        Json::Object(object) => object.iter_mut().for_each(|(_, it)| make_doubles(it)),
+        Json::Number(number) => *number = Number::finite(number.as_f64()),
+        _ => {}
+    }
 }
 
 fn count_members(json: &Json) -> usize {

@@ -200,12 +200,11 @@ impl<'i, 'a> Said<'i, 'a> {
     }
 }
 
-/// A tool message's text as an answer. JSON with a large integer must still be read as JSON, or its
-/// "no" would pass for free text. `may_be_rounded` sees to the integer. An object that is too deep,
-/// or has half of a surrogate pair, may hide a "no" or an edit in the same way, and so is refused.
+/// A tool message's text as an answer. An object that is too deep, or has half of a surrogate pair,
+/// may hide a "no" or an edit if it passes for free text, and so is refused.
 fn payload_of(text: &str) -> Value<'static> {
     let json = text.parse::<Json>();
-    let value = json.and_then(|json| json.to_rounded_value(&Limits::DEFAULT));
+    let value = json.and_then(|json| json.to_value(&Limits::DEFAULT));
     value.unwrap_or_else(|error| {
         let is_json =
             !error.is_truncated() && !matches!(error.kind(), ErrorKind::InvalidJson { .. });
@@ -293,10 +292,11 @@ fn find_edit(
     Some(echo.clone().into_owned())
 }
 
-/// A payload holds doubles, so a large integer in it may have been another before it was read.
+/// An approver in JavaScript reads doubles, so a large integer may have been another before that.
 fn may_be_rounded(value: View<'_>) -> bool {
     match value {
         View::Number(number) => number.abs() > MAX_SAFE_INTEGER as f64,
+        View::Integer(_) => true,
         View::Array(mut elements) => elements.any(may_be_rounded),
         View::Object(mut entries) => entries.any(|(_, value)| may_be_rounded(value)),
         _ => false,

@@ -7,10 +7,11 @@ use bytes::{Buf, BufMut};
 use prost::DecodeError;
 use prost::encoding::{self, DecodeContext, WireType};
 
+use crate::codec::with_doubles;
 use crate::limits::Budget;
 use crate::report::Path;
 use crate::value::binary::Decoder;
-use crate::{Error, Limits, value};
+use crate::{Error, Json, Limits, value};
 
 macro_rules! raw_message {
     ($name:ident, $checked:ident, $decode:ident) => {
@@ -18,9 +19,16 @@ macro_rules! raw_message {
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         pub struct $name(pub(crate) Vec<u8>);
 
-        impl From<value::$checked<'_>> for $name {
-            fn from(checked: value::$checked<'_>) -> Self {
-                Self(checked.as_bytes().to_vec())
+        impl TryFrom<value::$checked<'_>> for $name {
+            type Error = Error;
+
+            /// Fails on an integer that a double cannot hold.
+            fn try_from(checked: value::$checked<'_>) -> Result<Self, Error> {
+                if !checked.has_long_integer() {
+                    return Ok(Self(checked.as_bytes().to_vec()));
+                }
+                let fit = value::$checked::try_from(with_doubles(Json::from(&checked))?)?;
+                Self::try_from(fit)
             }
         }
 

@@ -39,8 +39,11 @@ impl Compatibility {
     pub fn translate(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) {
         match item {
             Item::Event(Event::RunStarted(run)) => self.thinking.start_run(&run.run_id),
-            Item::Open(json) => self.translate_open(json, diagnostics),
-            _ => {}
+            _ => {
+                if let Some(json) = item.json_mut() {
+                    self.translate_open(json, diagnostics);
+                }
+            }
         }
     }
 

@@ -4,12 +4,12 @@ use super::{Downgrade, PROTOCOL_VERSION, binary_parts, long_running, nulls, vers
 use crate::codec::Document;
 use crate::event::{Message, RunAgentInput};
 use crate::schema::{Shape, shapes};
-use crate::{Diagnostics, Error, ErrorKind, Json, Limit, Limits, Value, WarningKind};
+use crate::{Diagnostics, Error, ErrorKind, Json, Limit, Limits, Value};
 
 /// Reads the JSON of a request, as a server must.
 ///
-/// Retired shapes are translated and unknown material is stripped, each with a warning, and so is
-/// a newer `protocolVersion` reported. A malformed known member is an error that names its path.
+/// Null optionals are left out, retired shapes are translated and unknown material is stripped, each
+/// with a warning, and so is a newer `protocolVersion` reported. A malformed known member is an error that names its path.
 ///
 /// ```
 /// use agui_wire::{Diagnostics, Limits, pipeline};
@@ -73,14 +73,8 @@ fn read_open(
 ) -> Result<RunAgentInput<'static>, Error> {
     let shape = Shape::Record(&shapes::RUN_AGENT_INPUT);
     binary_parts::translate(&mut json, shape, diagnostics);
-    nulls::remove_retired(&mut json, shape, diagnostics);
+    nulls::remove_all(&mut json, shape, diagnostics);
     long_running::move_marks(&mut json, shape, diagnostics);
-    if let Json::Object(input) = &mut json
-        && input.get("state").is_some_and(Json::is_null)
-    {
-        input.remove("state");
-        diagnostics.warn(WarningKind::NullOptional, "/state");
-    }
     RunAgentInput::from_open(json, limits, diagnostics)?
         .ok_or_else(|| Error::invalid("a run's input", "only unknown material"))
 }

@@ -44,10 +44,11 @@ impl Repair {
     #[inline]
     pub(crate) fn keeps(self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> bool {
         let shape = Shape::Union(&shapes::EVENT);
-        match (self, item) {
-            (Self::SnakeCaseKeys, Item::Open(json)) => rename_keys(json, shape, diagnostics),
-            (Self::NullOptionals, Item::Open(json)) => nulls::remove_all(json, shape, diagnostics),
-            (Self::Done, Item::Done) => {
+        let is_done = matches!(item, Item::Done);
+        match (self, item.json_mut()) {
+            (Self::SnakeCaseKeys, Some(json)) => rename_keys(json, shape, diagnostics),
+            (Self::NullOptionals, Some(json)) => nulls::remove_all(json, shape, diagnostics),
+            (Self::Done, _) if is_done => {
                 diagnostics.warn(WarningKind::Done, "");
                 return false;
             }

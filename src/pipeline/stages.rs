@@ -271,10 +271,13 @@ impl Checker {
 
 pub(crate) fn run_middleware(
     chain: &mut [Box<dyn Middleware>],
-    item: Item<'_>,
+    mut item: Item<'_>,
     diagnostics: &mut Diagnostics,
     last: &mut Next<'_>,
 ) -> Result<(), Error> {
+    if !chain.is_empty() {
+        item.open(diagnostics);
+    }
     match chain {
         [] => last(item, diagnostics),
         [only] => only.process(item, diagnostics, last),

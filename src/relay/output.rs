@@ -245,5 +245,5 @@ fn writer(encoding: Encoding, limits: Limits) -> Writer {
         Encoding::Frames => Format::Frames,
         Encoding::Stored => Format::Json,
     };
-    Writer::new(format, limits)
+    Writer::new(format, limits).with_loss(crate::codec::Loss::StripUnknown)
 }

@@ -138,7 +138,7 @@ fn source(format: Format, events: &[&str]) -> Vec<u8> {
     }
     let (mut reader, mut writer) = (
         Reader::new(Format::Sse, LIMITS),
-        Writer::new(format, LIMITS),
+        Writer::new(format, LIMITS).with_loss(crate::codec::Loss::StripUnknown),
     );
     reader.push(&sse(events)[..]);
     reader.finish();

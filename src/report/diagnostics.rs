@@ -34,6 +34,7 @@ pub struct Diagnostics {
     listed: HashMap<Discriminant<WarningKind>, HashMap<(WarningKind, String), usize>>,
     handed_out: usize,
     unlisted: u64,
+    first_loss: Option<Error>,
 }
 
 impl Diagnostics {
@@ -71,6 +72,15 @@ impl Diagnostics {
         self.unlisted
     }
 
+    /// Fails if a warning so far stands for lost data: unknown material that was dropped, half a
+    /// surrogate pair or a rounded integer. Call it before frames take the place of their source.
+    ///
+    /// Leaving out a null and translating a retired shape lose nothing.
+    #[inline]
+    pub fn check_lossless(&self) -> Result<(), Error> {
+        self.first_loss.clone().map_or(Ok(()), Err)
+    }
+
     /// Records a warning about the current event. `path` is a JSON Pointer, or empty.
     pub fn warn(&mut self, kind: WarningKind, path: impl fmt::Display) {
         self.warn_with_hint(kind, &path, &|| None);
@@ -83,10 +93,30 @@ impl Diagnostics {
         path: &dyn fmt::Display,
         hint: &dyn Fn() -> Option<String>,
     ) {
+        let is_loss = kind.is_loss();
+        self.record(kind, path, hint, is_loss);
+    }
+
+    pub(crate) fn record(
+        &mut self,
+        kind: WarningKind,
+        path: &dyn fmt::Display,
+        hint: &dyn Fn() -> Option<String>,
+        is_loss: bool,
+    ) {
+        if is_loss && self.first_loss.is_none() {
+            let error = Error::unrepresentable(kind.clone(), hint());
+            self.first_loss = Some(error.with_path(path).with_position(self.position));
+        }
         let listed = self.listed.entry(discriminant(&kind)).or_default();
         let is_full = listed.len() == MAX_LISTED_PER_KIND;
-        // These paths lead into open data, so millions of long ones can come in one event.
-        if is_full && kind == WarningKind::RoundedInteger {
+        // Millions of these can come in one event, each with a long path.
+        if is_full
+            && matches!(
+                kind,
+                WarningKind::RoundedInteger | WarningKind::UnknownField { .. }
+            )
+        {
             self.unlisted += 1;
             return;
         }
@@ -110,6 +140,14 @@ impl Diagnostics {
                     count: 1,
                 });
             }
+        }
+    }
+
+    /// The same position with no warnings, for a step whose warnings may not count.
+    pub(crate) fn for_this_event(&self) -> Self {
+        Self {
+            position: self.position,
+            ..Self::default()
         }
     }
 

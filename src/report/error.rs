@@ -110,6 +110,10 @@ pub enum ErrorKind {
     /// as an unknown event or member.
     #[error("{}", .0.cause())]
     Strict(WarningKind),
+    /// The standard binding cannot carry a part of the event, and would lose it with this warning.
+    /// See [`Loss`](crate::codec::Loss).
+    #[error("protobuf cannot carry this: {}", .0.cause())]
+    Unrepresentable(WarningKind),
     /// A Rust value and a JSON value do not fit each other.
     #[error("{}", Escaped(.problem))]
     #[non_exhaustive]
@@ -219,6 +223,22 @@ impl Error {
     pub(crate) fn in_event(mut self, event_type: impl Into<Option<&'static str>>) -> Self {
         self.0.event_type = event_type.into();
         self
+    }
+
+    /// `guess` is what the producer may have meant, which is a better cure than any other.
+    #[cold]
+    pub(crate) fn unrepresentable(loss: WarningKind, guess: Option<String>) -> Self {
+        let cure = match loss {
+            WarningKind::RoundedInteger => "send it as a string, use SSE, or round it",
+            WarningKind::LoneSurrogate => "send whole characters, or replace the half",
+            _ => "use SSE or JSON, or drop it",
+        };
+        let guess = guess
+            .map(|guess| guess + "; otherwise ")
+            .unwrap_or_default();
+        let guess = guess.replace("?; o", "? O");
+        Self::from(ErrorKind::Unrepresentable(loss))
+            .with_hint(format!("{guess}{cure} with `--lossy` (`Loss::Allow`)"))
     }
 
     #[cold]

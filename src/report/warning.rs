@@ -80,6 +80,13 @@ pub enum WarningKind {
         /// The number of its field in the envelope.
         field: u32,
     },
+    /// A protobuf field that the schema does not have was skipped.
+    #[error("skipped the unknown field {field}")]
+    #[non_exhaustive]
+    UnknownField {
+        /// Its number.
+        field: u32,
+    },
     /// A member that the schema does not have was stripped.
     #[error("stripped the unknown member {member}")]
     #[non_exhaustive]
@@ -136,7 +143,8 @@ pub enum WarningKind {
     /// Half of a UTF-16 surrogate pair became U+FFFD.
     #[error("replaced half of a surrogate pair with U+FFFD")]
     LoneSurrogate,
-    /// An integer was rounded, because open values hold doubles.
+    /// An integer was rounded, because the standard binding has only doubles. See
+    /// [`Loss::Allow`](crate::codec::Loss::Allow).
     #[error("rounded an integer that a double cannot hold; send it as a string")]
     RoundedInteger,
     /// An extra member of a patch operation has no field on the binary wire.
@@ -248,12 +256,30 @@ pub enum PatchFault {
 }
 
 impl WarningKind {
+    /// Whether something that the producer said is gone.
+    pub(super) fn is_loss(&self) -> bool {
+        matches!(
+            self,
+            Self::UnknownEvent { .. }
+                | Self::UnknownFrame { .. }
+                | Self::UnknownField { .. }
+                | Self::UnknownMember { .. }
+                | Self::UnknownValue { .. }
+                | Self::UnknownPart
+                | Self::LoneSurrogate
+                | Self::RoundedInteger
+                | Self::NotCarried { .. }
+        )
+    }
+
     /// The finding alone, for a strict conversion, which refuses and so changes nothing.
     pub(super) fn cause(&self) -> String {
         match self {
             Self::UnknownEvent { event_type } => format!("unknown event type {event_type}"),
             Self::UnknownFrame { field } => format!("unknown event (envelope field {field})"),
+            Self::UnknownField { field } => format!("unknown field {field}"),
             Self::UnknownMember { member } => format!("unknown member {member}"),
+            Self::NotCarried { member } => format!("extra member {member} of a patch operation"),
             Self::UnknownValue { value } => format!("unknown value {value}"),
             Self::UnknownPart => "a content part of an unknown kind".to_owned(),
             Self::LoneSurrogate => "half of a surrogate pair".to_owned(),

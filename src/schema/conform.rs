@@ -1,6 +1,8 @@
 //! Makes open JSON fit the schema: unknown material is stripped with a warning, and a known member
 //! with a wrong value is an error.
 
+use std::fmt;
+
 use super::{Record, Shape, Union, hints, shapes, snake_case};
 use crate::limits::Budget;
 use crate::report::Path;
@@ -48,6 +50,20 @@ pub(crate) fn conform(
         }
     }
     Ok(false)
+}
+
+/// A null says nothing, so stripping one is no loss.
+pub(crate) fn warn_of_unknown_member(
+    key: &str,
+    is_null: bool,
+    record: &Record,
+    path: &dyn fmt::Display,
+    diagnostics: &mut Diagnostics,
+) {
+    let kind = WarningKind::UnknownMember {
+        member: Excerpt::new(key),
+    };
+    diagnostics.record(kind, path, &|| hints::unknown_member(key, record), !is_null);
 }
 
 /// Whether `text` is a JSON Pointer (RFC 6901).
@@ -208,14 +224,16 @@ impl Judge<'_> {
     }
 
     fn strip_unknown_members(&mut self, object: &mut Object, record: &Record, path: &Path<'_>) {
-        object.retain(|key, _| {
+        object.retain(|key, value| {
             let known = record.member(key).is_some();
             if !known {
-                let kind = WarningKind::UnknownMember {
-                    member: Excerpt::new(key),
-                };
-                self.diagnostics
-                    .warn_with_hint(kind, &path.key(key), &|| hints::unknown_member(key, record));
+                warn_of_unknown_member(
+                    key,
+                    value.is_null(),
+                    record,
+                    &path.key(key),
+                    self.diagnostics,
+                );
             }
             known
         });
@@ -256,9 +274,6 @@ impl Judge<'_> {
                 for (key, value) in object.iter() {
                     self.open(value, &path.key(key), levels - 1)?;
                 }
-            }
-            Json::Number(number) if number.is_rounded_by_the_wire() => {
-                self.diagnostics.warn(WarningKind::RoundedInteger, path)
             }
             _ => {}
         }

@@ -1,7 +1,8 @@
 //! Conversions between encoded values, open JSON and `serde_json`.
 
-use super::binary::{self, LargeIntegers, Node};
-use super::{Array, Elements, Json, MAX_SAFE_INTEGER, Map, Number, Object, Value, View};
+use super::binary::{self, Node};
+use super::number::MAX_EXACT_INTEGER;
+use super::{Array, Elements, Json, Map, Number, Object, Value, View, exact_double};
 use crate::{Error, Limits};
 
 macro_rules! from_trees {
@@ -9,9 +10,9 @@ macro_rules! from_trees {
         impl TryFrom<&$tree> for Value<'_> {
             type Error = Error;
 
-            /// Fails past the default depth limit, and on an integer that a double cannot hold.
+            /// Fails past the default depth limit.
             fn try_from(tree: &$tree) -> Result<Self, Error> {
-                binary::encode(tree, &Limits::DEFAULT, LargeIntegers::Refuse)
+                binary::encode(tree, &Limits::DEFAULT)
             }
         }
 
@@ -56,56 +57,61 @@ macro_rules! from_trees {
 from_trees!(Json, serde_json::Value);
 
 impl Json {
-    /// Encodes the tree, within the depth of `limits`. An integer that a double cannot hold is an error.
+    /// Encodes the tree, within the depth of `limits`.
     pub fn to_value(&self, limits: &Limits) -> Result<Value<'static>, Error> {
-        binary::encode(self, limits, LargeIntegers::Refuse)
+        binary::encode(self, limits)
     }
+}
 
-    /// For a caller that warns of large integers itself, or guards against their rounding.
-    pub(crate) fn to_rounded_value(&self, limits: &Limits) -> Result<Value<'static>, Error> {
-        binary::encode(self, limits, LargeIntegers::Round)
+impl Value<'_> {
+    fn from_node(node: Node<'_>) -> Self {
+        Self::new(node.to_bytes(), node.has_long_integer())
     }
 }
 
 macro_rules! from_scalars {
-    ($($source:ty => |$value:ident| $node:expr;)*) => {$(
+    ($($($source:ty),* => |$value:ident| $node:expr;)*) => {$($(
         impl From<$source> for Value<'_> {
             fn from($value: $source) -> Self {
-                Self::from_canonical($node.to_bytes())
+                Self::from_node($node)
+            }
+        }
+    )*)*};
+}
+from_scalars! {
+    bool => |value| Node::Bool(value);
+    i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, i128, u128 => |value| Number::from(value).node();
+    Number => |number| number.node();
+    &str, String => |text| Node::String(text.as_bytes());
+    Map<'_> => |map| map.node();
+}
+
+macro_rules! from_floats {
+    ($($float:ty),*) => {$(
+        impl TryFrom<$float> for Value<'_> {
+            type Error = Error;
+
+            /// Fails on NaN and the infinities, which JSON does not have.
+            fn try_from(value: $float) -> Result<Self, Error> {
+                Self::from_serde(&value)
             }
         }
     )*};
 }
-from_scalars! {
-    bool => |value| Node::Bool(value);
-    i32 => |value| Node::Number(value.into());
-    u32 => |value| Node::Number(value.into());
-    &str => |text| Node::String(text.as_bytes());
-    String => |text| Node::String(text.as_bytes());
-    Map<'_> => |map| map.node();
-}
-
-impl From<Number> for Value<'_> {
-    /// An integer that a double cannot hold keeps its digits as a string, which is how protobuf's
-    /// JSON writes a 64-bit integer. To refuse it, convert a [`Json`] with `try_from`.
-    fn from(value: Number) -> Self {
-        match value.is_rounded_by_the_wire() {
-            true => value.to_string().into(),
-            false => Self::from_canonical(Node::Number(value.as_f64()).to_bytes()),
-        }
-    }
-}
+from_floats!(f32, f64);
 
 impl TryFrom<View<'_>> for Value<'_> {
     type Error = Error;
 
-    /// Copies a part of another value. Fails only on a number that is not finite.
+    /// Copies a part of another value. Fails only on a number that JSON does not have.
     fn try_from(view: View<'_>) -> Result<Self, Error> {
         match view {
-            View::Number(number) if !number.is_finite() => {
-                Err(Error::invalid("a finite number", number))
-            }
-            view => Ok(Self::from_canonical(view.node().to_bytes())),
+            View::Number(number) => number.try_into(),
+            View::Integer(digits) => match digits.parse()? {
+                Json::Number(number) => Ok(number.into()),
+                other => Err(Error::invalid("an integer", other.describe())),
+            },
+            view => Ok(Self::from_node(view.node())),
         }
     }
 }
@@ -124,6 +130,7 @@ impl Json {
             View::Null => Self::Null,
             View::Bool(value) => Self::Bool(value),
             View::Number(value) => Number::from_f64(value).map_or(Self::Null, Self::Number),
+            View::Integer(digits) => Number::from_digits(digits).into(),
             View::String(text) => text.into(),
             View::Array(elements) => Self::Array(array_of(elements)),
             View::Object(entries) => Self::Object(Object::from_entries(entries)),
@@ -141,11 +148,18 @@ fn array_of(elements: Elements<'_>) -> Array {
 }
 
 impl From<View<'_>> for serde_json::Value {
+    /// An integer that serde_json cannot hold keeps its digits as a string.
     fn from(view: View<'_>) -> Self {
         match view {
             View::Null => Self::Null,
             View::Bool(value) => Self::Bool(value),
             View::Number(value) => as_integer(value).map_or_else(|| value.into(), Self::from),
+            View::Integer(digits) => {
+                let exact = (digits.parse().ok()).filter(|it: &serde_json::Number| {
+                    it.to_string() == digits || exact_double(digits).is_some()
+                });
+                exact.map_or_else(|| digits.into(), Self::Number)
+            }
             View::String(text) => text.into(),
             View::Array(elements) => elements.collect(),
             View::Object(entries) => entries.collect(),
@@ -154,25 +168,18 @@ impl From<View<'_>> for serde_json::Value {
 }
 
 impl From<&Json> for serde_json::Value {
-    /// An integer beyond 64 bits is rounded.
+    /// An integer that serde_json cannot hold keeps its digits as a string.
     fn from(json: &Json) -> Self {
         match json {
             Json::Null => Self::Null,
             Json::Bool(value) => Self::Bool(*value),
-            Json::Number(number) => match (number.digits(), number.as_i64(), number.as_u64()) {
-                (Some(_), Some(exact), _) => exact.into(),
-                (Some(_), _, Some(exact)) => exact.into(),
-                _ => View::Number(number.as_f64()).into(),
-            },
+            Json::Number(number) => View::from(number.node()).into(),
             Json::String(text) => text.as_str().into(),
             Json::Array(array) => array.iter().collect(),
             Json::Object(object) => object.iter().collect(),
         }
     }
 }
-
-/// Up to here, a whole double is given back as an integer.
-pub(super) const MAX_EXACT_INTEGER: u64 = MAX_SAFE_INTEGER as u64 + 1;
 
 /// The double as an integer, if JSON would write it as one. Negative zero stays a double.
 #[inline]

@@ -2,20 +2,20 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use super::binary::{self, Node};
+use super::bytes::Bytes;
 use super::text::print;
 use super::{Entries, Json, View};
 use crate::Error;
 
 /// Any JSON value, held as the canonical bytes of a `google.protobuf.Value`.
 ///
-/// Numbers are doubles, on either binding. An integer that a double cannot hold is rounded with a
-/// warning in a stream, and refused with its path by a conversion. (serde_json itself rounds one of
-/// more than 64 bits, before `Deserialize` sees it.) Keys are in the official order:
-/// array indices first, ascending, then the rest as they were given. Two values are equal if
-/// their bytes are. The limits on depth and elements apply when a value is made.
+/// An integer keeps all its digits, and a fraction is the nearest double. Keys are in the official
+/// order: array indices first, ascending, then the rest as they were given. Two values are equal if
+/// their JSON text is. The limits on depth and elements apply when a value is made.
 ///
 /// ```
 /// use agui_wire::Value;
@@ -23,10 +23,11 @@ use crate::Error;
 /// let value: Value = r#"{"city": "Onomichi", "1": [true]}"#.parse()?;
 /// assert_eq!(value.to_string(), r#"{"1":[true],"city":"Onomichi"}"#);
 /// assert_eq!(value.view().get("city").and_then(|city| city.as_str()), Some("Onomichi"));
+/// assert_eq!(Value::from(u64::MAX).to_string(), "18446744073709551615");
 /// # Ok::<(), agui_wire::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Value<'a>(Cow<'a, [u8]>);
+#[derive(Clone)]
+pub struct Value<'a>(Bytes<'a>);
 
 /// A JSON object, held as the canonical bytes of a `google.protobuf.Struct`. See [`Value`].
 ///
@@ -37,39 +38,39 @@ pub struct Value<'a>(Cow<'a, [u8]>);
 /// }
 /// # Ok::<(), agui_wire::Error>(())
 /// ```
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Map<'a>(Cow<'a, [u8]>);
+#[derive(Clone)]
+pub struct Map<'a>(Bytes<'a>);
 
 impl Value<'_> {
     /// `null`
-    pub const NULL: Self = Self(Cow::Borrowed(&[binary::NULL, 0]));
+    pub const NULL: Self = Self(Bytes::Borrowed(false, &[binary::NULL, 0]));
 
     /// Whether this is `null`.
     #[inline]
     pub fn is_null(&self) -> bool {
-        self.0.first() == Some(&binary::NULL)
+        self.as_bytes().first() == Some(&binary::NULL)
     }
 
     /// The value, for walking without allocating.
     pub fn view(&self) -> View<'_> {
-        Node::of(&self.0).into()
+        self.node().into()
     }
 }
 
 impl Map<'_> {
     /// `{}`
     pub const fn new() -> Self {
-        Self(Cow::Borrowed(&[]))
+        Self(Bytes::Borrowed(false, &[]))
     }
 
     /// Whether there are no members.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.as_bytes().is_empty()
     }
 
     /// The members, in order.
     pub fn iter(&self) -> Entries<'_> {
-        Entries::new(&self.0)
+        Entries::new(self.as_bytes())
     }
 
     /// The member of this name. It takes time in proportion to the number of members.
@@ -87,30 +88,65 @@ macro_rules! encoded {
     ($name:ident, $message:literal, $node:expr) => {
         impl<'a> $name<'a> {
             #[doc = concat!("The canonical bytes of the `google.protobuf.", $message, "`.")]
+            ///
+            /// That message has no field for an integer beyond ±2^53, so other protobuf readers
+            /// refuse the bytes of a value that holds one.
             #[inline]
             pub fn as_bytes(&self) -> &[u8] {
-                &self.0
+                self.0.get()
             }
 
             /// Copies the bytes if they are borrowed.
+            #[inline]
             pub fn into_owned(self) -> $name<'static> {
-                $name(Cow::Owned(self.0.into_owned()))
+                $name(self.0.into_owned())
             }
 
             /// The same value, borrowing these bytes.
             pub fn borrowed(&self) -> $name<'_> {
-                $name(Cow::Borrowed(&self.0))
+                $name::new_from(self.as_bytes().into(), self.has_long_integer())
             }
 
-            /// `bytes` must be canonical.
+            /// `bytes` must be canonical, and fit for the wire.
             #[inline]
             pub(crate) fn from_canonical(bytes: impl Into<Cow<'a, [u8]>>) -> Self {
-                Self(bytes.into())
+                Self::new_from(bytes.into(), false)
+            }
+
+            #[inline(always)]
+            fn new_from(bytes: Cow<'a, [u8]>, has_long_integer: bool) -> Self {
+                Self(match bytes {
+                    Cow::Borrowed(bytes) => Bytes::Borrowed(has_long_integer, bytes),
+                    Cow::Owned(bytes) => Bytes::Owned(has_long_integer, bytes.into()),
+                })
+            }
+
+            /// Whether it holds an integer beyond ±2^53, so that its bytes are not fit for the wire.
+            #[inline(always)]
+            pub(crate) fn has_long_integer(&self) -> bool {
+                self.0.has_long_integer()
             }
 
             #[inline]
             pub(crate) fn node(&self) -> Node<'_> {
-                $node(&self.0)
+                $node(self.as_bytes())
+            }
+        }
+
+        impl PartialEq for $name<'_> {
+            fn eq(&self, other: &Self) -> bool {
+                // A long integer has other bytes than the double of the same value.
+                self.as_bytes() == other.as_bytes()
+                    || (self.has_long_integer() || other.has_long_integer())
+                        && self.to_string() == other.to_string()
+            }
+        }
+
+        impl Eq for $name<'_> {}
+
+        impl Hash for $name<'_> {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.to_string().hash(state);
             }
         }
 
@@ -144,6 +180,12 @@ encoded!(Value, "Value", Node::of);
 encoded!(Map, "Struct", Node::Object);
 
 impl<'a> Value<'a> {
+    /// `bytes` must be canonical.
+    #[inline]
+    pub(crate) fn new(bytes: impl Into<Cow<'a, [u8]>>, has_long_integer: bool) -> Self {
+        Self::new_from(bytes.into(), has_long_integer)
+    }
+
     fn from_value(value: Self) -> Result<Self, Error> {
         Ok(value)
     }
@@ -162,14 +204,8 @@ impl<'a> TryFrom<Value<'a>> for Map<'a> {
         let Node::Object(entries) = value.node() else {
             return Err(Error::invalid("an object", Json::from(&value).describe()));
         };
-        let header = value.0.len() - entries.len();
-        Ok(Self(match value.0 {
-            Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[header..]),
-            Cow::Owned(mut bytes) => {
-                bytes.drain(..header);
-                Cow::Owned(bytes)
-            }
-        }))
+        let header = value.as_bytes().len() - entries.len();
+        Ok(Self(value.0.skip(header)))
     }
 }
 
@@ -179,6 +215,12 @@ impl<'m> IntoIterator for &'m Map<'_> {
 
     fn into_iter(self) -> Entries<'m> {
         self.iter()
+    }
+}
+
+impl Default for Map<'_> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -5,6 +5,7 @@
 //! something has to change.
 
 pub(crate) mod binary;
+mod bytes;
 mod convert;
 mod encoded;
 mod number;
@@ -16,8 +17,8 @@ mod tree;
 mod view;
 
 pub use encoded::{Map, Value};
-pub(crate) use number::MAX_SAFE_INTEGER;
 pub use number::Number;
+pub(crate) use number::{MAX_SAFE_INTEGER, exact_double};
 pub use object::{IntoMembers, Members, Object};
 pub use tree::{Array, Json};
 pub use view::{Elements, Entries, View};

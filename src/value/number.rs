@@ -1,15 +1,17 @@
 use std::fmt;
 
+use super::binary::Node;
 use super::text::print;
-use crate::Error;
 
 /// Up to here, a double holds every integer and no two share one.
 pub(crate) const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 
-/// The refusal of an integer that an open value would round.
-#[cold]
-pub(super) fn large_integer(found: impl fmt::Display) -> Error {
-    Error::invalid("an integer within ±2^53", found).with_hint("send a larger one as a string")
+/// A double holds this one too. An integer beyond it is *long*, and is kept as its digits.
+pub(crate) const MAX_EXACT_INTEGER: u64 = 1 << 53;
+
+/// The double nearest to a long integer, if that is the integer itself.
+pub(crate) fn exact_double(digits: &str) -> Option<f64> {
+    (digits.parse().ok()).filter(|double: &f64| format!("{double:.0}") == digits)
 }
 
 /// A finite JSON number. An integer keeps all its digits, however many they are.
@@ -19,7 +21,7 @@ pub struct Number(Repr);
 #[derive(Clone)]
 enum Repr {
     Double(f64),
-    /// An integer beyond the safe range, and within that of a double.
+    /// An integer beyond ±2^53.
     Digits(Box<str>),
 }
 
@@ -29,7 +31,7 @@ impl Number {
         value.is_finite().then_some(Self(Repr::Double(value)))
     }
 
-    /// The nearest double, which is what the binary wire carries.
+    /// The nearest double. It is infinite for an integer of over 308 digits.
     pub fn as_f64(&self) -> f64 {
         match &self.0 {
             Repr::Double(value) => *value,
@@ -61,7 +63,7 @@ impl Number {
         Self(Repr::Double(value))
     }
 
-    /// `digits` must be an integer whose nearest double is finite.
+    /// `digits` must be an integer beyond ±2^53.
     pub(crate) fn from_digits(digits: &str) -> Self {
         Self(Repr::Digits(digits.into()))
     }
@@ -73,12 +75,12 @@ impl Number {
         }
     }
 
-    /// Whether this integer is neither a double nor the way that one is printed.
-    pub(crate) fn is_rounded_by_the_wire(&self) -> bool {
-        self.digits().is_some_and(|digits| {
-            let double = self.as_f64();
-            digits != format!("{double:.0}") && digits != double.to_string()
-        })
+    #[inline(always)]
+    pub(crate) fn node(&self) -> Node<'_> {
+        match &self.0 {
+            Repr::Double(value) => Node::Number(*value),
+            Repr::Digits(digits) => Node::Integer(digits.as_bytes()),
+        }
     }
 }
 
@@ -86,22 +88,25 @@ macro_rules! from_integers {
     ($($integer:ty),*) => {$(
         impl From<$integer> for Number {
             fn from(value: $integer) -> Self {
-                let double = value as f64;
-                match double.abs() <= MAX_SAFE_INTEGER as f64 {
-                    true => Self(Repr::Double(double)),
+                match value.abs_diff(0) as u128 <= MAX_EXACT_INTEGER.into() {
+                    true => Self(Repr::Double(value as f64)),
                     false => Self(Repr::Digits(value.to_string().into())),
                 }
             }
         }
     )*};
 }
-from_integers!(i32, u32, i64, u64, usize, i128, u128);
+from_integers!(
+    i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, i128, u128
+);
 
 impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {
         match (self.digits(), other.digits()) {
             (Some(ours), Some(theirs)) => ours == theirs,
-            _ => self.as_f64() == other.as_f64(),
+            (Some(ours), None) => exact_double(ours) == Some(other.as_f64()),
+            (None, Some(_)) => other == self,
+            (None, None) => self.as_f64() == other.as_f64(),
         }
     }
 }

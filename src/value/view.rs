@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::binary::{self, Items, Members, Node};
+use super::convert::as_integer;
 
 /// A look into a [`Value`](super::Value) or a [`Map`](super::Map). Nothing is allocated or copied.
 ///
@@ -19,8 +20,10 @@ pub enum View<'v> {
     Null,
     /// `true` or `false`
     Bool(bool),
-    /// A finite number.
+    /// A finite double, which is any number but a long integer.
     Number(f64),
+    /// The digits of an integer beyond ±2^53, with its sign.
+    Integer(&'v str),
     /// A string.
     String(&'v str),
     /// An array.
@@ -52,11 +55,30 @@ impl<'v> View<'v> {
         }
     }
 
-    /// The number, if this is one.
+    /// The nearest double, if this is a number.
     pub fn as_f64(&self) -> Option<f64> {
         match self {
             Self::Number(value) => Some(*value),
+            Self::Integer(digits) => digits.parse().ok(),
             _ => None,
+        }
+    }
+
+    /// The integer, if this is one that fits. A double beyond ±2^53 is none, since whoever wrote it
+    /// may have rounded it.
+    pub fn as_i64(&self) -> Option<i64> {
+        match self {
+            Self::Number(value) => as_integer(*value),
+            Self::Integer(digits) => digits.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// The integer, if this is one that fits, as for [`as_i64`](Self::as_i64).
+    pub fn as_u64(&self) -> Option<u64> {
+        match self {
+            Self::Integer(digits) => digits.parse().ok(),
+            _ => self.as_i64()?.try_into().ok(),
         }
     }
 
@@ -95,6 +117,7 @@ impl<'v> View<'v> {
             Self::Null => Node::Null,
             Self::Bool(value) => Node::Bool(*value),
             Self::Number(value) => Node::Number(*value),
+            Self::Integer(digits) => Node::Integer(digits.as_bytes()),
             Self::String(text) => Node::String(text.as_bytes()),
             Self::Array(Elements(Items(bytes))) => Node::Array(bytes),
             Self::Object(Entries(Members(bytes))) => Node::Object(bytes),
@@ -109,6 +132,7 @@ impl<'v> From<Node<'v>> for View<'v> {
             Node::Null => Self::Null,
             Node::Bool(value) => Self::Bool(value),
             Node::Number(value) => Self::Number(value),
+            Node::Integer(digits) => Self::Integer(text(digits)),
             Node::String(bytes) => Self::String(text(bytes)),
             Node::Array(bytes) => Self::Array(Elements(Items(bytes))),
             Node::Object(bytes) => Self::Object(Entries::new(bytes)),

@@ -93,7 +93,7 @@ fn from_overrides_detection() {
 fn encode_drops_what_a_producer_must_not_send() {
     let start = r#"{"type":"TEXT_MESSAGE_START","messageId":"m","name":null,"mood":1}"#;
     let input = format!("data: {start}\n\ndata: {{\"type\":\"FUTURE\"}}\n\ndata: [DONE]\n\n");
-    let output = run(&["encode"], input).says(0, &["name", "mood", "FUTURE", "[DONE]"]);
+    let output = run(&["encode", "--lossy"], input).says(0, &["name", "mood", "FUTURE", "[DONE]"]);
     assert_eq!(output, FRAMES[0]);
 }
 
@@ -110,7 +110,10 @@ fn an_error_names_the_event_its_line_and_the_path() {
 #[test]
 fn a_repeated_warning_is_printed_once_with_its_count() {
     let input = "{\"type\":\"TEXT_MESSAGE_END\",\"messageId\":\"m\",\"mood\":1}\n".repeat(9000);
-    for run in [run(&["encode"], &input), run_on_file(&["encode"], &input)] {
+    for run in [
+        run(&["encode", "--lossy"], &input),
+        run_on_file(&["encode", "--lossy"], &input),
+    ] {
         assert_eq!(run.stderr.matches("warning:").count(), 1, "{}", run.stderr);
         assert_eq!(run.says(0, &["mood", "9000 times"]), FRAMES[2].repeat(9000));
     }

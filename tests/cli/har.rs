@@ -305,5 +305,8 @@ fn what_the_browser_left_out_is_named() {
 #[test]
 fn an_event_whose_first_member_is_log_is_no_archive() {
     let event = EVENTS[0].replacen('{', r#"{"log":{"entries":3},"#, 1);
-    assert_eq!(run(&["encode"], event).says(0, &["/log"]), FRAMES[0]);
+    assert_eq!(
+        run(&["encode", "--lossy"], event).says(0, &["/log"]),
+        FRAMES[0]
+    );
 }

@@ -117,7 +117,7 @@ fn hex_reaches_into_open_values() {
 fn hex_shows_frames_as_they_were_sent() {
     let padded_with_unknown_field = b"\0\0\0\x0a\x0a\x87\x00\x0a\x00\x12\x01m\x78\x07";
     let input = join("HTTP/1.1 200 OK\r\n\r\n", gzip(padded_with_unknown_field));
-    let shown = lines(run(&["inspect", "--hex"], input).clean());
+    let shown = lines(run(&["inspect", "--hex"], input).says(0, &["unknown field 15"]));
     assert_eq!(shown[2], "4 0a 87 00 1 text_message_start 7 bytes");
     assert_eq!(shown[5], "12 78 07 15 (unknown) varint 7");
 }

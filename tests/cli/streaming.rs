@@ -95,7 +95,7 @@ fn an_unfinished_gzip_stream_holds_nothing_back() {
 
 #[test]
 fn a_warning_does_not_wait_for_the_end() {
-    let mut child = spawn(&["encode"]);
+    let mut child = spawn(&["encode", "--lossy"]);
     writeln!(child.stdin.as_mut().unwrap(), r#"{{"type":"FUTURE"}}"#).unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(

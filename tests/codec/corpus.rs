@@ -1,11 +1,12 @@
 //! The corpus, byte for byte.
 
 use agui_wire::codec::{Document, Format, Item, Reader};
-use agui_wire::{Diagnostics, Error, Event, Limits, pb};
+use agui_wire::value::View;
+use agui_wire::{Diagnostics, Error, Event, Limits, Value, WarningKind, pb};
 use prost::Message as _;
 
 use crate::support::cases::{EncodeCase, by_value, decode_cases, encode_cases, unhex};
-use crate::support::stream::{convert, encode, frame};
+use crate::support::stream::{Converted, convert, encode, frame};
 
 #[test]
 fn json_encodes_to_the_official_bytes() {
@@ -48,10 +49,8 @@ fn our_own_json_takes_the_tuned_lane() {
         let event = Event::decode(&bytes).unwrap();
         let mut line = b"data: ".to_vec();
         event.write_json(&mut line);
-        // These two are sound, and are left to the general lane by design.
+        // This is sound, and is left to the general lane by design.
         let has_extra_member = format!("{event:?}").contains("extra: Some(");
-        let mut numbers = line.split(|byte| !byte.is_ascii_digit());
-        let has_long_integer = numbers.any(|digits| digits.len() > 15);
         let mut reader = Reader::new(Format::Sse, Limits::default());
         reader.push(&[&line[..], b"\n\n"].concat()[..]);
         let mut items = Vec::new();
@@ -61,7 +60,7 @@ fn our_own_json_takes_the_tuned_lane() {
         };
         reader.for_each(&mut Diagnostics::new(), keep).unwrap();
         match &items[..] {
-            [Item::Open(_)] if has_long_integer || has_extra_member => {}
+            [Item::Open(_)] if has_extra_member => {}
             items => assert_eq!(items, [event.into()], "{name}"),
         }
     }
@@ -79,6 +78,7 @@ fn frames_get_an_allowed_verdict_in_both_lanes() {
             let (verdict, json) = match &item {
                 Ok(Item::Event(event)) => ("event", Some(event.to_json())),
                 Ok(Item::Open(json)) => ("event", Some(json.to_string())),
+                Ok(Item::NewerFrame(frame)) => ("event", Some(frame.json().to_string())),
                 Ok(Item::UnknownFrame(_)) => ("unknown", None),
                 Ok(other) => panic!("{name}: {other:?}"),
                 Err(error) if error.is_truncated() => {
@@ -103,9 +103,28 @@ pub fn assert_encodes(case: &EncodeCase) {
     let [event] = &encoded.events[..] else {
         panic!("{name}: {encoded:?}")
     };
-    assert_eq!(hex::encode(event.encode_to_vec()), case.hex, "{name}");
-    assert_eq!(event.encoded_len(), case.hex.len() / 2, "{name}");
     assert_eq!(encoded.bytes, frame(&unhex(&case.hex)), "{name}");
+    let alone = event.encode_to_vec();
+    assert_eq!(event.encoded_len(), alone.len(), "{name}");
+    match is_beyond_protobuf(&encoded) {
+        true => assert_eq!(Event::decode(&alone).as_ref(), Ok(event), "{name}"),
+        false => assert_eq!(hex::encode(alone), case.hex, "{name}"),
+    }
+}
+
+/// Whether the event has an integer beyond ±2^53, or a patch member that the writer had to drop.
+fn is_beyond_protobuf(encoded: &Converted) -> bool {
+    fn has_long_integer(view: View<'_>) -> bool {
+        match view {
+            View::Integer(_) => true,
+            View::Array(mut elements) => elements.any(has_long_integer),
+            View::Object(mut entries) => entries.any(|(_, value)| has_long_integer(value)),
+            _ => false,
+        }
+    }
+    let mut warnings = encoded.warnings.iter();
+    has_long_integer(encoded.events[0].to_json().parse::<Value>().unwrap().view())
+        || warnings.any(|it| matches!(it.kind(), WarningKind::NotCarried { .. }))
 }
 
 pub fn assert_decodes(case: &EncodeCase) {
@@ -133,11 +152,16 @@ pub fn assert_crosses_pb(case: &EncodeCase) {
     let (name, bytes) = (&case.name, unhex(&case.hex));
     let message = pb::Event::decode(&bytes[..]).unwrap_or_else(|error| panic!("{name}: {error}"));
     assert_eq!(hex::encode(message.encode_to_vec()), case.hex, "{name}");
-    assert_eq!(
-        pb::Event::from(encode(&case.json).unwrap().events.remove(0)),
-        message,
-        "{name}"
-    );
+    let encoded = encode(&case.json).unwrap();
+    let converted = pb::Event::from(&encoded.events[0]);
+    match is_beyond_protobuf(&encoded) {
+        true => assert_eq!(
+            Event::try_from(converted).as_ref(),
+            Ok(&encoded.events[0]),
+            "{name}"
+        ),
+        false => assert_eq!(converted, message, "{name}"),
+    }
     let event = Event::try_from(message).unwrap_or_else(|error| panic!("{name}: {error}"));
     assert_eq!(
         by_value(&event.to_json()),

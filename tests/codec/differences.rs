@@ -95,7 +95,7 @@ fn numbers_that_are_not_finite_are_refused() {
 }
 
 #[test]
-fn an_applications_own_integer_is_refused_and_never_rounded() {
+fn an_applications_own_integer_is_never_rounded() {
     const EDGE: i64 = 1 << 53;
     for number in [
         EDGE + 1,
@@ -105,8 +105,8 @@ fn an_applications_own_integer_is_refused_and_never_rounded() {
         1234567890123456800,
         i64::MIN,
     ] {
-        let error = Value::from_serde(&serde_json::json!({"a/b": [0, number]})).unwrap_err();
-        assert_eq!(error.path(), "/a~1b/1");
+        let tree = serde_json::json!({"a/b": [0, number]});
+        assert_eq!(Value::from_serde(&tree).unwrap().to_serde(), Ok(tree));
     }
     for number in [EDGE - 1, EDGE, -EDGE] {
         let value = Value::from_serde(&number).unwrap();
@@ -172,9 +172,13 @@ fn a_needless_from_that_is_not_a_string_is_not_written() {
         )))
         .unwrap();
         assert_eq!(sent.bytes, meant.bytes);
-        assert!(
-            matches!(&sent.warned()[0].0, WarningKind::NotCarried { member, .. } if *member == Excerpt::new("from"))
-        );
+        match (from, &sent.warned()[..]) {
+            ("null", []) => {}
+            ("7", [(WarningKind::NotCarried { member, .. }, "/delta/0/from")]) => {
+                assert_eq!(*member, Excerpt::new("from"));
+            }
+            other => panic!("{other:?}"),
+        }
     }
 }
 

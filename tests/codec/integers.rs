@@ -1,16 +1,20 @@
-//! No way into an open value rounds an integer in silence.
+//! Every way into and out of an open value keeps an integer's digits.
 
+use agui_wire::codec::Document;
 use agui_wire::event::RunAgentInput;
 use agui_wire::pipeline::Thread;
 use agui_wire::value::Number;
 use agui_wire::{Error, Event, Json, Limits, Map, Value};
+use serde_json::from_str;
 
 use crate::support::stream::snapshot_json;
 
-const ROUNDED: [&str; 4] = [
+const LONG: [&str; 6] = [
     "9007199254740993",
     "-9007199254740993",
+    "1152921504606846976",
     "18446744073709551615",
+    "-170141183460469231731687303715884105727",
     "12345678901234567890123456789012345678901234567890",
 ];
 
@@ -41,15 +45,38 @@ fn fits_serde_json(number: &str) -> bool {
 }
 
 #[test]
-fn a_conversion_refuses_it_with_its_path() {
-    for number in ROUNDED {
-        for result in conversions(number) {
-            let error = result.unwrap_err();
-            assert_eq!(error.path(), "/a/1/id");
-            assert!(error.to_string().contains(number), "{error}");
+fn a_conversion_keeps_every_digit() {
+    let huge = "7".repeat(400);
+    for number in LONG.into_iter().chain([&*huge]) {
+        let expected = format!(r#"{{"a":[0,{{"id":{number}}}]}}"#);
+        for value in conversions(number).into_iter().map(Result::unwrap) {
+            assert_eq!(value.to_string(), expected);
+            assert_eq!(Json::from(&value).to_string(), expected);
+            let part = Value::try_from(value.view().get("a").unwrap()).unwrap();
+            let event = Event::state_snapshot(part);
+            assert_eq!(
+                Event::decode(&event.encode_to_vec()).unwrap().to_json(),
+                event.to_json()
+            );
         }
-        let tree: Json = format!("[{number}]").parse().unwrap();
-        assert_eq!(Value::from_serde(&tree).unwrap_err().path(), "/0");
+    }
+}
+
+#[test]
+fn serde_gets_every_digit_or_an_error() {
+    for number in LONG {
+        let value: Value = format!("[{number}]").parse().unwrap();
+        match number.parse::<i128>() {
+            Ok(integer) => {
+                assert_eq!(serde_json::to_string(&value).unwrap(), value.to_string());
+                assert_eq!(value.to_serde(), Ok([integer]));
+                assert_eq!(Json::from(&value).to_serde(), Ok([integer]));
+                assert_eq!(Value::from_serde(&[integer]).as_ref(), Ok(&value));
+            }
+            Err(_) => assert_eq!(value.to_serde::<[i128; 1]>().unwrap_err().path(), "/0"),
+        }
+        assert_eq!(value.to_serde(), Ok([number.parse::<f64>().unwrap()]));
+        assert!(serde_json::Value::from(&value).to_string().contains(number));
     }
 }
 
@@ -84,35 +111,39 @@ fn a_tree_of_a_whole_double_beyond_64_bits_is_serialized_as_that_double() {
 }
 
 #[test]
-fn deserializing_refuses_it_with_its_path() {
-    for number in ROUNDED.into_iter().filter(|it| fits_serde_json(it)) {
+fn deserializing_keeps_every_digit() {
+    for number in LONG.into_iter().filter(|it| fits_serde_json(it)) {
         let value = format!(r#"{{"id":{number}}}"#);
         let input = format!(r#"{{"threadId":"t","runId":"r","messages":[],"state":{value}}}"#);
-        let errors = [
-            (serde_json::from_str::<Value>(&value).err(), "/id"),
-            (serde_json::from_str::<Map>(&value).err(), "/id"),
-            (
-                serde_json::from_str::<Event>(&snapshot_json(&value)).err(),
-                "/snapshot/id",
-            ),
-            (
-                serde_json::from_str::<RunAgentInput>(&input).err(),
-                "/state/id",
-            ),
-        ];
-        for (error, path) in errors {
-            assert!(error.unwrap().to_string().contains(path));
-        }
-        assert_eq!(
-            serde_json::from_str::<Json>(&value).unwrap().to_string(),
-            value
-        );
+        let event = snapshot_json(&value);
+        assert_eq!(from_str::<Value>(&value).unwrap().to_string(), value);
+        assert_eq!(from_str::<Map>(&value).unwrap().to_string(), value);
+        assert_eq!(from_str::<Json>(&value).unwrap().to_string(), value);
+        assert_eq!(from_str::<Event>(&event).unwrap().to_json(), event);
+        assert_eq!(from_str::<RunAgentInput>(&input).unwrap().to_json(), input);
     }
 }
 
 #[test]
-fn the_conversion_that_cannot_fail_keeps_the_digits_as_a_string() {
-    let value = |integer: u64| Value::from(Number::from(integer)).to_string();
-    assert_eq!(value((1 << 53) + 1), r#""9007199254740993""#);
-    assert_eq!(value(1 << 53), "9007199254740992");
+fn a_value_is_made_from_any_number() {
+    assert_eq!(Value::from(7_u8).to_string(), "7");
+    assert_eq!(Value::from(i64::MIN).view().as_i64(), Some(i64::MIN));
+    assert_eq!(Value::from(u64::MAX).view().as_u64(), Some(u64::MAX));
+    assert_eq!(Value::from(u128::MAX).to_string(), u128::MAX.to_string());
+    assert_eq!(
+        Value::from(Number::from((1_u64 << 53) + 1)).to_string(),
+        "9007199254740993"
+    );
+    assert_eq!(Value::try_from(0.1_f32).unwrap().to_string(), "0.1");
+    assert!(Value::try_from(f64::NAN).is_err());
+}
+
+#[test]
+fn an_integer_equals_only_the_double_that_holds_it() {
+    let double = Value::try_from((1_u64 << 60) as f64).unwrap();
+    assert_eq!(Value::from(1_u64 << 60), double);
+    assert_ne!(Value::from((1_u64 << 60) + 1), double);
+    assert_eq!(Json::from(1_u64 << 60), Json::from(&double));
+    assert_ne!(Json::from((1_u64 << 60) + 1), Json::from(&double));
+    assert_eq!(double.view().as_u64(), None);
 }

@@ -180,8 +180,8 @@ fn json_text_in_a_raw_value_is_read_as_json() {
     let value = assert_written_as_its_json(&raw(r#"{"b": [1], "0": null}"#));
     let [back]: [Box<RawValue>; 1] = value.to_serde().unwrap();
     assert_eq!(back.get(), r#"{"0":null,"b":[1]}"#);
-    let error = Value::from_serde(&raw(r#"{"id":9007199254740993}"#)).unwrap_err();
-    assert_eq!(error.path(), "/0/id");
+    let value = Value::from_serde(&raw(r#"{"id":9007199254740993}"#)).unwrap();
+    assert_eq!(value.to_string(), r#"[{"id":9007199254740993}]"#);
 }
 
 #[test]
@@ -276,14 +276,14 @@ fn a_fault_in_writing_has_its_path() {
     #[derive(Serialize)]
     enum Wrapped {
         One(f64),
-        Two(u8, u64),
-        Named { id: i128 },
+        Two(u8, f32),
+        Named { id: f64 },
     }
     let path = |value| Value::from_serde(&Pairs(vec![("k", [value])])).unwrap_err();
     assert_eq!(path(Wrapped::One(f64::NAN)).path(), "/k/0/One");
-    assert_eq!(path(Wrapped::Two(1, u64::MAX)).path(), "/k/0/Two/1");
+    assert_eq!(path(Wrapped::Two(1, f32::NAN)).path(), "/k/0/Two/1");
     assert_eq!(
-        path(Wrapped::Named { id: i128::MIN }).path(),
+        path(Wrapped::Named { id: f64::INFINITY }).path(),
         "/k/0/Named/id"
     );
 }
@@ -295,7 +295,7 @@ fn an_error_that_a_type_ignores_still_fails_the_conversion() {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
             use serde::ser::SerializeMap;
             let mut map = serializer.serialize_map(None)?;
-            let _ = map.serialize_entry("a", &("x".repeat(self.0), [u64::MAX]));
+            let _ = map.serialize_entry("a", &("x".repeat(self.0), [f64::NAN]));
             map.serialize_entry("b", &1)?;
             map.end()
         }

@@ -58,8 +58,8 @@ fn a_server_accepts_old_and_new_requests_with_warnings() {
         paths,
         [
             "/messages/0/content/0",
-            "/forwardedProps",
             "/state",
+            "/forwardedProps",
             "/later",
             "/protocolVersion"
         ]

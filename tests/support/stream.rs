@@ -1,6 +1,6 @@
 //! Drives readers and writers over whole inputs.
 
-use agui_wire::codec::{Format, Item, Reader, Writer};
+use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::{Diagnostics, Error, Event, Limits, Position, Warning, WarningKind};
 
@@ -49,7 +49,7 @@ pub fn read_pieces<'p>(
     }
 }
 
-/// A stream after reading, normalizing and writing.
+/// A stream after reading, normalizing and writing, with the losses of the official encoder.
 #[derive(Debug)]
 pub struct Converted {
     pub bytes: Vec<u8>,
@@ -77,7 +77,10 @@ pub fn convert_within(
     to: Format,
     input: &[u8],
 ) -> Result<Converted, Error> {
-    let (mut reader, mut writer) = (Reader::new(from, limits), Writer::new(to, limits));
+    let (mut reader, mut writer) = (
+        Reader::new(from, limits),
+        Writer::new(to, limits).with_loss(Loss::Allow),
+    );
     let (mut normalizer, mut diagnostics) = (Normalizer::new(limits), Diagnostics::new());
     let mut events = Vec::new();
     reader.push(input);
@@ -101,7 +104,7 @@ pub fn encode(json: &str) -> Result<Converted, Error> {
 }
 
 pub fn write(format: Format, events: &[Event<'_>]) -> Vec<u8> {
-    let mut writer = Writer::new(format, Limits::default());
+    let mut writer = Writer::new(format, Limits::default()).with_loss(Loss::Allow);
     for event in events {
         writer.write(event, &mut Diagnostics::new()).unwrap();
     }

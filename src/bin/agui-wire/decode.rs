@@ -10,8 +10,9 @@ use crate::report;
 
 /// Turn protobuf frames into JSON, as they were sent
 ///
-/// Nothing is enforced. An unknown event is skipped with a warning. Malformed bytes, or an end
-/// inside a frame, are errors, after the events before them are written.
+/// Nothing is enforced. An unknown event or field is skipped with a warning, and -o then does not
+/// replace the input. Malformed bytes, or an end inside a frame, are errors, after the events before
+/// them are written.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -42,7 +43,8 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         Target::Sse => Format::Sse,
     };
     let input = Input::open(&args.input, limits)?;
-    let mut output = EventOutput::open(&args.output, format, limits)?;
+    let mut output = EventOutput::open(&args.output, format, limits)?
+        .guarding_input(args.output.replaces(&input));
     let read = input.feed(&mut output)?;
     report::summary("Decoded", &read, &output.commit()?);
     Ok(())

@@ -90,6 +90,7 @@ pub fn as_json(item: &Item<'_>) -> Json {
     match item {
         Item::Event(event) => event.to_open(),
         Item::Open(json) => json.clone(),
+        Item::NewerFrame(frame) => frame.json().clone(),
         Item::UnknownFrame(frame) => stand_in(format!("(unknown field {})", frame.field())),
         _ => stand_in("[DONE]".into()),
     }

@@ -93,7 +93,7 @@ leaves! {
     bool => |json| json.as_bool();
     Timestamp => |json| Timestamp::new(json.as_number()?.as_i64()?);
     Count => |json| Count::new(json.as_number()?.as_u64()?);
-    Value<'_> => |json| json.to_rounded_value(&Limits::UNBOUNDED).ok();
+    Value<'_> => |json| json.to_value(&Limits::UNBOUNDED).ok();
     Map<'_> => |json| Value::from_conforming(json)?.try_into().ok();
     Content<'_> => |json| match json {
         Json::String(text) => Some(text.into()),

@@ -8,12 +8,13 @@ mod scan;
 use prost::Message as _;
 
 pub(super) use self::cursor::{Cursor, Repeated, Unchecked};
-pub(super) use self::open::open_event;
+use self::open::open_event;
 use self::put::Fields;
-pub(super) use self::put::{FlatSink, Put, Sink, Size};
-use super::Item;
+pub(super) use self::put::{FlatSink, Gap, Put, Sink, Size};
+use self::scan::Envelope;
+use super::{Item, NewerFrame, UnknownFrame};
 use crate::varint::{self, DELIMITED};
-use crate::{Diagnostics, Error, Event, Excerpt, Limits, pb};
+use crate::{Diagnostics, Error, Event, Limits, pb};
 
 /// The base event, with the number of the type that the wire repeats in it.
 struct Typed<B> {
@@ -60,10 +61,11 @@ pub(super) fn put(event: &Event<'_>, out: &mut Vec<u8>) {
     event.fields(out);
 }
 
-/// A member of the event that has no place on the wire.
+/// What a reader of the event's bytes would not get back. Unless that is less than
+/// [`Gap::Data`], they must not be written.
 #[inline]
-pub(super) fn lost_member(event: &Event<'_>) -> Option<Excerpt> {
-    put::lost_in_fields(event)
+pub(super) fn gap(event: &Event<'_>) -> Gap {
+    put::gap_in_fields(event)
 }
 
 /// Makes the caller's result, of an event or of a message that the tuned lane declines.
@@ -150,13 +152,24 @@ pub(super) fn decode_general<'a>(
     }
     let at_fault =
         |(error, at): (Error, usize)| error.with_position(position.at_byte(offset + at as u64));
-    if let Some(field) = scan::envelope(message, limits).map_err(at_fault)? {
-        return Ok(Item::UnknownFrame(super::UnknownFrame {
-            field,
-            message: message.to_vec(),
-        }));
-    }
+    let mut unknown = match scan::envelope(message, limits).map_err(at_fault)? {
+        Envelope::Known(unknown) => unknown,
+        Envelope::Unknown(field) => {
+            let message = message.to_vec();
+            return Ok(Item::UnknownFrame(UnknownFrame { field, message }));
+        }
+    };
     let event = pb::Event::decode(message)
         .map_err(|error| Error::protobuf(error.to_string()).with_position(position))?;
-    open_event(event, limits, diagnostics).map(Item::Open)
+    // What is unknown is not dropped yet, since a writer of frames copies the message.
+    unknown.set_position(position);
+    let json = open_event(event, limits, &mut unknown)?;
+    Ok(match unknown.warnings() {
+        [] => Item::Open(json),
+        unknown => Item::NewerFrame(NewerFrame {
+            json,
+            message: message.to_vec(),
+            unknown: unknown.to_vec(),
+        }),
+    })
 }

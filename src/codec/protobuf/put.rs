@@ -3,7 +3,6 @@
 
 use std::borrow::Cow;
 
-use crate::Excerpt;
 use crate::event::{Count, Pointer, Timestamp};
 use crate::value::binary::Node;
 use crate::value::{Map, Value, View};
@@ -36,9 +35,19 @@ pub(in crate::codec) trait Put {
     }
 
     #[inline(always)]
-    fn lost(&self) -> Option<Excerpt> {
-        None
+    fn gap(&self) -> Gap {
+        Gap::None
     }
+}
+
+/// What a reader of a message's bytes would not get back.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::codec) enum Gap {
+    None,
+    /// A difference that means nothing, such as that between an empty list and an absent one.
+    Form,
+    /// A long integer, or an extra member that has no field.
+    Data,
 }
 
 /// A field that one variant does not use, and that an extra member of this name can travel in.
@@ -70,6 +79,20 @@ pub(in crate::codec) trait Sink: Sized {
             self.each(number, values);
         }
     }
+
+    /// The wire has one form for an empty list and an absent one, which `reads_as_empty` or not.
+    #[inline(always)]
+    fn optional_list<T: Put>(&mut self, number: u32, values: Option<&[T]>, reads_as_empty: bool) {
+        let values = match values {
+            Some([]) if !reads_as_empty => return self.changes_form(),
+            None if reads_as_empty => return self.changes_form(),
+            values => values.unwrap_or_default(),
+        };
+        self.repeated(number, values);
+    }
+
+    #[inline(always)]
+    fn changes_form(&mut self) {}
 
     /// Out of line, so that what lists hold does not swell the code for the small events.
     #[inline(never)]
@@ -171,14 +194,10 @@ pub(super) fn size_of_fields(message: &impl Fields) -> usize {
     size.0
 }
 
-struct Lost(Option<Excerpt>);
-
-impl Sink for Lost {
+impl Sink for Gap {
     #[inline(always)]
     fn always<T: Put + ?Sized>(&mut self, _: u32, value: &T) {
-        if self.0.is_none() {
-            self.0 = value.lost();
-        }
+        *self = value.gap().max(*self);
     }
 
     /// In line, so that it vanishes for the lists that can lose nothing.
@@ -187,26 +206,43 @@ impl Sink for Lost {
         values.iter().for_each(|value| self.always(number, value));
     }
 
+    #[inline(always)]
+    fn changes_form(&mut self) {
+        *self = Self::Form.max(*self);
+    }
+
+    fn object_as_value(&mut self, number: u32, map: Option<&Map<'_>>) {
+        self.optional(number, map);
+    }
+
+    #[inline(always)]
     fn extra(&mut self, extra: Option<&Map<'_>>, spare: &[Spare]) {
-        let is_carried = |(name, value): &(&str, View<'_>)| {
-            spare.iter().any(|spare| match spare {
-                Spare::Text(field) => field == name && value.as_str().is_some(),
-                Spare::Value(field) => field == name,
-            })
-        };
-        if let Some((name, _)) =
-            extra.and_then(|extra| extra.iter().find(|member| !is_carried(member)))
-        {
-            self.0 = Some(Excerpt::new(name));
+        if let Some(extra) = extra {
+            *self = gap_in_extra(extra, spare).max(*self);
         }
     }
 }
 
+#[cold]
+fn gap_in_extra(extra: &Map<'_>, spare: &[Spare]) -> Gap {
+    let is_carried = |(name, value): (&str, View<'_>)| {
+        value.is_null()
+            || spare.iter().any(|spare| match *spare {
+                Spare::Text(field) => field == name && value.as_str().is_some(),
+                Spare::Value(field) => field == name,
+            })
+    };
+    match extra.iter().all(is_carried) && !extra.has_long_integer() {
+        true => Gap::Form,
+        false => Gap::Data,
+    }
+}
+
 #[inline(always)]
-pub(super) fn lost_in_fields(message: &impl Fields) -> Option<Excerpt> {
-    let mut lost = Lost(None);
-    message.fields(&mut lost);
-    lost.0
+pub(super) fn gap_in_fields(message: &impl Fields) -> Gap {
+    let mut gap = Gap::None;
+    message.fields(&mut gap);
+    gap
 }
 
 impl<T: Fields> Put for T {
@@ -222,8 +258,8 @@ impl<T: Fields> Put for T {
     }
 
     #[inline(always)]
-    fn lost(&self) -> Option<Excerpt> {
-        lost_in_fields(self)
+    fn gap(&self) -> Gap {
+        gap_in_fields(self)
     }
 }
 
@@ -235,7 +271,7 @@ impl<T: Fields> Fields for Box<T> {
 }
 
 macro_rules! delimited {
-    ($($name:ty => |$value:ident| $bytes:expr;)*) => {$(
+    ($($name:ty => |$value:ident| $bytes:expr $(, unless $is_unfit:expr)?;)*) => {$(
         impl Put for $name {
             #[inline(always)]
             fn size(&self) -> usize {
@@ -255,6 +291,12 @@ macro_rules! delimited {
                 let $value = self;
                 $bytes.is_empty()
             }
+
+            $(#[inline(always)]
+            fn gap(&self) -> Gap {
+                let $value = self;
+                if $is_unfit { Gap::Data } else { Gap::None }
+            })?
         }
     )*};
 }
@@ -262,8 +304,8 @@ delimited! {
     str => |text| text.as_bytes();
     Cow<'_, str> => |text| text.as_bytes();
     Pointer<'_> => |pointer| pointer.as_str().as_bytes();
-    Value<'_> => |value| value.as_bytes();
-    Map<'_> => |map| map.as_bytes();
+    Value<'_> => |value| value.as_bytes(), unless value.has_long_integer();
+    Map<'_> => |map| map.as_bytes(), unless map.has_long_integer();
 }
 
 macro_rules! varints {

@@ -5,19 +5,27 @@ use crate::limits::Budget;
 use crate::report::Path;
 use crate::schema::descriptors::{self, Kind, Label, Message};
 use crate::wire::{Field, Fields, Payload};
-use crate::{Error, ErrorKind, Limit, Limits};
+use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, WarningKind};
 
 /// An error, and its offset in the message.
 type Fault = (Error, usize);
 
-/// Gives the envelope's field number if the event is sound but unknown.
-pub(super) fn envelope(message: &[u8], limits: &Limits) -> Result<Option<u32>, Fault> {
+/// What a sound message holds.
+pub(super) enum Envelope {
+    /// A known event, with a warning for each field in it that is not.
+    Known(Diagnostics),
+    /// An unknown event, in the field of this number.
+    Unknown(u32),
+}
+
+pub(super) fn envelope(message: &[u8], limits: &Limits) -> Result<Envelope, Fault> {
     let mut scan = Scan {
         budget: Budget::new(limits.max_elements()),
         limits,
+        unknown: Diagnostics::new(),
     };
     if scan.message(Fields::new(message, 0), &descriptors::EVENT, &Path::Root)? {
-        return Ok(None);
+        return Ok(Envelope::Known(scan.unknown));
     }
     let mut unknown = None;
     for field in Fields::new(message, 0).flatten() {
@@ -38,13 +46,14 @@ pub(super) fn envelope(message: &[u8], limits: &Limits) -> Result<Option<u32>, F
         "it holds no event"
     };
     unknown
-        .map(Some)
+        .map(Envelope::Unknown)
         .ok_or_else(|| (Error::protobuf(problem), 0))
 }
 
 struct Scan<'l> {
     budget: Budget,
     limits: &'l Limits,
+    unknown: Diagnostics,
 }
 
 impl Scan<'_> {
@@ -75,6 +84,11 @@ impl Scan<'_> {
                 .iter()
                 .position(|known| known.number == field.number)
             else {
+                // An unknown kind of part is reported as such, when the part is dropped.
+                if !message.oneof || std::ptr::eq(message, &descriptors::EVENT) {
+                    let field = field.number;
+                    self.unknown.warn(WarningKind::UnknownField { field }, path);
+                }
                 continue;
             };
             let known = &message.fields[index];

@@ -20,7 +20,7 @@ use self::surrogates::Joiner;
 use super::json::{Line, Scan, scan_line};
 use super::{End, Item, RETAINED_BYTES, Writer, transcode};
 use crate::value::text::{Scanner, Scratch, parse};
-use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position};
+use crate::{Diagnostics, Error, ErrorKind, Event, Json, Limits, Position};
 
 const DONE: &str = "[DONE]";
 
@@ -410,6 +410,23 @@ impl State {
         }
         diagnostics.set_position(position);
         Ok(Some(item))
+    }
+}
+
+/// Reads the text of one event that has been found already.
+pub(super) fn read_document<'a>(
+    text: &'a str,
+    limits: &Limits,
+    diagnostics: &mut Diagnostics,
+) -> Result<Item<'a>, Error> {
+    let mut scratch = Scratch::default();
+    let mut scanner = Scanner::new(text, limits, None, &mut scratch);
+    match Event::scan(&mut scanner).filter(|_| scanner.end().is_some()) {
+        Some(event) => Ok(Item::Event(event)),
+        None if text.trim_ascii() == DONE => Ok(Item::Done),
+        None => Json::parse(text, limits, diagnostics)
+            .map(Item::Open)
+            .map_err(|error| explain(error, text, false)),
     }
 }
 

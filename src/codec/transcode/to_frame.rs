@@ -18,7 +18,8 @@ pub(in crate::codec) fn to_frame(mut scanner: Scanner<'_, '_>, out: &mut Vec<u8>
     scanner.scratch().builder.clear();
     let mut members = Members { scanner };
     event(&mut members, out)?;
-    Some(members.scanner.offset())
+    let is_fit = !members.scanner.scratch_ref().builder.has_long_integer();
+    is_fit.then(|| members.scanner.offset())
 }
 
 /// Reads the members of one event. Its open values all go into the scanner's builder.

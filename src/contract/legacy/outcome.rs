@@ -20,7 +20,7 @@ const SIGNAL: &str = "on_interrupt";
 /// A success outcome is replaced, with a warning if it had `pendingToolCallIds`. The interrupt
 /// takes `reason`, `message`, `toolCallId`, `responseSchema` and `expiresAt` from the signal's
 /// value, which is whole in `metadata.langgraph.raw`: as JSON text, if it is too deep or has an
-/// integer that a double would round. Such a `responseSchema` is only there. The interrupt's id is
+/// integer beyond ±2^53, which a client could round. Such a `responseSchema` is only there. The interrupt's id is
 /// LangGraph's own if `rawEvent` has it, and otherwise `RUN_ID-interrupt-N`.
 ///
 /// ```
@@ -145,8 +145,8 @@ fn describe(sent: &Json) -> Interrupt<'static> {
         members.find(|member| !member.is_null())
     };
     let string = |names| Some(member(names)?.as_str()?.to_owned().into());
-    let metadata =
-        |raw: &Json| Map::try_from(object([("langgraph", object([("raw", raw.clone())]))])).ok();
+    let map = |json: &Json| Map::try_from(json).ok().filter(|it| !it.has_long_integer());
+    let metadata = |raw: &Json| map(&object([("langgraph", object([("raw", raw.clone())]))]));
 
     let reason = string(&["reason"]).unwrap_or("langgraph:interrupt".into());
     let mut interrupt = Interrupt::new("", reason);
@@ -157,7 +157,7 @@ fn describe(sent: &Json) -> Interrupt<'static> {
     interrupt.tool_call_id = string(&["toolCallId", "tool_call_id"]);
     interrupt.expires_at = string(&["expiresAt", "expires_at"]);
     let schema = member(&["responseSchema", "response_schema"]);
-    interrupt.response_schema = schema.and_then(|it| it.try_into().ok());
+    interrupt.response_schema = schema.and_then(map);
     // A value that has too large an integer, or too many levels, goes as its text.
     interrupt.metadata = metadata(value).or_else(|| metadata(&value.to_string().into()));
     interrupt

@@ -167,7 +167,7 @@ impl Responder {
             is_sse: self.format == Format::Sse,
         }));
         let media_type = match self.format {
-            Format::Frames => headers::PROTOBUF,
+            Format::Frames | Format::ExactFrames => headers::PROTOBUF,
             Format::Sse => headers::SSE,
             Format::Json => "application/jsonl",
         };

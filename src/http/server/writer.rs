@@ -71,7 +71,7 @@ enum Closure {
 impl RunWriter {
     pub(super) fn new(format: Format, limits: Limits, run_id: &str) -> Self {
         Self {
-            writer: Writer::new(format, limits),
+            writer: Writer::new(format, limits).with_loss(crate::codec::Loss::StripUnknown),
             limits,
             verifier: Verifier::new(limits),
             run_id: run_id.to_owned(),

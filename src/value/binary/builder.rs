@@ -3,11 +3,10 @@
 //! Each length gets one byte. Those that turn out longer are noted, and one last pass makes room
 //! for them all. Moving the bytes at each container's end would cost depth times size.
 
-use std::borrow::Cow;
-
 use bumpalo::Bump;
 
 use super::{BOOL, ENTRY_KEY, ENTRY_VALUE, ITEM, Key, NULL, NUMBER, Node, STRING};
+use crate::value::Value;
 use crate::value::span::{self, Span};
 use crate::varint;
 
@@ -33,6 +32,7 @@ pub(crate) struct Builder {
     lengths: Vec<Length>,
     /// How many bytes the last pass will add.
     growth: usize,
+    has_long_integer: bool,
 }
 
 #[derive(Debug)]
@@ -83,6 +83,13 @@ impl Builder {
         self.bytes.clear();
         self.lengths.clear();
         self.growth = 0;
+        self.has_long_integer = false;
+    }
+
+    /// Whether an integer beyond ±2^53 has been added, so that the bytes are not fit for the wire.
+    #[inline(always)]
+    pub(crate) fn has_long_integer(&self) -> bool {
+        self.has_long_integer
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -168,6 +175,7 @@ impl Builder {
     #[inline(never)]
     fn add_any(&mut self, place: Place<'_>, node: Node<'_>) {
         let size = node.size();
+        self.has_long_integer |= node.has_long_integer();
         match place {
             Place::Root => {}
             Place::Item => self.header(ITEM, size),
@@ -251,8 +259,8 @@ impl Builder {
         }
     }
 
-    /// The finished bytes, with no second copy of them.
-    pub(crate) fn into_bytes(self) -> Vec<u8> {
+    /// The finished value, with no second copy of its bytes.
+    pub(crate) fn into_value(self) -> Value<'static> {
         let (mut bytes, mut growth) = (self.bytes, self.growth);
         let mut end = bytes.len();
         bytes.reserve_exact(growth);
@@ -273,8 +281,7 @@ impl Builder {
             }
             end = offset;
         }
-        bytes.shrink_to_fit();
-        bytes
+        Value::new(bytes, self.has_long_integer)
     }
 
     #[inline]
@@ -332,19 +339,19 @@ impl Builder {
         out.extend_from_slice(&self.bytes[written..part.end]);
     }
 
-    /// The finished bytes of the only value, in `arena` if there is one.
-    pub(crate) fn finish<'a>(&self, arena: Option<&'a Bump>) -> Cow<'a, [u8]> {
+    /// The only value, finished, in `arena` if there is one.
+    pub(crate) fn finish<'a>(&self, arena: Option<&'a Bump>) -> Value<'a> {
         let size = self.bytes.len() + self.growth;
         match arena {
             Some(arena) => {
                 let mut out = bumpalo::collections::Vec::with_capacity_in(size, arena);
                 self.pieces(|piece| out.extend_from_slice_copy(piece));
-                Cow::Borrowed(out.into_bump_slice())
+                Value::new(out.into_bump_slice(), self.has_long_integer)
             }
             None => {
                 let mut out = Vec::with_capacity(size);
                 self.pieces(|piece| out.extend_from_slice(piece));
-                Cow::Owned(out)
+                Value::new(out, self.has_long_integer)
             }
         }
     }

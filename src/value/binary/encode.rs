@@ -1,30 +1,17 @@
 //! Encodes a tree as canonical bytes.
 
 use super::{ARRAY, Builder, Key, Node, OBJECT, Place, keys};
-use crate::value::number::large_integer;
-use crate::value::{Json, MAX_SAFE_INTEGER, Number, Value};
+use crate::value::{Json, MAX_SAFE_INTEGER, Value};
 use crate::{Error, Limit, Limits};
 
-/// What becomes of an integer that a double cannot hold.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LargeIntegers {
-    Refuse,
-    Round,
-}
-
-pub(crate) fn encode(
-    tree: &impl Tree,
-    limits: &Limits,
-    large_integers: LargeIntegers,
-) -> Result<Value<'static>, Error> {
+pub(crate) fn encode(tree: &impl Tree, limits: &Limits) -> Result<Value<'static>, Error> {
     let mut encoder = Encoder {
         builder: Builder::default(),
         levels: limits.max_depth(),
         limits,
-        large_integers,
     };
     tree.encode(&mut encoder, Place::Root)?;
-    Ok(Value::from_canonical(encoder.builder.into_bytes()))
+    Ok(encoder.builder.into_value())
 }
 
 pub(crate) trait Tree {
@@ -37,8 +24,7 @@ impl Tree for Json {
         let node = match self {
             Self::Null => Node::Null,
             Self::Bool(value) => Node::Bool(*value),
-            Self::Number(number) if number.digits().is_some() => encoder.large_integer(number)?,
-            Self::Number(number) => Node::Number(number.as_f64()),
+            Self::Number(number) => number.node(),
             Self::String(text) => Node::String(text.as_bytes()),
             Self::Array(array) => return encoder.array(place, array.iter()),
             Self::Object(object) => return encoder.object(place, || object.iter()),
@@ -76,7 +62,6 @@ pub(crate) struct Encoder<'l> {
     builder: Builder,
     levels: usize,
     limits: &'l Limits,
-    large_integers: LargeIntegers,
 }
 
 impl Encoder<'_> {
@@ -125,14 +110,6 @@ impl Encoder<'_> {
     fn member(&mut self, key: &str, value: &impl Tree) -> Result<(), Error> {
         let place = Place::Member(Key::exact(key.as_bytes()));
         (value.encode(self, place)).map_err(|error| error.inside_member(key))
-    }
-
-    #[cold]
-    fn large_integer(&self, number: &Number) -> Result<Node<'static>, Error> {
-        match self.large_integers == LargeIntegers::Refuse && number.is_rounded_by_the_wire() {
-            true => Err(large_integer(number)),
-            false => Ok(Node::Number(number.as_f64())),
-        }
     }
 
     fn descend(&mut self) -> Result<(), Error> {

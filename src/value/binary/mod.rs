@@ -11,7 +11,7 @@ mod reorder;
 pub(crate) use builder::{Builder, Container, Part, Place};
 pub(crate) use check::{Checker, Visitor};
 pub(crate) use decode::Decoder;
-pub(crate) use encode::{LargeIntegers, encode};
+pub(crate) use encode::encode;
 pub(crate) use keys::{Key, KeyOrder, Prints};
 pub(crate) use node::{Items, Members, Node, count};
 pub(crate) use reorder::reorder;
@@ -23,6 +23,10 @@ pub(crate) const STRING: u8 = 0x1a;
 pub(crate) const BOOL: u8 = 0x20;
 pub(crate) const OBJECT: u8 = 0x2a;
 pub(crate) const ARRAY: u8 = 0x32;
+
+/// The key of a seventh field, with the digits of an integer beyond ±2^53. It exists only in memory:
+/// no encoder writes it, and no decoder accepts it.
+const INTEGER: u8 = 0x3a;
 
 /// The key of an array's item and of an object's entry, and those of the entry's two fields.
 const ITEM: u8 = 0x0a;

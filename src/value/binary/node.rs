@@ -1,6 +1,6 @@
 //! Reads bytes that are known to be canonical.
 
-use super::{ARRAY, BOOL, ENTRY_KEY, NULL, NUMBER, OBJECT, STRING};
+use super::{ARRAY, BOOL, ENTRY_KEY, INTEGER, NULL, NUMBER, OBJECT, STRING};
 use crate::varint;
 
 /// One value. A container holds the bytes of its `Struct` or `ListValue`.
@@ -9,6 +9,8 @@ pub(crate) enum Node<'v> {
     Null,
     Bool(bool),
     Number(f64),
+    /// The digits of an integer beyond ±2^53.
+    Integer(&'v [u8]),
     String(&'v [u8]),
     Array(&'v [u8]),
     Object(&'v [u8]),
@@ -27,6 +29,7 @@ impl<'v> Node<'v> {
             [OBJECT, rest @ ..] => Self::Object(payload(rest)),
             [ARRAY, rest @ ..] => Self::Array(payload(rest)),
             [BOOL, value] => Self::Bool(*value != 0),
+            [INTEGER, rest @ ..] => Self::Integer(payload(rest)),
             _ => Self::Null,
         }
     }
@@ -37,9 +40,10 @@ impl<'v> Node<'v> {
         match self {
             Self::Null | Self::Bool(_) => 2,
             Self::Number(_) => 9,
-            Self::String(bytes) | Self::Array(bytes) | Self::Object(bytes) => {
-                1 + varint::delimited_size(bytes.len())
-            }
+            Self::Integer(bytes)
+            | Self::String(bytes)
+            | Self::Array(bytes)
+            | Self::Object(bytes) => 1 + varint::delimited_size(bytes.len()),
         }
     }
 
@@ -53,6 +57,7 @@ impl<'v> Node<'v> {
                 out.push(NUMBER);
                 return out.extend_from_slice(&value.to_le_bytes());
             }
+            Self::Integer(digits) => (INTEGER, digits),
             Self::String(bytes) => (STRING, bytes),
             Self::Array(bytes) => (ARRAY, bytes),
             Self::Object(bytes) => (OBJECT, bytes),
@@ -60,6 +65,15 @@ impl<'v> Node<'v> {
         out.push(key);
         varint::put(out, bytes.len() as u64);
         out.extend_from_slice(bytes);
+    }
+
+    pub(crate) fn has_long_integer(self) -> bool {
+        match self {
+            Self::Integer(_) => true,
+            Self::Array(bytes) => Items(bytes).any(Self::has_long_integer),
+            Self::Object(bytes) => Members(bytes).any(|(_, value)| value.has_long_integer()),
+            _ => false,
+        }
     }
 
     pub(crate) fn to_bytes(self) -> Vec<u8> {

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::{ARRAY, Builder, Items, Key, KeyOrder, Members, Node, OBJECT, Place, Prints, keys};
+use crate::value::Value;
 
-pub(crate) fn reorder(value: &[u8]) -> Vec<u8> {
+pub(crate) fn reorder(value: &[u8]) -> Value<'static> {
     let mut builder = Builder::default();
     copy(Node::of(value), Place::Root, &mut builder, &mut Vec::new());
-    builder.into_bytes()
+    builder.into_value()
 }
 
 fn copy(node: Node<'_>, place: Place<'_>, builder: &mut Builder, prints: &mut Prints) {

@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeSeed, Error as _, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 use super::key::KeyDeserializer;
-use super::{SERDE_JSON_PRIVATE, conversion};
+use super::{SERDE_JSON_PRIVATE, conversion, integer};
 use crate::Error;
 use crate::value::convert::as_integer;
 use crate::value::{Elements, Entries, View};
@@ -37,6 +37,7 @@ impl<'de> Deserializer<'de> for View<'de> {
                 Some(whole) => visitor.visit_i64(whole),
                 None => visitor.visit_f64(value),
             },
+            Self::Integer(digits) => integer::visit_any(digits, visitor),
             Self::String(text) => visitor.visit_borrowed_str(text),
             Self::Array(elements) => visit_array(elements, visitor),
             Self::Object(entries) => visit_object(entries, visitor),
@@ -50,14 +51,29 @@ impl<'de> Deserializer<'de> for View<'de> {
             Self::Number(value) if (value as f32).is_infinite() => {
                 Err(conversion("number out of range for f32"))
             }
+            Self::Integer(digits) => nearest(digits)?.deserialize_f32(visitor),
             other => other.deserialize_any(visitor),
         }
+    }
+
+    #[inline]
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::Integer(digits) => integer::visit_128(digits, visitor),
+            other => other.deserialize_any(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_i128(visitor)
     }
 
     #[inline]
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
             Self::Number(value) => visitor.visit_f64(value),
+            Self::Integer(digits) => unexpected(nearest(digits)?, visitor),
             other => unexpected(other, visitor),
         }
     }
@@ -130,9 +146,16 @@ impl<'de> Deserializer<'de> for View<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 char str bytes byte_buf unit
+        bool i8 i16 i32 i64 u8 u16 u32 u64 char str bytes byte_buf unit
         unit_struct seq tuple tuple_struct map identifier
     }
+}
+
+/// A long integer, for a type that asks for a float.
+#[cold]
+fn nearest(digits: &str) -> Result<View<'static>, Error> {
+    let double = digits.parse().ok().filter(|it: &f64| it.is_finite());
+    (double.map(View::Number)).ok_or_else(|| conversion("number out of range"))
 }
 
 /// For a value of another kind than the type asked for. Out of line, it keeps the usual case small.

@@ -2,6 +2,7 @@
 
 mod deserializer;
 mod finite;
+mod integer;
 mod key;
 mod serializer;
 mod tape;
@@ -22,10 +23,6 @@ use crate::{Error, ErrorKind};
 /// with this. Both stand for JSON text, and any crate in a build can turn them on.
 const SERDE_JSON_PRIVATE: &str = "$serde_json::private::";
 
-/// The name of a newtype around the nearest double of an integer that neither 64 bits nor a double
-/// can hold. Most formats write just the double, while our serializer can refuse it.
-const LARGE_INTEGER: &str = "$agui_wire::private::LargeInteger";
-
 impl Serialize for View<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
@@ -35,6 +32,7 @@ impl Serialize for View<'_> {
                 Some(whole) => serializer.serialize_i64(whole),
                 None => serializer.serialize_f64(*value),
             },
+            Self::Integer(digits) => integer::serialize(digits, serializer),
             Self::String(text) => serializer.serialize_str(text),
             Self::Array(elements) => serializer.collect_seq(elements.clone()),
             Self::Object(entries) => serializer.collect_map(entries.clone()),
@@ -47,15 +45,7 @@ impl Serialize for Json {
         match self {
             Self::Null => serializer.serialize_unit(),
             Self::Bool(value) => serializer.serialize_bool(*value),
-            Self::Number(number) => match (number.digits(), number.as_i64(), number.as_u64()) {
-                (None, ..) => View::Number(number.as_f64()).serialize(serializer),
-                (_, Some(exact), _) => serializer.serialize_i64(exact),
-                (_, _, Some(exact)) => serializer.serialize_u64(exact),
-                _ if number.is_rounded_by_the_wire() => {
-                    serializer.serialize_newtype_struct(LARGE_INTEGER, &number.as_f64())
-                }
-                _ => serializer.serialize_f64(number.as_f64()),
-            },
+            Self::Number(number) => View::from(number.node()).serialize(serializer),
             Self::String(text) => serializer.serialize_str(text),
             Self::Array(array) => serializer.collect_seq(array),
             Self::Object(object) => serializer.collect_map(object.iter()),
@@ -81,7 +71,7 @@ impl<'de> Deserialize<'de> for Value<'_> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut tape = Tape::default();
         tape.record(deserializer)?;
-        // The tree takes a large integer that a double holds exactly, and explains any refusal.
+        // The tree takes an integer that serde has no type for, and explains any refusal.
         serializer::to_value(&tape.root())
             .or_else(|_| Self::try_from(tape.root().to_json()))
             .map_err(de::Error::custom)

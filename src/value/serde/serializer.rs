@@ -4,13 +4,12 @@
 use serde::ser::{self, Serialize, Serializer};
 
 use super::key::KeySerializer;
-use super::{LARGE_INTEGER, SERDE_JSON_PRIVATE, conversion};
+use super::{SERDE_JSON_PRIVATE, conversion};
 use crate::limits::Budget;
 use crate::value::binary::{
     self, ARRAY, Builder, Container, Key, KeyOrder, Node, OBJECT, Place, Prints,
 };
-use crate::value::convert::MAX_EXACT_INTEGER;
-use crate::value::number::large_integer;
+use crate::value::number::MAX_EXACT_INTEGER;
 use crate::value::{Json, Value};
 use crate::{Error, Limit, Limits};
 
@@ -41,11 +40,11 @@ pub(crate) fn to_value_within<T: Serialize + ?Sized>(
         return Err(ignored);
     }
     *budget = writer.budget;
-    let bytes = writer.builder.into_bytes();
-    Ok(Value::from_canonical(match writer.is_canonical {
-        true => bytes,
-        false => binary::reorder(&bytes),
-    }))
+    let value = writer.builder.into_value();
+    Ok(match writer.is_canonical {
+        true => value,
+        false => binary::reorder(value.as_bytes()),
+    })
 }
 
 struct ValueWriter {
@@ -125,6 +124,11 @@ impl<'w> ValueSerializer<'w, '_> {
         Ok(())
     }
 
+    #[inline(never)]
+    fn long_integer(self, value: impl std::fmt::Display) -> Result<(), Error> {
+        self.scalar(Node::Integer(value.to_string().as_bytes()))
+    }
+
     #[inline]
     fn array(self) -> Result<ArrayWriter<'w>, Error> {
         Ok(ArrayWriter {
@@ -151,15 +155,13 @@ fn member(key: &str) -> Place<'_> {
 
 type Name = &'static str;
 
-/// Even a large integer that a double happens to hold is refused, so that a type fails for all its
-/// large values.
 macro_rules! serialize_integers {
     ($($method:ident: $integer:ty),*) => {$(
         #[inline]
         fn $method(self, value: $integer) -> Result<(), Error> {
             match u128::from(value.abs_diff(0)) <= u128::from(MAX_EXACT_INTEGER) {
                 true => self.scalar(Node::Number(value as i64 as f64)),
-                false => Err(large_integer(value)),
+                false => self.long_integer(value),
             }
         }
     )*};
@@ -241,13 +243,10 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(
         self,
-        name: Name,
+        _: Name,
         value: &T,
     ) -> Result<(), Error> {
-        match name {
-            LARGE_INTEGER => Err(large_integer("an integer of more than 64 bits")),
-            _ => value.serialize(self),
-        }
+        value.serialize(self)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(

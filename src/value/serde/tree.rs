@@ -1,4 +1,4 @@
-//! Reads the application's types from a tree, whose integers may be too large for a value's bytes.
+//! Reads the application's types from a tree.
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{Error as _, IntoDeserializer, Unexpected, Visitor};
@@ -11,6 +11,17 @@ use crate::value::{Json, Object, View};
 
 pub(super) struct TreeDeserializer<'de>(pub(super) &'de Json);
 
+macro_rules! forward_numbers {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            match self.0 {
+                Json::Number(number) => View::from(number.node()).$method(visitor),
+                _ => self.deserialize_any(visitor),
+            }
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
     type Error = Error;
 
@@ -18,11 +29,7 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
         match self.0 {
             Json::Null => visitor.visit_unit(),
             Json::Bool(value) => visitor.visit_bool(*value),
-            Json::Number(number) => match (number.digits(), number.as_u64(), number.as_i64()) {
-                (Some(_), Some(exact), _) => visitor.visit_u64(exact),
-                (Some(_), _, Some(exact)) => visitor.visit_i64(exact),
-                _ => View::Number(number.as_f64()).deserialize_any(visitor),
-            },
+            Json::Number(number) => View::from(number.node()).deserialize_any(visitor),
             Json::String(text) => visitor.visit_borrowed_str(text),
             Json::Array(array) => {
                 SeqDeserializer::new(array.iter().map(Self)).deserialize_any(visitor)
@@ -31,12 +38,7 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
         }
     }
 
-    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0 {
-            Json::Number(number) => View::Number(number.as_f64()).deserialize_f32(visitor),
-            _ => self.deserialize_any(visitor),
-        }
-    }
+    forward_numbers!(deserialize_f32 deserialize_f64 deserialize_i128 deserialize_u128);
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
@@ -88,7 +90,7 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f64 char str bytes byte_buf unit
+        bool i8 i16 i32 i64 u8 u16 u32 u64 char str bytes byte_buf unit
         unit_struct seq tuple tuple_struct map struct identifier
     }
 }

@@ -11,17 +11,15 @@ use crate::report::Path;
 use crate::value::{Json, Map, Value};
 
 impl Value<'_> {
-    /// Converts any serde type. What the wire cannot give back is an error: NaN, the infinities,
-    /// and an integer beyond ±2^53.
+    /// Converts any serde type. Integers keep their digits. NaN and the infinities are errors.
     ///
     /// ```
     /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]
     /// struct Plan { days: u64 }
     ///
-    /// let value = agui_wire::Value::from_serde(&Plan { days: 3 })?;
-    /// assert_eq!(value.to_serde::<Plan>()?, Plan { days: 3 });
-    /// let error = agui_wire::Value::from_serde(&Plan { days: u64::MAX }).unwrap_err();
-    /// assert_eq!(error.path(), "/days");
+    /// let value = agui_wire::Value::from_serde(&Plan { days: u64::MAX })?;
+    /// assert_eq!(value.to_serde::<Plan>()?, Plan { days: u64::MAX });
+    /// assert_eq!(agui_wire::Value::from_serde(&[f64::NAN]).unwrap_err().path(), "/0");
     /// # Ok::<(), agui_wire::Error>(())
     /// ```
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
@@ -62,7 +60,7 @@ impl Json {
         to_text(value)?.parse()
     }
 
-    /// Converts to any serde type. An integer beyond 64 bits reaches it as the nearest double.
+    /// Converts to any serde type.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
         serde_path_to_error::deserialize(TreeDeserializer(self)).map_err(|error| {
             let path = pointer(error.path());

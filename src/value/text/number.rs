@@ -1,6 +1,6 @@
 //! JSON numbers, correctly rounded.
 
-use crate::value::MAX_SAFE_INTEGER;
+use crate::value::number::MAX_EXACT_INTEGER;
 
 /// More digits than this may overflow the accumulator.
 const EXACT_DIGITS: usize = 19;
@@ -19,12 +19,10 @@ const POWERS_OF_TEN: [i64; EXACT_DIGITS] = {
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 pub(super) struct Literal {
-    /// Infinite if the literal is too large.
-    pub value: f64,
+    /// `None` for an integer beyond ±2^53. Infinite if any other literal is too large.
+    pub value: Option<f64>,
     /// The offset just past it.
     pub end: usize,
-    /// Whether it is all digits, and beyond the range in which doubles hold every integer.
-    pub is_big_integer: bool,
 }
 
 /// Reads the number that starts at `start`.
@@ -45,29 +43,24 @@ pub(super) fn literal(text: &str, start: usize) -> Option<Literal> {
         decimals = end - point - 1;
     }
     let has_exponent = matches!(bytes.get(end), Some(b'e' | b'E'));
-    if !has_exponent
-        && whole_digits + decimals <= EXACT_DIGITS
-        && mantissa <= MAX_SAFE_INTEGER as u64
-    {
+    if !has_exponent && whole_digits + decimals <= EXACT_DIGITS && mantissa <= MAX_EXACT_INTEGER {
         // Both operands are exact, so the one rounding of the division is the right one.
         let size = mantissa as i64 as f64 / POWERS_OF_TEN[decimals] as f64;
         let value = if negative { -size } else { size };
         return Some(Literal {
-            value,
+            value: Some(value),
             end,
-            is_big_integer: false,
         });
     }
     if has_exponent {
         let sign = usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-')));
         (_, end) = digits(bytes, end + 1 + sign, 0)?;
     }
-    let value = text.get(start..end)?.parse().ok()?;
-    Some(Literal {
-        value,
-        end,
-        is_big_integer: !has_exponent && decimals == 0,
-    })
+    let value = match has_exponent || decimals > 0 {
+        true => Some(text.get(start..end)?.parse().ok()?),
+        false => None,
+    };
+    Some(Literal { value, end })
 }
 
 /// Reads a number of at most 15 digits that has no sign, fraction or exponent, and gives its end.

@@ -178,13 +178,13 @@ impl Parser<'_> {
             });
         };
         let digits = &self.text[self.at..literal.end];
-        if !literal.value.is_finite() {
+        if literal.value.is_some_and(f64::is_infinite) {
             return Err(Error::invalid_text("a number that fits a double", digits).with_path(path));
         }
         self.at = literal.end;
-        Ok(Json::Number(match literal.is_big_integer {
-            true => Number::from_digits(digits),
-            false => Number::finite(literal.value),
+        Ok(Json::Number(match literal.value {
+            Some(value) => Number::finite(value),
+            None => Number::from_digits(digits),
         }))
     }
 

@@ -8,9 +8,10 @@ use super::string::{plain_len, special, special_or_wide};
 use crate::value::binary::{Items, Members, Node, Visitor};
 use crate::value::convert::as_integer;
 use crate::value::span::{self, Span};
-use crate::value::{Json, Number};
+use crate::value::{Json, MAX_SAFE_INTEGER, Number};
 
-/// Below this, JavaScript writes a whole number in full, and so do we.
+/// Below this, JavaScript writes a whole number in full, and so do we. It pads the shortest digits
+/// with zeros, while we write the true ones, so an integer that a double holds comes back as it was.
 const EXPONENT_FORM: f64 = 1e21;
 
 pub(crate) fn display(f: &mut fmt::Formatter<'_>, print: impl FnOnce(&mut Vec<u8>)) -> fmt::Result {
@@ -53,6 +54,7 @@ fn node(out: &mut Vec<u8>, node: Node<'_>, whole: &[u8]) {
         Node::Null => out.extend_from_slice(b"null"),
         Node::Bool(value) => boolean(out, value),
         Node::Number(value) => double(out, value),
+        Node::Integer(digits) => out.extend_from_slice(digits),
         Node::String(bytes) => {
             out.push(b'"');
             inside_quotes::<{ span::TEXT }>(out, Span::within(whole, bytes));
@@ -228,8 +230,8 @@ fn double(out: &mut Vec<u8>, value: f64) {
         integer(out, whole);
     } else if let Some(scaled) = in_ten_thousandths(value.abs()) {
         short_decimal(out, value < 0.0, scaled);
-    } else if (1e15..EXPONENT_FORM).contains(&value.abs()) {
-        let _ = write!(out, "{value}");
+    } else if (MAX_SAFE_INTEGER as f64..EXPONENT_FORM).contains(&value.abs()) {
+        let _ = write!(out, "{value:.0}");
     } else {
         out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
     }

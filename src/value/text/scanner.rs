@@ -9,7 +9,7 @@ use super::string::{Escape, escape, plain_len_by};
 use super::{number, plain_len};
 use crate::limits::{Budget, Limits};
 use crate::value::MAX_SAFE_INTEGER;
-use crate::value::binary::{Builder, Prints};
+use crate::value::binary::{Builder, Node, Prints};
 use crate::value::span::{self, Span};
 
 pub(crate) struct Scanner<'a, 's> {
@@ -331,12 +331,14 @@ impl<'a, 's> Scanner<'a, 's> {
         Some(())
     }
 
-    /// A number that the wire carries with no need for a warning.
     #[inline(always)]
-    pub(super) fn number(&mut self) -> Option<f64> {
+    pub(super) fn number(&mut self) -> Option<Node<'a>> {
         let literal = number::literal(self.text, self.at)?;
-        self.at = literal.end;
-        (literal.value.is_finite() && !literal.is_big_integer).then_some(literal.value)
+        let start = std::mem::replace(&mut self.at, literal.end);
+        match literal.value {
+            Some(value) => value.is_finite().then_some(Node::Number(value)),
+            None => self.text.as_bytes().get(start..self.at).map(Node::Integer),
+        }
     }
 
     #[inline(never)]
@@ -351,7 +353,9 @@ impl<'a, 's> Scanner<'a, 's> {
     #[inline(never)]
     fn any_integer(&mut self) -> Option<i64> {
         self.peek()?;
-        let value = self.number()?;
+        let Node::Number(value) = self.number()? else {
+            return None;
+        };
         let whole = value as i64;
         (whole as f64 == value && whole.unsigned_abs() <= MAX_SAFE_INTEGER as u64).then_some(whole)
     }

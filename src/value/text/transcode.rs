@@ -25,9 +25,7 @@ impl<'a> Scanner<'a, '_> {
     pub(crate) fn value(&mut self) -> Option<Value<'a>> {
         self.scratch.builder.clear();
         self.part()?;
-        Some(Value::from_canonical(
-            self.scratch.builder.finish(self.arena),
-        ))
+        Some(self.scratch.builder.finish(self.arena))
     }
 
     /// The same, but the value stays in the builder, behind those that it holds.
@@ -75,7 +73,7 @@ impl<'a> Scanner<'a, '_> {
             }
             ..=b'9' => {
                 let number = self.number()?;
-                self.scratch.builder.add(place, Node::Number(number));
+                self.scratch.builder.add(place, number);
             }
             _ if self.eat_exactly(b"null") => self.scratch.builder.add(place, Node::Null),
             _ => {

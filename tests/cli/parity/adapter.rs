@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, thread};
 
-use agui_wire::codec::{Format, Item, Reader};
+use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::{Diagnostics, Event, Limits};
 use serde_json::{Value, json};
@@ -58,11 +58,14 @@ pub fn answer(request: &Value) -> Value {
             reader.finish();
             let item = reader.read(diagnostics).unwrap().unwrap();
             let event = Normalizer::new(limits).normalize(item, diagnostics);
-            json!({ "hex": hex::encode(event.unwrap().unwrap().encode_to_vec()) })
+            let mut writer = Writer::new(Format::Frames, limits).with_loss(Loss::Allow);
+            writer.write(&event.unwrap().unwrap(), diagnostics).unwrap();
+            json!({ "hex": hex::encode(&writer.as_bytes()[4..]) })
         }
         "decode" => match Item::decode(&bytes(), &limits, diagnostics) {
             Ok(Item::Event(event)) => json!({ "json": event.to_json() }),
             Ok(Item::Open(json)) => json!({ "json": json.to_string() }),
+            Ok(Item::NewerFrame(frame)) => json!({ "json": frame.json().to_string() }),
             Ok(_) => json!({ "unknown": true }),
             Err(error) => json!({ "refused": error.to_string() }),
         },

@@ -1,6 +1,6 @@
 //! This build, answering as an adapter would.
 
-use agui_wire::codec::{Format, Item, Reader, Writer};
+use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::{Diagnostics, Error, Limits, pb};
 use prost::Message;
@@ -28,7 +28,11 @@ impl Implementation for Builtin {
             Request::Encode(text) => self.encode(text, diagnostics),
             Request::Decode(message) => self.decode(message, diagnostics),
             Request::Reencode(message) => Item::decode(message, &self.0, diagnostics)
-                .and_then(|item| self.message_of(&item, diagnostics))
+                .and_then(|mut item| {
+                    // The corpus expects the bytes of the event that was read, and not a copy.
+                    item.open(diagnostics);
+                    self.message_of(&item, diagnostics)
+                })
                 .map(Reply::Bytes),
             Request::Split(chunks) => self.split(chunks, diagnostics),
             Request::Time { .. } => Ok(Reply::Unsupported("it is timed directly".into())),
@@ -49,8 +53,10 @@ impl Builtin {
         let [event] = &events[..] else {
             return Ok(Reply::Refused("that is not one known event".into()));
         };
-        let bytes = event.encode_to_vec();
-        Ok(match pb::Event::from(event).encode_to_vec() == bytes {
+        let bytes = self.message_of(&event.clone().into(), diagnostics)?;
+        let written = Item::decode(&bytes, &self.0, diagnostics)?.enforce(&self.0, diagnostics)?;
+        let by_prost = written.map(|event| pb::Event::from(&event).encode_to_vec());
+        Ok(match by_prost.is_some_and(|it| it == bytes) {
             true => Reply::Bytes(bytes),
             false => Reply::Crashed("its prost messages write other bytes than its events".into()),
         })
@@ -60,6 +66,7 @@ impl Builtin {
         let text = match Item::decode(message, &self.0, diagnostics)? {
             Item::Event(event) => event.to_json(),
             Item::Open(json) => return Ok(Reply::Json(json.to_string())),
+            Item::NewerFrame(frame) => return Ok(Reply::Json(frame.json().to_string())),
             _ => return Ok(Reply::Unknown),
         };
         let general = Item::decode_general(message, &self.0, diagnostics);
@@ -86,7 +93,7 @@ impl Builtin {
     }
 
     fn message_of(&self, item: &Item<'_>, diagnostics: &mut Diagnostics) -> Result<Vec<u8>, Error> {
-        let mut writer = Writer::new(Format::Frames, self.0);
+        let mut writer = Writer::new(Format::Frames, self.0).with_loss(Loss::Allow);
         writer.write_item(item, diagnostics)?;
         Ok(writer.as_bytes().get(HEADER..).unwrap_or_default().into())
     }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use agui_wire::codec::{Format, Item, Reader, Writer};
+use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::workloads::Workload;
 use agui_wire::{Diagnostics, Limits};
@@ -97,7 +97,7 @@ impl Sample {
             limits,
             normalizer: Normalizer::new(limits),
             lines: Writer::new(Format::Json, limits),
-            frames: Writer::new(Format::Frames, limits),
+            frames: Writer::new(Format::Frames, limits).with_loss(Loss::Allow),
             ends: Vec::new(),
         }
     }

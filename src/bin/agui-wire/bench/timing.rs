@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use agui_wire::Diagnostics;
-use agui_wire::codec::{Format, Reader, Writer};
+use agui_wire::codec::{Format, Loss, Reader, Writer};
 
 use super::sample::Sample;
 use crate::adapter::{Adapter, Implementation, Operation, Reply, Request, rejection};
@@ -92,7 +92,7 @@ fn time_pass(sample: &Sample, task: Operation) -> Result<f64> {
     };
     let start = Instant::now();
     let mut reader = Reader::new(from, sample.limits);
-    let mut writer = Writer::new(to, sample.limits);
+    let mut writer = Writer::new(to, sample.limits).with_loss(Loss::Allow);
     let mut diagnostics = Diagnostics::new();
     for chunk in sample.stream(from).chunks(CHUNK_SIZE).chain([&[][..]]) {
         match chunk {

@@ -124,6 +124,11 @@ impl Input {
         })
     }
 
+    /// Whether `path` names the file that is read.
+    pub fn is_at(&self, path: &std::path::Path) -> bool {
+        self.origin.is_at(path)
+    }
+
     /// Gives `consumer` every item up to the end or the first failure, and prints the warnings.
     pub fn feed(self, consumer: &mut impl Consumer) -> Result<Totals> {
         let (progress, live) = (self.origin.progress.clone(), self.origin.live);
@@ -131,7 +136,11 @@ impl Input {
         let bytes = Lookahead::new(self.origin);
         let mut content = unwrap(bytes, self.from, self.stream, self.limits, &progress)?;
         let mut feed = Feed {
-            reader: Reader::new(content.format, self.limits),
+            reader: match content.format {
+                // A saved response does not say which of our two media types it had.
+                Format::Frames => Reader::new(Format::ExactFrames, self.limits),
+                text => Reader::new(text, self.limits),
+            },
             diagnostics: Diagnostics::new(),
             warnings: Warnings::default(),
             repairs: self.repair.then(Repairs::default),

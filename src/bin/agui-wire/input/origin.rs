@@ -13,6 +13,8 @@ pub struct Origin {
     /// Absent for standard input.
     file: Option<File>,
     name: String,
+    /// Absent unless it is a regular file.
+    metadata: Option<Metadata>,
     /// Anything but a regular file can keep us waiting.
     pub live: bool,
     pub progress: Progress,
@@ -30,7 +32,8 @@ impl Origin {
             None => metadata_of(io::stdin()),
         };
         let regular = metadata.filter(Metadata::is_file);
-        if regular.as_ref().is_some_and(is_standard_output) {
+        if is_same_file(regular.as_ref(), metadata_of(io::stdout()).as_ref()) {
+            // After `> FILE` the input would be empty, and after `>> FILE` it would never end.
             return Err(Failure::usage(format_args!(
                 "{name} is both the input and standard output; `-o FILE` can replace its own input"
             )));
@@ -40,8 +43,13 @@ impl Origin {
             file,
             name,
             live: regular.is_none(),
+            metadata: regular,
             progress,
         })
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        is_same_file(self.metadata.as_ref(), path.metadata().ok().as_ref())
     }
 
     /// Readies the terminal for reading: a hint if someone has to type, or else a progress bar.
@@ -93,15 +101,23 @@ fn metadata_of(stream: impl std::os::windows::io::AsHandle) -> Option<Metadata> 
         .ok()
 }
 
-/// After `> FILE` the input would be empty, and after `>> FILE` it would never end.
 #[cfg(unix)]
-fn is_standard_output(input: &Metadata) -> bool {
+fn is_same_file(one: Option<&Metadata>, other: Option<&Metadata>) -> bool {
     use std::os::unix::fs::MetadataExt;
-    metadata_of(io::stdout())
-        .is_some_and(|out| (out.dev(), out.ino()) == (input.dev(), input.ino()))
+    (one.zip(other))
+        .is_some_and(|(one, other)| (one.dev(), one.ino()) == (other.dev(), other.ino()))
 }
 
+/// The standard library does not give a file's identity there, so its size and times stand in.
 #[cfg(windows)]
-fn is_standard_output(_input: &Metadata) -> bool {
-    false
+fn is_same_file(one: Option<&Metadata>, other: Option<&Metadata>) -> bool {
+    let marks = |it: &Metadata| {
+        (
+            it.is_file(),
+            it.len(),
+            it.created().ok(),
+            it.modified().ok(),
+        )
+    };
+    (one.zip(other)).is_some_and(|(one, other)| marks(one) == marks(other))
 }

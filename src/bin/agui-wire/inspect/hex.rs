@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use agui_wire::codec::{Format, Item, Writer};
+use agui_wire::codec::{Format, Item, Loss, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::wire::Payload;
 use agui_wire::{Diagnostics, Error, Limits};
@@ -109,7 +109,7 @@ impl View for Hex {
         match (self.next_frame(), &normalized) {
             (Some(frame), _) => self.dump(&frame, None, screen)?,
             (None, Ok(Some(event))) => {
-                let mut writer = Writer::new(Format::Frames, self.limits);
+                let mut writer = Writer::new(Format::Frames, self.limits).with_loss(Loss::Allow);
                 writer.write(event, diagnostics)?;
                 self.dump(writer.as_bytes(), None, screen)?;
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use agui_wire::codec::{Format, Item, Writer};
+use agui_wire::codec::{Format, Item, Loss, Writer};
 use agui_wire::pipeline::Normalizer;
 use agui_wire::schema::shapes;
 use agui_wire::{Diagnostics, Limits};
@@ -47,7 +47,8 @@ impl Stats {
     pub fn new(limits: Limits, follows_hex: bool) -> Self {
         Self {
             normalizer: Normalizer::new(limits),
-            writers: [Format::Sse, Format::Frames].map(|format| Writer::new(format, limits)),
+            writers: [Format::Sse, Format::Frames]
+                .map(|format| Writer::new(format, limits).with_loss(Loss::Allow)),
             types: BTreeMap::new(),
             total: Tally::default(),
             live: Tally::default(),

@@ -1,7 +1,7 @@
 //! Events on their way to an [`Output`].
 
-use agui_wire::codec::{Format, Item, Reader, Writer};
-use agui_wire::{Diagnostics, Event, Limits};
+use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
+use agui_wire::{Diagnostics, Event, Limits, WarningKind};
 
 use super::{Output, OutputArgs};
 use crate::failure::{Failure, Result};
@@ -16,6 +16,9 @@ pub struct EventOutput {
     writer: Writer,
     output: Output,
     events: u64,
+    /// Whether this would take the place of the only copy of the input.
+    replaces_input: bool,
+    has_skipped: bool,
 }
 
 impl EventOutput {
@@ -30,7 +33,20 @@ impl EventOutput {
             writer: Writer::new(format, limits),
             output,
             events: 0,
+            replaces_input: false,
+            has_skipped: false,
         })
+    }
+
+    pub fn with_loss(mut self, loss: Loss) -> Self {
+        self.writer = self.writer.with_loss(loss);
+        self
+    }
+
+    /// If `replaces_input`, [`commit`](Self::commit) refuses once something has been skipped.
+    pub fn guarding_input(mut self, replaces_input: bool) -> Self {
+        self.replaces_input = replaces_input;
+        self
     }
 
     #[inline]
@@ -51,6 +67,11 @@ impl EventOutput {
     }
 
     pub fn commit(mut self) -> Result<Totals> {
+        if self.replaces_input && self.has_skipped {
+            return Err(Failure::rejected(
+                "the input is left as it was, since the output lacks what was skipped; give `-o` another file",
+            ));
+        }
         self.flush()?;
         Ok(Totals {
             events: self.events,
@@ -77,6 +98,12 @@ impl Consumer for EventOutput {
 
     fn pause(&mut self) -> Result {
         self.flush()
+    }
+
+    fn end(&mut self, diagnostics: &Diagnostics) {
+        let mut warnings = diagnostics.warnings().iter();
+        self.has_skipped = diagnostics.check_lossless().is_err()
+            || warnings.any(|it| *it.kind() == WarningKind::IgnoredLine);
     }
 
     fn uses_terminal(&self) -> bool {

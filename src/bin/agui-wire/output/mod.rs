@@ -12,12 +12,20 @@ pub use self::events::EventOutput;
 use self::replace::Replacement;
 use crate::escape::escape_json;
 use crate::failure::{Failure, Result};
+use crate::input::Input;
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// Write to FILE, which is replaced only on success [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+}
+
+impl OutputArgs {
+    /// Whether the output would take the place of `input`.
+    pub fn replaces(&self, input: &Input) -> bool {
+        (self.output.as_deref()).is_some_and(|path| path.as_os_str() != "-" && input.is_at(path))
+    }
 }
 
 /// An unbuffered destination: collect results, and write them when the input pauses.
