@@ -60,13 +60,13 @@ mod http;
 mod limits;
 pub mod pb;
 pub mod pipeline;
-#[cfg(any(feature = "server", feature = "client"))]
-mod relay;
 mod report;
 #[cfg(feature = "resume")]
 pub mod resume;
 #[doc(hidden)]
 pub mod schema;
+#[doc(hidden)]
+pub mod sse;
 #[cfg(all(feature = "server", feature = "client"))]
 pub mod testing;
 pub mod value;
@@ -81,6 +81,9 @@ pub mod workloads;
 
 #[cfg(feature = "client")]
 pub use self::http::client;
+#[cfg(any(feature = "server", feature = "client"))]
+#[doc(hidden)]
+pub use self::http::media;
 #[cfg(feature = "server")]
 pub use self::http::server;
 #[cfg(all(doctest, feature = "server", feature = "client"))]

@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONNECTION, COOKIE, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Request};
 
-use crate::http::headers::{SSE, add_elements, elements, join};
+use crate::http::headers::elements;
+use crate::http::media::SSE;
+use crate::resume::headers::{add_elements, join};
 
 /// These describe one connection (RFC 9110, section 7.6.1).
 const HOP_BY_HOP: [&str; 9] = [

@@ -14,8 +14,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::relay::{Failure, Fault, Origin, Outcome, Reason};
-use crate::resume::relayed::Observer;
+use crate::resume::relay::response::Observer;
+use crate::resume::relay::{Failure, Origin, Outcome, Reason, SourceError};
 use crate::resume::{Served, Store, Webhook};
 use crate::{Error, ErrorKind, Excerpt, Violation};
 
@@ -28,7 +28,7 @@ const FIRST_EVENT_BUCKETS: [f64; 9] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.
 /// An agent that breaks a rule does so in every run, so each rule is logged only this often.
 const VIOLATION_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
-const OUTCOMES: [Outcome; 11] = [
+const OUTCOMES: [Outcome; 9] = [
     Outcome::Success,
     Outcome::Interrupt,
     Outcome::Cancelled,
@@ -36,11 +36,12 @@ const OUTCOMES: [Outcome; 11] = [
     Outcome::Failed(Failure::Truncated),
     Outcome::Failed(Failure::Malformed),
     Outcome::Failed(Failure::Timeout),
+    Outcome::Failed(Failure::Unrepresentable),
     Outcome::Abandoned(Reason::Cancel),
-    Outcome::Abandoned(Reason::Shutdown),
-    Outcome::Abandoned(Reason::Disconnect),
-    Outcome::Abandoned(Reason::Limit),
 ];
+
+/// Why the gateway may hang up on a run.
+const ABANDONMENTS: [&str; 4] = ["cancel", "shutdown", "disconnect", "limit"];
 
 /// The statuses that alerts watch. A series that is absent has no rate, so these start at zero.
 const STATUSES: [u16; 6] = [200, 429, 500, 502, 503, 504];
@@ -181,9 +182,12 @@ impl Metrics {
             let help = "Runs whose delivery to the webhook was given up";
             registry.register("webhook_given_up", help, all.webhook_given_up.clone());
         }
-        OUTCOMES
-            .into_iter()
-            .for_each(|outcome| all.count_outcome(outcome, 0));
+        for outcome in OUTCOMES {
+            add(&all.ended_runs, ("outcome", name(Some(outcome))), 0);
+        }
+        for cause in ABANDONMENTS {
+            add(&all.abandoned_runs, ("cause", cause), 0);
+        }
         STATUSES
             .into_iter()
             .for_each(|status| add(&all.responses, ("status", status), 0));
@@ -241,18 +245,6 @@ impl Metrics {
         self.webhook_given_up.inc_by(take(&counts.given_up_runs));
     }
 
-    fn count_outcome(&self, outcome: Outcome, count: u64) {
-        add(&self.ended_runs, ("outcome", name(outcome)), count);
-        let cause = match outcome {
-            Outcome::Abandoned(Reason::Cancel) => "cancel",
-            Outcome::Abandoned(Reason::Shutdown) => "shutdown",
-            Outcome::Abandoned(Reason::Disconnect) => "disconnect",
-            Outcome::Abandoned(Reason::Limit) => "limit",
-            _ => return,
-        };
-        add(&self.abandoned_runs, ("cause", cause), count);
-    }
-
     fn count_violation(&self, error: &Error, id: &Excerpt) {
         let (rule, now) = (rule(error), Instant::now());
         let total = self.violations.get_or_create(&[("rule", rule)]).inc() + 1;
@@ -260,7 +252,7 @@ impl Metrics {
         if (logged.get(rule)).is_none_or(|last| now - *last >= VIOLATION_LOG_INTERVAL) {
             logged.insert(rule, now);
             drop(logged);
-            let (cause, event_type) = (Fault::from(error).summary, error.event_type());
+            let (cause, event_type) = (SourceError::from(error).summary, error.event_type());
             tracing::warn!(
                 id = id.as_str(),
                 rule,
@@ -290,28 +282,32 @@ impl fmt::Display for Metrics {
 pub(super) struct RunMetrics {
     metrics: Arc<Metrics>,
     id: Excerpt,
-    outcome: Outcome,
+    /// It stays absent if the stream is dropped before it has closed.
+    outcome: Option<Outcome>,
     events: u64,
     requested: Instant,
     started: Instant,
+    is_stored: bool,
     is_logged: bool,
 }
 
 impl RunMetrics {
     pub(super) fn start(
         metrics: Arc<Metrics>,
-        run_id: &str,
+        id: Excerpt,
         requested: Instant,
+        is_stored: bool,
         is_logged: bool,
     ) -> Self {
         metrics.active_runs.inc();
         Self {
             metrics,
-            id: Excerpt::new(run_id),
-            outcome: Outcome::Abandoned(Reason::Disconnect),
+            id,
+            outcome: None,
             requested,
             events: 0,
             started: Instant::now(),
+            is_stored,
             is_logged,
         }
     }
@@ -325,11 +321,7 @@ impl Observer for RunMetrics {
         self.events += events;
         self.metrics.events.inc_by(events);
         (violations.iter()).for_each(|error| self.metrics.count_violation(error, &self.id));
-        self.outcome = outcome.unwrap_or(self.outcome);
-    }
-
-    fn stored(&mut self) {
-        self.outcome = Outcome::Abandoned(Reason::Limit);
+        self.outcome = outcome.or(self.outcome);
     }
 }
 
@@ -338,7 +330,16 @@ impl Drop for RunMetrics {
         let (outcome, duration, metrics) =
             (name(self.outcome), self.started.elapsed(), &self.metrics);
         metrics.durations.observe(duration.as_secs_f64());
-        metrics.count_outcome(self.outcome, 1);
+        add(&metrics.ended_runs, ("outcome", outcome), 1);
+        let abandonment = match self.outcome {
+            Some(Outcome::Abandoned(Reason::Cancel)) => Some("cancel"),
+            Some(Outcome::Abandoned(Reason::Shutdown)) => Some("shutdown"),
+            Some(_) => None,
+            // A stored run needs no client, and is dropped only at a limit or without its store.
+            None if self.is_stored => Some("limit"),
+            None => Some("disconnect"),
+        };
+        abandonment.inspect(|cause| add(&metrics.abandoned_runs, ("cause", *cause), 1));
         metrics.active_runs.dec();
         if self.is_logged {
             tracing::info!(
@@ -352,14 +353,14 @@ impl Drop for RunMetrics {
     }
 }
 
-fn name(outcome: Outcome) -> &'static str {
+fn name(outcome: Option<Outcome>) -> &'static str {
     match outcome {
-        Outcome::Success => "success",
-        Outcome::Interrupt => "interrupt",
-        Outcome::Cancelled => "cancelled",
-        Outcome::Error => "error",
-        Outcome::Failed(failure) => Origin::Upstream.code(failure),
-        Outcome::Abandoned(_) => "abandoned",
+        Some(Outcome::Success) => "success",
+        Some(Outcome::Interrupt) => "interrupt",
+        Some(Outcome::Cancelled) => "cancelled",
+        Some(Outcome::Error) => "error",
+        Some(Outcome::Failed(failure)) => Origin::Upstream.code(failure),
+        Some(Outcome::Abandoned(_)) | None => "abandoned",
     }
 }
 

@@ -1,6 +1,7 @@
 #![doc = include_str!("../../docs/gateway-library.md")]
 
 mod headers;
+mod likeness;
 mod metrics;
 mod options;
 mod proxy;

@@ -2,7 +2,7 @@
 
 use crate::client::Client;
 use crate::pipeline::Repair;
-use crate::relay::{Mode, Origin, Policy};
+use crate::resume::relay::{Mode, Origin, Policy};
 use crate::resume::{self, Store};
 use crate::server;
 
@@ -24,7 +24,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// Sets the limits, and how clients are answered: keep-alives, gzip and the request timeout.
+    /// Sets the limits, and how clients are answered: keep-alives, gzip, [rounding](server::Options::with_lossy)
+    /// and the request timeout.
     #[must_use]
     pub fn with_server(mut self, options: server::Options) -> Self {
         self.server = options;
@@ -117,7 +118,9 @@ impl Options {
             repairs: if self.repairs { Repair::ALL } else { &[] },
             legacy_interrupts: self.legacy_interrupts,
             strip_raw: self.strip_raw,
-            ..Policy::strict(Origin::Upstream, self.server.limits)
+            origin: Origin::Upstream,
+            limits: self.server.limits,
+            loss: self.server.loss,
         }
     }
 

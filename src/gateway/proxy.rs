@@ -1,33 +1,38 @@
 //! Passes each request to the upstream, and gives the answer to a run to a relay.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use http::header::{
-    ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_HEADERS,
-    ACCESS_CONTROL_REQUEST_METHOD, CACHE_CONTROL, CONTENT_TYPE, ORIGIN,
+    ACCEPT, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+    ACCESS_CONTROL_REQUEST_HEADERS, ACCESS_CONTROL_REQUEST_METHOD, CACHE_CONTROL, CONTENT_TYPE,
+    ORIGIN,
 };
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{Full, StreamBody};
 
+use super::likeness::Likeness;
 use super::metrics::{Metrics, RunMetrics};
 use super::sniff::Peeked;
 use super::upstream::{Refusal, Upstreams};
 use super::{Options, headers};
 use crate::Excerpt;
-use crate::client::{Coding, Source, format_of};
-use crate::codec::Format;
+use crate::client::body::Coding;
+use crate::client::format_of;
+use crate::codec::{Format, Loss};
 use crate::contract::to_legacy_resume;
 use crate::event::EventType;
-use crate::http::headers::{content_codings, inherit, named_format, remove_those_of_the_bytes};
-use crate::relay::{Encoding, Mode, Relay, RunIds};
-use crate::resume::relayed::Relayed;
-use crate::resume::request::{Envelope, Likeness, may_be_a_run, scan};
+use crate::http::headers::content_codings;
+use crate::http::media;
+use crate::http::wake::when_woken;
+use crate::resume::headers::{inherit, named_format, remove_body_headers};
+use crate::resume::relay::response::RelaySlot;
+use crate::resume::relay::{Mode, Relay, Relayed, RunIds, STORED};
+use crate::resume::request::{Envelope, may_be_a_run, scan};
 use crate::resume::{Body, Unanswered, cors};
-use crate::server::{Problem, Responder, Shutdown, read_body};
+use crate::server::{Problem, Responder, Shutdown, request::read_body};
 
 /// How long the head of an answer waits for its first event, where only that shows the protocol.
 const FIRST_EVENT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -43,6 +48,8 @@ struct Requested {
     ids: RunIds,
     /// The format that the client is to get, or `None` for whichever the upstream sends.
     format: Option<Format>,
+    /// Present if the run is to be stored, and not sent to the client from here.
+    slot: Option<RelaySlot>,
     responder: Responder,
     shutdown: Shutdown,
     time: Instant,
@@ -72,7 +79,7 @@ impl Proxy {
         let mut response = response.unwrap_or_else(|refusal| refuse(refusal, &asked));
         let is_down = matches!(response.status().as_u16(), 502..=504) && asked.contains_key(ORIGIN);
         if is_down {
-            let_the_page_see(&mut response, &method, &asked);
+            add_cors_for_outage(&mut response, &method, &asked);
         }
         if let Some(path) = path {
             tracing::info!(%method, path = path.as_str(), status = response.status().as_u16(), "answered");
@@ -89,10 +96,11 @@ impl Proxy {
         let mut request = read_body(request, &self.options.server).await?;
         let envelope = scan(request.body(), |body| Some(Envelope::read(body))).await;
         let envelope = envelope.unwrap_or_default();
-        let (likeness, named) = (envelope.likeness(), named_format(request.headers()));
-        // Only a client of AG-UI names its protobuf, and an observer does no harm by looking.
-        let least = match (named, self.options.policy().mode) {
-            (Some(Format::Frames), _) => Likeness::None,
+        let (likeness, named) = (Likeness::of(&envelope), named_format(request.headers()));
+        let names_protobuf = named.is_some_and(Format::is_frames);
+        // Only a client of AG-UI names its protobuf, and a transparent relay does no harm by looking.
+        let least = match (names_protobuf, self.options.policy().mode) {
+            (true, _) => Likeness::None,
             (_, Mode::Transparent) => Likeness::Unlikely,
             (_, Mode::Strict) => Likeness::Possible,
         };
@@ -107,13 +115,12 @@ impl Proxy {
                 Mode::Strict => Some(responder.format()),
                 Mode::Transparent => named,
             },
+            slot: request.extensions_mut().remove(),
             responder,
             time: Instant::now(),
             shutdown: Shutdown::of(request.extensions()),
         };
-        if likeness >= Likeness::Likely
-            || (likeness == Likeness::Possible && named == Some(Format::Frames))
-        {
+        if likeness >= Likeness::Likely || (likeness == Likeness::Possible && names_protobuf) {
             self.adapt_run(&mut request, requested.format).await;
         }
         let (head, body) = self.upstreams.send(request.map(whole)).await?.into_parts();
@@ -126,7 +133,11 @@ impl Proxy {
             None if has_run_id => (body.is_sse().await == Some(true)).then_some(Format::Sse),
             label => label,
         };
-        if format == Some(Format::Sse) && !self.is_run(likeness, named, &head, &mut body).await {
+        if format == Some(Format::Sse)
+            && !self
+                .is_run(likeness, names_protobuf, &head, &mut body)
+                .await
+        {
             return Ok(unchanged(head, body));
         }
         match format {
@@ -142,13 +153,13 @@ impl Proxy {
     async fn is_run(
         &self,
         likeness: Likeness,
-        named: Option<Format>,
+        names_protobuf: bool,
         head: &Parts,
         body: &mut Peeked,
     ) -> bool {
         // Other protocols have types such as `CUSTOM` too, and a strict relay would end their streams.
         let is_doubtful = likeness < Likeness::Likely
-            && named != Some(Format::Frames)
+            && !names_protobuf
             && self.options.policy().mode == Mode::Strict;
         let may_begin =
             |it| !is_doubtful || matches!(it, EventType::RunStarted | EventType::RunError);
@@ -162,8 +173,13 @@ impl Proxy {
 
     /// Asks for an answer that the gateway can read. This is the one place that changes a body.
     async fn adapt_run(&self, request: &mut Request<Bytes>, format: Option<Format>) {
-        if format.is_some() {
-            headers::accept_sse(request.headers_mut());
+        match format {
+            // An agent that wrote the standard binding itself might refuse what we are to round.
+            Some(Format::Frames) if self.options.server.loss == Loss::Allow => {
+                (request.headers_mut()).insert(ACCEPT, HeaderValue::from_static(media::SSE));
+            }
+            Some(_) => headers::accept_sse(request.headers_mut()),
+            None => {}
         }
         headers::accept_only_gzip(request.headers_mut());
         let limits = self.options.server.limits;
@@ -171,7 +187,7 @@ impl Proxy {
             && let Some(body) =
                 scan(request.body(), move |body| to_legacy_resume(body, &limits)).await
         {
-            remove_those_of_the_bytes(request.headers_mut());
+            remove_body_headers(request.headers_mut());
             *request.body_mut() = body.into();
         }
     }
@@ -186,44 +202,30 @@ impl Proxy {
     ) -> Result<Response<Body>, Refusal> {
         let policy = self.options.policy();
         let is_transparent = policy.mode == Mode::Transparent;
-        let mut source = match Coding::of(&head.headers) {
-            Ok(coding) => {
-                let data = body
-                    .into_frames()
-                    .map_ok(|frame| frame.into_data().unwrap_or_default());
-                Source::new(data, coding)
-            }
-            Err(_) if is_transparent => return Ok(unchanged(head, body)),
-            Err(error) => {
-                tracing::warn!("the upstream's answer is unreadable: {error}");
-                return Err(Refusal::Sent(Problem::new(
-                    StatusCode::BAD_GATEWAY,
-                    error.to_string(),
-                )));
-            }
-        };
-        if is_transparent {
-            source.allow_html();
+        if is_transparent && Coding::of(&head.headers).is_err() {
+            return Ok(unchanged(head, body));
         }
-        let run_id = requested.ids.run_id.as_deref().unwrap_or("");
-        let metrics = RunMetrics::start(
-            self.metrics.clone(),
-            run_id,
-            requested.time,
-            self.options.request_log,
-        );
-        let relay = Relay::new(
-            policy,
-            requested.ids,
-            format,
-            requested.format.map(Encoding::of),
-        );
-        let relayed = Relayed::new(source, relay, None).watched(&requested.shutdown, metrics);
-        let responder = requested
-            .responder
-            .with_format(requested.format.unwrap_or(format));
-        let (mut ours, body) = responder.respond(relayed).into_parts();
+        let run_id = Excerpt::new(requested.ids.run_id.as_deref().unwrap_or(""));
+        let is_stored = requested.slot.is_some();
+        let wanted = is_stored.then_some(STORED).or(requested.format);
+        let relay = Relay::new(policy, requested.ids, format, wanted);
+        let body = StreamBody::new(body.into_frames());
+        let mut relayed = Relayed::of_body(&head, body, relay).map_err(|error| {
+            tracing::warn!("the upstream's answer is unreadable: {error}");
+            Refusal::Sent(Problem::new(StatusCode::BAD_GATEWAY, error.to_string()))
+        })?;
+        let (metrics, is_logged) = (self.metrics.clone(), self.options.request_log);
+        let metrics = RunMetrics::start(metrics, run_id, requested.time, is_stored, is_logged);
+        relayed.observer = Some(Box::new(metrics));
+        relayed.shutdown = Some(Box::pin(when_woken(Box::pin(requested.shutdown.begun()))));
+        if let Some(RelaySlot(slot)) = requested.slot {
+            *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(relayed);
+            return Ok(Response::from_parts(head, Body::default()));
+        }
 
+        let mut responder = requested.responder;
+        responder.format = requested.format.unwrap_or(format);
+        let (mut ours, body) = responder.respond(relayed).into_parts();
         let is_as_sent = requested
             .format
             .is_none_or(|it| it == Format::Sse && it == format);
@@ -260,7 +262,7 @@ fn warn_of_no_stream(status: StatusCode) {
 
 /// With the agent down, nobody sends its CORS headers, and a page would see only a network error.
 /// These answers hold none of its events, so any page may read them, without credentials.
-fn let_the_page_see(response: &mut Response<Body>, method: &Method, asked: &HeaderMap) {
+fn add_cors_for_outage(response: &mut Response<Body>, method: &Method, asked: &HeaderMap) {
     if let (&Method::OPTIONS, Some(wanted)) = (method, asked.get(ACCESS_CONTROL_REQUEST_METHOD)) {
         *response = cors::preflight(asked, None);
         let headers = response.headers_mut();

@@ -11,9 +11,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 
 use crate::client;
 use crate::event::EventType;
-
-const SSE_STARTS: [&[u8]; 5] = [b"event:", b"retry:", b"data:", b"id:", b":"];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::sse::{self, BYTE_ORDER_MARK};
 
 /// A body with only blank lines this far in is not SSE.
 const BLANK_BYTES: usize = 64;
@@ -42,18 +40,7 @@ impl Peeked {
     /// Hand-written agents often call their SSE `text/plain` or nothing, which the official client
     /// does not mind. A byte order mark and blank lines may come first.
     pub(super) async fn is_sse(&mut self) -> Option<bool> {
-        self.decide(BLANK_BYTES, |start| {
-            let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start);
-            let line = &text[text
-                .iter()
-                .take_while(|byte| b"\r\n".contains(byte))
-                .count()..];
-            let may_become_one = BYTE_ORDER_MARK.starts_with(start)
-                || SSE_STARTS.iter().any(|it| it.starts_with(line));
-            let is_one = SSE_STARTS.iter().any(|it| line.starts_with(it));
-            (is_one || !may_become_one).then_some(is_one)
-        })
-        .await
+        self.decide(BLANK_BYTES, sse::is_start).await
     }
 
     /// Whether the first line of data in SSE is an AG-UI event of a type that `may_begin`. `None` if
@@ -65,7 +52,7 @@ impl Peeked {
         self.decide(FIRST_EVENT_BYTES, |start| {
             let text = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start);
             let mut lines = text.split_inclusive(|byte| b"\r\n".contains(byte));
-            let data = lines.find_map(|line| line.strip_prefix(b"data:"))?;
+            let data = lines.find_map(sse::data_value)?;
             let mut name = None;
             // The line may be long and cut short, so whatever follows the type does not matter.
             let _ = serde_json::Deserializer::from_slice(data).deserialize_map(TypeOf(&mut name));

@@ -1,13 +1,7 @@
-//! Reads and writes the headers whose values are lists, such as media types and content codings.
+//! Reads the headers whose values are lists, such as media types and content codings.
 
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName};
-
-pub(crate) const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
-pub(crate) const SSE: &str = "text/event-stream";
-#[cfg(feature = "client")]
-pub(crate) const PROTOBUF_OR_SSE: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
-pub(crate) const JSON: &str = "application/json";
 
 /// The registered codings that change a body. Like a browser, we ignore any other name, since
 /// servers send `none` or `utf-8` to mean that there is no coding.
@@ -28,7 +22,7 @@ const CODINGS: [&str; 12] = [
 
 /// One element of a header, such as `text/html; q=0.5`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Element<'h>(&'h [u8]);
+pub(crate) struct Element<'h>(pub(crate) &'h [u8]);
 
 impl<'h> Element<'h> {
     /// What stands before the parameters, in lower case.
@@ -37,7 +31,6 @@ impl<'h> Element<'h> {
         String::from_utf8_lossy(name).to_ascii_lowercase()
     }
 
-    #[cfg(feature = "server")]
     pub(crate) fn parameter(self, wanted: &str) -> Option<&'h str> {
         split(self.0, b';').skip(1).find_map(|parameter| {
             let (name, value) = str::from_utf8(parameter).ok()?.split_once('=')?;
@@ -49,84 +42,24 @@ impl<'h> Element<'h> {
 
 /// The elements of a list, which may be spread over several header lines.
 pub(crate) fn elements(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = Element<'_>> {
-    (headers.get_all(name).into_iter())
-        .flat_map(|line| split(line.as_bytes(), b','))
-        .filter(|element| !element.is_empty())
-        .map(Element)
+    (headers.get_all(name).into_iter()).flat_map(|line| elements_of(line.as_bytes()))
 }
 
-/// One header line of these elements, or `None` if there are none.
-#[cfg(feature = "resume")]
-pub(crate) fn join<'h>(
-    elements: impl IntoIterator<Item = Element<'h>>,
-) -> Option<http::HeaderValue> {
-    let elements: Vec<_> = elements.into_iter().map(|element| element.0).collect();
-    let line = http::HeaderValue::from_bytes(&elements.join(&b", "[..])).ok();
-    line.filter(|line| !line.is_empty())
+/// The elements on one line.
+pub(crate) fn elements_of(line: &[u8]) -> impl Iterator<Item = Element<'_>> {
+    split(line, b',').filter(|it| !it.is_empty()).map(Element)
 }
 
-/// Adds to a list those of the `added` elements that it lacks, and leaves it on one line.
-#[cfg(feature = "resume")]
-pub(crate) fn add_elements(headers: &mut HeaderMap, name: &HeaderName, added: &[u8]) {
-    let mut all: Vec<_> = elements(headers, name.clone()).collect();
-    for new in split(added, b',').map(Element) {
-        if all.iter().all(|old| old.name() != new.name()) {
-            all.push(new);
-        }
-    }
-    if let Some(line) = join(all) {
-        headers.insert(name, line);
-    }
-}
-
-/// Removes the headers that describe the exact bytes of a body, for one that has been changed.
-#[cfg(feature = "resume")]
-pub(crate) fn remove_those_of_the_bytes(headers: &mut HeaderMap) {
-    let names = "accept-ranges content-digest content-encoding content-length content-md5 digest etag repr-digest transfer-encoding";
-    names.split(' ').for_each(|name| drop(headers.remove(name)));
-}
-
-/// Gives the response of a relayed stream the agent's headers too. Ours replace those about the
-/// body, and are added to the agent's `Vary` and `Cache-Control`.
-#[cfg(feature = "resume")]
-pub(crate) fn inherit(ours: &mut HeaderMap, mut agents: HeaderMap) {
-    use http::header::{CACHE_CONTROL, VARY};
-    remove_those_of_the_bytes(&mut agents);
-    for (name, value) in &*ours {
-        match [VARY, CACHE_CONTROL].contains(name) {
-            true => add_elements(&mut agents, name, value.as_bytes()),
-            false => drop(agents.insert(name, value.clone())),
-        }
-    }
-    *ours = agents;
-}
-
-/// Whether a header such as `Accept` admits something. `names` go from specific to general, and
-/// the first that the header lists decides. A weight that cannot be read admits nothing.
-#[cfg(feature = "server")]
-pub(crate) fn admits(headers: &HeaderMap, header: HeaderName, names: &[&str]) -> bool {
-    let verdicts = elements(headers, header).filter_map(|element| {
+/// Whether a list such as `Accept` admits something. `names` go from specific to general, and the
+/// first that the list has decides. A weight that cannot be read admits nothing.
+pub(crate) fn admits<'h>(list: impl Iterator<Item = Element<'h>>, names: &[&str]) -> bool {
+    let verdicts = list.filter_map(|element| {
         let name = element.name();
         let rank = names.iter().position(|candidate| *candidate == name)?;
         let is_positive = |weight: &str| weight.parse().is_ok_and(|q: f64| q > 0.0);
         Some((rank, element.parameter("q").is_none_or(is_positive)))
     });
     verdicts.min().is_some_and(|(_, admitted)| admitted)
-}
-
-/// The format that `Accept` names outright, and not by a wildcard. Protobuf comes first.
-#[cfg(feature = "resume")]
-pub(crate) fn named_format(headers: &HeaderMap) -> Option<crate::codec::Format> {
-    use crate::codec::Format::{Frames, Sse};
-    let is_named = |(name, _): &(&str, _)| admits(headers, http::header::ACCEPT, &[name]);
-    let named = [(PROTOBUF, Frames), (SSE, Sse)].into_iter().find(is_named);
-    named.map(|(_, format)| format)
-}
-
-/// Where there are several, the last counts, as it does in a browser.
-#[cfg(feature = "client")]
-pub(crate) fn content_type(headers: &HeaderMap) -> Option<Element<'_>> {
-    elements(headers, http::header::CONTENT_TYPE).last()
 }
 
 /// The codings that were applied to a body.

@@ -1,19 +1,21 @@
 //! What both ends of a WebSocket agree on: its subprotocols, its notices, and where a run ends.
 
-use std::sync::{Arc, OnceLock};
-
-use http::{HeaderValue, Uri};
+use http::Uri;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
-use crate::codec::{Format, Item, Reader};
-use crate::relay::Phase;
+use crate::codec::{Format, Reader};
+use crate::server::phase::Phase;
 use crate::{Diagnostics, Limits};
 
 /// The agent's path is the socket's without this.
 pub(crate) const PATH_SUFFIX: &str = "/ws";
 
-/// The subprotocol under which each event is a protobuf `Event` in a binary message.
-pub(crate) const PROTO: &str = "agui-wire.proto";
+/// The subprotocols under which each event is a protobuf `Event` in a binary message, in the order in
+/// which a server prefers them.
+pub(crate) const BINARY_PROTOCOLS: [(&str, Format); 2] = [
+    ("agui-wire.exact-proto", Format::ExactFrames),
+    ("agui-wire.proto", Format::Frames),
+];
 
 /// A client that offers this subprotocol gets a notice before and after each run's events.
 pub(crate) const NOTICES: &str = "agui-wire.notices";
@@ -22,11 +24,6 @@ pub(crate) const ENDED: &str = r#"{"notice":"ended"}"#;
 
 /// A refusal closes the socket with this plus its HTTP status.
 pub(crate) const REFUSED: u16 = 4000;
-
-/// An extension of a run's request. The resumable wrapper puts the run's location there before it
-/// calls the agent, so that a socket can cancel a run whose agent has not yet answered.
-#[derive(Clone, Default)]
-pub(crate) struct EarlyLocation(pub(crate) Arc<OnceLock<HeaderValue>>);
 
 /// The URL of the agent that a socket's URL belongs to.
 pub(crate) fn agent_url(socket: &Uri) -> Option<Uri> {
@@ -62,17 +59,21 @@ pub(crate) fn location_if_started(text: &str) -> Option<Option<String>> {
 
 /// The phase after a message. It is `None` for what is no known event, since that changes nothing.
 pub(crate) fn phase_after(message: &[u8], format: Format, limits: Limits) -> Option<Phase> {
-    let (diagnostics, mut reader) = (&mut Diagnostics::new(), None);
-    let item = match format {
-        Format::Frames => Item::decode(message, &limits, diagnostics).ok()?,
-        _ => {
-            let reader = reader.insert(Reader::new(Format::Json, limits));
-            reader.push(message);
-            reader.finish_file();
-            reader.read(diagnostics).ok()??
-        }
-    };
-    let phase = Phase::BeforeRun.after_item(&item, false, |_| true);
+    let mut reader = Reader::new(
+        if format.is_frames() {
+            format
+        } else {
+            Format::Json
+        },
+        limits,
+    );
+    if format.is_frames() {
+        reader.push(&u32::try_from(message.len()).ok()?.to_be_bytes()[..]);
+    }
+    reader.push(message);
+    reader.finish_file();
+    let item = reader.read(&mut Diagnostics::new()).ok()??;
+    let phase = Phase::BeforeRun.after_item(&item, |_| true);
     (phase != Phase::BeforeRun).then_some(phase)
 }
 

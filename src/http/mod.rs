@@ -1,11 +1,10 @@
 //! The HTTP binding, and what its two sides share.
 
-#[cfg(feature = "resume")]
-pub(crate) mod agent_paths;
 #[cfg(feature = "client")]
 pub mod client;
 pub(crate) mod headers;
 pub(crate) mod idle;
+pub mod media;
 #[cfg(feature = "websocket")]
 pub(crate) mod messages;
 #[cfg(feature = "server")]
@@ -20,6 +19,10 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// The response header that says where a resumable run can be rejoined.
 #[cfg(feature = "client")]
 pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
+
+/// The `source` of the `RAW` event that is a keep-alive in protobuf, which has no comments. `RAW` is
+/// the one event that changes nothing and leaves chunked items open. Outside a run it is fatal.
+const KEEP_ALIVE_SOURCE: &str = "agui-wire.keep-alive";
 
 /// Wherever a time can be turned off, zero does so too.
 pub(crate) fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {

@@ -47,12 +47,6 @@ impl Compatibility {
         }
     }
 
-    /// For a caller that passes only the items that are not typed events.
-    #[cfg(feature = "server")]
-    pub(crate) fn start_run(&mut self, run_id: &str) {
-        self.thinking.start_run(run_id);
-    }
-
     fn translate_open(&mut self, json: &mut Json, diagnostics: &mut Diagnostics) {
         let shape = Shape::Union(&shapes::EVENT);
         self.thinking.translate(json, diagnostics);

@@ -14,7 +14,7 @@ use super::store::{
 use super::threads::{self, Candidate, Input, Joined, Member};
 use super::webhook::delivery::Delivery;
 use super::{Runs, cors};
-use crate::relay::Mode;
+use crate::resume::relay::Mode;
 use crate::server::{Problem, Shutdown};
 
 /// Each request to a webhook repeats both ids.

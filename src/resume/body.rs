@@ -10,9 +10,8 @@ use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
-use crate::Limits;
 use crate::http::BoxError;
-use crate::server::{self, EventSource};
+use crate::server::{self, body::EventSource};
 
 /// The body of a request to the wrapped service, and of a response from the wrapper.
 ///
@@ -44,18 +43,9 @@ impl Body {
     }
 
     /// The source of the events, if this is our own stream.
-    #[cfg(feature = "websocket")]
     pub(crate) fn into_source(self) -> Result<Box<dyn EventSource>, Self> {
         match self.0 {
             Kind::Ours(body) => body.into_source().map_err(Self::new),
-            Kind::Foreign(_) => Err(self),
-        }
-    }
-
-    /// The source of the events, if this is our own stream and can give the lines of a store.
-    pub(super) fn into_stored(self, limits: Limits) -> Result<Box<dyn EventSource>, Self> {
-        match self.0 {
-            Kind::Ours(body) => body.into_stored(limits).map_err(Self::new),
             Kind::Foreign(_) => Err(self),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use cookie::Cookie;
 use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, StatusCode};
 
@@ -12,11 +13,8 @@ use crate::server::Problem;
 /// `None` is a caller with no recognised credential.
 pub(super) fn identify(headers: &HeaderMap, options: &Options) -> Result<Option<Digest>, Problem> {
     let Some(name) = &options.identity_header else {
-        let names = options.identity_cookie.iter();
-        return Ok(with_cookies(
-            headers,
-            names.flat_map(|name| cookies(headers, name)),
-        ));
+        let cookies = (options.identity_cookie.as_ref()).map(|name| cookies(headers, name));
+        return Ok(with_cookies(headers, &cookies.unwrap_or_default()));
     };
     match digest(values(headers, name).map(|value| ("header", value))) {
         Some(caller) => Ok(Some(caller)),
@@ -35,39 +33,27 @@ pub(super) fn successor(
     options: &Options,
 ) -> Option<Digest> {
     let name = (options.identity_cookie.as_ref()).filter(|_| options.identity_header.is_none())?;
-    let set = values(response, &SET_COOKIE).filter_map(|line| {
-        let mut parts = line.split(|&byte| byte == b';');
-        Some((value_of(parts.next()?, name)?, parts))
-    });
-    let (value, attributes) = set.last()?;
+    let lines = values(response, &SET_COOKIE).map(|line| (Cookie::parse(text(line)), line));
+    let set = lines.filter_map(|(cookie, line)| Some((cookie.ok()?, line)));
+    let (cookie, line) = set.filter(|(it, _)| it.name() == name).last()?;
     // Every caller who signs out gets the same value, such as `null`.
-    let is_kept = ![&b""[..], b"\"\""].contains(&value) && !has_expired(attributes);
-    is_kept.then(|| with_cookies(request, [value].into_iter()))?
+    let is_kept = !cookie.value_trimmed().is_empty() && !has_expired(&cookie, line);
+    is_kept.then(|| with_cookies(request, &[bytes(cookie.value())]))?
 }
 
 /// `Max-Age` counts before `Expires` (RFC 6265, section 5.3). Browsers read more forms of dates
-/// than we do, so one that we cannot read counts as past.
-fn has_expired<'h>(attributes: impl Iterator<Item = &'h [u8]>) -> bool {
-    let (mut by_age, mut by_date) = (None, None);
-    for (name, value) in attributes.filter_map(|it| str::from_utf8(it).ok()?.split_once('=')) {
-        match (&*name.trim().to_ascii_lowercase(), value.trim()) {
-            ("max-age", seconds) => by_age = seconds.parse().ok().map(|seconds: i64| seconds <= 0),
-            ("expires", date) => {
-                let date = httpdate::parse_http_date(&date.replace('-', " "));
-                by_date = Some(!date.is_ok_and(|date| date > SystemTime::now()));
-            }
-            _ => {}
-        }
+/// than `cookie` does, so a date in the header's `line` that it has skipped counts as past.
+fn has_expired(cookie: &Cookie<'_>, line: &[u8]) -> bool {
+    match (cookie.max_age(), cookie.expires_datetime()) {
+        (Some(age), _) => !age.is_positive(),
+        (None, Some(date)) => date <= SystemTime::now(),
+        (None, None) => text(line).to_ascii_lowercase().contains("expires="),
     }
-    by_age.or(by_date).unwrap_or(false)
 }
 
-fn with_cookies<'h>(
-    headers: &'h HeaderMap,
-    cookies: impl Iterator<Item = &'h [u8]>,
-) -> Option<Digest> {
+fn with_cookies(headers: &HeaderMap, cookies: &[Vec<u8>]) -> Option<Digest> {
     let tokens = values(headers, &AUTHORIZATION).map(|token| ("authorization", token));
-    digest(tokens.chain(cookies.map(|cookie| ("cookie", cookie))))
+    digest(tokens.chain(cookies.iter().map(|cookie| ("cookie", &cookie[..]))))
 }
 
 /// Every value counts, so that it does not matter which of several the agent believes.
@@ -87,12 +73,22 @@ fn values<'h>(
     (headers.get_all(name).into_iter()).map(|value| value.as_bytes().trim_ascii())
 }
 
-fn cookies<'h>(headers: &'h HeaderMap, name: &'h str) -> impl Iterator<Item = &'h [u8]> {
-    let pairs = values(headers, &COOKIE).flat_map(|line| line.split(|&byte| byte == b';'));
-    pairs.filter_map(|pair| value_of(pair, name))
+/// The values of a request's cookies with this name.
+fn cookies(headers: &HeaderMap, name: &str) -> Vec<Vec<u8>> {
+    let all = values(headers, &COOKIE).flat_map(|line| Cookie::split_parse(text(line)).flatten());
+    all.filter(|it| it.name() == name)
+        .map(|it| bytes(it.value()))
+        .collect()
 }
 
-fn value_of<'h>(pair: &'h [u8], name: &str) -> Option<&'h [u8]> {
-    let rest = pair.trim_ascii().strip_prefix(name.as_bytes())?;
-    Some(rest.trim_ascii().strip_prefix(b"=")?.trim_ascii())
+/// A header need not be UTF-8, so each of its bytes is read as one character. Those beyond ASCII
+/// become letters from U+0180 on, since `cookie` would trim two of them as Latin-1's white space.
+fn text(header: &[u8]) -> String {
+    let code = |&byte: &u8| u32::from(byte) + if byte.is_ascii() { 0 } else { 0x100 };
+    header.iter().map(code).filter_map(char::from_u32).collect()
+}
+
+/// Undoes [`text`].
+fn bytes(text: &str) -> Vec<u8> {
+    text.chars().map(|it| it as u8).collect()
 }

@@ -7,8 +7,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
-use super::{Body, Served};
-use crate::http::headers;
+use super::{Body, Served, headers};
 use crate::server::Problem;
 
 /// What is stored until the agent answers. A run that ends before that has only our own events,

@@ -2,7 +2,7 @@
 //!
 //! It lies under the agent's own path, so that whatever routes one routes both.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -13,6 +13,11 @@ use super::{Body, RUN_LOCATION, Runs, Served, caller, cors};
 use crate::server::Problem;
 
 const RUNS: &str = "agui-runs";
+
+/// An extension of a run's request. The wrapper puts the run's location there before it calls the
+/// agent, so that a WebSocket can cancel a run whose agent has not yet answered.
+#[derive(Clone, Default)]
+pub(crate) struct EarlyLocation(pub(crate) Arc<OnceLock<HeaderValue>>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Route {

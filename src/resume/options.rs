@@ -3,12 +3,10 @@ use std::time::Duration;
 use http::HeaderName;
 
 use super::Webhook;
-use crate::http::agent_paths::AgentPaths;
-use crate::relay::Mode;
+use super::store::LONGEST;
+use crate::resume::agent_paths::AgentPaths;
+use crate::resume::relay::{Mode, Origin, Policy};
 use crate::{Limits, server};
-
-/// Longer times are cut to this, so that no deadline overflows.
-pub(super) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// Who a run belongs to, and how much is kept. Processes that share a store should agree on it.
 ///
@@ -64,8 +62,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Sets how requests are read and readers are answered: keep-alives, gzip and the request
-    /// timeout. Its limits give way to [`with_limits`](Self::with_limits).
+    /// Sets how requests are read and readers are answered: keep-alives, gzip, rounding and the
+    /// request timeout. Its limits give way to [`with_limits`](Self::with_limits).
     #[must_use]
     pub fn with_server(mut self, options: server::Options) -> Self {
         self.server = options.with_limits(self.limits);
@@ -192,6 +190,15 @@ impl Options {
 
     pub(super) fn mode(&self) -> Mode {
         self.gateway.unwrap_or(Mode::Strict)
+    }
+
+    /// The policy under which runs are stored and read.
+    pub(super) fn policy(&self) -> Policy {
+        Policy {
+            mode: self.mode(),
+            origin: self.gateway.map_or(Origin::Service, |_| Origin::Upstream),
+            ..Policy::for_service(&self.server)
+        }
     }
 
     /// The last tenth is left to the runs that have started.

@@ -2,31 +2,31 @@
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
-use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream;
 use http::{HeaderMap, Request, Response, StatusCode, Uri};
-use http_body_util::BodyDataStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 
-use super::relayed::Relayed;
+use super::relay::response::RelaySlot;
+use super::relay::{Relay, Relayed, RunIds, STORED, stored};
 use super::request::Submission;
-use super::store::{Appended, Batch, Digest, Handle, Ids, Owner, RunName, StoreError, Successor};
+use super::store::{
+    Appended, Digest, EventLines, Handle, Ids, Owner, RunName, StoreError, Successor,
+};
 use super::threads::Member;
 use super::{Body, Runs, caller, cors};
 use crate::Excerpt;
-use crate::client::{Coding, Source, format_of};
+use crate::client::format_of;
 use crate::codec::Format;
 use crate::http::wake::{WakeFilter, when_woken};
-use crate::pipeline::Repair;
-use crate::relay::{self, Encoding, Origin, Phase, Policy, Relay, RunIds, stored};
-use crate::server::{EventSource, Problem, Shutdown};
+use crate::server::body::{Batch, EventSource};
+use crate::server::phase::Phase;
+use crate::server::{Problem, Shutdown};
 
 /// How long a server that has ended its runs waits for their last events to be stored. It covers a
 /// long call's grace and one write.
@@ -48,7 +48,7 @@ pub struct Unanswered;
 pub(super) type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
 
 /// One call of the wrapped service.
-pub(super) type Agent<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
+pub(super) type ServiceCall<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
 
 /// What the request that started a run is told.
 pub(super) enum Answered<E> {
@@ -120,7 +120,7 @@ impl Recorder {
     /// The request is boxed, as are the start and the close, so that a long run stays small.
     pub(super) async fn run<E>(
         mut self: Box<Self>,
-        agent: Agent<E>,
+        agent: ServiceCall<E>,
         request: Box<Request<Body>>,
         answered: oneshot::Sender<Answered<E>>,
     ) {
@@ -146,10 +146,14 @@ impl Recorder {
     /// Calls the agent, and gives the source of its events. `None` if there is no run.
     async fn start<E>(
         &mut self,
-        agent: Agent<E>,
-        request: Box<Request<Body>>,
+        agent: ServiceCall<E>,
+        mut request: Box<Request<Body>>,
         answered: oneshot::Sender<Answered<E>>,
-    ) -> Option<Result<Box<dyn EventSource>, Stop>> {
+    ) -> Option<Result<Box<Relayed>, Stop>> {
+        let slot = self.runs.options.gateway.map(|_| RelaySlot::default());
+        if let Some(slot) = &slot {
+            request.extensions_mut().insert(slot.clone());
+        }
         let (sent, uri) = (request.headers().clone(), request.uri().clone());
         let mut call = agent(*request);
         let answer = loop {
@@ -159,8 +163,7 @@ impl Recorder {
                 () = self.owner.cancelled() => {
                     let mut headers = HeaderMap::new();
                     cors::repeat(cors::BEFORE_THE_ANSWER, &mut headers);
-                    let silence = Source::new(stream::pending::<io::Result<Bytes>>(), Coding::Identity);
-                    let source = Relayed::new(silence, self.relay(Format::Sse), None);
+                    let source = Relayed::cancelled(self.relay(Format::Sse));
                     drop(call);
                     return self.open(answered, headers, None, Ok(Box::new(source))).await;
                 }
@@ -174,7 +177,7 @@ impl Recorder {
                 },
             }
         };
-        let (headers, source) = match answer.map(|response| self.source_of(response)) {
+        let (headers, source) = match answer.map(|response| self.source_of(response, slot)) {
             Ok(Ok(stream)) => stream,
             Ok(Err(response)) if response.extensions().get::<Unanswered>().is_some() => {
                 self.accept(None).await;
@@ -194,8 +197,8 @@ impl Recorder {
         answered: oneshot::Sender<Answered<E>>,
         headers: HeaderMap,
         successor: Option<Successor>,
-        source: Result<Box<dyn EventSource>, Stop>,
-    ) -> Option<Result<Box<dyn EventSource>, Stop>> {
+        source: Result<Box<Relayed>, Stop>,
+    ) -> Option<Result<Box<Relayed>, Stop>> {
         self.accept(successor.map(|it| it.caller)).await;
         if let Err(error) = self.owner.open(&cors::remember(&headers), successor).await {
             let _ = answered.send(Answered::Failed(error.into()));
@@ -231,45 +234,42 @@ impl Recorder {
     fn source_of(
         &self,
         response: Response<Body>,
-    ) -> Result<(HeaderMap, Result<Box<dyn EventSource>, Stop>), Box<Response<Body>>> {
-        let ((head, body), limits) = (response.into_parts(), self.runs.options.limits);
+        slot: Option<RelaySlot>,
+    ) -> Result<(HeaderMap, Result<Box<Relayed>, Stop>), Box<Response<Body>>> {
+        let (head, body) = response.into_parts();
+        let refuse = |head, body| Err(Box::new(Response::from_parts(head, body)));
+        if let Some(RelaySlot(slot)) = slot {
+            // The gateway has relayed every run, so whatever else it answers is none.
+            return match slot.lock().ok().and_then(|mut it| it.take()) {
+                Some(relayed) => Ok((head.headers, Ok(Box::new(relayed)))),
+                None => refuse(head, body),
+            };
+        }
         let ours = match head.status.is_success() {
-            true => body.into_stored(limits),
+            true => body.into_source(),
             false => Err(body),
         };
-        let (body, format) = match (ours, format_of(&head.headers)) {
-            (Ok(source), _) => return Ok((head.headers, Ok(source))),
-            (Err(body), Some(format))
-                if head.status == StatusCode::OK && self.runs.options.gateway.is_none() =>
-            {
-                (body, format)
+        let relayed = match (ours, format_of(&head.headers)) {
+            // Our own stream lacks a label only where a transparent gateway has kept that of an agent.
+            (Ok(source), label) => Ok(Relayed::of_source(
+                &head,
+                source,
+                self.relay(label.unwrap_or(Format::Sse)),
+            )),
+            (Err(body), Some(label)) if head.status == StatusCode::OK => {
+                Relayed::of_body(&head, body, self.relay(label))
             }
-            (Err(body), _) => return Err(Box::new(Response::from_parts(head, body))),
+            (Err(body), _) => return refuse(head, body),
         };
-        let relay = self.relay(format);
-        let source = match Coding::of(&head.headers) {
-            Ok(coding) => {
-                let source = Source::new(BodyDataStream::new(body), coding);
-                Ok(Box::new(Relayed::new(source, relay, head.extensions.get().cloned())) as _)
-            }
-            Err(error) => Err(Stop::Unreadable(error.to_string())),
-        };
-        Ok((head.headers, source))
+        let unreadable = |error: crate::client::Error| Stop::Unreadable(error.to_string());
+        Ok((head.headers, relayed.map(Box::new).map_err(unreadable)))
     }
 
     fn relay(&self, format: Format) -> Relay {
-        let policy = Policy {
-            repairs: &[Repair::Done],
-            ..Policy::strict(Origin::Service, self.runs.options.limits)
-        };
         let Ids { thread_id, run_id } = self.submission.ids.clone();
         let (thread_id, run_id) = (Some(thread_id), Some(run_id));
-        Relay::new(
-            policy,
-            RunIds { thread_id, run_id },
-            format,
-            Some(Encoding::Stored),
-        )
+        let ids = RunIds { thread_id, run_id };
+        Relay::new(self.runs.options.policy(), ids, format, Some(STORED))
     }
 
     fn successor(&self, request: &HeaderMap, uri: &Uri, response: &HeaderMap) -> Option<Successor> {
@@ -278,16 +278,16 @@ impl Recorder {
         Some(Successor { caller, replay })
     }
 
-    async fn record(&mut self, mut source: Box<dyn EventSource>) -> Stop {
+    async fn record(&mut self, mut source: Box<Relayed>) -> Stop {
         let cancelled = pin!(self.owner.cancelled());
         let (mut cancelled, mut is_cancelled) = (when_woken(cancelled), false);
-        let (mut ticks, mut ahead) = (WakeFilter::new(), relay::Batch::default());
+        let (mut ticks, mut ahead) = (WakeFilter::new(), Batch::default());
         loop {
             let step = tokio::select! {
                 biased;
                 () = &mut cancelled, if !is_cancelled => {
                     is_cancelled = true;
-                    source.cancel();
+                    source.cancel_run();
                     Ok(())
                 }
                 _ = poll_fn(|cx| ticks.poll(cx, |cx| self.heartbeat.poll_tick(cx))) => Box::pin(self.renew_lease()).await,
@@ -295,11 +295,12 @@ impl Recorder {
                     true => Poll::Ready(std::mem::take(&mut ahead)),
                     false => source.poll_batch(cx),
                 }) => {
-                    let closing = batch.bytes.split_off(batch.bytes.len() - batch.closing_len);
+                    let closing_len = if batch.is_last { source.closing_len() } else { 0 };
+                    let closing = batch.bytes.split_off(batch.bytes.len() - closing_len);
                     let stored = tokio::select! {
                         biased;
                         stored = self.store(batch.bytes) => stored,
-                        never = read_ahead(&mut *source, &mut ahead), if !batch.is_last => match never {},
+                        never = read_ahead(&mut source, &mut ahead), if !batch.is_last => match never {},
                     };
                     match stored {
                         Ok(()) if batch.is_last => Err(Stop::Ended(closing)),
@@ -339,8 +340,8 @@ impl Recorder {
         (!is_too_large).then_some(()).ok_or(Stop::RunTooLarge)
     }
 
-    fn batch(&self, lines: Bytes) -> Batch {
-        Batch::after(self.count, lines)
+    fn batch(&self, lines: Bytes) -> EventLines {
+        EventLines::after(self.count, lines)
     }
 
     /// It fails too if the run has had no reader for too long.
@@ -366,7 +367,7 @@ impl Recorder {
         if let Some(member) = &self.member {
             member.renew();
             if matches!(stop, Stop::Ended(_)) && self.phase == Phase::BetweenRuns {
-                member.end_as_another().await;
+                member.reopen_raised_under_other_id().await;
             }
         }
         let (code, message) = match stop {
@@ -425,7 +426,7 @@ pub(super) fn delay_shutdown(shutdown: &Shutdown) -> impl Future<Output = Infall
 
 /// Gathers what the agent sends during a write. So a slow store gets fewer and larger writes, and
 /// can catch up.
-async fn read_ahead(source: &mut dyn EventSource, ahead: &mut relay::Batch) -> Infallible {
+async fn read_ahead(source: &mut Relayed, ahead: &mut Batch) -> Infallible {
     const MOST_BYTES: usize = 4 << 10;
     while !ahead.is_last && ahead.bytes.len() < MOST_BYTES {
         let mut batch = poll_fn(|cx| source.poll_batch(cx)).await;

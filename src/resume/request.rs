@@ -9,9 +9,9 @@ use http::{Method, Request, Uri};
 use serde::Deserializer as _;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 
+use super::relay::RunIds;
 use super::store::{Digest, Ids, Replay, RunName};
 use crate::http::headers;
-use crate::relay::RunIds;
 
 /// A larger body takes milliseconds to scan, which other connections should not wait for.
 const SCANNED_IN_PLACE: usize = 256 << 10;
@@ -42,11 +42,11 @@ pub(crate) async fn scan<T: Send + 'static>(
 #[derive(Debug, Default)]
 pub(crate) struct Envelope {
     pub(crate) ids: RunIds,
-    has_camel_case_id: bool,
-    has_messages: bool,
+    pub(crate) has_camel_case_id: bool,
+    pub(crate) has_messages: bool,
     /// Whether it has a member that a run's input does not.
-    has_foreign_members: bool,
-    is_whole: bool,
+    pub(crate) has_foreign_members: bool,
+    pub(crate) is_whole: bool,
 }
 
 impl Envelope {
@@ -64,34 +64,6 @@ impl Envelope {
     pub(super) fn whole_ids(self) -> Option<RunIds> {
         self.is_whole.then_some(self.ids)
     }
-
-    #[cfg(feature = "gateway")]
-    pub(crate) fn likeness(&self) -> Likeness {
-        let has_both_ids = self.ids.thread_id.is_some() && self.ids.run_id.is_some();
-        let has_an_id = self.ids.thread_id.is_some() || self.ids.run_id.is_some();
-        let is_familiar = self.has_messages || !self.has_foreign_members;
-        match (has_both_ids, self.has_camel_case_id) {
-            (true, true) if self.has_messages && !self.has_foreign_members => Likeness::Certain,
-            (true, _) => Likeness::Likely,
-            (_, true) if is_familiar => Likeness::Likely,
-            _ if has_an_id || (self.is_whole && !self.has_foreign_members) => Likeness::Possible,
-            _ if self.is_whole => Likeness::Unlikely,
-            _ => Likeness::None,
-        }
-    }
-}
-
-/// How much a body is like a run's input. Other protocols have threads, runs and messages too.
-#[cfg(feature = "gateway")]
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) enum Likeness {
-    /// It is no JSON object.
-    None,
-    /// It has no id and other members, as an envelope around an input does.
-    Unlikely,
-    Possible,
-    Likely,
-    Certain,
 }
 
 impl<'de> Visitor<'de> for &mut Envelope {

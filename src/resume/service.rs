@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -11,13 +11,14 @@ use http_body_util::Full;
 use tower_service::Service;
 
 use super::location::{self, Route};
-use super::recorder::{Agent, Answer};
+use super::recorder::{Answer, ServiceCall};
 use super::request::{Envelope, Submission, Unstorable, may_be_a_run, scan};
 use super::threads::requests as thread_requests;
+use super::webhook::delivery::take_over_lapsed;
 use super::{Body, Options, Runs, Store, caller, cors, start};
 use crate::http::BoxError;
-use crate::relay::Mode;
-use crate::server::{Problem, read_body};
+use crate::resume::relay::Mode;
+use crate::server::{Problem, request::read_body};
 
 /// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
 ///
@@ -69,6 +70,29 @@ impl<S> Resumable<S> {
     }
 }
 
+impl Runs {
+    fn new(store: Store, options: Options) -> Arc<Self> {
+        let takes_over = OnceLock::new();
+        let runs = Arc::new(Self {
+            store,
+            options,
+            takes_over,
+        });
+        runs.start_taking_over();
+        runs
+    }
+
+    /// A wrapper may be made before its runtime, and then the first request does this.
+    fn start_taking_over(self: &Arc<Self>) {
+        if let Some(webhook) = &self.options.webhook
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+            && self.takes_over.set(()).is_ok()
+        {
+            runtime.spawn(take_over_lapsed(Arc::downgrade(self), webhook.clone()));
+        }
+    }
+}
+
 /// Makes a [`Resumable`] of any service, as a tower layer. They all share one store.
 ///
 /// The [module](super) has an example. In axum, give it to `Router::layer`, which also wraps the
@@ -113,7 +137,7 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let Self { mut inner, runs } = self.clone();
         runs.start_taking_over();
-        let agent: Agent<S::Error> = Box::new(|request| {
+        let agent: ServiceCall<S::Error> = Box::new(|request| {
             Box::pin(async move {
                 poll_fn(|cx| inner.poll_ready(cx)).await?;
                 Ok(inner.call(request).await?.map(Body::new))
@@ -134,7 +158,7 @@ impl<S> fmt::Debug for Resumable<S> {
 
 async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,
-    agent: Agent<E>,
+    agent: ServiceCall<E>,
     mut request: Request<Body>,
 ) -> Result<Response<Body>, E> {
     if let Some(route) = Route::of(request.uri().path()) {

@@ -11,14 +11,15 @@ use tracing::Instrument;
 
 use super::admission::{Admission, admit};
 use super::reader::Cursor;
-use super::recorder::{Agent, Answered};
+use super::recorder::{Answered, ServiceCall};
 use super::request::Submission;
 use super::store::{Digest, Limit, Record, StoreError};
-use super::{Body, RUN_LOCATION, Runs, Served, cors, location};
+use super::{Body, RUN_LOCATION, Runs, Served, cors, headers, location};
 use crate::client::format_of;
 use crate::codec::Format;
-use crate::http::headers;
-use crate::relay::Mode;
+use crate::http::headers::elements;
+use crate::http::media;
+use crate::resume::relay::Mode;
 use crate::server::Problem;
 
 /// Runs expire one by one, so a full store soon has space for another.
@@ -31,7 +32,7 @@ const RESPOND_ASYNC: &str = "respond-async";
 
 pub(super) async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,
-    agent: Agent<E>,
+    agent: ServiceCall<E>,
     request: Request<Bytes>,
     caller: Option<Digest>,
     submission: Submission,
@@ -44,8 +45,7 @@ pub(super) async fn answer<E: Send + 'static>(
     ));
     let request = Request::from_parts(head, ());
     let refuse = |problem| Ok(cors::refuse(problem, request.headers()));
-    let is_async =
-        headers::elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
+    let is_async = elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
     let respond = |cursor: Cursor, sent| match is_async {
         true => accepted(),
         false => cursor.respond(&request, sent),
@@ -75,7 +75,8 @@ pub(super) async fn answer<E: Send + 'static>(
                     "another run has answered this interrupt; connect to the thread to read it"
                 }
             };
-            let problem = Problem::new(StatusCode::CONFLICT, detail).with_run_id(run_id);
+            let mut problem = Problem::new(StatusCode::CONFLICT, detail);
+            problem.extension = Some(("runId", run_id));
             let mut response = conflict(problem, &record);
             (response.extensions_mut()).insert(Served::Refusal(Some("interrupt_answered")));
             return Ok(response);
@@ -91,8 +92,7 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(Admission::New(recorder)) => {
             ask_for_a_stream(for_agent.headers_mut(), runs.options.mode());
             let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());
-            #[cfg(feature = "websocket")]
-            if let Some(crate::http::messages::EarlyLocation(early)) = request.extensions().get() {
+            if let Some(location::EarlyLocation(early)) = request.extensions().get() {
                 let _ = early.set(location::of("", request.uri().path(), cursor.handle()));
             }
             let (answered, answer) = oneshot::channel();
@@ -121,11 +121,11 @@ pub(super) async fn answer<E: Send + 'static>(
 
 /// JSON carries whatever an agent says, and each reader negotiates for itself.
 fn ask_for_a_stream(request: &mut HeaderMap, mode: Mode) {
-    if mode == Mode::Strict || headers::named_format(request) == Some(Format::Frames) {
-        request.insert(ACCEPT, HeaderValue::from_static(headers::SSE));
+    if mode == Mode::Strict || headers::named_format(request).is_some_and(Format::is_frames) {
+        request.insert(ACCEPT, HeaderValue::from_static(media::SSE));
     }
     request.remove(ACCEPT_ENCODING);
-    let others = headers::elements(request, PREFER).filter(|it| it.name() != RESPOND_ASYNC);
+    let others = elements(request, PREFER).filter(|it| it.name() != RESPOND_ASYNC);
     match headers::join(others) {
         Some(others) => request.insert(PREFER, others),
         None => request.remove(PREFER),
@@ -162,7 +162,6 @@ fn at_limit(limit: Limit, request: &Request<()>) -> Response<Body> {
         Limit::RunsPerCaller => ("max_runs_per_caller", "runs for one caller"),
         Limit::Runs => ("max_runs", "runs"),
         Limit::TotalBytes => ("max_total_bytes", "bytes for all runs"),
-        #[cfg(feature = "redis")]
         Limit::Memory => ("store_memory", "memory"),
     };
     let status = match limit {

@@ -1,35 +1,41 @@
 //! The response to a run, as one message for each of its events.
 
+use std::borrow::Cow;
 use std::future::poll_fn;
-use std::io;
 use std::mem::take;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use futures_util::stream;
 use http::{Response, StatusCode};
-use http_body_util::BodyDataStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::socket::End;
-use crate::Limits;
-use crate::client::{Coding, Source, format_of, refusal};
-use crate::codec::Format;
+use crate::client::{format_of, refusal};
+use crate::codec::{Format, Writer};
 use crate::http::RUN_LOCATION;
 use crate::http::messages::phase_after;
-use crate::pipeline::Repair;
-use crate::relay::split::{self, LENGTH_BYTES, Splitter};
-use crate::relay::{Encoding, Origin, Phase, Policy, Relay, markers};
 use crate::resume::Body;
-use crate::resume::relayed::Relayed;
+use crate::resume::relay::split::{LENGTH_BYTES, Splitter};
+use crate::resume::relay::{Policy, Relay, Relayed};
 use crate::resume::request::{Envelope, scan};
-use crate::server::EventSource;
+use crate::server::Options;
+use crate::server::body::{EventSource, keep_alive_event};
+use crate::server::phase::Phase;
+use crate::{Diagnostics, Limits, sse};
 
 /// What a block may have beyond the limit on an event, for SSE's field names, an id and line ends.
 const DELIMITER_BYTES: usize = 1 << 10;
 
 /// A transparent gateway passes on those of its upstream.
-static KEEP_ALIVE: LazyLock<Vec<u8>> = LazyLock::new(|| markers::keep_alive().encode_to_vec());
+static KEEP_ALIVE: LazyLock<Vec<u8>> = LazyLock::new(|| keep_alive_event().encode_to_vec());
+
+/// The frame in which a transparent gateway passes `[DONE]` on to a client of our own binding.
+static WRAPPED_DONE: LazyLock<Bytes> = LazyLock::new(|| {
+    let mut writer = Writer::new(Format::ExactFrames, Limits::DEFAULT);
+    let written = writer.write_wrapped("[DONE]", &mut Diagnostics::new());
+    written.expect("it is within the limit");
+    writer.take()
+});
 
 pub(super) struct Events {
     /// It is absent once the response has ended.
@@ -50,7 +56,7 @@ impl Events {
         response: Response<Body>,
         input: Bytes,
         format: Format,
-        limits: Limits,
+        options: &Options,
     ) -> Result<Self, End> {
         if !response.status().is_success() {
             return Err(refused(response).await);
@@ -66,10 +72,9 @@ impl Events {
         let source = match (ours, label) {
             (Ok(source), _) => source,
             (Err(body), Some(label)) => {
-                let coding = Coding::of(&head.headers).map_err(|it| unreadable(it.to_string()))?;
-                let relay = relay(&input, label, format, limits).await;
-                let source = Source::new(BodyDataStream::new(body), coding);
-                Box::new(Relayed::new(source, relay, head.extensions.get().cloned()))
+                let relay = relay(&input, label, format, options).await;
+                let relayed = Relayed::of_body(&head, body, relay);
+                Box::new(relayed.map_err(|error| unreadable(error.to_string()))?)
             }
             (Err(_), None) => {
                 let reason = format!("the agent answered {} with no event stream", head.status);
@@ -80,16 +85,14 @@ impl Events {
         let location = location.and_then(|it| Some(it.to_str().ok()?.to_owned()));
         Ok(Self {
             location,
-            ..Self::new(source, format, limits)
+            ..Self::new(source, format, options.limits)
         })
     }
 
     /// The events of a run that was cancelled before its agent had answered.
-    pub(super) async fn cancelled(input: &Bytes, format: Format, limits: Limits) -> Self {
-        let mut relay = relay(input, format, format, limits).await;
-        relay.cancel();
-        let nothing = Source::new(stream::empty::<io::Result<Bytes>>(), Coding::Identity);
-        Self::new(Box::new(Relayed::new(nothing, relay, None)), format, limits)
+    pub(super) async fn cancelled(input: &Bytes, format: Format, options: &Options) -> Self {
+        let relayed = Relayed::cancelled(relay(input, format, format, options).await);
+        Self::new(Box::new(relayed), format, options.limits)
     }
 
     fn new(source: Box<dyn EventSource>, format: Format, limits: Limits) -> Self {
@@ -174,18 +177,14 @@ impl Events {
     /// The event in a block, if it has one. The block lies in `batch`.
     #[inline]
     fn message(&self, block: &[u8], batch: &Bytes) -> Option<Bytes> {
-        if self.format == Format::Frames {
+        if self.format.is_frames() {
             let event = block.get(LENGTH_BYTES..).filter(|it| *it != *KEEP_ALIVE)?;
-            return Some(batch.slice_ref(event));
+            let is_done = self.format == Format::ExactFrames && block == *WRAPPED_DONE;
+            return (!is_done).then(|| batch.slice_ref(event));
         }
-        let block = block.strip_prefix("\u{feff}".as_bytes()).unwrap_or(block);
-        let mut lines = split::lines(block).filter_map(split::data_value);
-        let data = match (lines.next()?, lines.next()) {
-            (only, None) => batch.slice_ref(only),
-            (first, Some(second)) => {
-                let lines: Vec<_> = [first, second].into_iter().chain(lines).collect();
-                lines.join(&b'\n').into()
-            }
+        let data = match sse::data(block.strip_prefix(sse::BYTE_ORDER_MARK).unwrap_or(block))? {
+            Cow::Borrowed(data) => batch.slice_ref(data),
+            Cow::Owned(data) => data.into(),
         };
         match simdutf8::basic::from_utf8(&data).map(str::trim_ascii) {
             // These are no events, and the second would reach a client after its run's last.
@@ -197,14 +196,10 @@ impl Events {
     }
 }
 
-async fn relay(input: &Bytes, from: Format, to: Format, limits: Limits) -> Relay {
+async fn relay(input: &Bytes, from: Format, to: Format, options: &Options) -> Relay {
     let envelope = scan(input, |input| Some(Envelope::read(input))).await;
-    let policy = Policy {
-        repairs: &[Repair::Done],
-        ..Policy::strict(Origin::Service, limits)
-    };
     let ids = envelope.unwrap_or_default().ids;
-    Relay::new(policy, ids, from, Some(Encoding::of(to)))
+    Relay::new(Policy::for_service(options), ids, from, Some(to))
 }
 
 pub(super) async fn refused(response: Response<Body>) -> End {

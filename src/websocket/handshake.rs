@@ -15,9 +15,11 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use super::Options;
 use crate::Excerpt;
 use crate::codec::Format;
-use crate::http::headers::{self, elements};
-use crate::http::messages::{NOTICES, PATH_SUFFIX, PROTO, agent_url, with_path};
+use crate::http::headers::elements;
+use crate::http::media;
+use crate::http::messages::{BINARY_PROTOCOLS, NOTICES, PATH_SUFFIX, agent_url, with_path};
 use crate::resume::Body;
+use crate::resume::headers::add_elements;
 use crate::server::Problem;
 
 /// These describe the handshake itself, or would ask for something other than a run's whole stream.
@@ -50,7 +52,7 @@ pub(super) fn is_handshake<B>(request: &Request<B>, options: &Options) -> bool {
 pub(super) struct Handshake {
     /// The head of each run's request.
     post: Parts,
-    /// `Frames` for binary messages, or `Sse` for text.
+    /// One of the two formats of frames for binary messages, or `Sse` for text.
     pub(super) format: Format,
     pub(super) wants_notices: bool,
 }
@@ -62,8 +64,9 @@ impl Handshake {
     ) -> Result<(Self, Response<Body>), Problem> {
         check_origin(&head.headers, &options.allowed_origins)?;
         let accept_key = accept_key(&head)?;
-        let [is_binary, wants_notices] =
-            [PROTO, NOTICES].map(|name| has(&head.headers, SEC_WEBSOCKET_PROTOCOL, name));
+        let is_offered = |name| has(&head.headers, SEC_WEBSOCKET_PROTOCOL, name);
+        let binary = (BINARY_PROTOCOLS.into_iter()).find(|(name, _)| is_offered(name));
+        let wants_notices = is_offered(NOTICES);
 
         let (mut response, value) = (Response::new(Body::default()), HeaderValue::from_static);
         *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
@@ -72,15 +75,11 @@ impl Handshake {
         answer.insert(UPGRADE, value("websocket"));
         answer.insert(SEC_WEBSOCKET_ACCEPT, accept_key);
         // A browser gives up unless exactly one of those that it offered is chosen.
-        if is_binary || wants_notices {
-            let chosen = if is_binary { PROTO } else { NOTICES };
+        if let Some(chosen) = (binary.map(|(name, _)| name)).or(wants_notices.then_some(NOTICES)) {
             answer.insert(SEC_WEBSOCKET_PROTOCOL, value(chosen));
         }
 
-        let (format, accept) = match is_binary {
-            true => (Format::Frames, headers::PROTOBUF_OR_SSE),
-            false => (Format::Sse, headers::SSE),
-        };
+        let format = binary.map_or(Format::Sse, |(_, format)| format);
         head.uri = agent_url(&head.uri).ok_or_else(invalid_path)?;
         head.method = Method::POST;
         let of_one_hop: Vec<_> =
@@ -88,8 +87,9 @@ impl Handshake {
         for name in of_one_hop.iter().map(String::as_str).chain(NOT_FOR_RUNS) {
             head.headers.remove(name);
         }
-        head.headers.insert(ACCEPT, value(accept));
-        head.headers.insert(CONTENT_TYPE, value(headers::JSON));
+        head.headers.insert(ACCEPT, value(media::of(format)));
+        add_elements(&mut head.headers, &ACCEPT, media::SSE.as_bytes());
+        head.headers.insert(CONTENT_TYPE, value(media::JSON));
         let handshake = Self {
             post: head,
             format,

@@ -22,7 +22,7 @@ pub use self::options::Options;
 use self::handshake::Handshake;
 use crate::http::BoxError;
 use crate::resume::Body;
-use crate::server::Upgrades;
+use crate::server::listen::Upgrades;
 
 /// Wraps a tower service that answers AG-UI, and serves its runs at `<agent path>/ws` too.
 ///

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use crate::http::agent_paths::AgentPaths;
 use crate::http::unless_zero;
+use crate::resume::agent_paths::AgentPaths;
 use crate::server;
 
 /// Who may open a socket, and how it is kept. [`WebSockets`](super::WebSockets) has an example.
@@ -26,8 +26,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Sets the limit on a message, and the silence after which a ping is sent. Give it the options
-    /// of the wrapped service.
+    /// Sets the limit on a message, the silence after which a ping is sent, and rounding. Give it the
+    /// options of the wrapped service.
     #[must_use]
     pub fn with_server(mut self, options: server::Options) -> Self {
         self.server = options;

@@ -20,12 +20,12 @@ use super::events::{Events, refused};
 use super::handshake::Handshake;
 use super::socket::{End, Socket};
 use super::{Answer, Options};
-use crate::codec::Format;
-use crate::http::messages::EarlyLocation;
 use crate::http::wake::when_woken;
 use crate::http::{BoxError, messages};
 use crate::resume::Body;
-use crate::server::{SHUTDOWN, Shutdown, Upgrades};
+use crate::resume::location::EarlyLocation;
+use crate::server::listen::Upgrades;
+use crate::server::{SHUTDOWN, Shutdown};
 
 /// Together these may be no larger than one message.
 const MAX_WAITING_INPUTS: usize = 16;
@@ -51,14 +51,14 @@ const TIDY_TIMEOUT: Duration = Duration::from_secs(30);
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The wrapped service.
-pub(super) type Agent = Box<dyn FnMut(Request<Body>) -> Answer<BoxError> + Send>;
+pub(super) type InnerService = Box<dyn FnMut(Request<Body>) -> Answer<BoxError> + Send>;
 
 type Cancelling = BoxFuture<'static, Result<(), End>>;
 
 pub(super) async fn serve(
     upgrade: OnUpgrade,
     handshake: Handshake,
-    agent: Agent,
+    agent: InnerService,
     options: Arc<Options>,
     server: Upgrades,
 ) {
@@ -102,7 +102,7 @@ pub(super) async fn serve(
 
 struct Session {
     handshake: Handshake,
-    agent: Agent,
+    agent: InnerService,
     options: Arc<Options>,
     /// A client sees a run's last event before its response has ended, so an input may have to wait.
     waiting: VecDeque<Input>,
@@ -160,15 +160,15 @@ impl Session {
     }
 
     async fn start(&mut self, input: Input, socket: &mut Socket) -> Result<Events, End> {
-        let (format, limits) = (self.handshake.format, self.options.server.limits);
+        let (format, options) = (self.handshake.format, self.options.clone());
         while !input.is_cancelled
             && let Some(response) = self.ask(input.json.clone(), socket).await?
         {
             if !self.handshake.follows_to_slash(&response) {
-                return Events::of(response, input.json, format, limits).await;
+                return Events::of(response, input.json, format, &options.server).await;
             }
         }
-        Ok(Events::cancelled(&input.json, format, limits).await)
+        Ok(Events::cancelled(&input.json, format, &options.server).await)
     }
 
     /// The service's answer to an input, or `None` if the client cancelled and we hung up on it.
@@ -212,9 +212,9 @@ impl Session {
 
     /// Sends events until the response ends, or is left open for too long after its run.
     async fn forward(&mut self, events: &mut Events, socket: &mut Socket) -> Result<(), End> {
-        let kind = match self.handshake.format {
-            Format::Frames => Data::Binary,
-            _ => Data::Text,
+        let kind = match self.handshake.format.is_frames() {
+            true => Data::Binary,
+            false => Data::Text,
         };
         let (mut cancelling, mut has_cancelled) = (Fuse::terminated(), false);
         let (mut overdue, mut patience) = (pin!(None.map(sleep)), None);

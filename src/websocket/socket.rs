@@ -214,7 +214,7 @@ impl Socket {
                 Message::Text(text) => Ok(text.into()),
                 Message::Binary(_) => Err(End::Closing(
                     CloseCode::Unsupported,
-                    "send a run's input as JSON in a text message, under either subprotocol".into(),
+                    "send a run's input as JSON in a text message, under any subprotocol".into(),
                 )),
                 Message::Close(_) => Err(End::Disconnected),
                 _ => continue,

@@ -151,3 +151,16 @@ fn sigterm_lets_a_run_finish_or_ends_it_with_run_error() {
         assert_eq!(served.child.wait().unwrap().code(), Some(0));
     }
 }
+
+#[test]
+fn a_long_integer_is_rounded_only_with_lossy() {
+    let snapshot = r#"{"type":"STATE_SNAPSHOT","snapshot":9007199254740993}"#;
+    let recording = format!("{STARTED}\n{snapshot}\n{FINISHED}\n");
+    let standard = "accept: application/vnd.ag-ui.event+proto\r\n";
+    for (flags, is_refused) in [(&[][..], true), (&["--lossy"], false)] {
+        let served = Served::new(&recording, flags);
+        let answer = served.answer("POST /", standard, REQUEST);
+        assert_eq!(answer.contains("unrepresentable"), is_refused, "{answer}");
+        assert!(served.answer("POST /", "", REQUEST).contains(snapshot));
+    }
+}

@@ -1,6 +1,6 @@
 //! Long-running tool calls, and interrupts.
 
-#[path = "../resume/stores.rs"]
+#[path = "../support/stores.rs"]
 #[allow(dead_code, reason = "the tests of resumable runs use the rest")]
 mod stores;
 #[path = "../support/mod.rs"]

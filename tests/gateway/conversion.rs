@@ -101,18 +101,6 @@ async fn sse_to_sse_loses_nothing_and_warns_of_nothing() {
 }
 
 #[tokio::test]
-async fn what_protobuf_cannot_carry_is_logged() {
-    let pair = Pair::strict(&[]).await;
-    let seen = pair.relay(PROTOBUF, sse(&NEWER)).await;
-    assert_eq!(seen.last().unwrap()["type"], "RUN_ERROR");
-    assert_eq!(seen[0]["protocolVersion"], "1.7");
-    assert_eq!(seen[1]["type"], "TEXT_MESSAGE_CHUNK");
-    for lost in ["`HOLOGRAM`", "`mood`", "/snapshot/0"] {
-        pair.gateway.process.says(lost).await;
-    }
-}
-
-#[tokio::test]
 async fn retired_shapes_are_translated() {
     let thinking = [
         STARTED,

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use tokio_rustls::TlsAcceptor;
 
 use crate::process::{Gateway, Process, program};
-use crate::resumable::{ADA, assert_cancelled};
+use crate::resumable::assert_cancelled;
 use crate::stores::{PASSWORD, Redis};
 use crate::support::*;
 

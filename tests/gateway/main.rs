@@ -2,28 +2,37 @@
 
 #![cfg(all(feature = "cli", unix))]
 
-#[path = "../resume/stores.rs"]
+#[path = "../support/stores.rs"]
 #[allow(dead_code, reason = "the tests of resumable runs use the rest")]
 mod stores;
 
 mod agents;
+mod attach;
 #[path = "../support/chromium.rs"]
 mod chromium;
 mod clients;
+mod connections;
 mod conversion;
+mod cookies;
+mod cors;
 mod deployment;
+mod detection;
+mod exact;
 mod failures;
 mod framing;
+mod logs;
 #[cfg(target_os = "linux")]
 mod memory;
-mod neighbours;
-mod operation;
+mod metrics;
+mod options;
 mod process;
-mod production;
 mod proxying;
 mod receiver;
 mod redis;
 mod resumable;
+mod routes;
+mod shutdown;
+mod standard;
 mod support;
 mod threads;
 mod transparent;

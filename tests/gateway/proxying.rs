@@ -246,3 +246,58 @@ async fn an_upload_is_passed_on_as_it_arrives() {
     }
     assert_eq!(chunk, "3\r\nabc\r\n");
 }
+
+#[tokio::test]
+async fn the_agents_cache_directives_are_kept() {
+    let head = [
+        ("content-type", SSE),
+        ("cache-control", "private, no-store"),
+    ];
+    for flags in MODES {
+        let pair = Pair::start(flags).await;
+        let first = pair.exchange(ADA, (200, &head), sse(&RUN)).await;
+        let expected = ["private, no-store, no-cache, no-transform"];
+        assert_eq!(lines(&first, "cache-control"), expected);
+        if flags.contains(&"--resumable") {
+            assert_eq!(
+                lines(&pair.gateway.post(ADA, INPUT).await, "cache-control"),
+                expected
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_client_cannot_choose_its_own_address() {
+    let pair = Pair::start(&["--forwarded-headers"]).await;
+    let claims = [
+        ("x-forwarded-for", "192.0.2.1"),
+        ("x-forwarded-for", "192.0.2.2"),
+        ("x-forwarded-proto", "https"),
+        ("x-forwarded-host", "example.test"),
+        ("x-forwarded-port", "443"),
+        ("x_forwarded_for", "192.0.2.1"),
+        ("x-real-ip", "192.0.2.1"),
+        ("forwarded", "for=192.0.2.1"),
+        ("connection", "x-forwarded-for"),
+    ];
+    let (_, call) = pair.open(&claims, &[]).await;
+    let mut seen: Vec<_> = call
+        .head
+        .lines()
+        .filter(|it| it.starts_with(['x', 'f']))
+        .collect();
+    seen.sort();
+    let host = format!(
+        "x-forwarded-host: {}",
+        pair.gateway.url.trim_start_matches("http://")
+    );
+    assert_eq!(
+        seen,
+        [
+            "x-forwarded-for: 127.0.0.1",
+            &host,
+            "x-forwarded-proto: http"
+        ]
+    );
+}

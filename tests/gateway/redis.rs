@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use serde_json::json;
 
 use crate::process::Gateway;
-use crate::resumable::{ADA, assert_cancelled};
+use crate::resumable::assert_cancelled;
 use crate::stores::Redis;
 use crate::support::*;
 

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use crate::process::Gateway;
 use crate::support::*;
 
-pub const ADA: Headers<'_> = &[("authorization", "Bearer ada")];
 const BOB: Headers<'_> = &[("authorization", "Bearer bob")];
 
 /// A gateway with `--resumable` and these flags, and the location of a run that it has finished.
@@ -231,5 +230,27 @@ async fn a_transparent_gateway_gives_a_wildcard_the_format_that_the_agent_sent()
             (lines(&response, "content-type"), response.body()),
             (vec![media_type], &body)
         );
+    }
+}
+
+#[tokio::test]
+async fn an_agent_that_a_proxy_lost_is_not_called_again() {
+    for status in [502, 504, 503] {
+        let pair = Pair::start(&["--resumable"]).await;
+        let first = pair.exchange(ADA, (status, &[]), "From the proxy").await;
+        assert_eq!(
+            (first.status().as_u16(), &first.body()[..]),
+            (status, &b"From the proxy"[..])
+        );
+        if status == 503 {
+            assert_eq!(pair.open(ADA, &[]).await.0.status(), 200);
+        } else {
+            fails_after(
+                &events(pair.gateway.post(ADA, INPUT).await).await,
+                &[],
+                "unanswered",
+            );
+            assert!(pair.upstream.is_left_alone().await);
+        }
     }
 }

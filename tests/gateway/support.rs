@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use crate::process::Gateway;
 
 pub const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
+pub const EXACT: &str = "application/vnd.agui-wire.event+proto";
 pub const SSE: &str = "text/event-stream";
 pub const INPUT: &str = r#"{"threadId":"t","runId":"r","messages":[]}"#;
 
@@ -26,6 +27,24 @@ pub const TOKEN: &str = r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta
 pub const CLOSED: &str = r#"{"type":"TEXT_MESSAGE_END","messageId":"m"}"#;
 pub const FINISHED: &str = r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r"}"#;
 pub const RUN: [&str; 5] = [STARTED, OPENED, TOKEN, CLOSED, FINISHED];
+
+/// A run with integers that a double cannot hold.
+pub const LONG_IDS: [&str; 4] = [
+    STARTED,
+    r#"{"type":"STATE_SNAPSHOT","snapshot":{"channel":1234567890123456789,"seenAt":1767225600123456789}}"#,
+    r#"{"type":"STATE_DELTA","delta":[{"op":"add","path":"/reply","value":-9007199254740993}]}"#,
+    FINISHED,
+];
+
+pub const ADA: Headers<'_> = &[("authorization", "Bearer ada")];
+
+/// The flags of a transparent gateway and a strict one, without a store and with one.
+pub const MODES: [&[&str]; 4] = [
+    &[],
+    &["--resumable"],
+    &["--strict"],
+    &["--strict", "--resumable"],
+];
 
 pub type Headers<'a> = &'a [(&'a str, &'a str)];
 pub type Answer = Response<client::Body>;

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::process::Gateway;
-use crate::resumable::{ADA, assert_cancelled};
+use crate::resumable::assert_cancelled;
 use crate::stores::Redis;
 use crate::support::*;
 

@@ -9,7 +9,7 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use serde::Deserialize;
 
-use crate::resumable::{ADA, assert_cancelled};
+use crate::resumable::assert_cancelled;
 use crate::support::*;
 
 const KEEP_ALIVE: &str = ": keep-alive\n\n";
@@ -281,41 +281,6 @@ async fn options_change_only_the_events_that_they_concern() {
 }
 
 #[tokio::test]
-async fn what_protobuf_cannot_carry_is_left_out_or_has_a_placeholder() {
-    let stream = sse(&[
-        "hello",
-        STARTED,
-        "oops",
-        r#"{"type":"STEP_STARTED"}"#,
-        OPENED,
-        FINISHED,
-        "[DONE]",
-    ]);
-    let pair = Pair::start(&[]).await;
-    assert_eq!(
-        pair.relay(PROTOBUF, &stream).await,
-        values(&[STARTED, OPENED, FINISHED])
-    );
-    pair.gateway.process.says("left out an event").await;
-
-    let (pair, binary) = (Pair::start(&["--resumable"]).await, [("accept", PROTOBUF)]);
-    let response = pair.exchange(&binary, STREAM, &stream).await;
-    let (run, seen) = (location(&response), events(response.map(Full::new)).await);
-    assert_eq!(seen.len(), 5);
-    assert!(
-        seen[1..3]
-            .iter()
-            .all(|it| it["source"] == "agui-wire.placeholder")
-    );
-    for after in 0..=seen.len() {
-        assert_eq!(
-            events(pair.gateway.rejoin(&run, after, &binary).await).await,
-            seen[after..]
-        );
-    }
-}
-
-#[tokio::test]
 async fn a_stored_run_is_rejoined_with_its_data_texts_and_can_be_cancelled() {
     let pair = Pair::start(&["--resumable"]).await;
     let texts = [
@@ -377,68 +342,6 @@ async fn a_run_id_is_reused_in_memory() {
 async fn a_run_id_is_reused_in_redis() {
     let redis = crate::stores::Redis::start().await;
     a_run_id_is_reused_after_its_run(&["--store", &redis.url()]).await;
-}
-
-#[tokio::test]
-async fn a_run_keeps_its_start_and_its_end_in_protobuf() {
-    let started = STARTED.replace('}', r#","timestamp":1.5}"#);
-    for more in [&[][..], &["--resumable"]] {
-        let pair = Pair::start(more).await;
-        for (end, expected, message) in [
-            (
-                r#"{"type":"RUN_ERROR","message":"boom","code":500}"#,
-                "RUN_ERROR",
-                Some("boom"),
-            ),
-            (
-                r#"{"type":"RUN_ERROR","error":{}}"#,
-                "RUN_ERROR",
-                Some("The agent failed."),
-            ),
-            (
-                &FINISHED.replace('}', r#","outcome":"success"}"#),
-                "RUN_FINISHED",
-                None,
-            ),
-        ] {
-            let seen = pair.relay(PROTOBUF, sse(&[&started, end])).await;
-            assert_eq!((&seen[..1], seen.len()), (&values(&[STARTED])[..], 2));
-            assert_eq!(
-                (seen[1]["type"].as_str(), seen[1]["message"].as_str()),
-                (Some(expected), message)
-            );
-        }
-        let asking = FINISHED.replace('}', r#","outcome":"interrupt"}"#);
-        assert_eq!(
-            pair.relay(PROTOBUF, sse(&[STARTED, &asking])).await[1]["type"],
-            "RUN_ERROR"
-        );
-    }
-}
-
-#[tokio::test]
-async fn a_bad_optional_member_costs_only_itself_in_protobuf() {
-    // What stands between two bars is bad.
-    let events = [
-        r#"{"type":"RUN_STARTED","threadId":"t","runId":"r"|,"input":{}|}"#,
-        r#"{"type":"TEXT_MESSAGE_START","messageId":"m"|,"role":null,"name":5|}"#,
-        r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"Hi"|,"metadata":[]|}"#,
-        r#"{"type":"TEXT_MESSAGE_END","messageId":"m"}"#,
-        r#"{"type":"MESSAGES_SNAPSHOT","messages":[{"id":"m","role":"assistant"|,"content":null,"toolCalls":[{}]|}]}"#,
-        r#"{"type":"RUN_FINISHED","threadId":"t","runId":"r","outcome":{"type":"interrupt","interrupts":[{"id":"i","reason":"ask"|,"message":null|}]}}"#,
-    ];
-    let sound = events.map(|it| String::from_iter(it.split('|').step_by(2)));
-    let sound = values(&sound.each_ref().map(String::as_str));
-    for more in [&[][..], &["--resumable"]] {
-        let pair = Pair::start(more).await;
-        for time in ["1766000000.25", "null", r#""2026-01-01T00:00:00Z""#] {
-            let stamp = format!(r#"{{"timestamp":{time},"#);
-            let sent = events.map(|it| it.replace('|', "").replacen('{', &stamp, 1));
-            let stream = sse(&sent.each_ref().map(String::as_str));
-            assert_eq!(pair.relay(PROTOBUF, stream).await, sound, "{time} {more:?}");
-        }
-        pair.gateway.process.says("member `timestamp`").await;
-    }
 }
 
 #[tokio::test]

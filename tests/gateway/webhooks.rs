@@ -10,7 +10,6 @@ use tokio::time::sleep;
 
 use crate::process::program;
 use crate::receiver::{Receiver, SECRET};
-use crate::resumable::ADA;
 use crate::stores::{Cluster, Redis};
 use crate::support::*;
 

@@ -35,7 +35,10 @@ fn bytewise(format: Format, bytes: Bytes) -> Events {
 
 #[tokio::test]
 async fn the_request_is_as_the_binding_says() {
-    for (protobuf, accept) in [(true, format!("{PROTOBUF}, {SSE}")), (false, SSE.into())] {
+    for (protobuf, accept) in [
+        (true, format!("{EXACT}, {PROTOBUF}, {SSE}")),
+        (false, SSE.into()),
+    ] {
         let (listener, address) = listen().await;
         let client = client(address).with_protobuf(protobuf);
         let client = client.with_header("User-Agent", "mine").unwrap();
@@ -52,7 +55,7 @@ async fn the_request_is_as_the_binding_says() {
         ] {
             assert!(request.lines().any(|it| it == line), "{line} in {request}");
         }
-        assert!(request.contains("user-agent: mine") && !request.contains("agui-wire"));
+        assert!(request.contains("user-agent: mine") && !request.contains("agui-wire/"));
         assert!(request.contains(r#""protocolVersion":"1.0""#) && !request.contains("activity"));
     }
 }

@@ -2,15 +2,16 @@
 #![cfg(feature = "cli")]
 
 mod agents;
+mod backpressure;
 mod bounds;
 #[cfg(unix)]
 #[path = "../support/chromium.rs"]
 mod chromium;
 mod client;
 mod endings;
-mod flow;
 mod framed;
 mod handles;
+mod integers;
 mod interop;
 mod keep_alive;
 mod log;

@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tower_service::Service;
 
 pub const PROTOBUF: &str = "application/vnd.ag-ui.event+proto";
+pub const EXACT: &str = "application/vnd.agui-wire.event+proto";
 pub const SSE: &str = "text/event-stream";
 pub const INPUT: &str = r#"{"threadId":"t","runId":"r","messages":[]}"#;
 

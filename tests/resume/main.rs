@@ -59,6 +59,7 @@ mod refusals;
 mod replay;
 mod retired;
 mod router;
+#[path = "../support/stores.rs"]
 mod stores;
 mod support;
 mod threads;

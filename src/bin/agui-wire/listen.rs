@@ -35,6 +35,10 @@ pub struct ListenArgs {
     #[arg(long)]
     gzip: bool,
 
+    /// Round an integer that a client of standard protobuf cannot get whole, and do not end its run
+    #[arg(long)]
+    lossy: bool,
+
     /// How long runs may go on after SIGTERM or Ctrl-C, before they end with RUN_ERROR
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration::parse)]
     drain_timeout: Duration,
@@ -61,6 +65,7 @@ impl ListenArgs {
         (Options::default().with_limits(limits))
             .with_keep_alive(self.keep_alive)
             .with_gzip(self.gzip)
+            .with_lossy(self.lossy)
     }
 
     pub fn allowed_origins(&self) -> impl Iterator<Item = &str> {

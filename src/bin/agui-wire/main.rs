@@ -23,7 +23,6 @@ mod inspect;
 mod limits;
 mod listen;
 mod log;
-mod media;
 mod mistakes;
 mod output;
 mod parity;
@@ -37,6 +36,7 @@ mod serve;
 
 use std::process::ExitCode;
 
+use agui_wire::media;
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 

@@ -164,8 +164,7 @@ fn join_data(lines: &str) -> String {
 
 /// The line's value, if its field is `data`. Files that were joined keep their byte-order marks.
 fn data(line: &str) -> Option<&str> {
-    match line.trim_start_matches('\u{feff}').strip_prefix("data")? {
-        "" => Some(""),
-        rest => rest.strip_prefix(": ").or_else(|| rest.strip_prefix(':')),
-    }
+    let line = line.trim_start_matches('\u{feff}');
+    let value = crate::sse::data_value(line.as_bytes())?;
+    Some(&line[line.len() - value.len()..])
 }

@@ -134,7 +134,7 @@ impl Coding {
 }
 
 /// Gives the decompressed bytes of any body to whatever reads them.
-pub(crate) struct Source {
+pub(crate) struct Decompressed {
     /// It is absent once the response has ended or failed.
     bytes: Option<BoxStream<'static, Result<Bytes, BoxError>>>,
     #[cfg(feature = "gzip")]
@@ -144,12 +144,12 @@ pub(crate) struct Source {
     has_bytes: bool,
     /// An error page may come under any `Content-Type`, and no stream starts as one does. This is
     /// true until the first byte that is not blank.
-    may_be_html: bool,
+    pub(crate) may_be_html: bool,
     /// These bytes were given out, and the task's budget has not yet been charged for them.
     uncharged: usize,
 }
 
-impl Source {
+impl Decompressed {
     pub(crate) fn new<D: Buf, E: Into<BoxError>>(
         bytes: impl Stream<Item = Result<D, E>> + Send + 'static,
         #[cfg_attr(not(feature = "gzip"), expect(unused_variables))] coding: Coding,
@@ -166,12 +166,6 @@ impl Source {
             may_be_html: true,
             uncharged: 0,
         }
-    }
-
-    /// Gives out even what looks like an HTML page.
-    #[cfg(feature = "gateway")]
-    pub(crate) fn allow_html(&mut self) {
-        self.may_be_html = false;
     }
 
     pub(super) fn has_bytes(&self) -> bool {

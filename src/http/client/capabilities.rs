@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, Empty};
 use super::{Client, Error, refusal};
 use crate::codec::Document;
 use crate::event::AgentCapabilities;
-use crate::http::headers;
+use crate::http::media;
 use crate::{Diagnostics, Json, Limit};
 
 impl Client {
@@ -26,12 +26,11 @@ impl Client {
     pub async fn capabilities(&self) -> Result<Option<AgentCapabilities<'static>>, Error> {
         let mut request = Request::new(Empty::new());
         (*request.uri_mut(), *request.headers_mut()) = (self.url.clone(), self.usual_headers());
-        for (name, value) in [(ACCEPT, headers::JSON), (ACCEPT_ENCODING, "identity")] {
+        for (name, value) in [(ACCEPT, media::JSON), (ACCEPT_ENCODING, "identity")] {
             (request.headers_mut()).insert(name, HeaderValue::from_static(value));
         }
         let response = self.send(request).await?;
-        let is_json =
-            headers::content_type(response.headers()).is_some_and(|it| it.name() == headers::JSON);
+        let is_json = media::content_type(response.headers()).is_some_and(|it| it == media::JSON);
         match response.status() {
             StatusCode::NOT_FOUND
             | StatusCode::METHOD_NOT_ALLOWED

@@ -11,12 +11,11 @@ use http::{HeaderMap, Response};
 use http_body_util::BodyDataStream;
 use tokio::task::coop;
 
-use super::body::{Coding, Source};
-use super::{Error, ErrorKind, refusal};
+use super::body::{Coding, Decompressed};
+use super::{Error, ErrorKind, peek, refusal};
 use crate::codec::{Format, Item, Reader};
-use crate::http::{BoxError, headers};
-use crate::relay::{self, markers::is_keep_alive};
-use crate::{Diagnostics, Excerpt, Limits, Position, WarningKind};
+use crate::http::{BoxError, media};
+use crate::{Diagnostics, Excerpt, Limits, Position, WarningKind, sse};
 
 /// The binding that a response's `Content-Type` names, whatever its case and parameters.
 ///
@@ -29,11 +28,7 @@ use crate::{Diagnostics, Excerpt, Limits, Position, WarningKind};
 /// assert_eq!(format_of(&headers), Some(Format::Sse));
 /// ```
 pub fn format_of(headers: &HeaderMap) -> Option<Format> {
-    match &*headers::content_type(headers)?.name() {
-        headers::PROTOBUF => Some(Format::Frames),
-        headers::SSE => Some(Format::Sse),
-        _ => None,
-    }
+    media::format(&media::content_type(headers)?)
 }
 
 /// The items of a response as they were sent: nothing is translated, stripped or verified. Only
@@ -57,7 +52,7 @@ pub fn format_of(headers: &HeaderMap) -> Option<Format> {
 #[must_use = "dropping the items closes the response"]
 pub struct Items {
     head: Box<Parts>,
-    pub(super) source: Source,
+    pub(super) source: Decompressed,
     reader: Reader,
     label: Label,
     counter: Counter,
@@ -86,13 +81,13 @@ impl Items {
             return Err(refusal::explain(response, &HeaderMap::new()).await);
         }
         let (head, body) = response.into_parts();
-        if headers::content_type(&head.headers).is_some_and(|it| it.name() == "text/html") {
+        if media::content_type(&head.headers).is_some_and(|it| it == "text/html") {
             return Err(Error::html_page());
         }
         let format = format_of(&head.headers).unwrap_or(Format::Sse);
-        let source = Source::new(BodyDataStream::new(body), Coding::of(&head.headers)?);
+        let source = Decompressed::new(BodyDataStream::new(body), Coding::of(&head.headers)?);
         let mut items = Self::new(format, source, limits);
-        if format == Format::Frames {
+        if format.is_frames() {
             items.label = Label::Unchecked;
         }
         *items.head = head;
@@ -109,10 +104,10 @@ impl Items {
         D: Buf,
         E: Into<BoxError>,
     {
-        Self::new(format, Source::new(bytes, Coding::Identity), limits)
+        Self::new(format, Decompressed::new(bytes, Coding::Identity), limits)
     }
 
-    fn new(format: Format, source: Source, limits: Limits) -> Self {
+    fn new(format: Format, source: Decompressed, limits: Limits) -> Self {
         Self {
             head: Box::new(Response::new(()).into_parts().0),
             source,
@@ -177,7 +172,7 @@ impl Items {
                 };
                 if let (Label::Unchecked, Some(&first)) = (self.label, bytes.first()) {
                     self.label = Label::Trusted;
-                    if relay::begins_as_sse(first) {
+                    if sse::is_mislabelled(first) {
                         self.label = Label::Wrong;
                         self.reader = Reader::new(Format::Sse, self.limits);
                         self.diagnostics.warn(WarningKind::MislabelledSse, "");
@@ -211,7 +206,7 @@ impl Items {
 
     /// Why a response that has ended had no event.
     pub(super) fn emptiness(&self) -> Error {
-        let media_type = headers::content_type(&self.head.headers).map(|it| it.name());
+        let media_type = media::content_type(&self.head.headers);
         match media_type {
             Some(name) if self.source.has_bytes() && format_of(&self.head.headers).is_none() => {
                 let name = Excerpt::new(&name);
@@ -261,7 +256,7 @@ impl Counter {
         diagnostics: &mut Diagnostics,
     ) -> Result<bool, Error> {
         match read {
-            Ok(Some(Item::Event(event))) if is_keep_alive(event) => {
+            Ok(Some(item)) if peek::is_keep_alive(item) => {
                 self.hidden += 1;
                 Ok(false)
             }

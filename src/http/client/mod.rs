@@ -1,28 +1,27 @@
 #![doc = include_str!("../../../docs/client.md")]
 
-mod body;
+pub(crate) mod backoff;
+pub(crate) mod body;
 mod capabilities;
 mod connect;
 mod delivery;
 mod error;
 mod events;
 mod items;
+pub(crate) mod peek;
 pub(crate) mod refusal;
 mod rejoin;
 mod request;
+mod run;
 #[cfg(feature = "tls")]
 mod tls;
 #[cfg(feature = "websocket")]
 mod websocket;
 
 pub use body::Body;
-#[cfg(feature = "resume")]
-pub(crate) use body::{Coding, Source};
 pub use error::{Error, ErrorKind};
 pub use events::Events;
 pub use items::{Items, format_of};
-#[cfg(feature = "resume")]
-pub(crate) use rejoin::jittered;
 pub use request::{Client, input};
 
 pub use super::{BoxError, new_id};

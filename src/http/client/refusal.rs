@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 
 use super::error::{Evidence, printable};
 use super::{Error, ErrorKind};
-use crate::http::headers;
+use crate::http::media;
 
 const KEPT_BYTES: usize = 16 << 10;
 
@@ -81,8 +81,7 @@ fn redirect(response: &Response<Bytes>) -> Option<String> {
 /// What problem+json, FastAPI and most other APIs say in their body, or else plain text.
 pub(crate) fn reason(response: &Response<Bytes>) -> Option<String> {
     let text = String::from_utf8_lossy(response.body());
-    let is_page =
-        headers::content_type(response.headers()).is_some_and(|it| it.name() == "text/html");
+    let is_page = media::content_type(response.headers()).is_some_and(|it| it == "text/html");
     if is_page || text.trim().is_empty() {
         return None;
     }

@@ -1,6 +1,5 @@
 //! The requests to a resumable run's location, and getting the rest of a run after a break.
 
-use std::hash::{BuildHasher, RandomState};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -9,8 +8,9 @@ use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Empty};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::backoff::Backoff;
 use super::error::Evidence;
-use super::{Body, Client, Error, ErrorKind, Events, Items};
+use super::{Body, Client, Error, ErrorKind, Items};
 use crate::http::RUN_LOCATION;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -20,26 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const SOUND_CONNECTION: Duration = Duration::from_secs(1);
 
 impl Client {
-    /// Reads a resumable run from its first event, given its [location](Events::location).
-    ///
-    /// ```no_run
-    /// # use agui_wire::client::{self, BoxError, Client};
-    /// # async fn example(client: Client) -> Result<(), BoxError> {
-    /// let events = client.run(&client::input("Index the book.")).await?;
-    /// let location = events.location().ok_or("the run is not resumable")?.to_owned();
-    /// drop(events);
-    ///
-    /// let from_the_start = client.rejoin(&location).await?;
-    /// client.cancel(&location).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn rejoin(&self, location: &str) -> Result<Events, Error> {
-        let location = self.own_path(location).ok_or_else(foreign)?;
-        let items = self.items_after(&location, 0).await?;
-        Ok(Events::from(items).rejoining(self, Some(location)))
-    }
-
-    /// Asks for a resumable run to be cancelled, given its [location](Events::location). Its
+    /// Asks for a resumable run to be cancelled, given its [location](super::Events::location). Its
     /// readers then see it finish with the outcome `cancelled`.
     pub async fn cancel(&self, location: &str) -> Result<(), Error> {
         let location = self.own_path(location).ok_or_else(foreign)?;
@@ -63,7 +44,7 @@ impl Client {
     }
 
     /// Credentials go only to the origin that they were given for.
-    fn own_path(&self, location: &str) -> Option<String> {
+    pub(super) fn own_path(&self, location: &str) -> Option<String> {
         let uri = Uri::try_from(location).ok()?;
         let is_own = match uri.authority() {
             None => location.starts_with('/') && !location.starts_with("//"),
@@ -108,7 +89,7 @@ impl Client {
     }
 }
 
-fn foreign() -> Error {
+pub(super) fn foreign() -> Error {
     Error::invalid("a run's location must be a path on the client's own origin")
 }
 
@@ -118,14 +99,16 @@ pub(super) struct Rejoin {
     pub(super) successes: u64,
     /// When the present connection was made, and how many events had come by then.
     connected: (Instant, u64),
-    backoff: Option<Backoff>,
-    attempt: Option<BoxFuture<'static, Result<(Items, Backoff), Error>>>,
+    outage: Option<Outage>,
+    attempt: Option<BoxFuture<'static, Result<(Items, Outage), Error>>>,
 }
 
 /// Lasts from a break until a connection works again.
-struct Backoff {
+struct Outage {
     since: Instant,
+    /// The wait before the next attempt. The first comes at once.
     pause: Duration,
+    backoff: Backoff,
 }
 
 impl Rejoin {
@@ -135,7 +118,7 @@ impl Rejoin {
             location,
             successes: 0,
             connected: (Instant::now(), 0),
-            backoff: None,
+            outage: None,
             attempt: None,
         }
     }
@@ -153,17 +136,18 @@ impl Rejoin {
         };
         let ((connected, count), after) = (self.connected, items.count());
         let has_worked = after > count || connected.elapsed() >= SOUND_CONNECTION;
-        let backoff = self
-            .backoff
+        let outage = self
+            .outage
             .take()
             .filter(|_| !has_worked)
-            .unwrap_or(Backoff {
+            .unwrap_or(Outage {
                 since: Instant::now(),
                 pause: Duration::ZERO,
+                backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE),
             });
         let (client, location) = (self.client.clone(), self.location.clone());
         self.attempt = Some(Box::pin(async move {
-            let result = retry(&client, &location, after, backoff, time_limit).await;
+            let result = retry(&client, &location, after, outage, time_limit).await;
             result.map_err(|cause| {
                 let message = format!("{fault}, and the run could not be rejoined");
                 Error::new(fault.kind(), message).caused_by(cause)
@@ -181,9 +165,9 @@ impl Rejoin {
         if let Some(attempt) = &mut self.attempt {
             let result = ready!(attempt.as_mut().poll(cx));
             self.attempt = None;
-            let (rest, backoff) = result?;
+            let (rest, outage) = result?;
             items.continue_with(rest);
-            (self.connected, self.backoff) = ((Instant::now(), items.count()), Some(backoff));
+            (self.connected, self.outage) = ((Instant::now(), items.count()), Some(outage));
             self.successes += 1;
         }
         Poll::Ready(Ok(()))
@@ -194,25 +178,25 @@ async fn retry(
     client: &Client,
     location: &str,
     after: u64,
-    mut backoff: Backoff,
+    mut outage: Outage,
     time_limit: Duration,
-) -> Result<(Items, Backoff), Error> {
+) -> Result<(Items, Outage), Error> {
     let mut fault = Error::new(
         ErrorKind::Timeout,
         format!("no events came for {time_limit:?}"),
     );
     loop {
-        let left = time_limit.saturating_sub(backoff.since.elapsed());
-        let pause = jittered(backoff.pause);
+        let left = time_limit.saturating_sub(outage.since.elapsed());
+        let pause = outage.pause;
         if pause >= left {
             return Err(fault);
         }
         if !pause.is_zero() {
             sleep(pause).await;
         }
-        backoff.pause = (2 * backoff.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        outage.pause = outage.backoff.next_pause();
         match timeout(left - pause, client.items_after(location, after)).await {
-            Ok(Ok(items)) => return Ok((items, backoff)),
+            Ok(Ok(items)) => return Ok((items, outage)),
             Ok(Err(error)) if is_transient(&error) => fault = error,
             Ok(Err(error)) => return Err(error),
             Err(_) => return Err(fault),
@@ -227,10 +211,4 @@ fn is_transient(error: &Error) -> bool {
         Some(status) => status.is_server_error(),
         None => matches!(error.kind(), Connect | NoResponse | Timeout),
     }
-}
-
-/// Clients that lost their connections together should not come back together.
-pub(crate) fn jittered(pause: Duration) -> Duration {
-    let thousandths = 500 + RandomState::new().hash_one(()) % 500;
-    pause * thousandths as u32 / 1000
 }

@@ -9,14 +9,14 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 
 use super::connect::{Pool, Settings};
 use super::error::Evidence;
-use super::{Body, Error, ErrorKind, Events, Items, refusal};
+use super::{Body, Error, ErrorKind};
 use crate::codec::Document;
 use crate::event::{Content, Message, RunAgentInput};
-use crate::http::{BoxError, headers, new_id, unless_zero};
+use crate::http::{BoxError, media, new_id, unless_zero};
 use crate::{Diagnostics, Limit, Limits, pipeline};
 
 /// The input for a new thread that holds one message from the user. Every id in it is new.
@@ -117,7 +117,8 @@ impl Client {
         Ok(self)
     }
 
-    /// Whether to ask for protobuf as well as SSE, which is the default. Either is always read.
+    /// Whether to ask for protobuf as well as SSE, which is the default: our own binding, which loses
+    /// nothing, or else the standard one. Whichever comes is read.
     #[must_use]
     pub fn with_protobuf(mut self, ask: bool) -> Self {
         self.protobuf = ask;
@@ -263,18 +264,6 @@ impl Client {
         self
     }
 
-    /// Starts a run. Its request is never repeated once any of it has been sent, but a resumable
-    /// run is rejoined if its connection breaks.
-    pub async fn run(&self, input: &RunAgentInput<'_>) -> Result<Events, Error> {
-        let response = self.start(self.request(input)?).await?;
-        if !response.status().is_success() {
-            return Err(refusal::explain(response, &self.headers).await);
-        }
-        let location = self.location_in(response.headers());
-        let items = Items::from_response(response, self.limits).await?;
-        Ok(Events::from(items).rejoining(self, location))
-    }
-
     /// The request that [`run`](Self::run) would send, to change it or to give it to another HTTP
     /// client. The input is [prepared](pipeline::prepare_input) first.
     pub fn request(&self, input: &RunAgentInput<'_>) -> Result<Request<Bytes>, Error> {
@@ -291,7 +280,7 @@ impl Client {
         let mut request = Request::new(body.into());
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.url.clone());
         let headers = request.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
         headers.extend(self.usual_headers());
         headers.extend(self.headers.clone());
         Ok(request)
@@ -300,7 +289,7 @@ impl Client {
     /// Sends any request to this client's host, and gives the response whatever its status.
     ///
     /// Only the path and query of the request's URI count. The client's headers replace those of
-    /// the same name, and nothing else is added or followed. [`Items::from_response`] reads the events.
+    /// the same name, and nothing else is added or followed. [`Items`](super::Items) reads the events.
     pub async fn send<B>(&self, request: Request<B>) -> Result<Response<Body>, Error>
     where
         B: http_body::Body<Data = Bytes> + Send + 'static,
@@ -328,21 +317,14 @@ impl Client {
         }
     }
 
-    async fn start(&self, request: Request<Bytes>) -> Result<Response<Body>, Error> {
-        #[cfg(feature = "websocket")]
-        if let Some(url) = &self.socket_url {
-            return Box::pin(self.send_on_socket(url, request.into_body())).await;
-        }
-        self.send(request.map(Full::new)).await
-    }
-
     pub(super) fn usual_headers(&self) -> HeaderMap {
         let (mut headers, value) = (HeaderMap::new(), HeaderValue::from_static);
+        // SSE is last, since some agents repeat `Accept` as the `Content-Type` of their SSE.
         let accept = match self.protobuf {
-            true => headers::PROTOBUF_OR_SSE,
-            false => headers::SSE,
+            true => media::FORMATS.map(media::of).join(", "),
+            false => media::SSE.to_owned(),
         };
-        headers.insert(ACCEPT, value(accept));
+        headers.insert(ACCEPT, accept.try_into().expect("it is printable ASCII"));
         #[cfg(feature = "gzip")]
         headers.insert(http::header::ACCEPT_ENCODING, value("gzip"));
         let product = concat!("agui-wire/", env!("CARGO_PKG_VERSION"));

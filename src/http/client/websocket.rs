@@ -26,9 +26,9 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use super::error::printable;
 use super::{Body, Client, Error, ErrorKind, refusal};
 use crate::codec::Format;
-use crate::http::messages::{self, ENDED, NOTICES, PROTO, REFUSED};
-use crate::http::{RUN_LOCATION, headers};
-use crate::relay::Phase;
+use crate::http::messages::{self, BINARY_PROTOCOLS, ENDED, NOTICES, REFUSED};
+use crate::http::{RUN_LOCATION, media};
+use crate::server::phase::Phase;
 use crate::{Limit, Limits};
 
 /// Messages that are ready together are read together, up to about this size.
@@ -53,7 +53,7 @@ impl Client {
         url: &Uri,
         input: Bytes,
     ) -> Result<Response<Body>, Error> {
-        let (mut socket, is_binary) = self.open(url).await?;
+        let (mut socket, binary) = self.open(url).await?;
         let period = self.idle_timeout.unwrap_or(Duration::MAX);
         let timed_out = |_| Error::timed_out(period);
         let input = input
@@ -83,13 +83,14 @@ impl Client {
             Message::Text(text) => messages::location_if_started(text),
             _ => None,
         };
-        let (format, media_type) = match first.is_binary() || (is_binary && notice.is_some()) {
-            true => (Format::Frames, headers::PROTOBUF),
-            false => (Format::Sse, headers::SSE),
+        let format = match binary {
+            Some(format) if first.is_binary() || notice.is_some() => format,
+            None if first.is_binary() => Format::Frames,
+            _ => Format::Sse,
         };
         let mut response = Response::new(());
         let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(media::of(format)));
         if let Some(Some(Ok(mut location))) =
             (notice.clone()).map(|location| location.map(HeaderValue::try_from))
         {
@@ -107,12 +108,12 @@ impl Client {
         Ok(response.map(|()| Body::boxed(messages).with_idle_timeout(self.idle_timeout)))
     }
 
-    /// The socket, and whether the server chose protobuf.
-    async fn open(&self, url: &Uri) -> Result<(Socket, bool), Error> {
+    /// The socket, and the binary format that the server chose, if it chose one.
+    async fn open(&self, url: &Uri) -> Result<(Socket, Option<Format>), Error> {
         let (key, mut request) = (generate_key(), Request::new(Empty::new()));
         (*request.uri_mut(), *request.headers_mut()) = (url.clone(), self.usual_headers());
         let offered = match self.protobuf {
-            true => format!("{PROTO}, {NOTICES}"),
+            true => BINARY_PROTOCOLS.map(|(name, _)| name).join(", ") + ", " + NOTICES,
             false => NOTICES.to_owned(),
         };
         for (name, value) in [
@@ -137,7 +138,8 @@ impl Client {
             });
         }
         let is = |name, value: &str| response.headers().get(name).is_some_and(|it| it == value);
-        let is_binary = is(SEC_WEBSOCKET_PROTOCOL, PROTO);
+        let chosen = |(name, format)| is(SEC_WEBSOCKET_PROTOCOL, name).then_some(format);
+        let binary = BINARY_PROTOCOLS.into_iter().find_map(chosen);
         if status.is_success() || !is(SEC_WEBSOCKET_ACCEPT, &derive_accept_key(key.as_bytes())) {
             let message = format!("the server answered {status}, and opened no WebSocket");
             return Err(Error::new(ErrorKind::NotAnEventStream, message));
@@ -147,7 +149,7 @@ impl Client {
         })?;
         let config = Some(messages::config(&self.limits).read_buffer_size(BATCH_BYTES));
         let socket = Socket::from_raw_socket(TokioIo::new(connection), Role::Client, config).await;
-        Ok((socket, is_binary))
+        Ok((socket, binary))
     }
 }
 
@@ -204,7 +206,7 @@ impl Messages {
             (Message::Text(text), _) if self.has_notices && text.as_str() == ENDED => {
                 return Ok(true);
             }
-            (Message::Binary(event), Format::Frames) => {
+            (Message::Binary(event), format) if format.is_frames() => {
                 let len = u32::try_from(event.len()).map_err(|_| too_large(&self.limits))?;
                 out.extend_from_slice(&len.to_be_bytes());
                 out.extend_from_slice(event);

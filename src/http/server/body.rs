@@ -10,11 +10,34 @@ use http_body::{Frame, SizeHint};
 
 #[cfg(feature = "gzip")]
 use super::gzip::Gzip;
+use crate::event::RawEvent;
+use crate::http::KEEP_ALIVE_SOURCE;
 use crate::http::idle::IdleTimer;
 use crate::http::wake::WakeFilter;
-use crate::relay::Batch;
+use crate::{Event, Map};
 
-/// Where the events of a response come from: an agent's task, a relay or a store.
+/// The keep-alive of SSE, which is a comment.
+pub(crate) const SSE_KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
+
+/// The keep-alive of protobuf, for use inside a run.
+pub(crate) fn keep_alive_event() -> Event<'static> {
+    let raw = RawEvent::new(Map::default());
+    raw.with_source(KEEP_ALIVE_SOURCE).into()
+}
+
+/// Encoded events that are ready together.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) bytes: Bytes,
+    /// Only the last batch of a stream can be empty.
+    pub(crate) is_last: bool,
+    /// Whether all its events are known to have been written from an [`Event`], and so fit the schema.
+    #[cfg_attr(not(feature = "resume"), expect(dead_code))]
+    pub(crate) is_typed: bool,
+}
+
+/// Where the events of a response come from. A service that wraps ours can take this out of the body,
+/// and so get whole events without keep-alives or gzip.
 pub(crate) trait EventSource: Send {
     /// It is not polled again after the last batch.
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Batch>;
@@ -27,15 +50,14 @@ pub(crate) trait EventSource: Send {
         false
     }
 
-    /// Gives the lines of a store from now on, if it can, so that nothing has to read its events
-    /// again. It must be called before the first batch is taken.
+    /// The limits within which every event has been verified already, if it has been.
     #[cfg(feature = "resume")]
-    fn switch_to_stored(&mut self, _: crate::Limits) -> bool {
-        false
+    fn verified_within(&self) -> Option<crate::Limits> {
+        None
     }
 
     /// Asks for the run to finish as cancelled. The batches that close it follow.
-    #[cfg(feature = "resume")]
+    #[cfg(feature = "websocket")]
     fn cancel(&mut self) {}
 }
 
@@ -64,26 +86,13 @@ impl Body {
     }
 
     /// The source of this body's events, with no keep-alives and no gzip, if it is a stream.
-    #[cfg(feature = "websocket")]
+    #[cfg(feature = "resume")]
     pub(crate) fn into_source(self) -> Result<Box<dyn EventSource>, Self> {
         let Content::Events(stream) = self.0 else {
             return Err(self);
         };
         let stream = stream.into_inner().unwrap_or_else(PoisonError::into_inner);
         Ok(stream.source)
-    }
-
-    /// The source of this body's events, if that can give the lines of a store.
-    #[cfg(feature = "resume")]
-    pub(crate) fn into_stored(self, limits: crate::Limits) -> Result<Box<dyn EventSource>, Self> {
-        let Content::Events(stream) = self.0 else {
-            return Err(self);
-        };
-        let mut stream = stream.into_inner().unwrap_or_else(PoisonError::into_inner);
-        match stream.source.switch_to_stored(limits) {
-            true => Ok(stream.source),
-            false => Err(Self::events(*stream)),
-        }
     }
 }
 

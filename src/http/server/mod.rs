@@ -3,20 +3,23 @@
 mod abandoned;
 #[cfg(feature = "axum")]
 mod axum;
-mod body;
+pub(crate) mod body;
 mod builders;
 mod calls;
 #[cfg(feature = "gzip")]
 mod gzip;
-mod listen;
+pub(crate) mod listen;
+pub(crate) mod log;
 mod long_call;
 mod options;
+pub(crate) mod phase;
 #[cfg(feature = "client")]
 mod pipe;
 mod problem;
-mod request;
+pub(crate) mod request;
 mod responder;
 mod run;
+mod send_error;
 mod service;
 mod shared;
 mod shutdown;
@@ -28,20 +31,17 @@ mod writer;
 #[cfg(feature = "axum")]
 pub use self::axum::AgentRequest;
 pub use body::Body;
-#[cfg(feature = "resume")]
-pub(crate) use body::EventSource;
 pub use builders::{Activity, Step, Streamed, Subagent};
 pub use listen::Server;
-#[cfg(feature = "websocket")]
-pub(crate) use listen::Upgrades;
 pub use long_call::LongCall;
 pub use options::Options;
 #[cfg(feature = "client")]
 pub use pipe::Piped;
 pub use problem::Problem;
-pub use request::{RunRequest, read_body, read_input};
+pub use request::{RunRequest, read_input};
 pub use responder::Responder;
-pub use run::{Run, SendError};
+pub use run::Run;
+pub use send_error::SendError;
 pub use service::AgentService;
 pub(crate) use shutdown::SHUTDOWN;
 pub use shutdown::Shutdown;

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use crate::Limits;
+use crate::codec::Loss;
 use crate::http::unless_zero;
 
 /// How requests are read and responses are written.
@@ -21,6 +22,8 @@ pub struct Options {
     pub(super) request_timeout: Option<Duration>,
     pub(super) cancel_grace: Option<Duration>,
     pub(super) gzip: bool,
+    /// What a client of the standard protobuf binding may lose.
+    pub(crate) loss: Loss,
 }
 
 impl Default for Options {
@@ -32,6 +35,7 @@ impl Default for Options {
             request_timeout: Some(Duration::from_secs(30)),
             cancel_grace: None,
             gzip: false,
+            loss: Loss::StripUnknown,
         }
     }
 }
@@ -66,6 +70,17 @@ impl Options {
     #[must_use]
     pub fn with_cancel_grace(mut self, grace: Duration) -> Self {
         self.cancel_grace = Some(grace);
+        self
+    }
+
+    /// Rounds an integer that a client of the standard protobuf binding cannot get whole, and logs a
+    /// warning. By default that ends the run with the code `unrepresentable`.
+    #[must_use]
+    pub fn with_lossy(mut self, enabled: bool) -> Self {
+        self.loss = match enabled {
+            true => Loss::Allow,
+            false => Loss::StripUnknown,
+        };
         self
     }
 

@@ -24,7 +24,8 @@ pub struct Problem {
     status: StatusCode,
     detail: String,
     pointer: Option<String>,
-    run_id: Option<String>,
+    /// One more member for the document, as RFC 9457 allows.
+    pub(crate) extension: Option<(&'static str, String)>,
 }
 
 impl Problem {
@@ -34,7 +35,7 @@ impl Problem {
             status,
             detail: detail.into(),
             pointer: None,
-            run_id: None,
+            extension: None,
         }
     }
 
@@ -42,13 +43,6 @@ impl Problem {
     #[must_use]
     pub fn with_pointer(mut self, pointer: impl Into<String>) -> Self {
         self.pointer = Some(pointer.into());
-        self
-    }
-
-    /// Names the run that stands in the request's way.
-    #[cfg(feature = "resume")]
-    pub(crate) fn with_run_id(mut self, run_id: String) -> Self {
-        self.run_id = Some(run_id);
         self
     }
 
@@ -80,8 +74,8 @@ impl Problem {
         if let Some(pointer) = self.pointer {
             document["pointer"] = pointer.into();
         }
-        if let Some(run_id) = self.run_id {
-            document["runId"] = run_id.into();
+        if let Some((name, value)) = self.extension {
+            document[name] = value.into();
         }
         let mut response = Response::new(Body::whole(format!("{document}\n").into()));
         *response.status_mut() = self.status;

@@ -11,10 +11,10 @@ use http_body_util::BodyExt;
 use tokio::task::coop::{consume_budget, cooperative};
 use tokio::time::timeout;
 
+use super::log::WarningLog;
 use super::{Options, Problem};
 use crate::event::RunAgentInput;
-use crate::http::headers;
-use crate::relay::WarningLog;
+use crate::http::{headers, media};
 use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, pipeline};
 
 /// The request that started a run: its body is the input.
@@ -54,19 +54,10 @@ where
 }
 
 /// Gathers a request's body as it is, within the size limit and the request timeout.
-///
-/// ```
-/// use agui_wire::Limits;
-/// use agui_wire::server::{Options, read_body};
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// let options = Options::default().with_limits(Limits::DEFAULT.with_max_event_size(4));
-/// let read = |body: &str| read_body(http::Request::new(body.to_owned()), &options);
-/// assert_eq!(read("four").await.unwrap().body(), "four");
-/// assert_eq!(read("seven").await.unwrap_err().status(), 413);
-/// # }
-/// ```
-pub async fn read_body<B>(request: Request<B>, options: &Options) -> Result<Request<Bytes>, Problem>
+pub(crate) async fn read_body<B>(
+    request: Request<B>,
+    options: &Options,
+) -> Result<Request<Bytes>, Problem>
 where
     B: http_body::Body + Send + 'static,
 {
@@ -101,7 +92,7 @@ fn check_head(head: &Parts) -> Result<(), Problem> {
     let mut types = headers::elements(&head.headers, http::header::CONTENT_TYPE);
     let json = types
         .next()
-        .filter(|it| it.name() == headers::JSON && types.all(|it| it.name() == headers::JSON));
+        .filter(|it| it.name() == media::JSON && types.all(|it| it.name() == media::JSON));
     let detail = match json {
         None => "`Content-Type` must be application/json, on both bindings",
         Some(json) if !json.parameter("charset").is_none_or(is_utf8) => {

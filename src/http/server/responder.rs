@@ -12,8 +12,9 @@ use super::supervise::supervise;
 use super::writer::RunWriter;
 use super::{Body, BoxError, Options, Run, Shutdown};
 use crate::codec::{Format, Item};
-use crate::http::headers::{self, admits};
+use crate::http::headers::{admits, elements};
 use crate::http::idle::IdleTimer;
+use crate::http::media;
 use crate::http::wake::WakeFilter;
 
 /// Makes the streamed response, for those who have a handler of their own.
@@ -39,7 +40,7 @@ use crate::http::wake::WakeFilter;
 #[derive(Debug)]
 #[must_use = "nothing is answered until `run` or `stream` is called"]
 pub struct Responder {
-    format: Format,
+    pub(crate) format: Format,
     #[cfg(feature = "gzip")]
     gzip: bool,
     options: Options,
@@ -50,21 +51,21 @@ impl Responder {
     /// Chooses the format and the compression from a request's headers, and watches the
     /// [`Shutdown`] in its extensions, if there is one.
     pub fn negotiate<B>(request: &Request<B>, options: &Options) -> Self {
-        // The specification does not rank the two types, so protobuf wins wherever it is admitted.
-        let format = match admits(
-            request.headers(),
-            ACCEPT,
-            &[headers::PROTOBUF, "application/*", "*/*"],
-        ) {
-            true => Format::Frames,
-            false => Format::Sse,
+        let accepts = |names| admits(elements(request.headers(), ACCEPT), names);
+        // A client that does not know our own type would lose events, so no wildcard admits it. The
+        // specification does not rank the other two, so protobuf wins wherever it is admitted.
+        let format = if accepts(&[media::EXACT_PROTOBUF]) {
+            Format::ExactFrames
+        } else if accepts(&[media::PROTOBUF, "application/*", "*/*"]) {
+            Format::Frames
+        } else {
+            Format::Sse
         };
         Self {
             #[cfg(feature = "gzip")]
             gzip: options.gzip
                 && admits(
-                    request.headers(),
-                    http::header::ACCEPT_ENCODING,
+                    elements(request.headers(), http::header::ACCEPT_ENCODING),
                     &["gzip", "x-gzip", "*"],
                 ),
             shutdown: Shutdown::of(request.extensions()),
@@ -88,12 +89,6 @@ impl Responder {
         self.format
     }
 
-    /// Writes this format, whatever was negotiated.
-    #[cfg(feature = "resume")]
-    pub(crate) fn with_format(self, format: Format) -> Self {
-        Self { format, ..self }
-    }
-
     /// Runs `agent` as a new task, and answers with what it writes. The response's extensions hold
     /// the [`Run`], through which an outer service can [cancel](Run::cancel) it in order.
     ///
@@ -112,7 +107,7 @@ impl Responder {
         E: Into<BoxError> + 'static,
     {
         let run_id = run_id.into();
-        let writer = RunWriter::new(self.format, self.options.limits, &run_id);
+        let writer = RunWriter::new(self.format, &self.options, &run_id);
         let shared = Arc::new(Shared::new(
             thread_id.into(),
             run_id,
@@ -166,18 +161,13 @@ impl Responder {
             #[cfg(feature = "gzip")]
             is_sse: self.format == Format::Sse,
         }));
-        let media_type = match self.format {
-            Format::Frames | Format::ExactFrames => headers::PROTOBUF,
-            Format::Sse => headers::SSE,
-            Format::Json => "application/jsonl",
-        };
         let vary = match self.options.gzip {
             true => "Accept, Accept-Encoding",
             false => "Accept",
         };
         let value = HeaderValue::from_static;
         let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, value(media_type));
+        headers.insert(CONTENT_TYPE, value(media::of(self.format)));
         headers.insert(VARY, value(vary));
         // `no-transform` keeps away the compression of proxies, which holds events back.
         headers.insert(CACHE_CONTROL, value("no-cache, no-transform"));

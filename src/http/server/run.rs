@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::task::yield_now;
 
+use super::SendError;
 use super::shared::Shared;
 use super::writer::{CAPACITY, Pace};
 use crate::codec::Item;
@@ -14,42 +15,7 @@ use crate::event::{
     RunFinishedOutcome, RunStartedEvent,
 };
 use crate::pipeline::PROTOCOL_VERSION;
-use crate::{Error, ErrorKind, Event, Violation};
-
-/// Why an event was not sent.
-///
-/// ```
-/// use agui_wire::Event;
-/// use agui_wire::server::{Run, SendError};
-///
-/// async fn send_if_in_order(run: &Run, event: &Event<'_>) -> Result<(), SendError> {
-///     match run.send(event).await {
-///         Err(SendError::Refused(rule)) => Ok(eprintln!("left out: {rule}")),
-///         other => other,
-///     }
-/// }
-/// ```
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum SendError {
-    /// The event is malformed or breaks the protocol's order. Nothing was written, and the run
-    /// can go on.
-    #[error("the event was refused: {0}")]
-    Refused(Error),
-    /// The event could not be encoded within the limits. The run has ended with `RUN_ERROR`.
-    #[error("the event could not be written: {0}")]
-    Unwritable(Error),
-    /// The response has ended already.
-    #[error("the run has ended")]
-    Ended,
-    /// Nobody is reading any more.
-    #[error("the client has disconnected")]
-    Disconnected,
-    /// A pipe has stopped the run, because either side was cancelled, or the piped run failed or was
-    /// interrupted. Return this from the agent: the client is told, and nothing is logged.
-    #[error("a pipe has stopped the run")]
-    Stopped,
-}
+use crate::{ErrorKind, Event, Violation};
 
 /// Writes the events of one response. Clones write to the same one, from any task.
 ///

@@ -10,7 +10,7 @@ use http::{HeaderValue, Method, Request, Response};
 use super::{Body, BoxError, Options, Responder, Run, RunRequest, read_input};
 use crate::codec::Document;
 use crate::event::AgentCapabilities;
-use crate::http::headers;
+use crate::http::media;
 
 /// An agent as a tower `Service`, which answers on any path.
 ///
@@ -77,7 +77,7 @@ impl<A> AgentService<A> {
 
 pub(super) fn declaration(capabilities: &AgentCapabilities<'_>) -> Response<Body> {
     let mut response = Response::new(Body::whole(capabilities.to_json().into()));
-    (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+    (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
     response
 }
 

@@ -12,9 +12,8 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Shutdown;
-use super::body::EventSource;
+use super::body::{Batch, EventSource};
 use super::writer::RunWriter;
-use crate::relay::Batch;
 
 pub(super) struct Shared {
     pub(super) thread_id: String,
@@ -109,6 +108,7 @@ impl EventSource for AgentSource {
             state.reader = Some(cx.waker().clone());
             return Poll::Pending;
         }
+        let is_typed = !std::mem::take(&mut state.writer.holds_untyped);
         let bytes = state.writer.take();
         let has_waiters = std::mem::take(&mut state.has_waiters);
         drop(state);
@@ -118,7 +118,7 @@ impl EventSource for AgentSource {
         Poll::Ready(Batch {
             bytes,
             is_last,
-            ..Batch::default()
+            is_typed,
         })
     }
 
@@ -127,13 +127,11 @@ impl EventSource for AgentSource {
     }
 
     #[cfg(feature = "resume")]
-    fn switch_to_stored(&mut self, limits: crate::Limits) -> bool {
-        let has_switched = self.0.update(|writer| writer.switch_to_stored(limits));
-        self.0.emptied.notify_waiters();
-        has_switched
+    fn verified_within(&self) -> Option<crate::Limits> {
+        Some(self.0.update(|writer| writer.limits))
     }
 
-    #[cfg(feature = "resume")]
+    #[cfg(feature = "websocket")]
     fn cancel(&mut self) {
         self.0.cancellation.cancel();
     }

@@ -12,13 +12,13 @@ use tokio::time::timeout;
 use super::writer::{Cause, RunWriter};
 use super::{BoxError, Run, SendError, Shutdown};
 
-type Agent = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
+type AgentFuture = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 
 /// With the default drain and the time to close, this fits the 30 seconds that orchestrators allow.
 const LONG_CALL_GRACE: Duration = Duration::from_secs(3);
 
 pub(super) fn supervise(
-    agent: Agent,
+    agent: AgentFuture,
     run: Run,
     grace: Option<Duration>,
     shutdown: Shutdown,

@@ -5,12 +5,15 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tokio::time::Instant;
 
+use super::body::{SSE_KEEP_ALIVE, keep_alive_event};
 use super::calls::Calls;
-use super::{SHUTDOWN, SendError};
+use super::log::WarningLog;
+use super::phase::{self, Phase, UNREPRESENTABLE};
+use super::{Options, SHUTDOWN, SendError};
 use crate::codec::{Format, Item, Writer};
+use crate::event::EventType;
 use crate::pipeline::{Compatibility, Verifier};
-use crate::relay::{self, Phase, WarningLog, markers};
-use crate::{Diagnostics, Error, ErrorKind, Event, Limits, Position, Violation};
+use crate::{Diagnostics, Error, ErrorKind, Event, Json, Limits, Position, Violation};
 
 /// The agent waits once this much has gathered. More would save no time on system calls.
 pub(super) const CAPACITY: usize = 64 << 10;
@@ -39,14 +42,14 @@ pub(super) enum Cause {
 
 pub(super) struct RunWriter {
     writer: Writer,
-    limits: Limits,
+    pub(super) limits: Limits,
     verifier: Verifier,
     run_id: String,
     phase: Phase,
-    /// Whether it writes the lines of a store, and not a response.
-    is_stored: bool,
-    /// A store keeps retired shapes in their translation, whichever service sent them.
-    compatibility: Compatibility,
+    /// The warnings about the copies that are verified. Nothing is lost with those, so none is logged.
+    unlogged: Diagnostics,
+    /// Whether any of the waiting bytes come from an item that was no [`Event`].
+    pub(super) holds_untyped: bool,
     closure: Option<Closure>,
     diagnostics: Diagnostics,
     log: WarningLog,
@@ -69,15 +72,16 @@ enum Closure {
 }
 
 impl RunWriter {
-    pub(super) fn new(format: Format, limits: Limits, run_id: &str) -> Self {
+    pub(super) fn new(format: Format, options: &Options, run_id: &str) -> Self {
+        let limits = options.limits;
         Self {
-            writer: Writer::new(format, limits).with_loss(crate::codec::Loss::StripUnknown),
+            writer: Writer::new(format, limits).with_loss(options.loss),
             limits,
             verifier: Verifier::new(limits),
             run_id: run_id.to_owned(),
             phase: Phase::BeforeRun,
-            is_stored: false,
-            compatibility: Compatibility::new(),
+            unlogged: Diagnostics::new(),
+            holds_untyped: false,
             closure: None,
             diagnostics: Diagnostics::new(),
             log: WarningLog::new("response", None),
@@ -98,10 +102,6 @@ impl RunWriter {
     #[inline]
     pub(super) fn write(&mut self, event: &Event<'_>) -> Result<Pace, SendError> {
         self.admit(Some(event))?;
-        #[cfg(feature = "resume")]
-        if self.is_stored && markers::is_keep_alive(event) {
-            return Ok(self.pace());
-        }
         let written = self.writer.write(event, &mut self.diagnostics);
         self.record(written, Some(event))
     }
@@ -110,80 +110,29 @@ impl RunWriter {
     pub(super) fn write_item(&mut self, item: &Item<'_>) -> Result<Pace, SendError> {
         match item {
             Item::Event(event) => self.write(event),
-            Item::Open(_) if self.is_stored => self.write_translated(item.clone()),
             _ => self.write_untyped(item),
         }
     }
 
-    fn write_translated(&mut self, mut item: Item<'_>) -> Result<Pace, SendError> {
-        // An item that is refused must not change the ids that later ones get.
-        let mut compatibility = self.compatibility.clone();
-        self.diagnostics.set_position(self.next_position());
-        compatibility.translate(&mut item, &mut self.diagnostics);
-        let pace = self.write_untyped(&item)?;
-        self.compatibility = compatibility;
-        Ok(pace)
-    }
-
     fn write_untyped(&mut self, item: &Item<'_>) -> Result<Pace, SendError> {
-        // What a consumer would strip from the copy is not lost here, so its warnings are not ours.
-        let copy = item.clone().enforce(&self.limits, &mut Diagnostics::new());
+        // Consumers accept retired nulls and parts, so those are verified in their translation. A
+        // retired event is passed on like any other of an unknown type.
+        let mut translated = item.clone();
+        if !matches!(item, Item::Open(json) if !has_known_type(json)) {
+            Compatibility::new().translate(&mut translated, &mut self.unlogged);
+        }
+        let copy = translated.clone().enforce(&self.limits, &mut self.unlogged);
         let copy =
             copy.map_err(|error| SendError::Refused(error.with_position(self.next_position())))?;
         self.admit(copy.as_ref())?;
-        let written = self.encode(item, copy.is_some());
+        let sent = match self.writer.format() {
+            // The standard binding has no place for a retired shape.
+            Format::Frames => &translated,
+            _ => item,
+        };
+        self.holds_untyped = true;
+        let written = self.writer.write_item(sent, &mut self.diagnostics);
         self.record(written, copy.as_ref())
-    }
-
-    #[cfg_attr(not(feature = "resume"), expect(unused_variables))]
-    fn encode(&mut self, item: &Item<'_>, is_known: bool) -> Result<(), Error> {
-        let (writer, diagnostics) = (&mut self.writer, &mut self.diagnostics);
-        #[cfg(feature = "resume")]
-        if self.is_stored && markers::is_keep_alive_item(item) {
-            return Ok(());
-        } else if self.is_stored && !is_known {
-            return relay::stored::write_unknown(
-                writer,
-                item,
-                self.phase,
-                diagnostics,
-                &mut self.log,
-            );
-        }
-        writer.write_item(item, diagnostics)
-    }
-
-    /// Writes the lines of a store from now on. The agent has been running since the response was
-    /// made, so the few events that it has written by now are converted. They are verified
-    /// again, since a retired event may open something once it is translated.
-    #[cfg(feature = "resume")]
-    pub(super) fn switch_to_stored(&mut self, limits: Limits) -> bool {
-        if self.limits != limits || self.writer.format() != Format::Sse {
-            return false;
-        }
-        let mut reader = crate::codec::Reader::new(Format::Sse, limits);
-        reader.push(std::mem::replace(&mut self.writer, Writer::new(Format::Json, limits)).take());
-        let phase = std::mem::take(&mut self.phase);
-        self.is_stored = true;
-        self.verifier = Verifier::new(limits);
-        let converted = reader.for_each(&mut Diagnostics::new(), |item, diagnostics| {
-            self.compatibility.translate(item, &mut self.diagnostics);
-            let copy = item.clone().enforce(&limits, diagnostics)?;
-            copy.iter().try_for_each(|it| self.verifier.verify(it))?;
-            let is_known = copy.is_some();
-            self.encode(item, is_known)?;
-            self.phase = self.phase.after_item(item, is_known, |_| true);
-            Ok::<_, Error>(())
-        });
-        match converted {
-            Ok(()) => self.phase = phase,
-            Err(error) => {
-                tracing::error!("cannot store an agent's events: {error}");
-                self.closure = None;
-                self.conclude(Cause::Failed);
-            }
-        }
-        true
     }
 
     /// Writes an event and ends the response.
@@ -195,11 +144,10 @@ impl RunWriter {
 
     /// Closes what is open, and ends the response with the outcome `cancelled`.
     pub(super) fn write_cancelled(&mut self, thread_id: &str) -> Result<Pace, SendError> {
-        // Only a resumable run has readers that wait for the end of the requested one.
-        if self.phase.has_ended() || (self.phase == Phase::BetweenRuns && !self.is_stored) {
+        if !matches!(self.phase, Phase::BeforeRun | Phase::InsideRun) {
             return Err(SendError::Ended);
         }
-        for event in relay::cancellation(&self.verifier, thread_id, &self.run_id) {
+        for event in phase::cancellation(&self.verifier, thread_id, &self.run_id) {
             self.write(&event)?;
         }
         self.closure = Some(Closure::Ended);
@@ -209,12 +157,12 @@ impl RunWriter {
     /// A keep-alive, which is empty if the stream has no place or no need for one now.
     pub(super) fn keep_alive(&mut self) -> Bytes {
         if self.writer.format() == Format::Sse {
-            return Bytes::from_static(markers::SSE_KEEP_ALIVE);
+            return Bytes::from_static(SSE_KEEP_ALIVE);
         }
         if self.phase != Phase::InsideRun || self.closure.is_some() || self.len() > 0 {
             return Bytes::new();
         }
-        self.write_own(&markers::keep_alive());
+        self.write_own(&keep_alive_event());
         self.take()
     }
 
@@ -265,6 +213,18 @@ impl RunWriter {
         event.inspect(|event| self.write_own(event)).is_some()
     }
 
+    /// Ends the response, since the verifier has counted an event that the client will never see.
+    #[cold]
+    fn end_unwritable(&mut self, error: Error) -> SendError {
+        if let Some(message) = phase::unrepresentable(&error) {
+            self.closure = Some(Closure::Ended);
+            let event = self.phase.failure(UNREPRESENTABLE, &message);
+            event.inspect(|event| self.write_own(event));
+        }
+        self.conclude(Cause::Failed);
+        SendError::Unwritable(error)
+    }
+
     /// Only a size limit that is too small for any run could refuse one of our own events.
     fn write_own(&mut self, event: &Event<'_>) {
         if let Err(error) = self.writer.write(event, &mut self.diagnostics) {
@@ -289,24 +249,17 @@ impl RunWriter {
         event: Option<&Event<'_>>,
     ) -> Result<Pace, SendError> {
         if let Err(error) = written {
-            // The verifier has counted an event that the client will never see.
-            self.conclude(Cause::Failed);
-            return Err(SendError::Unwritable(error));
+            return Err(self.end_unwritable(error));
         }
         self.events += 1;
         if let Some(event) = event {
             self.phase = Phase::after(event, |id| id == self.run_id);
             match event {
                 Event::StateSnapshot(_) | Event::StateDelta(_) => self.state_changes += 1,
-                Event::RunStarted(run) => {
-                    if self.is_stored {
-                        self.compatibility.start_run(&run.run_id);
-                    }
-                    self.calls.follow(event);
-                }
                 // A chunk with no name only goes on with a call.
                 Event::ToolCallChunk(chunk) if chunk.tool_call_name.is_none() => {}
-                Event::ToolCallStart(_)
+                Event::RunStarted(_)
+                | Event::ToolCallStart(_)
                 | Event::ToolCallChunk(_)
                 | Event::ToolCallResult(_)
                 | Event::MessagesSnapshot(_)
@@ -341,6 +294,11 @@ impl RunWriter {
         (self.batched, self.busy_since) = (0, None);
         Pace::Yield
     }
+}
+
+fn has_known_type(event: &Json) -> bool {
+    let name = event.get("type").and_then(Json::as_str);
+    name.is_some_and(|name| name.parse::<EventType>().is_ok())
 }
 
 /// The verifier's own hint is for a consumer.

@@ -10,11 +10,11 @@ use std::time::{Duration, SystemTime};
 pub use claim::{Claim, Permit, Receipt};
 pub use error::ApprovalError;
 
-use self::tool_messages::{answered_again, tool_call_id};
-use super::options::LONGEST;
+use self::tool_messages::{answered_again, read_proposal, tool_call_id};
+use super::Store;
 use super::store::Digest;
+use super::store::LONGEST;
 use super::store::interrupts::{ClaimRequest, Claimed, InterruptStore, Key, Stored};
-use super::{Store, StoreError};
 use crate::contract::{Proposal, Ruling, Verdict};
 use crate::event::RunAgentInput;
 use crate::pipeline::expiry::has_expired;
@@ -229,10 +229,6 @@ impl Approvals {
     fn key_in(&self, thread: &str, interrupt_id: &str) -> Key {
         format!("{thread}:{}", digest("interrupt", interrupt_id))
     }
-}
-
-fn read_proposal(text: &str) -> Result<Proposal, ApprovalError> {
-    Proposal::from_json(text).map_err(|_| StoreError::corrupt().into())
 }
 
 fn digest(purpose: &str, name: &str) -> String {

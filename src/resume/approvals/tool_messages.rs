@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use super::{ApprovalError, read_proposal};
+use super::ApprovalError;
 use crate::contract::{Proposal, judge};
 use crate::event::{Message, RunAgentInput};
+use crate::resume::StoreError;
 use crate::resume::store::interrupts::Entry;
 
 /// The claims, beside those `known`, that a tool message of the input answers.
@@ -44,4 +45,8 @@ pub(super) fn tool_call_id<'m>(message: &'m Message<'_>) -> Option<&'m str> {
         Message::Tool(result) => Some(&result.tool_call_id),
         _ => None,
     }
+}
+
+pub(super) fn read_proposal(text: &str) -> Result<Proposal, ApprovalError> {
+    Proposal::from_json(text).map_err(|_| StoreError::corrupt().into())
 }

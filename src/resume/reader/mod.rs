@@ -9,11 +9,12 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Runs;
+use super::relay::stored;
 use super::store::{
     self, Handle, Ids, Page, Record, RunName, Size, Stage, StoreError, Watch, retry,
 };
 use crate::Event;
-use crate::relay::{Phase, stored};
+use crate::server::phase::Phase;
 
 /// A reader's place in a run. While it lives, the run is attended.
 pub(super) struct Cursor {
@@ -27,7 +28,7 @@ pub(super) struct Cursor {
 }
 
 enum Read {
-    Lines(store::Batch),
+    Lines(store::EventLines),
     /// The run's owner has stored its last event.
     End,
     /// No more can be read. `is_behind` says whether the run is known to have more.

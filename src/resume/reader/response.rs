@@ -10,13 +10,15 @@ use super::{Cursor, Missing, Read};
 use crate::Event;
 use crate::codec::Format;
 use crate::event::RunStartedEvent;
-use crate::http::headers;
 use crate::pipeline::PROTOCOL_VERSION;
-use crate::relay::stored::{self, Damaged, Playback};
-use crate::relay::{Batch, Mode, Phase};
-use crate::resume::Body;
+use crate::resume::relay::Mode;
+use crate::resume::relay::playback::Playback;
+use crate::resume::relay::stored::{self, Damaged};
 use crate::resume::store::{self, Ids, RunName, Stage, StoreError};
-use crate::server::{EventSource, Problem, Responder};
+use crate::resume::{Body, headers};
+use crate::server::body::{Batch, EventSource};
+use crate::server::phase::Phase;
+use crate::server::{Problem, Responder};
 
 /// Where in a run a response begins.
 #[derive(Default)]
@@ -49,8 +51,8 @@ impl Cursor {
         ids: &Ids,
         request: &Request<()>,
     ) -> (Response<Body>, u64) {
-        let lines = |lines: Bytes| Read::Lines(store::Batch::after(0, lines));
-        let mut added = store::Batch::after(0, prelude.clone()).events.end;
+        let lines = |lines: Bytes| Read::Lines(store::EventLines::after(0, lines));
+        let mut added = store::EventLines::after(0, prelude.clone()).events.end;
         let mut read = self.next().await;
         let mut start = None;
         if let Read::Lines(batch) = &mut read {
@@ -112,8 +114,8 @@ impl Cursor {
                 return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
             }
         };
-        if self.runs.options.mode() == Mode::Transparent && responder.format() == Format::Frames {
-            // Such a run may have lines outside it that protobuf leaves out, so frames are counted.
+        if self.runs.options.mode() == Mode::Transparent && responder.format().is_frames() {
+            // A transparent gateway also stores lines that make no frame, so frames are counted.
             return Ok(Some(self.play(
                 &responder,
                 Start {
@@ -127,23 +129,20 @@ impl Cursor {
     }
 
     fn negotiate(&self, request: &Request<()>, sent: Option<Format>) -> Responder {
-        let responder = Responder::negotiate(request, &self.runs.options.server);
-        match self.runs.options.mode() {
-            Mode::Strict => responder,
-            Mode::Transparent => responder.with_format(
-                headers::named_format(request.headers())
-                    .or(sent)
-                    .unwrap_or(Format::Sse),
-            ),
+        let mut responder = Responder::negotiate(request, &self.runs.options.server);
+        if self.runs.options.mode() == Mode::Transparent {
+            let named = headers::named_format(request.headers());
+            responder.format = named.or(sent).unwrap_or(Format::Sse);
         }
+        responder
     }
 
     /// A run can outlive this server, so its readers do not watch the server's shutdown.
     fn play(self, responder: &Responder, start: Start) -> Response<Body> {
-        let (name, limits) = (self.name.clone(), self.runs.options.limits);
+        let name = self.name.clone();
         let playback = Playback::new(
             responder.format(),
-            limits,
+            self.runs.options.policy(),
             name.as_str(),
             start.phase,
             start.to_skip,
@@ -179,7 +178,7 @@ impl RunReader {
         if let Read::Lines(batch) = read {
             let count = self.playback.push(&batch.lines, is_requested)?;
             return (count == batch.events.end - batch.events.start)
-                .then_some(false)
+                .then_some(self.playback.has_failed())
                 .ok_or(Damaged);
         }
         self.playback.finish(is_requested)?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Batch, Handle};
+use super::{EventLines, Handle};
 
 #[derive(Default)]
 pub(super) struct Channels {
@@ -35,7 +35,7 @@ pub(super) enum Ownership {
 #[derive(Clone, Default)]
 pub(in crate::resume) struct Local {
     pub(in crate::resume) count: u64,
-    pub(in crate::resume) latest: Option<Batch>,
+    pub(in crate::resume) latest: Option<EventLines>,
 }
 
 impl Channels {
@@ -78,14 +78,12 @@ impl Channels {
             .is_some()
     }
 
-    #[cfg(feature = "redis")]
     pub(super) fn wake(&self, handle: Handle) {
         if let Some(channel) = self.find(handle) {
             channel.ownership.send_modify(|_| {});
         }
     }
 
-    #[cfg(feature = "redis")]
     pub(super) fn wake_all(&self) {
         let handles: Vec<_> = self.lock().keys().copied().collect();
         handles.into_iter().for_each(|handle| self.wake(handle));

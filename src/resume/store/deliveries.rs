@@ -20,13 +20,11 @@ pub(in crate::resume) struct Span {
 pub(in crate::resume) enum Held {
     Yes,
     /// Another task has taken the delivery over, or has finished it.
-    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     Elsewhere,
     RunIsGone,
 }
 
 /// One task's claim to the delivery of a run.
-#[cfg_attr(not(feature = "redis"), expect(dead_code))]
 pub(in crate::resume) struct DeliveryLease {
     store: Store,
     pub(super) handle: Handle,
@@ -35,7 +33,6 @@ pub(in crate::resume) struct DeliveryLease {
     pub(super) holder: Digest,
 }
 
-#[cfg_attr(not(feature = "redis"), expect(unused_variables))]
 impl DeliveryLease {
     pub(in crate::resume) fn new(store: Store, handle: Handle, name: RunName) -> Self {
         let holder = Digest::random();
@@ -53,44 +50,38 @@ impl DeliveryLease {
         time: Duration,
         span: Option<Span>,
     ) -> Result<Held, StoreError> {
-        match &self.store.backend {
-            Backend::Memory(memory) if memory.has(self.handle) => Ok(Held::Yes),
-            Backend::Memory(_) => Ok(Held::RunIsGone),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.hold(self, time, span).await,
-        }
+        on_backend!(&self.store.backend,
+            Memory(memory) => Ok(if memory.has(self.handle) { Held::Yes } else { Held::RunIsGone }),
+            Redis(redis) => redis.hold(self, time, span).await,
+        )
     }
 
     /// Takes the delivery from whichever task held it, and gives the last span that was stored.
     pub(in crate::resume) async fn take_over(&self) -> Result<Option<Span>, StoreError> {
-        match &self.store.backend {
-            Backend::Memory(_) => Ok(None),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.take_over(self).await,
-        }
+        on_backend!(&self.store.backend,
+            Memory(_) => Ok(None),
+            Redis(redis) => redis.take_over(self).await,
+        )
     }
 
     /// Nobody is to deliver any more of the run.
     pub(in crate::resume) async fn finish(&self) -> Result<(), StoreError> {
-        match &self.store.backend {
-            Backend::Memory(_) => Ok(()),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.finish_delivery(self).await,
-        }
+        on_backend!(&self.store.backend,
+            Memory(_) => Ok(()),
+            Redis(redis) => redis.finish_delivery(self).await,
+        )
     }
 }
 
 impl Store {
     /// Some runs whose deliveries nobody holds. No other process is given them for `time`.
-    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     pub(in crate::resume) async fn lapsed_deliveries(
         &self,
         time: Duration,
     ) -> Vec<(Handle, RunName)> {
-        match &self.backend {
-            Backend::Memory(_) => Vec::new(),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.lapsed_deliveries(time).await,
-        }
+        on_backend!(&self.backend,
+            Memory(_) => Vec::new(),
+            Redis(redis) => redis.lapsed_deliveries(time).await,
+        )
     }
 }

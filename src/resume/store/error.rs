@@ -2,14 +2,15 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::client::backoff::Backoff;
+
 /// Why a store could not be used. It never shows a password, a credential or a run's handle.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct StoreError(pub(super) Fault);
+pub struct StoreError(pub(super) StoreErrorKind);
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[cfg_attr(not(feature = "redis"), expect(dead_code))]
-pub(super) enum Fault {
+pub(super) enum StoreErrorKind {
     #[error("invalid store URL: {0}")]
     Url(&'static str),
     #[error("the store is unavailable: {0}")]
@@ -28,21 +29,27 @@ pub(super) enum Fault {
 impl StoreError {
     /// Whether the store could not be reached or would not serve, which may pass.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self.0, Fault::Unavailable(_) | Fault::Paused(_))
+        matches!(
+            self.0,
+            StoreErrorKind::Unavailable(_) | StoreErrorKind::Paused(_)
+        )
     }
 
     /// Whether the store gives no answer, which it may well give to other processes.
     pub(in crate::resume) fn is_silent(&self) -> bool {
-        matches!(self.0, Fault::Paused(_))
+        matches!(self.0, StoreErrorKind::Paused(_))
     }
 
     /// Whether a record is damaged, or in the format of another version.
     pub(in crate::resume) fn is_unreadable(&self) -> bool {
-        matches!(self.0, Fault::Version { .. } | Fault::Corrupt)
+        matches!(
+            self.0,
+            StoreErrorKind::Version { .. } | StoreErrorKind::Corrupt
+        )
     }
 
     pub(in crate::resume) fn corrupt() -> Self {
-        Self(Fault::Corrupt)
+        Self(StoreErrorKind::Corrupt)
     }
 }
 
@@ -55,12 +62,14 @@ pub(in crate::resume) async fn retry<T, F: Future<Output = Result<T, StoreError>
     time_limit: Duration,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, StoreError> {
-    let (start, mut down_since, mut delay) = (Instant::now(), None, Duration::from_millis(20));
+    let (start, mut down_since) = (Instant::now(), None);
+    let longest = (time_limit / 10).min(Duration::from_millis(250));
+    let mut backoff = Backoff::new(Duration::from_millis(20), longest);
     loop {
         let result = attempt().await;
         let may_wait = match &result {
-            Err(StoreError(Fault::Paused(_))) => true,
-            Err(StoreError(Fault::Unavailable(_))) => {
+            Err(StoreError(StoreErrorKind::Paused(_))) => true,
+            Err(StoreError(StoreErrorKind::Unavailable(_))) => {
                 down_since.get_or_insert_with(Instant::now).elapsed() < time_limit
             }
             _ => false,
@@ -68,9 +77,6 @@ pub(in crate::resume) async fn retry<T, F: Future<Output = Result<T, StoreError>
         if !may_wait || start.elapsed() >= time_limit + LONGEST_PAUSE {
             return result;
         }
-        sleep(delay).await;
-        delay = (2 * delay)
-            .min(time_limit / 10)
-            .min(Duration::from_millis(250));
+        sleep(backoff.next_pause()).await;
     }
 }

@@ -20,7 +20,6 @@ impl Handle {
         Self(hex(&bytes))
     }
 
-    #[cfg(feature = "redis")]
     pub(super) fn partition(&self) -> u8 {
         digit(self.0[12]) | digit(self.0[16]) >> 2 << 4
     }

@@ -50,11 +50,10 @@ pub(in crate::resume) struct InterruptStore(Backend);
 
 macro_rules! on_either {
     ($store:ident.$operation:ident($($argument:expr),*)) => {
-        match &$store.0 {
-            Backend::Memory(memory) => Ok(memory.interrupts().$operation($($argument),*)),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.$operation($($argument),*).await,
-        }
+        on_backend!(&$store.0,
+            Memory(memory) => Ok(memory.interrupts().$operation($($argument),*)),
+            Redis(redis) => redis.$operation($($argument),*).await,
+        )
     };
 }
 

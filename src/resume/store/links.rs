@@ -9,7 +9,6 @@ use super::{Backend, Digest, Handle, Store, StoreError};
 /// Some links of one thread or caller. On a Cluster they share a partition, so each operation is atomic.
 #[derive(Clone)]
 pub(in crate::resume) struct Links {
-    #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     pub(in crate::resume) group: Digest,
     pub(in crate::resume) names: Vec<Digest>,
 }
@@ -17,14 +16,12 @@ pub(in crate::resume) struct Links {
 /// Where each of some links leads.
 pub(in crate::resume) type Targets = Vec<Option<Handle>>;
 
-#[cfg_attr(not(feature = "redis"), expect(unused_variables))]
 impl Store {
     pub(in crate::resume) async fn follow(&self, links: &Links) -> Result<Targets, StoreError> {
-        match &self.backend {
-            Backend::Memory(memory) => Ok(memory.follow(links)),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.follow(links).await,
-        }
+        on_backend!(&self.backend,
+            Memory(memory) => Ok(memory.follow(links)),
+            Redis(redis) => redis.follow(links).await,
+        )
     }
 
     /// Makes the links lead to `new` for `lifetime`. With `old`, it is false and changes nothing
@@ -36,28 +33,26 @@ impl Store {
         new: &Targets,
         lifetime: Duration,
     ) -> Result<bool, StoreError> {
-        match &self.backend {
-            Backend::Memory(memory) => Ok(memory.relink(links, old, new)),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.relink(links, old, new, lifetime).await,
-        }
+        on_backend!(&self.backend,
+            Memory(memory) => Ok(memory.relink(links, old, new)),
+            Redis(redis) => redis.relink(links, old, new, lifetime).await,
+        )
     }
 
     /// Renews the links that still lead to `handle`. It does not wait, since on a Cluster they may
     /// lie on another shard than the run, whose trouble must not hold the run back.
     pub(in crate::resume) fn renew_links(&self, links: &Links, handle: Handle, lifetime: Duration) {
-        match &self.backend {
-            // In memory, links are removed with their run.
-            Backend::Memory(_) => {}
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => {
+        // In memory, links are removed with their run.
+        on_backend!(&self.backend,
+            Memory(_) => {},
+            Redis(redis) => {
                 let (redis, links) = (redis.clone(), links.clone());
                 tokio::spawn(async move {
                     if let Err(error) = redis.renew_links(&links, handle, lifetime).await {
                         tracing::warn!("cannot renew a thread's links to its run: {error}");
                     }
                 });
-            }
-        }
+            },
+        )
     }
 }

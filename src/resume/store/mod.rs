@@ -1,5 +1,25 @@
 //! Where runs are kept. A store knows lines and counts, and nothing of events or HTTP.
 
+#![cfg_attr(
+    not(feature = "redis"),
+    allow(
+        dead_code,
+        unused_variables,
+        reason = "only Redis has leases, partitions and failures"
+    )
+)]
+
+/// Does one thing with a store in memory and another with Redis, which is an optional feature.
+macro_rules! on_backend {
+    ($backend:expr, Memory($memory:pat) => $in_memory:expr, Redis($redis:pat) => $in_redis:expr $(,)?) => {
+        match $backend {
+            Backend::Memory($memory) => $in_memory,
+            #[cfg(feature = "redis")]
+            Backend::Redis($redis) => $in_redis,
+        }
+    };
+}
+
 mod channels;
 mod deliveries;
 mod error;
@@ -8,11 +28,13 @@ pub(super) mod interrupts;
 mod links;
 mod memory;
 mod owner;
+mod records;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "gateway")]
+mod usage;
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -24,10 +46,14 @@ pub(super) use error::retry;
 pub(super) use ids::{Digest, Handle, Ids, RunName};
 pub(super) use links::{Links, Targets};
 pub(super) use owner::Owner;
+pub(super) use records::{
+    Appended, Attachment, Claim, EventLines, LONGEST, Limit, NewRun, Page, Record, Replay, Size,
+    Stage, Successor,
+};
 
 use self::channels::Channels;
 use self::memory::Memory;
-use super::Options;
+use self::records::{Usage, skip_lines};
 
 /// Holds runs and pending interrupts, in memory or in Redis. Clones share it.
 #[derive(Clone)]
@@ -80,38 +106,10 @@ impl Store {
 
     /// Whether the store answers, for a health check. A read-only replica fails it.
     pub async fn check(&self) -> Result<(), StoreError> {
-        match &self.backend {
-            Backend::Memory(_) => Ok(()),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.check().await,
-        }
-    }
-
-    /// The runs and bytes in the whole store. On a Cluster they may be a second old.
-    #[cfg(feature = "gateway")]
-    pub(crate) async fn usage(&self) -> Result<Usage, StoreError> {
-        match &self.backend {
-            Backend::Memory(memory) => Ok(memory.usage()),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.usage().await,
-        }
-    }
-
-    /// How many readers this process has.
-    #[cfg(feature = "gateway")]
-    pub(crate) fn readers(&self) -> usize {
-        self.channels.readers()
-    }
-
-    /// How many runs this process has had to give up since the last call, with no ending stored.
-    #[cfg(feature = "gateway")]
-    pub(crate) fn take_lost_runs(&self) -> u64 {
-        (self.channels.lost_runs).swap(0, std::sync::atomic::Ordering::Relaxed)
-    }
-
-    /// Prepares to be the one writer of a run, which must be claimed next.
-    pub(super) fn own(&self, handle: Handle, options: &Options) -> Owner {
-        Owner::new(self.clone(), handle, options)
+        on_backend!(&self.backend,
+            Memory(_) => Ok(()),
+            Redis(redis) => redis.check().await,
+        )
     }
 
     /// While this lives, the run has a reader.
@@ -120,11 +118,10 @@ impl Store {
     }
 
     pub(super) async fn describe(&self, handle: Handle) -> Result<Option<Record>, StoreError> {
-        match &self.backend {
-            Backend::Memory(memory) => Ok(memory.describe(handle)),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.describe(handle).await,
-        }
+        on_backend!(&self.backend,
+            Memory(memory) => Ok(memory.describe(handle)),
+            Redis(redis) => redis.describe(handle).await,
+        )
     }
 
     /// Some of the events after the first `after`. If they are the last so far, watches in this
@@ -138,18 +135,16 @@ impl Store {
     }
 
     /// Like [`read`](Self::read), where the size of the page can be foreseen.
-    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     pub(super) async fn read_as(
         &self,
         handle: Handle,
         after: u64,
         size: Size,
     ) -> Result<Option<Page>, StoreError> {
-        match &self.backend {
-            Backend::Memory(memory) => Ok(memory.read(handle, after).await),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.read(handle, after, size).await,
-        }
+        on_backend!(&self.backend,
+            Memory(memory) => Ok(memory.read(handle, after).await),
+            Redis(redis) => redis.read(handle, after, size).await,
+        )
     }
 
     /// `None` if the run has gone, or never had that attachment.
@@ -158,11 +153,10 @@ impl Store {
         handle: Handle,
         which: Attachment,
     ) -> Result<Option<Bytes>, StoreError> {
-        match &self.backend {
-            Backend::Memory(memory) => Ok(memory.attachment(handle, which).await),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.attachment(handle, which).await,
-        }
+        on_backend!(&self.backend,
+            Memory(memory) => Ok(memory.attachment(handle, which).await),
+            Redis(redis) => redis.attachment(handle, which).await,
+        )
     }
 
     /// `None` if the run has gone, or was started without threads and webhooks.
@@ -173,12 +167,13 @@ impl Store {
 
     /// Asks the run's owner to cancel it.
     pub(super) async fn cancel(&self, handle: Handle) -> Result<(), StoreError> {
-        match &self.backend {
-            _ if self.channels.cancel(handle) => Ok(()),
-            Backend::Memory(_) => Ok(()),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.cancel(handle).await,
+        if self.channels.cancel(handle) {
+            return Ok(());
         }
+        on_backend!(&self.backend,
+            Memory(_) => Ok(()),
+            Redis(redis) => redis.cancel(handle).await,
+        )
     }
 }
 
@@ -196,129 +191,4 @@ impl fmt::Debug for Store {
             Backend::Redis(_) => "Store(redis)",
         })
     }
-}
-
-/// Large requests and replies have a connection to Redis of their own, so that tokens do not wait.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Size {
-    Small,
-    Large,
-}
-
-#[derive(Clone, Copy, Default)]
-#[cfg(any(feature = "gateway", feature = "redis"))]
-pub(crate) struct Usage {
-    pub(crate) runs: u64,
-    pub(crate) bytes: u64,
-}
-
-pub(super) struct NewRun {
-    pub(super) handle: Handle,
-    pub(super) caller: Option<Digest>,
-    pub(super) name: RunName,
-    /// It stands until the run is opened.
-    pub(super) cors: &'static str,
-    /// Absent if a repeated request starts another run.
-    pub(super) replay: Option<Replay>,
-    /// A run under this key is looked for before one under the key of `replay`.
-    pub(super) preferred: Option<Digest>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Replay {
-    pub(super) key: Digest,
-    pub(super) body: Digest,
-}
-
-/// The caller with the cookie that the agent's answer set, who owns the run too.
-#[derive(Clone, Copy)]
-pub(super) struct Successor {
-    pub(super) caller: Digest,
-    pub(super) replay: Replay,
-}
-
-/// What can be kept of a run's request. It counts against the limits, and expires with the run.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Attachment {
-    /// The `threadId` and the `runId`, as a JSON array.
-    Ids,
-    /// The snapshots of the messages and the state, one on each line.
-    Prelude,
-    /// The hash of the caller's first cookie, where that changes with each response.
-    Caller,
-}
-
-pub(super) enum Claim {
-    Granted,
-    /// A run has the same key, and maybe the same body.
-    Taken {
-        handle: Handle,
-        is_same: bool,
-    },
-    Refused(Limit),
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Limit {
-    Runs,
-    RunsPerCaller,
-    TotalBytes,
-    /// The `maxmemory` of Redis.
-    #[cfg(feature = "redis")]
-    Memory,
-}
-
-pub(super) enum Appended {
-    Stored,
-    Full,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stage {
-    /// The agent has not answered, and may yet refuse.
-    Starting,
-    Running,
-    Ended,
-    /// The owner went away without ending it.
-    Lost,
-}
-
-pub(super) struct Record {
-    pub(super) caller: Option<Digest>,
-    pub(super) successor: Option<Digest>,
-    pub(super) name: RunName,
-    pub(super) cors: String,
-    pub(super) stage: Stage,
-}
-
-pub(super) struct Page {
-    pub(super) batch: Batch,
-    /// The events in the whole run so far.
-    pub(super) count: u64,
-    pub(super) stage: Stage,
-}
-
-/// Consecutive events, one on each line.
-#[derive(Clone, Default)]
-pub(super) struct Batch {
-    /// Their places in the run, from 0.
-    pub(super) events: Range<u64>,
-    pub(super) lines: Bytes,
-}
-
-impl Batch {
-    /// These whole lines, as the events that follow the first `count`.
-    pub(super) fn after(count: u64, lines: Bytes) -> Self {
-        let events = count..count + memchr::memchr_iter(b'\n', &lines).count() as u64;
-        Self { events, lines }
-    }
-}
-
-/// What follows the first `count` lines.
-fn skip_lines(lines: &[u8], count: u64) -> &[u8] {
-    let Some(last) = (count as usize).checked_sub(1) else {
-        return lines;
-    };
-    let newline = memchr::memchr_iter(b'\n', lines).nth(last);
-    newline.map_or(&[], |newline| &lines[newline + 1..])
 }

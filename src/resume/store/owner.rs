@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::channels::{Channel, Local, Ownership};
 use super::{
-    Appended, Attachment, Backend, Batch, Claim, Handle, NewRun, Store, StoreError, Successor,
+    Appended, Attachment, Backend, Claim, EventLines, Handle, NewRun, Store, StoreError, Successor,
 };
 use crate::resume::Options;
 
@@ -21,7 +21,6 @@ const SHARED_BYTES: usize = 8 << 10;
 pub(in crate::resume) struct Owner {
     store: Store,
     channel: Arc<Channel>,
-    #[cfg(feature = "redis")]
     lease: Duration,
     retention: Duration,
     hold: Hold,
@@ -34,8 +33,15 @@ enum Hold {
     Committed,
 }
 
+impl Store {
+    /// Prepares to be the one writer of a run, which must be claimed next.
+    pub(in crate::resume) fn own(&self, handle: Handle, options: &Options) -> Owner {
+        Owner::new(self.clone(), handle, options)
+    }
+}
+
 impl Owner {
-    pub(super) fn new(store: Store, handle: Handle, options: &Options) -> Self {
+    fn new(store: Store, handle: Handle, options: &Options) -> Self {
         let channel = store.channels.channel(handle);
         channel
             .ownership
@@ -43,7 +49,6 @@ impl Owner {
         Self {
             store,
             channel,
-            #[cfg(feature = "redis")]
             lease: options.lease,
             retention: options.retention,
             hold: Hold::Nothing,
@@ -68,11 +73,10 @@ impl Owner {
         new: &NewRun,
         options: &Options,
     ) -> Result<Claim, StoreError> {
-        let claim = match &self.store.backend {
-            Backend::Memory(memory) => memory.claim(new, options),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.claim(new, options).await?,
-        };
+        let claim = on_backend!(&self.store.backend,
+            Memory(memory) => memory.claim(new, options),
+            Redis(redis) => redis.claim(new, options).await?,
+        );
         if let Claim::Granted = claim {
             self.hold = Hold::Claimed;
         }
@@ -85,11 +89,10 @@ impl Owner {
         max_total_bytes: u64,
     ) -> Result<Appended, StoreError> {
         let handle = self.handle();
-        match &self.store.backend {
-            Backend::Memory(memory) => Ok(memory.attach(handle, attachments, max_total_bytes)),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.attach(handle, attachments, max_total_bytes).await,
-        }
+        on_backend!(&self.store.backend,
+            Memory(memory) => Ok(memory.attach(handle, attachments, max_total_bytes)),
+            Redis(redis) => redis.attach(handle, attachments, max_total_bytes).await,
+        )
     }
 
     /// The agent is about to be called, and may act.
@@ -100,11 +103,10 @@ impl Owner {
     /// Leaves no trace of the run.
     pub(in crate::resume) async fn abandon(&mut self) {
         self.hold = Hold::Nothing;
-        match &self.store.backend {
-            Backend::Memory(memory) => memory.remove(self.handle()),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.abandon(self.handle(), self.lease).await,
-        }
+        on_backend!(&self.store.backend,
+            Memory(memory) => memory.remove(self.handle()),
+            Redis(redis) => redis.abandon(self.handle(), self.lease).await,
+        )
     }
 
     /// The agent has answered with a stream.
@@ -113,32 +115,30 @@ impl Owner {
         cors: &str,
         successor: Option<Successor>,
     ) -> Result<(), StoreError> {
-        match &self.store.backend {
-            Backend::Memory(memory) => memory.open(self.handle(), cors, successor),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => {
+        on_backend!(&self.store.backend,
+            Memory(memory) => memory.open(self.handle(), cors, successor),
+            Redis(redis) => {
                 redis
                     .open(self.handle(), cors, successor, self.lease)
                     .await?
-            }
-        }
+            },
+        );
         self.channel.ownership.send_modify(|_| {});
         Ok(())
     }
 
     pub(in crate::resume) async fn append(
         &self,
-        batch: Batch,
+        batch: EventLines,
         max_total_bytes: u64,
     ) -> Result<Appended, StoreError> {
         let handle = self.handle();
-        let appended = match &self.store.backend {
-            Backend::Memory(memory) => memory.append(handle, &batch, max_total_bytes),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => {
+        let appended = on_backend!(&self.store.backend,
+            Memory(memory) => memory.append(handle, &batch, max_total_bytes),
+            Redis(redis) => {
                 Box::pin(redis.append(handle, &batch, max_total_bytes, self.lease)).await?
-            }
-        };
+            },
+        );
         if let Appended::Stored = appended {
             self.channel.ownership.send_replace(Ownership::Here(Local {
                 count: batch.events.end,
@@ -150,28 +150,26 @@ impl Owner {
 
     /// Keeps the run alive, and says how long ago a reader last asked the store for it.
     pub(in crate::resume) async fn renew(&self) -> Result<Duration, StoreError> {
-        match &self.store.backend {
-            Backend::Memory(memory) => Ok(memory.unread_for(self.handle())),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => {
+        on_backend!(&self.store.backend,
+            Memory(memory) => Ok(memory.unread_for(self.handle())),
+            Redis(redis) => {
                 let renewal = redis.renew(self.handle(), self.lease, self.retention);
                 let (unread, is_cancelled) = renewal.await?;
                 if is_cancelled {
                     self.channel.cancellation.cancel();
                 }
                 Ok(unread)
-            }
-        }
+            },
+        )
     }
 
     /// Adds the last events whatever the limits, and starts the retention.
-    pub(in crate::resume) async fn close(&mut self, batch: Batch) -> Result<(), StoreError> {
+    pub(in crate::resume) async fn close(&mut self, batch: EventLines) -> Result<(), StoreError> {
         let (handle, retention) = (self.handle(), self.retention);
-        match &self.store.backend {
-            Backend::Memory(memory) => memory.close(handle, Some(&batch), retention),
-            #[cfg(feature = "redis")]
-            Backend::Redis(redis) => redis.close(handle, &batch, self.lease, retention).await?,
-        }
+        on_backend!(&self.store.backend,
+            Memory(memory) => memory.close(handle, Some(&batch), retention),
+            Redis(redis) => redis.close(handle, &batch, self.lease, retention).await?,
+        );
         self.hold = Hold::Nothing;
         Ok(())
     }

@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use crate::codec::{Format, Item, Writer};
 use crate::pipeline::{Compatibility, Repair};
-use crate::relay::stored;
+use crate::resume::relay::stored;
 use crate::server::Problem;
 use crate::value::Object;
 use crate::{Diagnostics, Error, ErrorKind, Json, Limits};

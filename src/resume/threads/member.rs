@@ -134,9 +134,9 @@ impl Member {
         }
     }
 
-    /// The stream has ended after a `RUN_FINISHED` with another `runId`. So that was no history, and
-    /// the agent has ids of its own.
-    pub(in crate::resume) async fn end_as_another(&self) {
+    /// Call this if the stream has ended after a `RUN_FINISHED` with another `runId`. That was no
+    /// replayed history then, but this run under an id of the agent's, so its interrupts are open.
+    pub(in crate::resume) async fn reopen_raised_under_other_id(&self) {
         self.reopen(&self.raised_by_another).await;
     }
 

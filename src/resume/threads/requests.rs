@@ -6,9 +6,9 @@ use http::header::ORIGIN;
 use http::{HeaderName, Request, Response, StatusCode, Uri};
 
 use super::{Link, Thread, first_caller};
-use crate::http::headers;
-use crate::relay::RunIds;
+use crate::http::media;
 use crate::resume::reader::Cursor;
+use crate::resume::relay::RunIds;
 use crate::resume::store::{Attachment, Digest, Handle, Record};
 use crate::resume::{Body, RUN_LOCATION, Runs, Served, cors, location};
 use crate::server::Problem;
@@ -50,8 +50,7 @@ pub(in crate::resume) async fn answer(
     request: &Request<()>,
 ) -> Response<Body> {
     // Any page can send the other types without a preflight, and with the user's cookies.
-    let is_json =
-        headers::content_type(request.headers()).is_some_and(|it| it.name() == headers::JSON);
+    let is_json = media::content_type(request.headers()).is_some_and(|it| it == media::JSON);
     if !is_json && request.headers().contains_key(ORIGIN) {
         let detail = "a page must send this request as application/json";
         let problem = Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail);

@@ -2,15 +2,15 @@
 
 use bytes::Bytes;
 
-use crate::relay::stored;
 use crate::resume::Runs;
 use crate::resume::reader::Cursor;
+use crate::resume::relay::stored;
 use crate::resume::store::{Digest, Ids, Size, Span, Stage, StoreError};
 
 /// The events of a batch stay within this, unless one alone is larger. Express takes 100 KB.
 const MOST_BYTES: usize = 64 << 10;
 
-pub(super) struct Batch {
+pub(super) struct WebhookBatch {
     pub(super) span: Span,
     /// Its events, with commas between them.
     events: Vec<u8>,
@@ -20,7 +20,7 @@ pub(super) struct Batch {
     pub(super) awaits_end: bool,
 }
 
-impl Batch {
+impl WebhookBatch {
     /// Reads the events after `after`: those of `fixed`, or else as many as there are and fit.
     /// `None` if the run has gone.
     pub(super) async fn read(

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::batch::Batch;
+use super::batch::WebhookBatch;
 use super::{Failure, Webhook};
 use crate::Excerpt;
-use crate::client::jittered;
+use crate::client::backoff::Backoff;
 use crate::resume::Runs;
 use crate::resume::reader::Cursor;
 use crate::resume::recorder::delay_shutdown;
@@ -162,12 +162,12 @@ impl Delivery {
         Ok(())
     }
 
-    async fn read(&self) -> Result<Batch, Failure> {
+    async fn read(&self) -> Result<WebhookBatch, Failure> {
         let fixed = match self.state {
             State::Sending(span) => Some(span),
             _ => None,
         };
-        let batch = Batch::read(&self.runs, &self.cursor, self.delivered, fixed).await?;
+        let batch = WebhookBatch::read(&self.runs, &self.cursor, self.delivered, fixed).await?;
         batch.ok_or(Failure::Final(EXPIRED.into()))
     }
 
@@ -175,7 +175,7 @@ impl Delivery {
     async fn step_with_retries(&mut self) -> Result<(), Failure> {
         let (lease, term) = (self.lease.clone(), self.runs.options.lease);
         let heartbeat = self.runs.options.heartbeat();
-        let (mut failing_since, mut backoff) = (None, FIRST_DELAY);
+        let (mut failing_since, mut backoff) = (None, Backoff::new(FIRST_DELAY, LONGEST_DELAY));
         loop {
             let result = tokio::select! {
                 result = Box::pin(self.step()) => result,
@@ -200,8 +200,7 @@ impl Delivery {
                     "a delivery to the webhook will be retried: {cause}"
                 );
             }
-            let delay = delay.max(jittered(backoff).min(left));
-            backoff = (2 * backoff).min(LONGEST_DELAY);
+            let delay = delay.max(backoff.next_pause().min(left));
             // One renewal covers the delay, so that a large backlog does not keep the store busy.
             if let Ok(held) = lease.hold(delay + term, None).await {
                 check(held)?;

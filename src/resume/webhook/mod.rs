@@ -19,9 +19,9 @@ use sha2::Sha256;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::options::LONGEST;
+use super::store::LONGEST;
 use crate::client::Client;
-use crate::http::headers;
+use crate::http::media;
 
 /// Standard Webhooks asks for a key of at least 192 bits.
 const LEAST_KEY_BYTES: usize = 24;
@@ -62,10 +62,10 @@ pub(crate) struct Counts {
 /// A webhook's secret or URL is not sound. The error shows neither.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct WebhookError(Fault);
+pub struct WebhookError(Invalid);
 
 #[derive(Clone, Debug, thiserror::Error)]
-enum Fault {
+enum Invalid {
     #[error("{0}; make one with `echo whsec_$(openssl rand -base64 32)`")]
     Secret(&'static str),
     #[error("the URL must start with http:// or https://")]
@@ -94,11 +94,11 @@ impl Webhook {
         let keys: Result<Vec<_>, _> = secret.split_whitespace().map(key_of).collect();
         let keys = keys.map_err(WebhookError)?;
         if keys.is_empty() {
-            return Err(WebhookError(Fault::Secret("the secret is empty")));
+            return Err(WebhookError(Invalid::Secret("the secret is empty")));
         }
         #[cfg(feature = "websocket")]
         if receiver.socket_url.is_some() {
-            return Err(WebhookError(Fault::Url));
+            return Err(WebhookError(Invalid::Url));
         }
         Ok(Self {
             // Servers close an idle connection after as little as two seconds.
@@ -152,7 +152,7 @@ impl Webhook {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let timestamp = since_epoch.as_secs();
         let request = Request::post(self.client.url.clone())
-            .header(CONTENT_TYPE, headers::JSON)
+            .header(CONTENT_TYPE, media::JSON)
             .header(USER_AGENT, concat!("agui-wire/", env!("CARGO_PKG_VERSION")))
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp)
@@ -189,16 +189,16 @@ impl fmt::Debug for Webhook {
     }
 }
 
-fn key_of(secret: &str) -> Result<Hmac<Sha256>, Fault> {
+fn key_of(secret: &str) -> Result<Hmac<Sha256>, Invalid> {
     let encoded = secret.strip_prefix("whsec_");
-    let encoded = encoded.ok_or(Fault::Secret("the secret must begin with whsec_"))?;
+    let encoded = encoded.ok_or(Invalid::Secret("the secret must begin with whsec_"))?;
     let key = STANDARD.decode(encoded);
     let key =
-        key.map_err(|_| Fault::Secret("what follows whsec_ must be Base64, with its padding"))?;
+        key.map_err(|_| Invalid::Secret("what follows whsec_ must be Base64, with its padding"))?;
     (key.len() >= LEAST_KEY_BYTES)
         .then(|| Hmac::new_from_slice(&key).ok())
         .flatten()
-        .ok_or(Fault::Secret("the secret must have at least 24 bytes"))
+        .ok_or(Invalid::Secret("the secret must have at least 24 bytes"))
 }
 
 /// The header has a number of seconds or a date (RFC 9110, section 10.2.3).

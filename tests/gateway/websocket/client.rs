@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use super::*;
 use crate::deployment::Secured;
 use crate::process::{Process, program};
-use crate::resumable::{ADA, assert_cancelled};
+use crate::resumable::assert_cancelled;
 
 async fn run(client: &Client) -> Result<Events, client::Error> {
     soon(client.run(&client::input("Hello"))).await

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::resumable::{ADA, assert_cancelled};
+use crate::resumable::assert_cancelled;
 
 #[tokio::test]
 async fn each_event_is_one_message_and_runs_follow_each_other() {

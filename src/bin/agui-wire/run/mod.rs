@@ -50,6 +50,10 @@ pub struct Args {
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     to: Option<Target>,
 
+    /// With `--to frames`, round long integers, with warnings, and do not fail
+    #[arg(long, requires = "to")]
+    lossy: bool,
+
     #[command(flatten)]
     output: OutputArgs,
 
@@ -85,7 +89,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let after = attached.as_ref().map_or(Ok(0), |_| after(&args.url))?;
     let input = input(args, limits)?;
     // Opened first, so that an unwritable file does not waste a run.
-    let mut view = View::open(args.to, &args.output, limits)?;
+    let mut view = View::open(args.to, args.lossy, &args.output, limits)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();

@@ -1,6 +1,6 @@
 //! Where a run's events go: to a person as text, or to a program in some format.
 
-use agui_wire::codec::Format;
+use agui_wire::codec::{Format, Loss};
 use agui_wire::{Diagnostics, Event, Limits};
 
 use super::live::LiveView;
@@ -21,13 +21,19 @@ pub enum View {
 }
 
 impl View {
-    pub fn open(to: Option<Target>, output: &OutputArgs, limits: Limits) -> Result<Self> {
+    pub fn open(
+        to: Option<Target>,
+        is_lossy: bool,
+        output: &OutputArgs,
+        limits: Limits,
+    ) -> Result<Self> {
         let format = match to {
             Some(Target::Jsonl) | None => Format::Json,
             Some(Target::Frames) => Format::Frames,
             Some(Target::Sse) => Format::Sse,
         };
-        let events = EventOutput::open(output, format, limits)?;
+        let loss = if is_lossy { Loss::Allow } else { Loss::Refuse };
+        let events = EventOutput::open(output, format, limits)?.with_loss(loss);
         match to.is_none() && events.uses_terminal() {
             true => Ok(Self::Live(LiveView::new(Output::open(output)?))),
             false => Ok(Self::Events(events)),

@@ -117,24 +117,23 @@ where
         let mut connections = JoinSet::new();
         let mut signal = pin!(async { drop(signal.await) });
         loop {
-            tokio::select! {
-                           () = &mut signal => break,
-                           Some(_) = connections.join_next() => {}
-                           (socket, peer) = accept(&listener) => {
-                               // Nagle's algorithm would hold a token back until the one before is acknowledged.
-                               let _ = socket.set_nodelay(true);
-                               let connection = Connection {
-                                   service: self.service.clone(),
-                                   peer,
-                                   send_timeout: self.send_timeout,
-                                   idle_timeout: self.idle_timeout,
-                                   draining: draining.child_token(),
-                                   shutdown: shutdown.clone(),
-            upgrades: upgrades.clone(),
-                               };
-                               connections.spawn(connection.serve(socket));
-                           }
-                       }
+            let (socket, peer) = tokio::select! {
+                () = &mut signal => break,
+                Some(_) = connections.join_next() => continue,
+                accepted = accept(&listener) => accepted,
+            };
+            // Nagle's algorithm would hold a token back until the one before is acknowledged.
+            let _ = socket.set_nodelay(true);
+            let connection = Connection {
+                service: self.service.clone(),
+                peer,
+                send_timeout: upgrades.send_timeout,
+                idle_timeout: self.idle_timeout,
+                draining: draining.child_token(),
+                shutdown: shutdown.clone(),
+                upgrades: upgrades.clone(),
+            };
+            connections.spawn(connection.serve(socket));
         }
         drop(listener);
         draining.cancel();

@@ -7,7 +7,6 @@ use tokio_util::task::TaskTracker;
 
 /// The server puts this in the extensions of each request for an upgrade.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "websocket"), expect(dead_code))]
 pub(crate) struct Upgrades {
     /// A shutdown waits for these as it does for its own connections.
     pub(crate) tasks: TaskTracker,

@@ -1,11 +1,8 @@
 //! The links of threads in memory. Each run knows the links that led to it, and takes them along
 //! when it is removed.
 
-use super::{Digest, Handle, Memory};
+use super::{LINK_BYTES, Memory};
 use crate::resume::store::{Links, Targets};
-
-/// A link takes this much in the table of links and in its run.
-pub(super) const LINK_BYTES: u64 = (2 * size_of::<Digest>() + size_of::<Handle>()) as u64;
 
 impl Memory {
     pub(in crate::resume::store) fn follow(&self, links: &Links) -> Targets {

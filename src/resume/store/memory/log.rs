@@ -11,7 +11,7 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use tokio::task::spawn_blocking;
 
-use crate::resume::store::{Batch, skip_lines};
+use crate::resume::store::{EventLines, skip_lines};
 
 /// Batches are joined up to about this size. A run that stays below it is not worth a compressor,
 /// whose tables are many times as large.
@@ -50,7 +50,7 @@ impl Log {
     /// A finished log that has these bytes as its one event.
     pub(super) fn of(lines: Bytes) -> Self {
         let mut log = Self::default();
-        log.push(&Batch {
+        log.push(&EventLines {
             events: 0..1,
             lines,
         });
@@ -64,7 +64,7 @@ impl Log {
     }
 
     /// A large batch becomes a segment as it is, which the caller should [replace](Self::replace).
-    pub(super) fn push(&mut self, batch: &Batch) {
+    pub(super) fn push(&mut self, batch: &EventLines) {
         if batch.lines.len() > LARGE_BYTES {
             self.seal();
             self.count = batch.events.end;
@@ -142,13 +142,13 @@ impl Segment {
     }
 
     /// Its events after the first `after` of the run.
-    pub(super) async fn after(self, after: u64) -> Option<Batch> {
+    pub(super) async fn after(self, after: u64) -> Option<EventLines> {
         let (events, is_large) = (self.events.clone(), self.plain_len > Some(LARGE_BYTES));
         let lines = match is_large {
             true => spawn_blocking(|| self.into_lines()).await.ok()??,
             false => self.into_lines()?,
         };
-        Some(Batch {
+        Some(EventLines {
             lines: lines.slice_ref(skip_lines(&lines, after - events.start)),
             events: after..events.end,
         })

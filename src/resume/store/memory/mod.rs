@@ -14,35 +14,37 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use self::interrupts::Records;
-use self::links::LINK_BYTES;
 use self::log::{LARGE_BYTES, Log, Segment};
 use super::{
-    Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, Replay,
+    Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, Replay,
     RunName, Stage, Successor,
 };
 use crate::resume::Options;
+
+/// A link takes this much in the table of links and in its run.
+const LINK_BYTES: u64 = (2 * size_of::<Digest>() + size_of::<Handle>()) as u64;
 
 /// The readers who are following a run take a large batch within this time.
 const COMPRESS_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Memory {
-    runs: Mutex<Runs>,
+    runs: Mutex<Tables>,
     interrupts: Mutex<Records>,
     /// Large batches are compressed one at a time, so that they take at most one core.
     compressing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
-struct Runs {
-    runs: HashMap<Handle, Box<Run>>,
+struct Tables {
+    runs: HashMap<Handle, Box<StoredRun>>,
     by_replay_key: HashMap<Digest, Handle>,
     live_per_caller: HashMap<Digest, u64>,
     links: HashMap<Digest, Handle>,
     bytes: u64,
 }
 
-impl Runs {
+impl Tables {
     fn end_live_run_of(&mut self, caller: Option<Digest>) {
         if let Some(Entry::Occupied(mut live)) = caller.map(|it| self.live_per_caller.entry(it)) {
             *live.get_mut() -= 1;
@@ -53,7 +55,7 @@ impl Runs {
     }
 }
 
-struct Run {
+struct StoredRun {
     caller: Option<Digest>,
     replay: Option<Replay>,
     successor: Option<Box<Successor>>,
@@ -68,7 +70,7 @@ struct Run {
     links: Vec<Digest>,
 }
 
-impl Run {
+impl StoredRun {
     /// The log of an attachment, or with `None` that of the events.
     fn log_of(&mut self, wanted: Option<Attachment>) -> Option<&mut Log> {
         let Some(wanted) = wanted else {
@@ -113,7 +115,7 @@ impl Memory {
             *all.live_per_caller.entry(caller).or_default() += 1;
         }
         (all.by_replay_key).extend(new.replay.map(|replay| (replay.key, new.handle)));
-        let run = Run {
+        let run = StoredRun {
             caller: new.caller,
             replay: new.replay,
             successor: None,
@@ -206,7 +208,7 @@ impl Memory {
     pub(super) fn append(
         self: &Arc<Self>,
         handle: Handle,
-        batch: &Batch,
+        batch: &EventLines,
         max_total_bytes: u64,
     ) -> Appended {
         let all = &mut *self.lock();
@@ -227,7 +229,7 @@ impl Memory {
     pub(super) fn close(
         self: &Arc<Self>,
         handle: Handle,
-        last: Option<&Batch>,
+        last: Option<&EventLines>,
         retention: Duration,
     ) {
         if let Some(batch) = last {
@@ -301,7 +303,7 @@ impl Memory {
         };
         let batch = match segment {
             Some(segment) => segment.after(after).await?,
-            None => Batch::default(),
+            None => EventLines::default(),
         };
         Some(Page {
             batch,
@@ -330,7 +332,7 @@ impl Memory {
         records
     }
 
-    fn lock(&self) -> MutexGuard<'_, Runs> {
+    fn lock(&self) -> MutexGuard<'_, Tables> {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::script::Call;
 use crate::Excerpt;
 use crate::resume::store::channels::Channels;
-use crate::resume::store::error::Fault;
+use crate::resume::store::error::StoreErrorKind;
 use crate::resume::store::{Handle, Size, StoreError};
 
 /// The format of records that the scripts read and write: `VERSION` in `prelude.lua`.
@@ -81,7 +81,7 @@ impl Connector {
     pub(super) fn new(url: &str, channels: Arc<Channels>) -> Result<Self, StoreError> {
         // The library's own words might quote the URL, with its password.
         let invalid = |_| {
-            StoreError(Fault::Url(
+            StoreError(StoreErrorKind::Url(
                 match url.starts_with("rediss") && cfg!(not(feature = "tls")) {
                     true => "rediss:// needs the `tls` feature",
                     false => {
@@ -156,8 +156,8 @@ impl Connector {
         }
         match result {
             // A primary that has gone is replaced, but only after an election that outlasts a lease.
-            Err(StoreError(Fault::Unavailable(cause))) if self.is_cluster() => {
-                Err(StoreError(Fault::Paused(cause)))
+            Err(StoreError(StoreErrorKind::Unavailable(cause))) if self.is_cluster() => {
+                Err(StoreError(StoreErrorKind::Paused(cause)))
             }
             result => result,
         }
@@ -282,9 +282,11 @@ impl Drop for Connector {
 
 fn explain_refusal(error: &RedisError) -> StoreError {
     match explain(error).0 {
-        Fault::Unavailable(cause) if !error.is_io_error() => StoreError(Fault::Unavailable(
-            format!("{cause} on connecting; check the URL's user, password and database"),
-        )),
+        StoreErrorKind::Unavailable(cause) if !error.is_io_error() => {
+            StoreError(StoreErrorKind::Unavailable(format!(
+                "{cause} on connecting; check the URL's user, password and database"
+            )))
+        }
         fault => StoreError(fault),
     }
 }
@@ -299,20 +301,22 @@ fn explain(error: &RedisError) -> StoreError {
         )
     };
     StoreError(match error.code() {
-        Some("AGUIVERSION") => Fault::Version {
+        Some("AGUIVERSION") => StoreErrorKind::Version {
             found: Excerpt::new(detail),
             known: FORMAT_VERSION,
         },
-        Some("AGUILAPSED") => Fault::Lapsed,
-        Some("AGUIDAMAGED" | "WRONGTYPE") => Fault::Corrupt,
+        Some("AGUILAPSED") => StoreErrorKind::Lapsed,
+        Some("AGUIDAMAGED" | "WRONGTYPE") => StoreErrorKind::Corrupt,
         Some(code @ ("BUSY" | "CLUSTERDOWN" | "LOADING" | "TRYAGAIN")) => {
-            Fault::Paused(answer(code))
+            StoreErrorKind::Paused(answer(code))
         }
-        Some("CROSSSLOT") => Fault::Unavailable("this is a Cluster: use redis-cluster://".into()),
-        Some(code) => Fault::Unavailable(answer(code)),
-        None if error.is_timeout() => Fault::Paused(format!("Redis: {error}")),
-        None if error.is_io_error() => Fault::Unavailable(format!("Redis: {error}")),
-        None => Fault::Unavailable(format!("Redis: {}", error.category())),
+        Some("CROSSSLOT") => {
+            StoreErrorKind::Unavailable("this is a Cluster: use redis-cluster://".into())
+        }
+        Some(code) => StoreErrorKind::Unavailable(answer(code)),
+        None if error.is_timeout() => StoreErrorKind::Paused(format!("Redis: {error}")),
+        None if error.is_io_error() => StoreErrorKind::Unavailable(format!("Redis: {error}")),
+        None => StoreErrorKind::Unavailable(format!("Redis: {}", error.category())),
     })
 }
 

@@ -2,6 +2,7 @@
 //! have them.
 
 mod connection;
+mod counts;
 mod deliveries;
 mod interrupts;
 mod links;
@@ -20,8 +21,8 @@ use self::totals::Totals;
 use super::channels::Channels;
 use super::ids::PARTITIONS;
 use super::{
-    Appended, Attachment, Batch, Claim, Digest, Handle, Limit, NewRun, Page, Record, RunName, Size,
-    Stage, StoreError, Successor, Usage, retry, skip_lines,
+    Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, RunName,
+    Size, Stage, StoreError, Successor, Usage, retry, skip_lines,
 };
 use crate::resume::Options;
 
@@ -186,7 +187,7 @@ impl Redis {
     pub(super) async fn append(
         &self,
         handle: Handle,
-        batch: &Batch,
+        batch: &EventLines,
         max_total_bytes: u64,
         lease: Duration,
     ) -> Result<Appended, StoreError> {
@@ -209,7 +210,7 @@ impl Redis {
     pub(super) async fn close(
         &self,
         handle: Handle,
-        batch: &Batch,
+        batch: &EventLines,
         lease: Duration,
         retention: Duration,
     ) -> Result<(), StoreError> {
@@ -276,12 +277,12 @@ impl Redis {
             true => {
                 let lines = Bytes::from(lines);
                 let lines = lines.slice_ref(skip_lines(&lines, after - start));
-                Batch {
+                EventLines {
                     events: after..end,
                     lines,
                 }
             }
-            false => Batch::default(),
+            false => EventLines::default(),
         };
         let stage = parse_stage(&stage)?;
         Ok(Some(Page {
@@ -334,7 +335,7 @@ impl Redis {
         (self.call(operation, handle)).key(&["run:", handle.reveal(), ":input"])
     }
 
-    fn call_with(&self, operation: &str, handle: Handle, batch: &Batch) -> Call {
+    fn call_with(&self, operation: &str, handle: Handle, batch: &EventLines) -> Call {
         let mut call = self
             .call(operation, handle)
             .arg(&[batch.events.start, batch.events.end]);

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use agui_wire::sse;
+
 use super::source::Lookahead;
 use crate::failure::Result;
-
-const SSE_FIELDS: [&[u8]; 4] = [b"data:", b"event:", b"id:", b"retry:"];
 
 /// How much of an opening comment is judged. An event shows itself within ten bytes.
 const COMMENT_JUDGED: usize = 16;
@@ -20,7 +20,7 @@ pub fn is_sse(bytes: &mut Lookahead) -> Result<bool> {
     if bytes.starts_with(b":")? {
         return is_comment(bytes);
     }
-    for field in SSE_FIELDS {
+    for field in sse::FIELDS {
         if bytes.starts_with(field)? {
             return Ok(true);
         }
@@ -38,7 +38,7 @@ fn is_comment(bytes: &mut Lookahead) -> Result<bool> {
             return Ok(false);
         }
         let seen = &bytes.available()[..=index];
-        if SSE_FIELDS.iter().any(|field| seen.ends_with(field)) {
+        if sse::FIELDS.iter().any(|field| seen.ends_with(field)) {
             break;
         }
     }

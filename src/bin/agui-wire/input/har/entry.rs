@@ -236,7 +236,9 @@ impl Entry {
 
     /// Whether it is a run by its request and its media type, whatever its body holds.
     pub fn answers_a_run(&self) -> bool {
-        self.has_type(media::PROTOBUF) || (self.is_sse() && self.asks_for_a_run())
+        self.has_type(media::PROTOBUF)
+            || self.has_type(media::EXACT_PROTOBUF)
+            || (self.is_sse() && self.asks_for_a_run())
     }
 
     pub fn why_no_stream(&self, has_body: bool) -> String {

@@ -4,20 +4,18 @@ use std::mem::{replace, take};
 
 use bytes::Bytes;
 
-use super::markers::{self, SSE_KEEP_ALIVE};
-use super::output::Output;
-use super::run::{Block, Run, RunIds};
-use super::split::{self, Splitter};
+use super::forward::{Block, Forwarder, RunIds};
+use super::output::{Output, STORED};
+use super::split::Splitter;
 use super::stored::Content;
-use super::{
-    Batch, Encoding, Failure, Fault, LARGE_EVENT_BYTES, Mode, Origin, Outcome, Phase, Policy,
-    Reason, WarningLog,
-};
+use super::{Failure, LARGE_EVENT_BYTES, Mode, Origin, Outcome, Policy, Reason, SourceError};
 use crate::codec::{Format, Reader};
 use crate::pipeline::Middleware;
+use crate::server::body::{Batch, SSE_KEEP_ALIVE, keep_alive_event};
+use crate::server::log::WarningLog;
+use crate::server::phase::{Phase, cancellation};
+use crate::sse::{self, BYTE_ORDER_MARK};
 use crate::{Diagnostics, Error, Event, Excerpt, Limit, Limits, WarningKind};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What a block may have beyond the limit on an event, for `data: ` and the line ends.
 const DELIMITER_BYTES: usize = 16;
@@ -30,8 +28,8 @@ const DELIMITER_BYTES: usize = 16;
 pub(crate) struct Relay {
     /// The format of the source. Until its first bytes have come, this is only its label.
     format: Format,
-    /// The encoding that the reader wants, or `None` for whichever the source sends.
-    wanted: Option<Encoding>,
+    /// The format that the reader wants, or `None` for whichever the source sends.
+    wanted: Option<Format>,
     state: State,
     has_sent_keep_alive: bool,
     splitter: Splitter,
@@ -41,7 +39,7 @@ pub(crate) struct Relay {
     /// These warnings are about reading and verifying, which may have concerned only a copy.
     diagnostics: Diagnostics,
     middleware: Vec<Box<dyn Middleware>>,
-    run: Run,
+    forwarder: Forwarder,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,16 +56,31 @@ enum State {
     },
 }
 
+/// Why an event did not go on.
+enum ItemError {
+    /// The reader found no item in it, which a transparent relay may yet pass on.
+    Unreadable(Error),
+    /// Its item broke the protocol, or could not be written.
+    Unforwardable(Error),
+}
+
+impl From<Error> for ItemError {
+    fn from(error: Error) -> Self {
+        Self::Unreadable(error)
+    }
+}
+
+impl From<ItemError> for Error {
+    fn from((ItemError::Unreadable(error) | ItemError::Unforwardable(error)): ItemError) -> Self {
+        error
+    }
+}
+
 impl Relay {
     /// A relay for a source that is labelled as `format`.
-    pub(crate) fn new(
-        policy: Policy,
-        ids: RunIds,
-        format: Format,
-        wanted: Option<Encoding>,
-    ) -> Self {
+    pub(crate) fn new(policy: Policy, ids: RunIds, format: Format, wanted: Option<Format>) -> Self {
         let log = WarningLog::new(policy.origin.name(), ids.run_id.as_deref());
-        let encoding = wanted.unwrap_or(Encoding::of(format));
+        let output = Output::new(wanted.unwrap_or(format), &policy, log);
         Self {
             format,
             wanted,
@@ -78,19 +91,37 @@ impl Relay {
             reader: Reader::new(Format::Frames, policy.limits),
             diagnostics: Diagnostics::new(),
             middleware: policy.middleware(),
-            run: Run::new(policy, ids, Output::new(encoding, policy.limits, log)),
+            forwarder: Forwarder::new(policy, ids, output),
         }
     }
 
-    /// Writes for a store in place of a reader. It is false, and changes nothing, if the stream has
-    /// begun or the store's readers have other limits.
-    pub(crate) fn switch_to_stored(&mut self, limits: Limits) -> bool {
-        let may = matches!(self.state, State::Starting) && limits == self.run.policy.limits;
-        if may {
-            self.wanted = Some(Encoding::Stored);
-            self.run.output.set_encoding(Encoding::Stored, limits);
+    /// Takes note that the source has verified its events within `limits`, if those are ours.
+    pub(super) fn trust(&mut self, limits: Option<Limits>) {
+        self.forwarder.is_verified = limits == Some(self.forwarder.policy.limits);
+    }
+
+    /// Takes a batch from our own server. Events that it has verified, and wrote from their types,
+    /// are stored without being read again.
+    pub(super) fn push_batch(&mut self, batch: &Batch) {
+        let mut bytes = &batch.bytes[..];
+        let is_ready_to_store = batch.is_typed
+            && self.forwarder.is_verified
+            && (self.format, self.wanted) == (Format::Sse, Some(STORED));
+        while is_ready_to_store
+            && self.outcome().is_none()
+            && let Some(line_end) = memchr::memchr(b'\n', bytes)
+            && let Some(block) = bytes.split_off(..line_end + 2)
+        {
+            match block.strip_prefix(b"data: {\"type\":\"") {
+                // The phase follows `RUN_…` events, and a `RAW` may be a keep-alive.
+                Some([b'R', b'U' | b'A', ..]) | None => self.push(block),
+                Some(_) => self
+                    .forwarder
+                    .output
+                    .copy(&block["data: ".len()..=line_end]),
+            }
         }
-        may
+        self.push(bytes);
     }
 
     /// Takes the next piece of the source.
@@ -107,7 +138,7 @@ impl Relay {
             let end = self.splitter.find_end(bytes);
             let (piece, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
             if let Err(error) = self.take_piece(piece, end.is_some()) {
-                self.fail(&Fault::from(&error));
+                self.fail(&SourceError::from(&error));
             }
             bytes = rest;
         }
@@ -115,31 +146,31 @@ impl Relay {
     }
 
     /// The source has ended, or has broken off with `fault`.
-    pub(crate) fn end(&mut self, fault: Option<Fault>) {
+    pub(crate) fn end(&mut self, fault: Option<SourceError>) {
         if let State::Starting = self.state {
             self.start();
         }
         if self.outcome().is_some() {
             return;
         }
-        let result = match self.run.policy.mode {
-            Mode::Strict => self.enforce_end(),
-            Mode::Transparent => Ok(self.observe_end(fault.is_none())),
+        let result = match self.forwarder.policy.mode {
+            Mode::Strict => self.end_strictly(),
+            Mode::Transparent => self.end_transparently(fault.is_none()),
         };
         self.log_warnings();
-        let has_ended = self.run.policy.mode.is_over(self.run.phase);
+        let has_ended = self.forwarder.policy.mode.is_over(self.forwarder.phase);
         match (result, fault) {
             // A service's response is cut when it is dropped, so only a whole event after its run
             // says that something is wrong.
             (Err(error), _)
                 if error.is_truncated()
                     && has_ended
-                    && self.run.policy.origin == Origin::Service =>
+                    && self.forwarder.policy.origin == Origin::Service =>
             {
-                self.close(self.run.outcome_so_far(), []);
+                self.close(self.forwarder.outcome_so_far(), []);
             }
             (Err(error), Some(fault)) if error.is_truncated() => self.fail(&fault),
-            (Err(error), _) => self.fail(&Fault::from(&error)),
+            (Err(error), _) => self.fail(&SourceError::from(&error)),
             (_, Some(fault)) if !has_ended || fault.failure == Failure::Malformed => {
                 self.fail(&fault);
             }
@@ -149,12 +180,14 @@ impl Relay {
 
     /// Closes what is open, and finishes the run as cancelled unless it has ended.
     pub(crate) fn cancel(&mut self) {
-        let RunIds { thread_id, run_id } = &self.run.ids;
+        let RunIds { thread_id, run_id } = &self.forwarder.ids;
         let [thread_id, run_id] = [thread_id, run_id].map(|id| id.as_deref().unwrap_or(""));
-        let events = super::cancellation(self.run.checker.verifier(), thread_id, run_id);
+        let events = cancellation(self.forwarder.checker.verifier(), thread_id, run_id);
         match self.state {
             State::Closed { .. } => {}
-            _ if self.run.phase.has_ended() => self.close(self.run.outcome_so_far(), []),
+            _ if self.forwarder.phase.has_ended() => {
+                self.close(self.forwarder.outcome_so_far(), [])
+            }
             _ => self.close(Outcome::Abandoned(Reason::Cancel), events),
         }
     }
@@ -164,24 +197,28 @@ impl Relay {
         if self.outcome().is_none() {
             self.close(
                 Outcome::Abandoned(Reason::Shutdown),
-                self.run.phase.failure(code, message),
+                self.forwarder.phase.failure(code, message),
             );
         }
     }
 
     /// A keep-alive, which is empty if the stream has no place for one now.
     pub(crate) fn keep_alive(&mut self) -> Bytes {
-        let output = &mut self.run.output;
-        match (self.state, output.encoding) {
+        let output = &mut self.forwarder.output;
+        match (self.state, output.format()) {
             (State::Reading { forwarded }, _) if !is_only_comments(&self.held[..forwarded]) => {}
             (State::Closed { .. }, _) => {}
-            (State::Oversized, _) if self.run.copies_blocks => {}
-            (_, Encoding::Sse) => output.copy(SSE_KEEP_ALIVE),
-            _ if self.run.phase == Phase::InsideRun => output.encode_own(markers::keep_alive()),
+            (State::Oversized, _) if self.forwarder.copies_blocks => {}
+            (_, Format::Sse) => output.copy(SSE_KEEP_ALIVE),
+            _ if self.forwarder.phase == Phase::InsideRun => output.encode_own(keep_alive_event()),
             _ => {}
         }
         self.has_sent_keep_alive |= !output.bytes.is_empty();
         output.take()
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.forwarder.policy.mode
     }
 
     #[inline]
@@ -195,43 +232,45 @@ impl Relay {
     /// How many bytes are ready.
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.run.output.bytes.len()
+        self.forwarder.output.bytes.len()
     }
 
     #[inline]
     pub(crate) fn take(&mut self) -> Batch {
-        let (is_last, closing_len) = match &mut self.state {
-            State::Closed { closing_len, .. } => (true, take(closing_len)),
-            _ => (false, 0),
-        };
         Batch {
-            bytes: self.run.output.take(),
-            is_last,
-            closing_len,
+            bytes: self.forwarder.output.take(),
+            is_last: self.outcome().is_some(),
+            is_typed: false,
         }
     }
 
-    /// How many events were passed on since the last call, and the violations that were observed.
+    /// How many bytes at the end of the last batch are events that the relay added to close the run.
+    pub(crate) fn closing_len(&self) -> usize {
+        match self.state {
+            State::Closed { closing_len, .. } => closing_len,
+            _ => 0,
+        }
+    }
+
+    /// How many events were passed on since the last call, and the violations that were let through.
     #[inline]
     pub(crate) fn report(&mut self) -> (u64, Vec<Error>) {
         (
-            take(&mut self.run.unreported),
-            take(&mut self.run.violations),
+            take(&mut self.forwarder.unreported),
+            take(&mut self.forwarder.violations),
         )
     }
 
     /// Settles the format by the first bytes, and then reads them.
     fn start(&mut self) {
-        let (first, run) = (take(&mut self.held), &mut self.run);
-        if self.format == Format::Frames
-            && first.first().is_some_and(|&it| super::begins_as_sse(it))
-        {
+        let (first, forwarder) = (take(&mut self.held), &mut self.forwarder);
+        if self.format.is_frames() && first.first().is_some_and(|&it| sse::is_mislabelled(it)) {
             self.format = Format::Sse;
-            (run.output.diagnostics).warn(WarningKind::MislabelledSse, "");
+            (forwarder.output.diagnostics).warn(WarningKind::MislabelledSse, "");
         }
-        let encoding = self.wanted.unwrap_or(Encoding::of(self.format));
-        run.output.set_encoding(encoding, run.policy.limits);
-        run.copies_blocks = run.policy.mode == Mode::Transparent && encoding.carries(self.format);
+        (forwarder.output).set_format(self.wanted.unwrap_or(self.format), &forwarder.policy);
+        forwarder.copies_blocks =
+            forwarder.policy.mode == Mode::Transparent && forwarder.output.can_copy(self.format);
         self.splitter = Splitter::new(self.format);
         self.restart_reader();
 
@@ -239,27 +278,27 @@ impl Relay {
         let unmarked = (first.strip_prefix(BYTE_ORDER_MARK)).filter(|_| self.format == Format::Sse);
         // After a keep-alive the mark would no longer come first, and would spoil the first line.
         if unmarked.is_some() && !self.has_sent_keep_alive && self.copies_sse() {
-            self.run.output.copy(BYTE_ORDER_MARK);
+            self.forwarder.output.copy(BYTE_ORDER_MARK);
         }
         self.push(unmarked.unwrap_or(&first));
     }
 
     fn restart_reader(&mut self) {
-        self.reader = Reader::new(self.format, self.run.policy.limits);
-        if self.run.copies_blocks {
+        self.reader = Reader::new(self.format, self.forwarder.policy.limits);
+        if self.forwarder.copies_blocks {
             // It gets only whole blocks, and must hold no event back from the block that it is in.
             self.reader.finish_file();
         }
     }
 
     fn copies_sse(&self) -> bool {
-        self.run.copies_blocks && self.run.output.encoding == Encoding::Sse
+        self.forwarder.copies_blocks && self.forwarder.output.format() == Format::Sse
     }
 
     /// Takes bytes of one block, which may be its last.
     #[inline]
     fn take_piece(&mut self, piece: &[u8], is_last: bool) -> Result<(), Error> {
-        let max = self.run.policy.limits.max_event_size();
+        let max = self.forwarder.policy.limits.max_event_size();
         let forwarded = match self.state {
             State::Reading { forwarded }
                 if self.held.len() + piece.len() <= max.saturating_add(DELIMITER_BYTES)
@@ -289,8 +328,8 @@ impl Relay {
         })
     }
 
-    /// Some clients read SSE line by line, so an observer passes on all that it can at once. It
-    /// holds only an unfinished `data` line, after which no client could read a `RUN_ERROR`.
+    /// Some clients read SSE line by line, so a transparent relay passes on all that it can at
+    /// once. It holds only an unfinished `data` line, after which no client could read a `RUN_ERROR`.
     fn hold(&mut self, piece: &[u8], forwarded: usize) {
         let before = self.held.len();
         self.held.extend_from_slice(piece);
@@ -302,7 +341,7 @@ impl Relay {
                 true => line_start,
                 false => self.held.len(),
             };
-            self.run.output.copy(&self.held[forwarded..end]);
+            self.forwarder.output.copy(&self.held[forwarded..end]);
             self.state = State::Reading { forwarded: end };
         }
     }
@@ -313,28 +352,24 @@ impl Relay {
             true => State::Reading { forwarded: 0 },
             false => State::Oversized,
         };
-        let (held, run) = (take(&mut self.held), &mut self.run);
+        let (held, forwarder) = (take(&mut self.held), &mut self.forwarder);
         let before = replace(&mut self.state, next);
-        if run.policy.mode == Mode::Strict {
+        if forwarder.policy.mode == Mode::Strict {
             // The reader counts only an event's data, and so has the last word.
             self.reader.push(&held[..]);
             self.reader.push(piece);
-            return self.read_items(None).map(drop);
+            return Ok(self.read_items(None).map(drop)?);
         }
         if let State::Reading { forwarded } = before {
-            run.received += 1;
-            let error = Error::limit(Limit::EventSize, &run.policy.limits);
-            if run.output.encoding == Encoding::Stored {
+            let error = forwarder
+                .report_unreadable(Error::limit(Limit::EventSize, &forwarder.policy.limits));
+            // A store and a change of format both need the whole event.
+            if !forwarder.copies_blocks || forwarder.output.format() == STORED {
                 return Err(error);
             }
-            run.observe_unreadable(error);
-            if run.copies_blocks {
-                run.output.copy(&held[forwarded..]);
-            }
+            forwarder.output.copy(&held[forwarded..]);
         }
-        if run.copies_blocks {
-            run.output.copy(piece);
-        }
+        forwarder.output.copy(piece);
         Ok(())
     }
 
@@ -348,15 +383,24 @@ impl Relay {
         match read {
             Ok(true) => return Ok(()),
             Ok(false) => {}
-            Err(error) if self.run.policy.mode == Mode::Strict => return Err(error),
-            Err(error) => {
-                self.run.received += 1;
-                self.run.observe_unreadable(error);
+            Err(ItemError::Unreadable(error))
+                if self.forwarder.policy.mode == Mode::Transparent =>
+            {
+                let error = self.forwarder.report_unreadable(error);
                 self.restart_reader();
+                match self.format {
+                    _ if self.forwarder.copies_blocks => {}
+                    Format::Sse if source.is_terminated => self
+                        .forwarder
+                        .output
+                        .encode_unreadable(source.bytes, error)?,
+                    _ => return Err(error),
+                }
             }
+            Err(error) => return Err(error.into()),
         }
-        if self.run.copies_blocks {
-            self.run.copy_block(source, Content::Unreadable);
+        if self.forwarder.copies_blocks {
+            self.forwarder.copy_block(source, Content::Unreadable);
         }
         Ok(())
     }
@@ -364,24 +408,26 @@ impl Relay {
     /// Passes on the items that the reader has ready, and says whether there were any. Only the
     /// first can have come in `source`, since the reader holds back nothing that precedes an event.
     #[inline]
-    fn read_items(&mut self, source: Option<Block<'_>>) -> Result<bool, Error> {
-        let (run, middleware) = (&mut self.run, &mut self.middleware[..]);
-        let mut source = source.filter(|_| run.output.encoding.carries(self.format));
-        let before = run.received;
+    fn read_items(&mut self, source: Option<Block<'_>>) -> Result<bool, ItemError> {
+        let (forwarder, middleware) = (&mut self.forwarder, &mut self.middleware[..]);
+        let mut source = source.filter(|_| forwarder.output.can_copy(self.format));
+        let before = forwarder.received;
         (self.reader).for_each(&mut self.diagnostics, |item, diagnostics| {
-            run.take_item(item, source.take(), middleware, diagnostics)
+            forwarder
+                .take_item(item, source.take(), middleware, diagnostics)
+                .map_err(ItemError::Unforwardable)
         })?;
-        Ok(run.received > before)
+        Ok(forwarder.received > before)
     }
 
-    fn enforce_end(&mut self) -> Result<Outcome, Error> {
+    fn end_strictly(&mut self) -> Result<Outcome, Error> {
         self.reader.push(&take(&mut self.held)[..]);
         self.reader.finish();
         self.read_items(None)?;
-        Ok(self.run.checker.finish(&self.diagnostics)?.into())
+        Ok(self.forwarder.checker.finish(&self.diagnostics)?.into())
     }
 
-    fn observe_end(&mut self, is_clean: bool) -> Outcome {
+    fn end_transparently(&mut self, is_clean: bool) -> Result<Outcome, Error> {
         let held = take(&mut self.held);
         let mut source = Block {
             bytes: &[],
@@ -392,30 +438,28 @@ impl Relay {
             (source.bytes, source.forwarded) = (&held, forwarded);
         }
         self.reader.finish_file();
-        // An observer reports what it cannot read, and so this gives no error.
-        let _ = self.take_block(source);
-        let run = &mut self.run;
-        match run.checker.finish(&self.diagnostics) {
-            Err(error) if is_clean && matches!(run.phase, Phase::BeforeRun | Phase::InsideRun) => {
-                run.violations.push(error);
-            }
-            Ok(_)
-                if is_clean
-                    && !held.is_empty()
-                    && split::lines(&held).any(|line| split::data_value(line).is_some()) =>
+        self.take_block(source)?;
+        let forwarder = &mut self.forwarder;
+        match forwarder.checker.finish(&self.diagnostics) {
+            Err(error)
+                if is_clean && matches!(forwarder.phase, Phase::BeforeRun | Phase::InsideRun) =>
             {
-                (run.violations).push(Error::truncated("an SSE event, before its blank line"));
+                forwarder.violations.push(error);
+            }
+            Ok(_) if is_clean && sse::data(&held).is_some() => {
+                (forwarder.violations)
+                    .push(Error::truncated("an SSE event, before its blank line"));
             }
             _ => {}
         }
-        run.outcome_so_far()
+        Ok(forwarder.outcome_so_far())
     }
 
     #[cold]
-    fn fail(&mut self, fault: &Fault) {
-        let origin = self.run.policy.origin;
+    fn fail(&mut self, fault: &SourceError) {
+        let origin = self.forwarder.policy.origin;
         let (code, message) = (origin.code(fault.failure), fault.message(origin));
-        let id = Excerpt::new(self.run.ids.run_id.as_deref().unwrap_or(""));
+        let id = Excerpt::new(self.forwarder.ids.run_id.as_deref().unwrap_or(""));
         let (name, what) = (origin.name(), fault.what());
         tracing::warn!(
             id = id.as_str(),
@@ -423,7 +467,7 @@ impl Relay {
             "the {name} {what}: {}",
             fault.summary
         );
-        let event = self.run.phase.failure(code, &message);
+        let event = self.forwarder.phase.failure(code, &message);
         self.close(Outcome::Failed(fault.failure), event);
     }
 
@@ -431,16 +475,16 @@ impl Relay {
     fn close<'e>(&mut self, outcome: Outcome, events: impl IntoIterator<Item = Event<'e>>) {
         let is_inside_block = match self.state {
             State::Reading { forwarded } => forwarded > 0,
-            State::Oversized => self.run.copies_blocks,
+            State::Oversized => self.forwarder.copies_blocks,
             _ => false,
         };
-        let (output, mut events) = (&mut self.run.output, events.into_iter().peekable());
+        let (output, mut events) = (&mut self.forwarder.output, events.into_iter().peekable());
         let start = output.bytes.len();
-        if is_inside_block && output.encoding == Encoding::Sse && events.peek().is_some() {
+        if is_inside_block && output.format() == Format::Sse && events.peek().is_some() {
             output.copy(b"\n\n");
         }
         // Nothing can follow half of a frame.
-        if !is_inside_block || output.encoding != Encoding::Frames {
+        if !is_inside_block || !output.format().is_frames() {
             events.for_each(|event| output.encode_own(event));
         }
         self.state = State::Closed {
@@ -451,9 +495,9 @@ impl Relay {
 
     #[inline]
     fn log_warnings(&mut self) {
-        let output = &mut self.run.output;
+        let (translates, output) = (self.forwarder.translates(), &mut self.forwarder.output);
         for warning in self.diagnostics.fresh_warnings() {
-            if !self.run.copies_blocks && !is_about_a_copy(warning.kind()) {
+            if translates && !is_about_a_copy(warning.kind()) {
                 output.log.warn(warning);
             }
         }
@@ -464,7 +508,7 @@ impl Relay {
 /// Whether the start of a block is only whole comment lines, after which a blank line changes nothing.
 fn is_only_comments(start: &[u8]) -> bool {
     start.is_empty()
-        || (start.ends_with(b"\n") && split::lines(start).all(|line| line.starts_with(b":")))
+        || (start.ends_with(b"\n") && sse::lines(start).all(|line| line.starts_with(b":")))
 }
 
 /// These are stripped only from the copy that is verified. The writer warns of what is really lost.
@@ -475,7 +519,7 @@ fn is_about_a_copy(kind: &WarningKind) -> bool {
             | WarningKind::UnknownFrame { .. }
             | WarningKind::UnknownMember { .. }
             | WarningKind::UnknownValue { .. }
-            | WarningKind::RoundedInteger
+            | WarningKind::UnknownField { .. }
             | WarningKind::NewerVersion { .. }
     )
 }

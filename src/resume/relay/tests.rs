@@ -4,12 +4,13 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::markers::SSE_KEEP_ALIVE;
-use super::stored::Playback;
+use super::playback::Playback;
 use super::*;
-use crate::codec::{Format, Reader, Writer};
+use crate::codec::{Format, Loss, Reader, Writer};
 use crate::pipeline::{Ending, Pipeline};
-use crate::{Diagnostics, Event, Limits};
+use crate::server::body::SSE_KEEP_ALIVE;
+use crate::server::{self, phase::Phase};
+use crate::{Diagnostics, Limits};
 
 /// A sound stream: an earlier run, and then the requested one with a little of everything.
 const EVENTS: [&str; 17] = [
@@ -73,19 +74,27 @@ fn config() -> ProptestConfig {
     }
 }
 
-fn relay(mode: Mode, format: Format, wanted: Option<Encoding>) -> Relay {
+fn relay(mode: Mode, format: Format, wanted: Option<Format>) -> Relay {
     let ids = RunIds {
         thread_id: Some("t".into()),
         run_id: Some("r".into()),
     };
-    let policy = Policy::strict(Origin::Upstream, LIMITS);
-    Relay::new(Policy { mode, ..policy }, ids, format, wanted)
+    Relay::new(policy(mode), ids, format, wanted)
+}
+
+fn policy(mode: Mode) -> Policy {
+    Policy {
+        mode,
+        origin: Origin::Upstream,
+        repairs: &[],
+        ..Policy::for_service(&server::Options::default().with_limits(LIMITS))
+    }
 }
 
 fn close(relay: &mut Relay, how: Close) {
     match how {
         Close::End => relay.end(None),
-        Close::Break => relay.end(Some(Fault {
+        Close::Break => relay.end(Some(SourceError {
             failure: Failure::Truncated,
             detail: "it broke off".into(),
             summary: String::new(),
@@ -138,7 +147,7 @@ fn source(format: Format, events: &[&str]) -> Vec<u8> {
     }
     let (mut reader, mut writer) = (
         Reader::new(Format::Sse, LIMITS),
-        Writer::new(format, LIMITS).with_loss(crate::codec::Loss::StripUnknown),
+        Writer::new(format, LIMITS).with_loss(Loss::StripUnknown),
     );
     reader.push(&sse(events)[..]);
     reader.finish();
@@ -150,12 +159,7 @@ fn source(format: Format, events: &[&str]) -> Vec<u8> {
 }
 
 /// How a strict consumer finds that the stream ends. It panics if the stream is not valid.
-fn consume(bytes: &[u8], encoding: Encoding) -> Ending {
-    let format = match encoding {
-        Encoding::Sse => Format::Sse,
-        Encoding::Frames => Format::Frames,
-        Encoding::Stored => Format::Json,
-    };
+fn consume(bytes: &[u8], format: Format) -> Ending {
     let (mut reader, mut pipeline) = (Reader::new(format, LIMITS), Pipeline::new(LIMITS));
     let diagnostics = &mut Diagnostics::new();
     reader.push(bytes);
@@ -190,7 +194,13 @@ fn data_texts(sse: &[u8]) -> Vec<String> {
 }
 
 fn played_back(lines: &[u8], format: Format, to_skip: u64) -> Vec<u8> {
-    let mut playback = Playback::new(format, LIMITS, "r", Phase::BeforeRun, to_skip);
+    let mut playback = Playback::new(
+        format,
+        policy(Mode::Transparent),
+        "r",
+        Phase::BeforeRun,
+        to_skip,
+    );
     assert!(playback.push(lines, |id| id == "r").is_ok() && playback.finish(|_| true).is_ok());
     playback.take().into()
 }
@@ -218,8 +228,8 @@ proptest! {
 
     #[test]
     fn any_split_and_any_end_give_a_valid_stream_and_one_outcome(
-        format in select(&[Format::Sse, Format::Frames][..]),
-        encoding in select(&[Encoding::Sse, Encoding::Frames, Encoding::Stored][..]),
+        format in select(&[Format::Sse, Format::Frames, Format::ExactFrames][..]),
+        encoding in select(&[Format::Sse, Format::Frames, Format::ExactFrames, STORED][..]),
         left_out in prop::option::weighted(0.3, 0..EVENTS.len()),
         cut in prop::option::weighted(0.8, any::<prop::sample::Index>()),
         lengths in lengths(),
@@ -248,24 +258,24 @@ proptest! {
         if left_out.is_none() {
             prop_assert_ne!(outcome, Outcome::Failed(Failure::Malformed));
             let whole = if how == Close::Stop { Outcome::Abandoned(Reason::Shutdown) } else { Outcome::Success };
- prop_assert!(cut.is_some() || outcome == whole);
+            prop_assert!(cut.is_some() || outcome == whole);
         }
     }
 
     #[test]
     fn any_bytes_give_a_valid_stream(
-        format in select(&[Format::Sse, Format::Frames][..]),
+        format in select(&[Format::Sse, Format::Frames, Format::ExactFrames][..]),
         bytes in any_bytes(),
         lengths in lengths(),
         how in closes(),
     ) {
-        let (out, _) = play(relay(Mode::Strict, format, Some(Encoding::Sse)), &bytes, &lengths, how);
-        consume(&out, Encoding::Sse);
+        let (out, _) = play(relay(Mode::Strict, format, Some(Format::Sse)), &bytes, &lengths, how);
+        consume(&out, Format::Sse);
     }
 
     #[test]
-    fn an_observer_passes_any_bytes_on_as_they_came(
-        format in select(&[Format::Sse, Format::Frames][..]),
+    fn a_transparent_relay_passes_any_bytes_on_as_they_came(
+        format in select(&[Format::Sse, Format::Frames, Format::ExactFrames][..]),
         before in any_bytes(),
         oversized in prop::bool::weighted(0.1),
         after in any_bytes(),
@@ -291,7 +301,7 @@ proptest! {
     }
 
     #[test]
-    fn a_client_of_an_observer_can_read_that_the_source_broke(
+    fn a_client_of_a_transparent_relay_can_read_that_the_source_broke(
         cut in any::<prop::sample::Index>(),
         line_end in select(&["\n", "\r\n", "\r"][..]),
         lengths in lengths(),
@@ -307,35 +317,35 @@ proptest! {
     }
 
     #[test]
-    fn an_observer_stores_every_data_text(bytes in any_bytes(), lengths in lengths(), skip in 0..4_u64) {
-        let relay = relay(Mode::Transparent, Format::Sse, Some(Encoding::Stored));
+    fn a_transparent_relay_stores_every_data_text(bytes in any_bytes(), lengths in lengths(), skip in 0..4_u64) {
+        let relay = relay(Mode::Transparent, Format::Sse, Some(STORED));
         let (lines, outcome) = play(relay, &bytes, &lengths, Close::End);
         prop_assume!(outcome != Outcome::Failed(Failure::Malformed));
         prop_assert_eq!(data_texts(&played_back(&lines, Format::Sse, 0)), data_texts(&bytes));
 
-        // A protobuf reader that has some of the frames gets exactly the others.
-        let mut frames = &played_back(&lines, Format::Frames, 0)[..];
+        // A protobuf reader that has some of the frames gets exactly the others. Bytes that are no
+        // text end its response instead.
+        prop_assume!(str::from_utf8(&lines).is_ok());
+        let mut frames = &played_back(&lines, Format::ExactFrames, 0)[..];
         for _ in 0..skip {
             if let Some((length, rest)) = frames.split_first_chunk() {
-                let (event, rest) = rest.split_at(u32::from_be_bytes(*length) as usize);
-                Event::decode(event).unwrap();
-                frames = rest;
+                frames = &rest[u32::from_be_bytes(*length) as usize..];
             }
         }
-        prop_assert_eq!(played_back(&lines, Format::Frames, skip), frames);
+        prop_assert_eq!(played_back(&lines, Format::ExactFrames, skip), frames);
     }
 }
 
 #[test]
 fn an_event_that_nothing_changes_keeps_its_bytes() {
     let events = [EVENTS[2], EVENTS[4], EVENTS[5]];
-    let mut relay = relay(Mode::Strict, Format::Sse, Some(Encoding::Sse));
+    let mut relay = relay(Mode::Strict, Format::Sse, Some(Format::Sse));
     relay.push(&sse(&events));
     assert_eq!(relay.take().bytes, sse(&events));
 }
 
 #[test]
-fn an_observer_reports_a_fault_once_and_not_for_every_later_event() {
+fn a_transparent_relay_reports_a_fault_once_and_not_for_every_later_event() {
     let late = EVENTS[2].replace('}', r#","timestamp":1.5}"#);
     let events = [&late, EVENTS[4], EVENTS[16], EVENTS[2], "{", EVENTS[16]];
     let mut relay = relay(Mode::Transparent, Format::Sse, None);

@@ -1,9 +1,11 @@
 //! What a relay is to do. A transparent gateway and a strict one are two values of this.
 
-use super::{Origin, Phase};
+use super::Origin;
 use crate::Limits;
+use crate::codec::Loss;
 use crate::contract::LegacyInterrupts;
 use crate::pipeline::{Middleware, Repair, StripRaw};
+use crate::server::{self, phase::Phase};
 
 /// What a relay does about events that break the protocol.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,18 +29,22 @@ pub(crate) struct Policy {
     pub(crate) mode: Mode,
     pub(crate) origin: Origin,
     pub(crate) limits: Limits,
+    /// What a reader of the standard protobuf binding may lose.
+    pub(crate) loss: Loss,
     pub(crate) repairs: &'static [Repair],
     pub(crate) legacy_interrupts: bool,
     pub(crate) strip_raw: bool,
 }
 
 impl Policy {
-    pub(crate) fn strict(origin: Origin, limits: Limits) -> Self {
+    /// The policy for a service that is wrapped in the same process.
+    pub(crate) fn for_service(options: &server::Options) -> Self {
         Self {
             mode: Mode::Strict,
-            origin,
-            limits,
-            repairs: &[],
+            origin: Origin::Service,
+            limits: options.limits,
+            loss: options.loss,
+            repairs: &[Repair::Done],
             legacy_interrupts: false,
             strip_raw: false,
         }

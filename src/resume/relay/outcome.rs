@@ -1,6 +1,7 @@
 //! How a relayed stream ends, and the words for a source that failed.
 
 use crate::pipeline::Ending;
+use crate::server::phase::{UNREPRESENTABLE, unrepresentable};
 use crate::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,12 +21,6 @@ pub(crate) enum Outcome {
 pub(crate) enum Reason {
     Cancel,
     Shutdown,
-    /// The relay was dropped because its client had gone.
-    #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
-    Disconnect,
-    /// The relay was dropped because its stored run passed a limit, or lost its store.
-    #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
-    Limit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +28,8 @@ pub(crate) enum Failure {
     Truncated,
     Malformed,
     Timeout,
+    /// The source is sound, but the reader's standard protobuf cannot carry one of its events.
+    Unrepresentable,
 }
 
 impl From<Ending> for Outcome {
@@ -50,7 +47,6 @@ impl From<Ending> for Outcome {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Origin {
     /// The server behind a gateway.
-    #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
     Upstream,
     /// A service that `Resumable` wraps.
     Service,
@@ -59,6 +55,7 @@ pub(crate) enum Origin {
 impl Origin {
     pub(crate) fn code(self, failure: Failure) -> &'static str {
         match (self, failure) {
+            (_, Failure::Unrepresentable) => UNREPRESENTABLE,
             (Self::Upstream, Failure::Truncated) => "upstream_truncated",
             (Self::Upstream, Failure::Malformed) => "upstream_malformed",
             (Self::Upstream, Failure::Timeout) => "upstream_timeout",
@@ -76,7 +73,7 @@ impl Origin {
 }
 
 /// Why a source failed.
-pub(crate) struct Fault {
+pub(crate) struct SourceError {
     pub(crate) failure: Failure,
     /// This is for the client. It may quote the stream, which is the client's own.
     pub(crate) detail: String,
@@ -84,7 +81,7 @@ pub(crate) struct Fault {
     pub(crate) summary: String,
 }
 
-impl Fault {
+impl SourceError {
     pub(super) fn message(&self, origin: Origin) -> String {
         let (what, detail) = (self.what(), &self.detail);
         match origin {
@@ -98,11 +95,12 @@ impl Fault {
             Failure::Truncated => "stopped early",
             Failure::Malformed => "sent a malformed stream",
             Failure::Timeout => "went silent",
+            Failure::Unrepresentable => "sent what standard protobuf cannot carry",
         }
     }
 }
 
-impl From<&Error> for Fault {
+impl From<&Error> for SourceError {
     fn from(error: &Error) -> Self {
         let cause = match error.kind() {
             ErrorKind::Truncated { .. } => "it ends inside a run or an event".to_owned(),
@@ -111,18 +109,21 @@ impl From<&Error> for Fault {
             ErrorKind::InvalidProtobuf { .. } => "a malformed frame".to_owned(),
             ErrorKind::InvalidValue { expected, .. } => format!("expected {expected}"),
             kind @ (ErrorKind::NoRun
+            | ErrorKind::Unrepresentable(_)
             | ErrorKind::InvalidUtf8
             | ErrorKind::MissingMember { .. }
             | ErrorKind::Done
             | ErrorKind::LimitExceeded { .. }) => kind.to_string(),
             _ => "an event was refused".to_owned(),
         };
+        let (failure, detail) = match unrepresentable(error) {
+            Some(detail) => (Failure::Unrepresentable, detail),
+            None if error.is_truncated() => (Failure::Truncated, error.to_string()),
+            None => (Failure::Malformed, error.to_string()),
+        };
         Self {
-            failure: match error.is_truncated() {
-                true => Failure::Truncated,
-                false => Failure::Malformed,
-            },
-            detail: error.to_string(),
+            failure,
+            detail,
             summary: match error.position().event() {
                 Some(number) => format!("{cause} (event {number})"),
                 None => cause,

@@ -12,7 +12,7 @@ use crate::codec::Format;
 pub(crate) const LENGTH_BYTES: usize = size_of::<u32>();
 
 pub(crate) enum Splitter {
-    Sse(Lines),
+    Sse(SseState),
     /// `seen` counts the bytes of the current frame, those of its length among them.
     Frames {
         length: u64,
@@ -21,7 +21,7 @@ pub(crate) enum Splitter {
 }
 
 #[derive(Default)]
-pub(crate) struct Lines {
+pub(crate) struct SseState {
     is_inside_block: bool,
     is_inside_line: bool,
     /// A line feed that follows a carriage return ends no line of its own.
@@ -31,8 +31,8 @@ pub(crate) struct Lines {
 impl Splitter {
     pub(crate) fn new(format: Format) -> Self {
         match format {
-            Format::Frames => Self::Frames { length: 0, seen: 0 },
-            _ => Self::Sse(Lines::default()),
+            Format::Frames | Format::ExactFrames => Self::Frames { length: 0, seen: 0 },
+            _ => Self::Sse(SseState::default()),
         }
     }
 
@@ -41,7 +41,7 @@ impl Splitter {
     #[inline]
     pub(crate) fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
         let (length, seen) = match self {
-            Self::Sse(lines) => return lines.find_end(bytes),
+            Self::Sse(state) => return state.find_end(bytes),
             Self::Frames { length, seen } => (length, seen),
         };
         let missing = (LENGTH_BYTES as u64).saturating_sub(*seen) as usize;
@@ -64,7 +64,7 @@ impl Splitter {
     }
 }
 
-impl Lines {
+impl SseState {
     #[inline]
     fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = usize::from(take(&mut self.is_after_cr) && bytes.starts_with(b"\n"));
@@ -89,23 +89,5 @@ impl Lines {
                 return Some(at);
             }
         }
-    }
-}
-
-/// The lines of an SSE block that are not blank, without their ends.
-pub(crate) fn lines(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        block = &block[block.iter().position(|byte| !b"\r\n".contains(byte))?..];
-        let len = memchr2(b'\n', b'\r', block).unwrap_or(block.len());
-        block.split_off(..len)
-    })
-}
-
-/// The value of an SSE line, if its field is `data`.
-pub(crate) fn data_value(line: &[u8]) -> Option<&[u8]> {
-    match line.strip_prefix(b"data")? {
-        [] => Some(&[]),
-        [b':', b' ', value @ ..] | [b':', value @ ..] => Some(value),
-        _ => None,
     }
 }

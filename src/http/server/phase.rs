@@ -1,8 +1,12 @@
 //! Where a stream stands in relation to its run, and which events close it from there.
 
-use crate::Event;
 use crate::event::{RunErrorEvent, RunFinishedEvent, RunFinishedOutcome, RunStartedEvent};
+use crate::http::media;
 use crate::pipeline::{PROTOCOL_VERSION, Verifier};
+use crate::{Error, ErrorKind, Event};
+
+/// The code of the `RUN_ERROR` for an event that a client's standard protobuf cannot carry.
+pub(crate) const UNREPRESENTABLE: &str = "unrepresentable";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
@@ -27,43 +31,28 @@ impl Phase {
         }
     }
 
-    /// The phase after an item that may be malformed. One of an unknown type changes nothing.
-    #[cfg(feature = "resume")]
-    #[inline]
-    pub(crate) fn after_item(
-        self,
-        item: &crate::codec::Item<'_>,
-        is_known: bool,
-        is_requested: impl FnOnce(&str) -> bool,
-    ) -> Self {
-        use super::markers::member;
-        use crate::codec::Item;
-        match (item, member(item, "type")) {
-            (Item::Event(event), _) => Self::after(event, is_requested),
-            (Item::Done, _) if self != Self::Failed => Self::Finished,
-            (Item::Done, _) | (_, "RUN_ERROR") => Self::Failed,
-            (_, "RUN_FINISHED") => Self::after_finish(is_requested(member(item, "runId"))),
-            _ if is_known => Self::InsideRun,
-            _ => self,
-        }
-    }
-
-    fn after_finish(is_requested: bool) -> Self {
+    pub(crate) fn after_finish(is_requested: bool) -> Self {
         match is_requested {
             true => Self::Finished,
             false => Self::BetweenRuns,
         }
     }
 
-    /// Whether the requested run has had its last event.
-    pub(crate) fn has_ended(self) -> bool {
-        matches!(self, Self::Finished | Self::Failed)
-    }
-
     /// The `RUN_ERROR` that reports a failure here. None may follow another.
     pub(crate) fn failure<'e>(self, code: &'e str, message: &'e str) -> Option<Event<'e>> {
         (self != Self::Failed).then(|| RunErrorEvent::new(message).with_code(code).into())
     }
+}
+
+/// The message that goes with [`UNREPRESENTABLE`], if a writer's error is of that kind.
+pub(crate) fn unrepresentable(error: &Error) -> Option<String> {
+    matches!(error.kind(), ErrorKind::Unrepresentable(_)).then(|| {
+        let (sse, exact) = (media::SSE, media::EXACT_PROTOBUF);
+        let cure = format!(
+            "accept {sse} or {exact}, have the agent send a string, or let the server round it with `--lossy` (`Options::with_lossy`)"
+        );
+        error.clone().with_hint(cure).to_string()
+    })
 }
 
 /// The events that close what is open and finish the run as cancelled. If no run is open, they

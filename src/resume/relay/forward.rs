@@ -2,13 +2,15 @@
 
 use std::mem::replace;
 
-use super::markers::{self, member};
-use super::output::Output;
+use super::items::{event_type, is_known, started_run};
+use super::output::{Output, STORED};
 use super::stored::{self, Content};
-use super::{Encoding, Failure, Fault, Mode, Outcome, Phase, Policy, split};
-use crate::codec::Item;
+use super::{Failure, Mode, Outcome, Policy};
+use crate::client::peek;
+use crate::codec::{Format, Item};
 use crate::pipeline::{Checker, Compatibility, Middleware, run_middleware};
-use crate::{Diagnostics, Error, Event, Position};
+use crate::server::phase::Phase;
+use crate::{Diagnostics, Error, Event, Position, sse};
 
 /// The ids in a run's request, where it has them.
 #[derive(Clone, Debug, Default)]
@@ -18,13 +20,18 @@ pub(crate) struct RunIds {
 }
 
 /// The part of a [`Relay`](super::Relay) that knows where the run stands.
-pub(super) struct Run {
+pub(super) struct Forwarder {
     pub(super) policy: Policy,
     pub(super) ids: RunIds,
     /// Once the requested run has started, no later one can be history.
     has_reached_requested: bool,
     /// Whether whole blocks are copied, in place of the events that are read from them.
     pub(super) copies_blocks: bool,
+    /// Whether the source has verified its events of known types.
+    pub(super) is_verified: bool,
+    /// Whether that spares the current item. The verifier still follows runs, and the retired events
+    /// that are translated here.
+    skips_verifier: bool,
     compatibility: Compatibility,
     pub(super) checker: Checker,
     pub(super) phase: Phase,
@@ -43,13 +50,15 @@ pub(super) struct Block<'b> {
     pub(super) is_terminated: bool,
 }
 
-impl Run {
+impl Forwarder {
     pub(super) fn new(policy: Policy, ids: RunIds, output: Output) -> Self {
         Self {
             policy,
             has_reached_requested: ids.run_id.is_none(),
             ids,
             copies_blocks: false,
+            is_verified: false,
+            skips_verifier: false,
             compatibility: Compatibility::new(),
             checker: Checker::new(policy.limits),
             phase: Phase::BeforeRun,
@@ -74,21 +83,32 @@ impl Run {
             diagnostics.set_position(Position::of_event(self.received));
         }
         self.output.diagnostics.set_position(diagnostics.position());
-        if markers::is_keep_alive_item(item) {
+        if peek::is_keep_alive(item) {
             // The source's keep-alives are no events of the run, and must not count in a store.
-            let is_copied = self.copies_blocks && self.output.encoding != Encoding::Stored;
+            let is_copied = self.copies_blocks && self.output.format() != STORED;
             if let Some(block) = block.filter(|_| is_copied) {
                 self.copy_block(block, Content::Item);
             }
             return Ok(());
         }
-        if !self.copies_blocks {
+        self.skips_verifier =
+            self.is_verified && is_known(item) && !event_type(item).starts_with("RUN_");
+        if self.translates() {
             (self.compatibility).translate(item, &mut self.output.diagnostics);
         }
         match middleware {
             [] => self.pass_on(item, block, true, diagnostics),
             chain => self.apply_middleware(item, block, chain, diagnostics),
         }
+    }
+
+    /// Whether retired shapes go on in their translation. A transparent relay keeps them where the
+    /// reader's format can.
+    #[inline]
+    pub(super) fn translates(&self) -> bool {
+        let is_exact =
+            self.policy.mode == Mode::Transparent && self.output.format() == Format::ExactFrames;
+        !self.copies_blocks && !is_exact
     }
 
     fn apply_middleware(
@@ -139,44 +159,38 @@ impl Run {
             Ok(is_known) => is_known,
             Err(error) if self.policy.mode == Mode::Strict => return Err(error),
             Err(error) => {
-                self.observe_refused(item, error);
+                self.report_refused(item, error);
                 true
             }
         };
-        match self.write(item, block, is_unchanged, is_known) {
-            Err(error) if self.policy.mode == Mode::Transparent => {
-                if !self.output.encode_sound_members(item, &self.policy.limits)
-                    && !self.output.encode_stand_in(item)
-                {
-                    self.warn_left_out(&error);
-                }
-            }
-            written => written?,
-        }
-        let started = match &*item {
-            Item::Event(Event::RunStarted(run)) => Some(&*run.run_id),
-            Item::Event(_) => None,
-            _ => (member(item, "type") == "RUN_STARTED").then(|| member(item, "runId")),
-        };
+        self.write(item, block, is_unchanged, is_known)?;
+        let started = started_run(item);
         let requested = self.ids.run_id.as_deref();
         self.has_reached_requested |= started.is_some() && started == requested;
         let is_requested = |id: &str| self.has_reached_requested || requested == Some(id);
-        self.phase = self.phase.after_item(item, is_known, is_requested);
+        self.phase = self.phase.after_item(item, is_requested);
         self.unreported += 1;
         Ok(())
     }
 
     /// Says whether the item is of a known type. A retired shape that goes on as it came is
-    /// verified in its translation, as an enforcing relay would verify it.
+    /// verified in its translation, as a strict relay would verify it.
     #[inline]
     fn verify(
         &mut self,
         item: &mut Item<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<bool, Error> {
-        let mut copy = (self.copies_blocks && matches!(item, Item::Open(_))).then(|| item.clone());
-        let item = copy.as_mut().unwrap_or(item);
-        if self.copies_blocks {
+        if self.skips_verifier {
+            return Ok(true);
+        }
+        let mut copy;
+        let mut item = item;
+        if !self.translates() {
+            if !matches!(item, Item::Event(_)) {
+                copy = item.clone();
+                item = &mut copy;
+            }
             self.compatibility.translate(item, diagnostics);
         }
         self.checker.verify(item, diagnostics)
@@ -185,7 +199,7 @@ impl Run {
     #[inline]
     fn write(
         &mut self,
-        item: &Item<'_>,
+        item: &mut Item<'_>,
         block: Option<Block<'_>>,
         is_unchanged: bool,
         is_known: bool,
@@ -196,8 +210,8 @@ impl Run {
                 return Ok(());
             }
             // The changed event keeps its `id`, its name and its comments.
-            Some(block) if self.copies_blocks && self.output.encoding == Encoding::Sse => {
-                for line in split::lines(block.bytes).filter(|it| split::data_value(it).is_none()) {
+            Some(block) if self.copies_blocks && self.output.format() == Format::Sse => {
+                for line in sse::lines(block.bytes).filter(|it| sse::data_value(it).is_none()) {
                     self.output.copy(line);
                     self.output.copy(b"\n");
                 }
@@ -212,42 +226,40 @@ impl Run {
             }
             _ => {}
         }
-        self.output.encode(item, is_known, self.phase)
+        match self.output.format() {
+            STORED if !is_known => stored::write_unknown(&mut self.output, item, self.phase),
+            _ => self.output.encode(item),
+        }
     }
 
     #[inline]
     pub(super) fn copy_block(&mut self, block: Block<'_>, content: Content) {
         let out = &mut self.output;
-        match (out.encoding, block.is_terminated) {
-            (Encoding::Stored, true) => stored::write_block(&mut out.bytes, block.bytes, content),
-            (Encoding::Stored, false) => {
+        match (out.format(), block.is_terminated) {
+            (STORED, true) => stored::write_block(&mut out.bytes, block.bytes, content),
+            (STORED, false) => {
                 stored::write_block(&mut out.bytes, block.bytes, Content::Unterminated);
             }
             _ => out.copy(&block.bytes[block.forwarded..]),
         }
     }
 
-    /// Reports a block in which no item could be read.
+    /// Counts and reports an event in which no item could be read, and gives the error its place.
     #[cold]
-    pub(super) fn observe_unreadable(&mut self, error: Error) {
+    pub(super) fn report_unreadable(&mut self, error: Error) -> Error {
+        self.received += 1;
+        self.unreported += 1;
         let error = error.with_position(Position::of_event(self.received));
-        match self.copies_blocks {
-            true => self.unreported += 1,
-            false => self.warn_left_out(&error),
-        }
-        self.violations.push(error);
+        self.violations.push(error.clone());
+        error
     }
 
     /// Reports an item that the verifier refused. If it starts or ends a run, the verifier is
     /// brought into step, so that one fault is not counted again for every later event.
     #[cold]
-    fn observe_refused(&mut self, item: &Item<'_>, error: Error) {
+    fn report_refused(&mut self, item: &Item<'_>, error: Error) {
         self.violations.push(error);
-        let event_type = match item {
-            Item::Event(event) => event.tag(),
-            _ => member(item, "type"),
-        };
-        match event_type {
+        match event_type(item) {
             "RUN_STARTED" => {
                 let RunIds { thread_id, run_id } = self.ids.clone();
                 let started =
@@ -261,13 +273,6 @@ impl Run {
             }
             _ => {}
         }
-    }
-
-    fn warn_left_out(&mut self, error: &Error) {
-        let cause = Fault::from(error).summary;
-        (self.output.log).warn(format_args!(
-            "left out an event that cannot be converted: {cause}"
-        ));
     }
 
     /// The outcome of a stream that ends here.

@@ -1,0 +1,35 @@
+//! Looks into an item of any form without converting it.
+
+use crate::codec::Item;
+use crate::http::KEEP_ALIVE_SOURCE;
+use crate::{Event, Json};
+
+/// The event, if the item has been read into one.
+#[inline]
+pub(crate) fn event<'i, 'a>(item: &'i Item<'a>) -> Option<&'i Event<'a>> {
+    match item {
+        Item::Event(event) => Some(event),
+        _ => None,
+    }
+}
+
+/// A string in an item that has been read as JSON. It is empty if there is none.
+pub(crate) fn member<'i>(item: &'i Item<'_>, name: &str) -> &'i str {
+    let json = match item {
+        Item::Open(json) => json,
+        Item::NewerFrame(frame) => frame.json(),
+        _ => return "",
+    };
+    json.get(name).and_then(Json::as_str).unwrap_or("")
+}
+
+/// Keep-alives are no events of a run, and count nowhere.
+#[inline]
+pub(crate) fn is_keep_alive(item: &Item<'_>) -> bool {
+    match event(item) {
+        Some(event) => {
+            matches!(event, Event::Raw(raw) if raw.source.as_deref() == Some(KEEP_ALIVE_SOURCE))
+        }
+        None => member(item, "source") == KEEP_ALIVE_SOURCE && member(item, "type") == "RAW",
+    }
+}

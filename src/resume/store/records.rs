@@ -1,0 +1,134 @@
+//! What is put into a store, and what it answers.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::ids::{Digest, Handle, RunName};
+
+/// Longer times are cut to this, so that no deadline overflows.
+pub(in crate::resume) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// Large requests and replies have a connection to Redis of their own, so that tokens do not wait.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::resume) enum Size {
+    Small,
+    Large,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub(crate) runs: u64,
+    pub(crate) bytes: u64,
+}
+
+pub(in crate::resume) struct NewRun {
+    pub(in crate::resume) handle: Handle,
+    pub(in crate::resume) caller: Option<Digest>,
+    pub(in crate::resume) name: RunName,
+    /// It stands until the run is opened.
+    pub(in crate::resume) cors: &'static str,
+    /// Absent if a repeated request starts another run.
+    pub(in crate::resume) replay: Option<Replay>,
+    /// A run under this key is looked for before one under the key of `replay`.
+    pub(in crate::resume) preferred: Option<Digest>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::resume) struct Replay {
+    pub(in crate::resume) key: Digest,
+    pub(in crate::resume) body: Digest,
+}
+
+/// The caller with the cookie that the agent's answer set, who owns the run too.
+#[derive(Clone, Copy)]
+pub(in crate::resume) struct Successor {
+    pub(in crate::resume) caller: Digest,
+    pub(in crate::resume) replay: Replay,
+}
+
+/// What can be kept of a run's request. It counts against the limits, and expires with the run.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::resume) enum Attachment {
+    /// The `threadId` and the `runId`, as a JSON array.
+    Ids,
+    /// The snapshots of the messages and the state, one on each line.
+    Prelude,
+    /// The hash of the caller's first cookie, where that changes with each response.
+    Caller,
+}
+
+pub(in crate::resume) enum Claim {
+    Granted,
+    /// A run has the same key, and maybe the same body.
+    Taken {
+        handle: Handle,
+        is_same: bool,
+    },
+    Refused(Limit),
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::resume) enum Limit {
+    Runs,
+    RunsPerCaller,
+    TotalBytes,
+    /// The `maxmemory` of Redis.
+    Memory,
+}
+
+pub(in crate::resume) enum Appended {
+    Stored,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::resume) enum Stage {
+    /// The agent has not answered, and may yet refuse.
+    Starting,
+    Running,
+    Ended,
+    /// The owner went away without ending it.
+    Lost,
+}
+
+pub(in crate::resume) struct Record {
+    pub(in crate::resume) caller: Option<Digest>,
+    pub(in crate::resume) successor: Option<Digest>,
+    pub(in crate::resume) name: RunName,
+    pub(in crate::resume) cors: String,
+    pub(in crate::resume) stage: Stage,
+}
+
+pub(in crate::resume) struct Page {
+    pub(in crate::resume) batch: EventLines,
+    /// The events in the whole run so far.
+    pub(in crate::resume) count: u64,
+    pub(in crate::resume) stage: Stage,
+}
+
+/// Consecutive events, one on each line.
+#[derive(Clone, Default)]
+pub(in crate::resume) struct EventLines {
+    /// Their places in the run, from 0.
+    pub(in crate::resume) events: Range<u64>,
+    pub(in crate::resume) lines: Bytes,
+}
+
+impl EventLines {
+    /// These whole lines, as the events that follow the first `count`.
+    pub(in crate::resume) fn after(count: u64, lines: Bytes) -> Self {
+        let events = count..count + memchr::memchr_iter(b'\n', &lines).count() as u64;
+        Self { events, lines }
+    }
+}
+
+/// What follows the first `count` lines.
+pub(super) fn skip_lines(lines: &[u8], count: u64) -> &[u8] {
+    let Some(last) = (count as usize).checked_sub(1) else {
+        return lines;
+    };
+    let newline = memchr::memchr_iter(b'\n', lines).nth(last);
+    newline.map_or(&[], |newline| &lines[newline + 1..])
+}
