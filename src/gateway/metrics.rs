@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::hash::Hash;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -74,14 +75,22 @@ type Counters<V> = Family<[(&'static str, V); 1], Counter>;
 
 pub(super) struct Metrics {
     registry: Registry,
+    series: Series,
+    durations: Histogram,
+    first_events: Histogram,
+    /// When a violation of each rule was last logged.
+    logged: Mutex<HashMap<&'static str, Instant>>,
+}
+
+/// The counters and gauges.
+#[derive(Default)]
+struct Series {
     responses: Counters<u16>,
     active_runs: Gauge,
     ended_runs: Counters<&'static str>,
     events: Counter,
-    durations: Histogram,
     violations: Counters<&'static str>,
     abandoned_runs: Counters<&'static str>,
-    first_events: Histogram,
     refusals: Counters<&'static str>,
     rejoins: Counter,
     replays: Counter,
@@ -92,40 +101,15 @@ pub(super) struct Metrics {
     lost_runs: Counter,
     webhook_attempts: Counters<&'static str>,
     webhook_given_up: Counter,
-    /// When a violation of each rule was last logged.
-    logged: Mutex<HashMap<&'static str, Instant>>,
 }
 
 impl Metrics {
     pub(super) fn new(has_store: bool, has_webhook: bool) -> Self {
-        let mut all = Self {
-            registry: Registry::with_prefix("agui_gateway"),
-            responses: Family::default(),
-            active_runs: Gauge::default(),
-            ended_runs: Family::default(),
-            events: Counter::default(),
-            durations: Histogram::new(BUCKETS),
-            violations: Family::default(),
-            abandoned_runs: Family::default(),
-            first_events: Histogram::new(FIRST_EVENT_BUCKETS),
-            refusals: Family::default(),
-            rejoins: Counter::default(),
-            replays: Counter::default(),
-            readers: Gauge::default(),
-            store_up: Gauge::default(),
-            stored_runs: Gauge::default(),
-            stored_bytes: Gauge::default(),
-            lost_runs: Counter::default(),
-            webhook_attempts: Family::default(),
-            webhook_given_up: Counter::default(),
-            logged: Mutex::default(),
-        };
-        let registry = &mut all.registry;
-        registry.register(
-            "responses",
-            "Responses to clients, by status",
-            all.responses.clone(),
-        );
+        let (all, mut registry) = (Series::default(), Registry::with_prefix("agui_gateway"));
+        let durations = Histogram::new(BUCKETS);
+        let first_events = Histogram::new(FIRST_EVENT_BUCKETS);
+        let help = "Responses to clients, by status";
+        registry.register("responses", help, all.responses.clone());
         let help = "Event streams that are open to the upstream";
         registry.register("runs_active", help, all.active_runs.clone());
         let help = "Event streams from the upstream, by how they ended";
@@ -133,48 +117,30 @@ impl Metrics {
         let help = "Events from the upstream that were passed on";
         registry.register("events", help, all.events.clone());
         let help = "How long event streams from the upstream lasted";
-        registry.register("run_duration_seconds", help, all.durations.clone());
+        registry.register("run_duration_seconds", help, durations.clone());
         let help = "What a transparent gateway let through and a strict one would refuse, by rule";
         registry.register("violations", help, all.violations.clone());
         let help = "Event streams that the gateway gave up, by why it did";
         registry.register("runs_abandoned", help, all.abandoned_runs.clone());
         let help = "The time from a run's request to its first event";
-        registry.register("first_event_seconds", help, all.first_events.clone());
+        registry.register("first_event_seconds", help, first_events.clone());
         let help = "Requests that the gateway itself refused, by cause";
         registry.register("refusals", help, all.refusals.clone());
         if has_store {
             let help = "Runs that were stopped because their events could not be stored";
             registry.register("runs_lost", help, all.lost_runs.clone());
-            registry.register(
-                "rejoins",
-                "Runs that were rejoined at their location or by their thread",
-                all.rejoins.clone(),
-            );
-            registry.register(
-                "replays",
-                "Repeated POSTs that got a stored run",
-                all.replays.clone(),
-            );
-            registry.register(
-                "readers",
-                "Responses that are following a stored run",
-                all.readers.clone(),
-            );
-            registry.register(
-                "store_up",
-                "Whether the store answered this scrape",
-                all.store_up.clone(),
-            );
-            registry.register(
-                "store_runs",
-                "Live and retained runs in the whole store",
-                all.stored_runs.clone(),
-            );
-            registry.register(
-                "store_bytes",
-                "The size of the events in the whole store",
-                all.stored_bytes.clone(),
-            );
+            let help = "Runs that were rejoined at their location or by their thread";
+            registry.register("rejoins", help, all.rejoins.clone());
+            let help = "Repeated POSTs that got a stored run";
+            registry.register("replays", help, all.replays.clone());
+            let help = "Responses that are following a stored run";
+            registry.register("readers", help, all.readers.clone());
+            let help = "Whether the store answered this scrape";
+            registry.register("store_up", help, all.store_up.clone());
+            let help = "Live and retained runs in the whole store";
+            registry.register("store_runs", help, all.stored_runs.clone());
+            let help = "The size of the events in the whole store";
+            registry.register("store_bytes", help, all.stored_bytes.clone());
         }
         if has_webhook {
             let help = "Requests to the webhook, by whether it took their batch";
@@ -188,33 +154,31 @@ impl Metrics {
         for cause in ABANDONMENTS {
             add(&all.abandoned_runs, ("cause", cause), 0);
         }
-        STATUSES
-            .into_iter()
-            .for_each(|status| add(&all.responses, ("status", status), 0));
-        let causes = REFUSALS
-            .map(|(_, cause)| cause)
-            .into_iter()
-            .chain(NAMED_CAUSES);
-        causes.for_each(|cause| add(&all.refusals, ("cause", cause), 0));
-        all
+        for status in STATUSES {
+            add(&all.responses, ("status", status), 0);
+        }
+        for cause in REFUSALS.map(|it| it.1).into_iter().chain(NAMED_CAUSES) {
+            add(&all.refusals, ("cause", cause), 0);
+        }
+        Self {
+            registry,
+            series: all,
+            durations,
+            first_events,
+            logged: Mutex::default(),
+        }
     }
 
     pub(super) fn count_response<B>(&self, response: &Response<B>) {
         let status = response.status().as_u16();
-        add(&self.responses, ("status", status), 1);
+        add(&self.series.responses, ("status", status), 1);
         match response.extensions().get() {
-            Some(Served::Rejoin) => drop(self.rejoins.inc()),
-            Some(Served::Replay) => drop(self.replays.inc()),
+            Some(Served::Rejoin) => drop(self.series.rejoins.inc()),
+            Some(Served::Replay) => drop(self.series.replays.inc()),
             Some(Served::Refusal(cause)) => {
-                let usual = REFUSALS
-                    .iter()
-                    .find(|(it, _)| *it == status)
-                    .map(|(_, cause)| *cause);
-                add(
-                    &self.refusals,
-                    ("cause", cause.or(usual).unwrap_or("other")),
-                    1,
-                );
+                let usual = REFUSALS.iter().find(|it| it.0 == status).map(|it| it.1);
+                let cause = cause.or(usual).unwrap_or("other");
+                add(&self.series.refusals, ("cause", cause), 1);
             }
             None => {}
         }
@@ -222,32 +186,37 @@ impl Metrics {
 
     /// A store that is slow to answer must not cost a scrape its other series.
     pub(super) async fn measure(&self, store: &Store) {
-        self.lost_runs.inc_by(store.take_lost_runs());
-        self.readers.set(store.readers() as i64);
+        self.series.lost_runs.inc_by(store.take_lost_runs());
+        self.series.readers.set(store.readers() as i64);
         let usage = tokio::time::timeout(Duration::from_secs(1), store.usage()).await;
-        self.store_up.set(matches!(usage, Ok(Ok(_))).into());
+        self.series.store_up.set(matches!(usage, Ok(Ok(_))).into());
         if let Ok(Ok(usage)) = usage {
-            self.stored_runs.set(usage.runs as i64);
-            self.stored_bytes.set(usage.bytes as i64);
+            self.series.stored_runs.set(usage.runs as i64);
+            self.series.stored_bytes.set(usage.bytes as i64);
         }
     }
 
     pub(super) fn take_counts(&self, webhook: &Webhook) {
-        let (counts, take) = (webhook.counts(), |it: &AtomicU64| {
-            it.swap(0, Ordering::Relaxed)
-        });
-        for (outcome, count) in [
-            ("delivered", &counts.delivered_batches),
-            ("failed", &counts.failed_attempts),
-        ] {
-            add(&self.webhook_attempts, ("outcome", outcome), take(count));
-        }
-        self.webhook_given_up.inc_by(take(&counts.given_up_runs));
+        let (counts, attempts) = (webhook.counts(), &self.series.webhook_attempts);
+        let take = |count: &AtomicU64| count.swap(0, Ordering::Relaxed);
+        let delivered = take(&counts.delivered_batches);
+        add(attempts, ("outcome", "delivered"), delivered);
+        add(
+            attempts,
+            ("outcome", "failed"),
+            take(&counts.failed_attempts),
+        );
+        (self.series.webhook_given_up).inc_by(take(&counts.given_up_runs));
     }
 
     fn count_violation(&self, error: &Error, id: &Excerpt) {
         let (rule, now) = (rule(error), Instant::now());
-        let total = self.violations.get_or_create(&[("rule", rule)]).inc() + 1;
+        let total = self
+            .series
+            .violations
+            .get_or_create(&[("rule", rule)])
+            .inc()
+            + 1;
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         if (logged.get(rule)).is_none_or(|last| now - *last >= VIOLATION_LOG_INTERVAL) {
             logged.insert(rule, now);
@@ -264,11 +233,7 @@ impl Metrics {
     }
 }
 
-fn add<V: Clone + Eq + std::hash::Hash>(
-    counters: &Counters<V>,
-    label: (&'static str, V),
-    count: u64,
-) {
+fn add<V: Clone + Eq + Hash>(counters: &Counters<V>, label: (&'static str, V), count: u64) {
     counters.get_or_create(&[label]).inc_by(count);
 }
 
@@ -299,7 +264,7 @@ impl RunMetrics {
         is_stored: bool,
         is_logged: bool,
     ) -> Self {
-        metrics.active_runs.inc();
+        metrics.series.active_runs.inc();
         Self {
             metrics,
             id,
@@ -319,7 +284,7 @@ impl Observer for RunMetrics {
             (self.metrics.first_events).observe(self.requested.elapsed().as_secs_f64());
         }
         self.events += events;
-        self.metrics.events.inc_by(events);
+        self.metrics.series.events.inc_by(events);
         (violations.iter()).for_each(|error| self.metrics.count_violation(error, &self.id));
         self.outcome = outcome.or(self.outcome);
     }
@@ -330,7 +295,7 @@ impl Drop for RunMetrics {
         let (outcome, duration, metrics) =
             (name(self.outcome), self.started.elapsed(), &self.metrics);
         metrics.durations.observe(duration.as_secs_f64());
-        add(&metrics.ended_runs, ("outcome", outcome), 1);
+        add(&metrics.series.ended_runs, ("outcome", outcome), 1);
         let abandonment = match self.outcome {
             Some(Outcome::Abandoned(Reason::Cancel)) => Some("cancel"),
             Some(Outcome::Abandoned(Reason::Shutdown)) => Some("shutdown"),
@@ -339,8 +304,8 @@ impl Drop for RunMetrics {
             None if self.is_stored => Some("limit"),
             None => Some("disconnect"),
         };
-        abandonment.inspect(|cause| add(&metrics.abandoned_runs, ("cause", *cause), 1));
-        metrics.active_runs.dec();
+        abandonment.inspect(|cause| add(&metrics.series.abandoned_runs, ("cause", *cause), 1));
+        metrics.series.active_runs.dec();
         if self.is_logged {
             tracing::info!(
                 outcome,

@@ -30,9 +30,10 @@ use crate::http::wake::when_woken;
 use crate::resume::headers::{inherit, named_format, remove_body_headers};
 use crate::resume::relay::response::RelaySlot;
 use crate::resume::relay::{Mode, Relay, Relayed, RunIds, STORED};
-use crate::resume::request::{Envelope, may_be_a_run, scan};
+use crate::resume::request::{Envelope, may_be_a_run};
 use crate::resume::{Body, Unanswered, cors};
-use crate::server::{Problem, Responder, Shutdown, request::read_body};
+use crate::server::request::{read_body, scan};
+use crate::server::{Problem, Responder, Shutdown};
 
 /// How long the head of an answer waits for its first event, where only that shows the protocol.
 const FIRST_EVENT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -65,11 +66,8 @@ impl Proxy {
             ACCESS_CONTROL_REQUEST_METHOD,
             ACCESS_CONTROL_REQUEST_HEADERS,
         ];
-        let asked = request
-            .headers()
-            .iter()
-            .filter(|(name, _)| of_cors.contains(name));
-        let asked: HeaderMap = asked
+        let asked: HeaderMap = (request.headers().iter())
+            .filter(|(name, _)| of_cors.contains(name))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
         let response = match may_be_a_run(&request) {

@@ -50,19 +50,13 @@ impl Upstreams {
 
     /// The client for a path, and the path without the prefix, which must be whole segments.
     fn route<'p>(&self, path: &'p str) -> Result<(&Client, &'p str), Problem> {
-        let found =
-            self.routes
-                .iter()
-                .find_map(|(prefix, client)| match path.strip_prefix(prefix)? {
-                    "" => Some((client, "/")),
-                    rest => (prefix.is_empty() || rest.starts_with('/')).then_some((client, rest)),
-                });
-        found.ok_or_else(|| {
-            Problem::new(
-                StatusCode::NOT_FOUND,
-                "the gateway has no route for this path",
-            )
-        })
+        let mut routes = self.routes.iter();
+        let found = routes.find_map(|(prefix, client)| match path.strip_prefix(prefix)? {
+            "" => Some((client, "/")),
+            rest => (prefix.is_empty() || rest.starts_with('/')).then_some((client, rest)),
+        });
+        let detail = "the gateway has no route for this path";
+        found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, detail))
     }
 
     /// Passes a request on, and gives the upstream's answer without its hop-by-hop headers.

@@ -7,7 +7,7 @@ use http::{Request, StatusCode};
 
 use super::reader::Cursor;
 use super::recorder::Recorder;
-use super::request::{Submission, scan};
+use super::request::Submission;
 use super::store::{
     Appended, Attachment, Claim, Digest, Handle, Ids, Limit, NewRun, Owner, Record,
 };
@@ -15,7 +15,7 @@ use super::threads::{self, Candidate, Input, Joined, Member};
 use super::webhook::delivery::Delivery;
 use super::{Runs, cors};
 use crate::resume::relay::Mode;
-use crate::server::{Problem, Shutdown};
+use crate::server::{Problem, Shutdown, request::scan};
 
 /// Each request to a webhook repeats both ids.
 const LONGEST_DELIVERED_ID: usize = 1 << 10;

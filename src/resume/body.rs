@@ -1,14 +1,17 @@
 //! One type for every body that passes through, which still knows our own event streams.
 
 use std::any::Any;
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use http::{Request, Response};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
+use tower_service::Service;
 
 use crate::http::BoxError;
 use crate::server::{self, body::EventSource};
@@ -84,4 +87,19 @@ impl http_body::Body for Body {
             Kind::Foreign(body) => body.size_hint(),
         }
     }
+}
+
+/// The response that a wrapped service will give.
+pub(crate) type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
+
+/// Calls a wrapped service once it is ready.
+pub(crate) fn call<S, Out>(mut inner: S, request: Request<Body>) -> Answer<S::Error>
+where
+    S: Service<Request<Body>, Response = Response<Out>, Future: Send> + Send + 'static,
+    Out: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    Box::pin(async move {
+        poll_fn(|cx| inner.poll_ready(cx)).await?;
+        Ok(inner.call(request).await?.map(Body::new))
+    })
 }

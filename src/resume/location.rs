@@ -70,17 +70,12 @@ pub(super) fn of(prefix: &str, agent_path: &str, handle: Handle) -> HeaderValue 
 /// How many events the reader has already, and whether an `EventSource` says so.
 fn after(request: &Request<()>) -> Result<(u64, bool), Problem> {
     let number = |text: &str| text.parse().ok().filter(|_| !text.starts_with('+'));
-    if let Some(id) = request
-        .headers()
-        .get("last-event-id")
-        .filter(|it| !it.is_empty())
-    {
+    let refusal = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
+    let last_id = request.headers().get("last-event-id");
+    if let Some(id) = last_id.filter(|it| !it.is_empty()) {
         let detail = "`Last-Event-ID` must be the `id` of an event of this run";
         let count = id.to_str().ok().and_then(number);
-        return Ok((
-            count.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))?,
-            true,
-        ));
+        return Ok((count.ok_or_else(|| refusal(detail))?, true));
     }
     let pairs = request.uri().query().unwrap_or_default().split('&');
     let mut values = pairs.filter_map(|pair| match pair.split_once('=').unwrap_or((pair, "")) {
@@ -93,10 +88,7 @@ fn after(request: &Request<()>) -> Result<(u64, bool), Problem> {
         _ => None,
     };
     let detail = "`after` must be one whole number: the events received so far";
-    Ok((
-        count.ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))?,
-        false,
-    ))
+    Ok((count.ok_or_else(|| refusal(detail))?, false))
 }
 
 pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) -> Response<Body> {

@@ -3,7 +3,7 @@
 mod admission;
 pub(crate) mod agent_paths;
 mod approvals;
-mod body;
+pub(crate) mod body;
 mod caller;
 pub(crate) mod cors;
 pub(crate) mod headers;

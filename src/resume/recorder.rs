@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 
+use super::body::Answer;
 use super::relay::response::RelaySlot;
 use super::relay::{Relay, Relayed, RunIds, STORED, stored};
 use super::request::Submission;
@@ -44,8 +45,6 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(4);
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Unanswered;
-
-pub(super) type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
 
 /// One call of the wrapped service.
 pub(super) type ServiceCall<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
@@ -379,17 +378,13 @@ impl Recorder {
             }
             Stop::Unattended => {
                 let limit = options.max_unattended;
-                (
-                    "unattended",
-                    format!("The run had no reader for {limit:?}, which is the limit."),
-                )
+                let message = format!("The run had no reader for {limit:?}, which is the limit.");
+                ("unattended", message)
             }
             Stop::RunTooLarge => {
                 let limit = options.max_run_bytes;
-                (
-                    "run_too_large",
-                    format!("The run is over the limit of {limit} bytes."),
-                )
+                let message = format!("The run is over the limit of {limit} bytes.");
+                ("run_too_large", message)
             }
             Stop::StoreFull => (
                 "store_full",

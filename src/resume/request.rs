@@ -3,7 +3,6 @@
 
 use std::fmt;
 
-use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{Method, Request, Uri};
 use serde::Deserializer as _;
@@ -13,9 +12,6 @@ use super::relay::RunIds;
 use super::store::{Digest, Ids, Replay, RunName};
 use crate::http::headers;
 
-/// A larger body takes milliseconds to scan, which other connections should not wait for.
-const SCANNED_IN_PLACE: usize = 256 << 10;
-
 /// Whether a request's body is worth gathering. Any other, such as an upload, is streamed.
 pub(crate) fn may_be_a_run<B>(request: &Request<B>) -> bool {
     // Agents also take JSON under the types that `fetch` and curl give it by default.
@@ -23,19 +19,6 @@ pub(crate) fn may_be_a_run<B>(request: &Request<B>) -> bool {
     let media_type = headers::elements(request.headers(), CONTENT_TYPE).next();
     let name = media_type.map(|it| it.name()).unwrap_or_default();
     request.method() == Method::POST && (DEFAULTS.contains(&&*name) || name.ends_with("json"))
-}
-
-/// Runs `work` on a body, on another thread if it is large. `None` if the runtime is shutting down.
-pub(crate) async fn scan<T: Send + 'static>(
-    body: &Bytes,
-    work: impl FnOnce(&[u8]) -> Option<T> + Send + 'static,
-) -> Option<T> {
-    if body.len() <= SCANNED_IN_PLACE {
-        return work(body);
-    }
-    let body = body.clone();
-    let scanned = tokio::task::spawn_blocking(move || work(&body));
-    scanned.await.ok()?
 }
 
 /// What a request's body says of its run.

@@ -1,7 +1,6 @@
 //! The wrapper as a tower service, which sends each request to the code that answers it.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
@@ -10,15 +9,17 @@ use http::{Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use tower_service::Service;
 
+use super::body::{Answer, call};
 use super::location::{self, Route};
-use super::recorder::{Answer, ServiceCall};
-use super::request::{Envelope, Submission, Unstorable, may_be_a_run, scan};
+use super::recorder::ServiceCall;
+use super::request::{Envelope, Submission, Unstorable, may_be_a_run};
 use super::threads::requests as thread_requests;
 use super::webhook::delivery::take_over_lapsed;
 use super::{Body, Options, Runs, Store, caller, cors, start};
 use crate::http::BoxError;
 use crate::resume::relay::Mode;
-use crate::server::{Problem, request::read_body};
+use crate::server::Problem;
+use crate::server::request::{read_body, scan};
 
 /// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
 ///
@@ -135,14 +136,9 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let Self { mut inner, runs } = self.clone();
+        let Self { inner, runs } = self.clone();
         runs.start_taking_over();
-        let agent: ServiceCall<S::Error> = Box::new(|request| {
-            Box::pin(async move {
-                poll_fn(|cx| inner.poll_ready(cx)).await?;
-                Ok(inner.call(request).await?.map(Body::new))
-            })
-        });
+        let agent: ServiceCall<S::Error> = Box::new(|request| call(inner, request));
         Box::pin(answer(runs, agent, request.map(Body::new)))
     }
 }

@@ -17,10 +17,10 @@ use crate::http::messages::phase_after;
 use crate::resume::Body;
 use crate::resume::relay::split::{LENGTH_BYTES, Splitter};
 use crate::resume::relay::{Policy, Relay, Relayed};
-use crate::resume::request::{Envelope, scan};
-use crate::server::Options;
+use crate::resume::request::Envelope;
 use crate::server::body::{EventSource, keep_alive_event};
 use crate::server::phase::Phase;
+use crate::server::{Options, request::scan};
 use crate::{Diagnostics, Limits, sse};
 
 /// What a block may have beyond the limit on an event, for SSE's field names, an id and line ends.

@@ -7,8 +7,6 @@ mod session;
 mod socket;
 
 use std::fmt;
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -21,7 +19,7 @@ pub use self::options::Options;
 
 use self::handshake::Handshake;
 use crate::http::BoxError;
-use crate::resume::Body;
+use crate::resume::body::{Answer, Body, call};
 use crate::server::listen::Upgrades;
 
 /// Wraps a tower service that answers AG-UI, and serves its runs at `<agent path>/ws` too.
@@ -79,8 +77,6 @@ impl<S> WebSockets<S> {
     }
 }
 
-type Answer<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
-
 impl<S, In, Out> Service<Request<In>> for WebSockets<S>
 where
     S: Service<Request<Body>, Response = Response<Out>> + Clone + Send + 'static,
@@ -127,15 +123,4 @@ impl<S> fmt::Debug for WebSockets<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("WebSockets").field("options", &self.options)).finish_non_exhaustive()
     }
-}
-
-fn call<S, Out>(mut inner: S, request: Request<Body>) -> Answer<S::Error>
-where
-    S: Service<Request<Body>, Response = Response<Out>, Future: Send> + Send + 'static,
-    Out: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    Box::pin(async move {
-        poll_fn(|cx| inner.poll_ready(cx)).await?;
-        Ok(inner.call(request).await?.map(Body::new))
-    })
 }

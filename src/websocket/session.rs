@@ -16,13 +16,13 @@ use tokio::time::{sleep, timeout};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data};
 use tracing::Instrument;
 
+use super::Options;
 use super::events::{Events, refused};
 use super::handshake::Handshake;
 use super::socket::{End, Socket};
-use super::{Answer, Options};
 use crate::http::wake::when_woken;
 use crate::http::{BoxError, messages};
-use crate::resume::Body;
+use crate::resume::body::{Answer, Body};
 use crate::resume::location::EarlyLocation;
 use crate::server::listen::Upgrades;
 use crate::server::{SHUTDOWN, Shutdown};

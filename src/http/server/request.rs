@@ -42,15 +42,9 @@ where
     }
     let request = read_body(Request::from_parts(head, body), options).await?;
     let ((head, body), limits) = (request.into_parts(), options.limits);
-    let input = if body.len() <= PARSED_IN_PLACE {
-        parse(&body, &limits)
-    } else {
-        let span = tracing::Span::current();
-        let parsed = tokio::task::spawn_blocking(move || span.in_scope(|| parse(&body, &limits)));
-        let stopped = |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the input was not read");
-        parsed.await.map_err(stopped)?
-    };
-    Ok(Request::from_parts(head, input?))
+    let input = scan(&body, move |body| Some(parse(body, &limits))).await;
+    let stopped = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the input was not read");
+    Ok(Request::from_parts(head, input.ok_or_else(stopped)??))
 }
 
 /// Gathers a request's body as it is, within the size limit and the request timeout.
@@ -80,6 +74,19 @@ where
             format!("the body did not arrive within {time_limit:?}"),
         )),
     }
+}
+
+/// Runs `work` on a body, on another thread if it is large. `None` if the runtime is shutting down.
+pub(crate) async fn scan<T: Send + 'static>(
+    body: &Bytes,
+    work: impl FnOnce(&[u8]) -> Option<T> + Send + 'static,
+) -> Option<T> {
+    if body.len() <= PARSED_IN_PLACE {
+        return work(body);
+    }
+    let (body, span) = (body.clone(), tracing::Span::current());
+    let scanned = tokio::task::spawn_blocking(move || span.in_scope(|| work(&body)));
+    scanned.await.ok()?
 }
 
 fn check_head(head: &Parts) -> Result<(), Problem> {

@@ -35,7 +35,7 @@ pub struct Shutdown {
     pub(super) token: CancellationToken,
     /// The runs that our server waits for.
     runs: Option<TaskTracker>,
-    /// The application's own, where it has added one under our server.
+    /// The application's token, where it has put a `Shutdown` of its own beside our server's.
     other: Option<CancellationToken>,
 }
 
@@ -62,11 +62,11 @@ impl Shutdown {
         }
     }
 
-    pub(super) fn insert_as_the_servers(&self, extensions: &mut Extensions) {
+    pub(super) fn attach_to(&self, extensions: &mut Extensions) {
         extensions.insert(OfServer(self.clone()));
     }
 
-    /// The server's and the application's together, whichever are there.
+    /// The shutdown that a request watches: our server's, the application's, or both.
     pub(crate) fn of(extensions: &Extensions) -> Self {
         let own = extensions.get::<Self>();
         match extensions.get() {
@@ -78,8 +78,8 @@ impl Shutdown {
         }
     }
 
-    /// Completes when either one begins. It has tokens of its own, so that the runs which poll it
-    /// share no lock.
+    /// Completes when the server's shutdown or the application's begins. Each call makes child
+    /// tokens, so that the runs which poll these futures share no lock.
     #[cfg(feature = "resume")]
     pub(crate) fn begun(&self) -> impl Future<Output = ()> + Send + use<> {
         let own = Self {
@@ -101,7 +101,7 @@ impl Shutdown {
         tokens.any(CancellationToken::is_cancelled)
     }
 
-    /// Completes when the one begins that a run's own token is no child of.
+    /// Completes when the application's shutdown begins. A run's token follows only the server's.
     pub(super) async fn other_begins(&self) {
         match &self.other {
             Some(token) => token.cancelled().await,

@@ -71,20 +71,12 @@ impl Cursor {
             let started = RunStartedEvent::new(&*ids.thread_id, &*ids.run_id);
             (Event::from(started.with_protocol_version(PROTOCOL_VERSION)).to_json() + "\n").into()
         });
-        let (first, responder) = (
-            vec![lines(start), lines(prelude), read],
-            self.negotiate(request, None),
-        );
-        (
-            self.play(
-                &responder,
-                Start {
-                    first,
-                    ..Start::default()
-                },
-            ),
-            added,
-        )
+        let start = Start {
+            first: vec![lines(start), lines(prelude), read],
+            ..Start::default()
+        };
+        let responder = self.negotiate(request, None);
+        (self.play(&responder, start), added)
     }
 
     /// Answers with the events after the first `count`. `None` if the run has gone.
@@ -94,7 +86,7 @@ impl Cursor {
         request: &Request<()>,
     ) -> Result<Option<Response<Body>>, Problem> {
         let responder = self.negotiate(request, None);
-        let start = Start {
+        let mut start = Start {
             last_id: Some(count),
             ..Start::default()
         };
@@ -116,16 +108,11 @@ impl Cursor {
         };
         if self.runs.options.mode() == Mode::Transparent && responder.format().is_frames() {
             // A transparent gateway also stores lines that make no frame, so frames are counted.
-            return Ok(Some(self.play(
-                &responder,
-                Start {
-                    to_skip: count,
-                    ..start
-                },
-            )));
+            start.to_skip = count;
+        } else {
+            (self.position, self.known, start.phase) = (count, page.count, phase);
         }
-        (self.position, self.known) = (count, page.count);
-        Ok(Some(self.play(&responder, Start { phase, ..start })))
+        Ok(Some(self.play(&responder, start)))
     }
 
     fn negotiate(&self, request: &Request<()>, sent: Option<Format>) -> Responder {
@@ -139,18 +126,13 @@ impl Cursor {
 
     /// A run can outlive this server, so its readers do not watch the server's shutdown.
     fn play(self, responder: &Responder, start: Start) -> Response<Body> {
-        let name = self.name.clone();
-        let playback = Playback::new(
-            responder.format(),
-            self.runs.options.policy(),
-            name.as_str(),
-            start.phase,
-            start.to_skip,
-        );
+        let (name, format) = (self.name.clone(), responder.format());
+        let policy = self.runs.options.policy();
+        let playback = Playback::new(format, policy, name.as_str(), start.phase, start.to_skip);
         let reader = RunReader {
             playback: playback.with_ids_after(start.last_id),
             is_cut: false,
-            mode: self.runs.options.mode(),
+            mode: policy.mode,
             reads: match start.first.is_empty() {
                 true => self.into_reads(),
                 false => stream::iter(start.first).chain(self.into_reads()).boxed(),

@@ -115,10 +115,7 @@ impl Relay {
             match block.strip_prefix(b"data: {\"type\":\"") {
                 // The phase follows `RUN_…` events, and a `RAW` may be a keep-alive.
                 Some([b'R', b'U' | b'A', ..]) | None => self.push(block),
-                Some(_) => self
-                    .forwarder
-                    .output
-                    .copy(&block["data: ".len()..=line_end]),
+                Some(_) => (self.forwarder.output).copy(&block["data: ".len()..=line_end]),
             }
         }
         self.push(bytes);
@@ -145,8 +142,8 @@ impl Relay {
         self.log_warnings();
     }
 
-    /// The source has ended, or has broken off with `fault`.
-    pub(crate) fn end(&mut self, fault: Option<SourceError>) {
+    /// The source has ended, or has broken off with `cause`.
+    pub(crate) fn end(&mut self, cause: Option<SourceError>) {
         if let State::Starting = self.state {
             self.start();
         }
@@ -155,11 +152,11 @@ impl Relay {
         }
         let result = match self.forwarder.policy.mode {
             Mode::Strict => self.end_strictly(),
-            Mode::Transparent => self.end_transparently(fault.is_none()),
+            Mode::Transparent => self.end_transparently(cause.is_none()),
         };
         self.log_warnings();
         let has_ended = self.forwarder.policy.mode.is_over(self.forwarder.phase);
-        match (result, fault) {
+        match (result, cause) {
             // A service's response is cut when it is dropped, so only a whole event after its run
             // says that something is wrong.
             (Err(error), _)
@@ -169,10 +166,10 @@ impl Relay {
             {
                 self.close(self.forwarder.outcome_so_far(), []);
             }
-            (Err(error), Some(fault)) if error.is_truncated() => self.fail(&fault),
+            (Err(error), Some(cause)) if error.is_truncated() => self.fail(&cause),
             (Err(error), _) => self.fail(&SourceError::from(&error)),
-            (_, Some(fault)) if !has_ended || fault.failure == Failure::Malformed => {
-                self.fail(&fault);
+            (_, Some(cause)) if !has_ended || cause.failure == Failure::Malformed => {
+                self.fail(&cause);
             }
             (Ok(outcome), _) => self.close(outcome, []),
         }
@@ -195,10 +192,8 @@ impl Relay {
     /// Ends the stream for a shutdown with this `RUN_ERROR`, unless one was its last event.
     pub(crate) fn stop(&mut self, code: &str, message: &str) {
         if self.outcome().is_none() {
-            self.close(
-                Outcome::Abandoned(Reason::Shutdown),
-                self.forwarder.phase.failure(code, message),
-            );
+            let event = self.forwarder.phase.failure(code, message);
+            self.close(Outcome::Abandoned(Reason::Shutdown), event);
         }
     }
 
@@ -390,10 +385,9 @@ impl Relay {
                 self.restart_reader();
                 match self.format {
                     _ if self.forwarder.copies_blocks => {}
-                    Format::Sse if source.is_terminated => self
-                        .forwarder
-                        .output
-                        .encode_unreadable(source.bytes, error)?,
+                    Format::Sse if source.is_terminated => {
+                        (self.forwarder.output).encode_unreadable(source.bytes, error)?;
+                    }
                     _ => return Err(error),
                 }
             }
@@ -456,19 +450,15 @@ impl Relay {
     }
 
     #[cold]
-    fn fail(&mut self, fault: &SourceError) {
+    fn fail(&mut self, cause: &SourceError) {
         let origin = self.forwarder.policy.origin;
-        let (code, message) = (origin.code(fault.failure), fault.message(origin));
+        let (code, message) = (origin.code(cause.failure), cause.message(origin));
         let id = Excerpt::new(self.forwarder.ids.run_id.as_deref().unwrap_or(""));
-        let (name, what) = (origin.name(), fault.what());
-        tracing::warn!(
-            id = id.as_str(),
-            code,
-            "the {name} {what}: {}",
-            fault.summary
-        );
+        let (name, what) = (origin.name(), cause.what());
+        let (id, summary) = (id.as_str(), &cause.summary);
+        tracing::warn!(id, code, "the {name} {what}: {summary}");
         let event = self.forwarder.phase.failure(code, &message);
-        self.close(Outcome::Failed(fault.failure), event);
+        self.close(Outcome::Failed(cause.failure), event);
     }
 
     /// Writes the last events, which are the relay's own.

@@ -158,17 +158,12 @@ impl Webhook {
             .header("webhook-timestamp", timestamp)
             .header("webhook-signature", self.sign(id, timestamp, &body))
             .body(Full::new(body));
-        let response = self
-            .client
-            .send(request.map_err(|it| it.to_string())?)
-            .await;
+        let request = request.map_err(|it| it.to_string())?;
+        let response = self.client.send(request).await;
         let (head, body) = response.map_err(|it| format!("{it:#}"))?.into_parts();
         // The status has said all that matters, so a slow or large body is only dropped.
-        let _ = timeout(
-            Duration::from_secs(1),
-            Limited::new(body, ANSWER_BYTES).collect(),
-        )
-        .await;
+        let rest = Limited::new(body, ANSWER_BYTES).collect();
+        let _ = timeout(Duration::from_secs(1), rest).await;
         Ok((head.status, head.headers))
     }
 

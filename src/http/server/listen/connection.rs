@@ -57,8 +57,7 @@ where
         let usage = Usage::new();
         let requests = usage.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
-            self.shutdown
-                .insert_as_the_servers(request.extensions_mut());
+            self.shutdown.attach_to(request.extensions_mut());
             request.extensions_mut().insert(self.peer);
             if request.headers().contains_key(http::header::UPGRADE) {
                 request.extensions_mut().insert(self.upgrades.clone());
