@@ -38,6 +38,7 @@ pub use item::{Item, NewerFrame, UnknownFrame};
 pub use json::Document;
 pub use loss::Loss;
 pub(crate) use loss::with_doubles;
+pub(crate) use protobuf::message_size;
 pub use reader::Reader;
 pub use writer::Writer;
 

@@ -273,6 +273,87 @@ fn the_ends_of_a_huge_array_can_change_without_end_and_its_middle_cannot() {
 }
 
 #[test]
+fn patches_that_keep_shifting_a_long_array_are_refused_long_before_their_cost_is_quadratic() {
+    for operation in [
+        r#"{"op":"remove","path":"/10000"}"#,
+        r#"{"op":"add","path":"/10000","value":0}"#,
+        r#"{"op":"move","from":"/10000","path":"/-"}"#,
+        r#"{"op":"move","from":"/0","path":"/10000"}"#,
+    ] {
+        let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(4 << 20));
+        thread.set_state(vec![Json::Null; 40_000]).unwrap();
+        let delta = events(&format!("STATE_DELTA [{operation}]"));
+        let mut apply = |_| thread.apply(&delta[0], &mut Diagnostics::new());
+        assert_eq!((0..1_000).try_for_each(&mut apply), Ok(()), "{operation}");
+        let outcome = (0..2_000).try_for_each(apply);
+        assert_eq!(limit_of(outcome), Limit::RetainedBytes, "{operation}");
+    }
+}
+
+#[test]
+fn streamed_text_fills_the_limit_and_takes_little_more_on_the_way() {
+    const LIMIT: usize = 4 << 20;
+    let delta = "x".repeat(4_000);
+    for (start, more) in [
+        ("TEXT_MESSAGE_START i#", "TEXT_MESSAGE_CONTENT i# $"),
+        (
+            "TEXT_MESSAGE_START i# role=user",
+            "TEXT_MESSAGE_CONTENT i# $",
+        ),
+        (
+            "REASONING_MESSAGE_START i#",
+            "REASONING_MESSAGE_CONTENT i# $",
+        ),
+        ("TOOL_CALL_START i# f", "TOOL_CALL_ARGS i# $"),
+    ] {
+        for texts in [1, 30] {
+            let each = |script: &str| {
+                let scripts = (0..texts).map(|id| script.replace('#', &id.to_string()));
+                events(&Vec::from_iter(scripts).join(";").replace('$', &delta))
+            };
+            let (starts, deltas) = (each(start), each(more));
+            let mut thread = Thread::new("t", Limits::default().with_max_retained_bytes(LIMIT));
+            let mut applied = 0;
+            let counted = allocation_counter::measure(|| {
+                let outcome = starts
+                    .iter()
+                    .chain(deltas.iter().cycle())
+                    .try_for_each(|it| {
+                        applied += 1;
+                        thread.apply(it, &mut Diagnostics::new())
+                    });
+                assert_eq!(limit_of(outcome), Limit::RetainedBytes);
+            });
+            assert!(applied * delta.len() > LIMIT * 98 / 100, "{start}");
+            let most = counted.bytes_max as usize;
+            assert!(most <= LIMIT * 3 / 2, "{start}, {texts}: {most}");
+        }
+    }
+}
+
+#[test]
+fn snapshots_that_keep_replacing_the_messages_leave_nothing_behind() {
+    let mut thread = new_thread();
+    let mut apply = |script: &str| {
+        for event in events(script) {
+            thread.apply(&event, &mut Diagnostics::new()).unwrap();
+        }
+    };
+    apply("ACTIVITY_SNAPSHOT a k {}");
+    let counted = allocation_counter::measure(|| {
+        for round in 0..2_000 {
+            apply(&format!(
+                r#"MESSAGES_SNAPSHOT [{{"id":"m","role":"user","content":""}},{{"id":"m{round}","role":"user","content":""}}];
+                   ACTIVITY_SNAPSHOT m k {{}}"#
+            ));
+        }
+    });
+    assert!(counted.bytes_current < 10_000, "{}", counted.bytes_current);
+    let ids = thread.messages().map(|it| it.id());
+    assert_eq!(Vec::from_iter(ids), ["a", "m", "m1999"]);
+}
+
+#[test]
 fn a_copy_of_an_emptied_object_is_small() {
     let keys = || (0..2_000).map(|key| format!("k{key}"));
     let mut thread = new_thread();

@@ -325,3 +325,17 @@ fn a_spared_message_takes_over_an_id_that_it_shared() {
     let consumed = run(&format!("MESSAGES_SNAPSHOT {both}; MESSAGES_SNAPSHOT []"));
     assert_eq!(json!(consumed.thread.message("x")), both[1]);
 }
+
+#[test]
+fn a_call_that_a_removed_message_shared_is_found_in_the_one_that_stays() {
+    let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": ""}});
+    let [first, second] =
+        ["a", "b"].map(|id| json!({"id": id, "role": "assistant", "toolCalls": [call]}));
+    let user = json!({"id": "u", "role": "user", "content": ""});
+    let consumed = run(&format!(
+        "MESSAGES_SNAPSHOT [{first},{second},{user}]; MESSAGES_SNAPSHOT [{second},{user}];
+         TOOL_CALL_RESULT t c done"
+    ));
+    let ids = consumed.thread.messages().rev().map(|it| it.id());
+    assert_eq!(Vec::from_iter(ids), ["u", "t", "b"]);
+}

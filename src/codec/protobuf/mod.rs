@@ -56,6 +56,11 @@ pub(super) fn size(event: &Event<'_>) -> usize {
     put::size_of_fields(event)
 }
 
+/// The size of a protobuf `Message`.
+pub(crate) fn message_size(message: &crate::event::Message<'_>) -> usize {
+    put::size_of_fields(message)
+}
+
 #[inline]
 pub(super) fn put(event: &Event<'_>, out: &mut Vec<u8>) {
     event.fields(out);

@@ -2,8 +2,8 @@
 
 use super::Thread;
 use super::budget::Budget;
-use super::history::Place;
 use super::patch::Fault;
+use super::rows::Place;
 use super::stored::Stored;
 use super::tree::Tree;
 use crate::event::{
@@ -30,26 +30,26 @@ impl Thread {
                 self.start(Message::reasoning(&*it.message_id, ""), event, diagnostics);
             }
             Event::TextMessageContent(it) => {
-                self.extend(Text, &it.message_id, &it.delta, metadata, diagnostics)
+                self.extend(Text, &it.message_id, &it.delta, metadata, diagnostics)?
             }
             Event::ReasoningMessageContent(it) => {
-                self.extend(Reasoning, &it.message_id, &it.delta, metadata, diagnostics)
+                self.extend(Reasoning, &it.message_id, &it.delta, metadata, diagnostics)?
             }
             Event::TextMessageEnd(it) if metadata.is_some() => {
-                self.extend(Text, &it.message_id, "", metadata, diagnostics)
+                self.extend(Text, &it.message_id, "", metadata, diagnostics)?
             }
             Event::ReasoningMessageEnd(it) if metadata.is_some() => {
-                self.extend(Reasoning, &it.message_id, "", metadata, diagnostics)
+                self.extend(Reasoning, &it.message_id, "", metadata, diagnostics)?
             }
             Event::ToolCallStart(it) => {
                 self.start_call(it, diagnostics);
-                self.extend_call(&it.tool_call_id, "", metadata, diagnostics);
+                self.extend_call(&it.tool_call_id, "", metadata, diagnostics)?;
             }
             Event::ToolCallArgs(it) => {
-                self.extend_call(&it.tool_call_id, &it.delta, metadata, diagnostics)
+                self.extend_call(&it.tool_call_id, &it.delta, metadata, diagnostics)?
             }
             Event::ToolCallEnd(it) if metadata.is_some() => {
-                self.extend_call(&it.tool_call_id, "", metadata, diagnostics)
+                self.extend_call(&it.tool_call_id, "", metadata, diagnostics)?
             }
             Event::ToolCallResult(it) => self.add_result(it),
             Event::ReasoningEncryptedValue(it) => self.keep_encrypted(it, diagnostics),
@@ -110,19 +110,15 @@ impl Thread {
         delta: &str,
         metadata: Option<&Map<'_>>,
         diagnostics: &mut Diagnostics,
-    ) {
-        let extend = |stored: &mut Stored| {
-            stored
-                .append_text(delta)
-                .map(|()| stored.merge_metadata(metadata))
-        };
+    ) -> Result<(), Error> {
+        let budget = Budget::new(self.limits, self.weight(), &mut self.debt);
+        let extend = |stored: &mut Stored| stored.extend_text(delta, metadata, &budget);
         let place = self.history.find(id);
-        if place
-            .and_then(|place| self.history.edit(place, extend)?)
-            .is_none()
-        {
+        let outcome = place.and_then(|place| self.history.edit(place, extend)?);
+        outcome.unwrap_or_else(|| {
             warn_of_absence(kind, id, "/messageId", diagnostics);
-        }
+            Ok(())
+        })
     }
 
     fn start_call(&mut self, event: &ToolCallStartEvent<'_>, diagnostics: &mut Diagnostics) {
@@ -166,14 +162,15 @@ impl Thread {
         delta: &str,
         metadata: Option<&Map<'_>>,
         diagnostics: &mut Diagnostics,
-    ) {
-        match self.history.find_call(id) {
-            Some((place, index)) => drop(
-                self.history
-                    .edit(place, |it| it.extend_call(index, delta, metadata)),
-            ),
-            None => warn_of_absence(EntityKind::ToolCall, id, "/toolCallId", diagnostics),
-        }
+    ) -> Result<(), Error> {
+        let budget = Budget::new(self.limits, self.weight(), &mut self.debt);
+        let outcome = self.history.find_call(id).and_then(|(place, index)| {
+            (self.history).edit(place, |it| it.extend_call(index, delta, metadata, &budget))?
+        });
+        outcome.unwrap_or_else(|| {
+            warn_of_absence(EntityKind::ToolCall, id, "/toolCallId", diagnostics);
+            Ok(())
+        })
     }
 
     fn add_result(&mut self, event: &ToolCallResultEvent<'_>) {

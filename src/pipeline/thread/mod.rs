@@ -3,9 +3,11 @@
 mod apply;
 mod budget;
 mod history;
+mod index;
 mod patch;
 mod pointers;
 mod progress;
+mod rows;
 mod saved;
 mod size;
 mod stored;
@@ -108,7 +110,7 @@ impl Thread {
     ///
     /// A reopened tool call has its arguments appended, with a warning if it names another tool.
     ///
-    /// An event costs its own size and the logarithm of the number of messages. The exceptions are
+    /// An event costs its own size, however many messages there are. The exceptions are
     /// a `copy`, which costs what it copies; an insertion or removal in the middle of an array,
     /// which shifts the shorter side; and moving a large value deeper, which measures the state
     /// again whenever the depth limit could have been reached. Once such work passes four times
@@ -116,7 +118,7 @@ impl Thread {
     /// limit.
     ///
     /// The state, an activity and merged metadata are kept as trees, which are weighed before they
-    /// are built. Anything else can pass the limit by the size of its event.
+    /// are built, and so is streamed text. Anything else can pass the limit by the size of its event.
     pub fn apply(&mut self, event: &Event<'_>, diagnostics: &mut Diagnostics) -> Result<(), Error> {
         self.debt.repay();
         self.limits

@@ -15,7 +15,7 @@ use crate::{Error, Excerpt, Json, Limit, PatchFault};
 
 /// A moved value with more values in it than this is not looked into, if that can be avoided.
 const SMALL_VALUE: usize = 64;
-/// The work of one step in measuring, where copying a byte or shifting an element is 1.
+/// The work of one step in measuring, where copying a byte is 1.
 const STEP_WORK: usize = 8;
 
 pub(super) enum Fault {
@@ -137,7 +137,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
             JsonPatchOperation::Remove(it) => self.remove(&it.path, false),
             JsonPatchOperation::Copy(it) => {
                 let (size, steps) = measure_and_count(self.find(&it.from)?);
-                self.budget.spend(size.weight + steps)?;
+                self.budget.copy(size.weight + steps)?;
                 self.admit(size, &it.path)?;
                 self.in_hand = compact_copy(self.find(&it.from)?);
                 self.add(&it.path)
@@ -176,11 +176,11 @@ impl<'t, 'p> Transaction<'t, 'p> {
             return Ok(guess);
         }
         let (size, steps) = measure_and_count(&self.in_hand);
-        self.budget.spend(steps * STEP_WORK)?;
+        self.budget.copy(steps * STEP_WORK)?;
         // Correcting the guesses is worth it only when the rest costs no more than the value did.
         if size.weight >= self.size.weight / 2 {
             let (rest, steps) = measure_and_count(self.root);
-            self.budget.spend(steps * STEP_WORK)?;
+            self.budget.copy(steps * STEP_WORK)?;
             self.height = rest.height;
         }
         Ok(size.height)
@@ -235,7 +235,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
                     index(&step)
                 };
                 let at = at.filter(|&at| at <= array.len()).ok_or_else(no_place)?;
-                self.budget.spend(shifted(array, at))?;
+                self.budget.shift(shifted(array, at))?;
                 array.insert(at, mem::take(&mut self.in_hand));
                 Undo::Added(at)
             }
@@ -252,7 +252,7 @@ impl<'t, 'p> Transaction<'t, 'p> {
                 .map(|(at, key, value)| (at, Some(key), value)),
             Some((Json::Array(array), step)) => match index(&step) {
                 Some(at) => {
-                    self.budget.spend(shifted(array, at))?;
+                    self.budget.shift(shifted(array, at))?;
                     array.remove(at).map(|value| (at, None, value))
                 }
                 None => None,

@@ -5,41 +5,47 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::OnceLock;
 
+use super::budget::Budget;
 use super::size::{KEY_WEIGHT, measure, measure_encoded};
 use super::tree::Tree;
-use super::weight::{ENTRY_WEIGHT, MESSAGE_WEIGHT, weigh, weigh_content};
+use super::weight::{ENTRY_WEIGHT, MESSAGE_WEIGHT, weigh};
 use crate::event::{Content, ContentPart, Message, ToolCall};
 use crate::pipeline::long_running::{calls_of, encode};
 use crate::value::Object;
-use crate::{Json, Map};
+use crate::{Error, Json, Map};
 
 /// A message holds open values as encoded bytes, which cannot be changed in part. So those that
 /// change are kept beside it as trees, and encoded when someone looks.
 #[derive(Clone, Debug)]
 pub(super) struct Stored {
     message: Message<'static>,
-    activity: Option<Tree>,
+    activity: Option<Box<Tree>>,
     /// Metadata that has been merged into: the message's under `None`, a call's under its index.
     metadata: BTreeMap<Option<usize>, Object>,
     view: OnceLock<Box<Message<'static>>>,
     /// Without the activity's.
     weight: usize,
+    /// The number of the last snapshot that had this very message.
+    pub confirmed_by: u64,
 }
 
 impl Stored {
-    pub fn new(mut message: Message<'static>) -> Self {
-        let activity = match &mut message {
-            Message::Activity(it) => Some(Tree::new((&mem::take(&mut it.content)).into())),
-            _ => None,
-        };
-        let weight = weigh(&message);
-        Self {
+    #[inline]
+    pub fn boxed(message: Message<'static>) -> Box<Self> {
+        let mut stored = Box::new(Self {
             message,
-            activity,
+            activity: None,
             metadata: BTreeMap::new(),
             view: OnceLock::new(),
-            weight,
+            weight: 0,
+            confirmed_by: 0,
+        });
+        if let Message::Activity(it) = &mut stored.message {
+            let content = Json::from(&mem::take(&mut it.content));
+            stored.activity = Some(Box::new(Tree::new(content)));
         }
+        stored.weight = weigh(&stored.message);
+        stored
     }
 
     /// The message, without what is kept beside it.
@@ -48,10 +54,20 @@ impl Stored {
     }
 
     pub fn view(&self) -> &Message<'static> {
-        match self.activity.is_none() && self.metadata.is_empty() {
+        match self.is_plain() {
             true => &self.message,
             false => self.view.get_or_init(|| Box::new(self.assemble())),
         }
+    }
+
+    /// Whether it is this message. It is not put together to find that out.
+    pub fn is_plainly(&self, message: &Message<'_>) -> bool {
+        self.is_plain() && self.message == *message
+    }
+
+    /// Whether nothing is kept beside the message.
+    fn is_plain(&self) -> bool {
+        self.activity.is_none() && self.metadata.is_empty()
     }
 
     pub fn forget_view(&mut self) {
@@ -59,18 +75,23 @@ impl Stored {
     }
 
     pub fn activity(&self) -> Option<&Json> {
-        self.activity.as_ref().map(Tree::json)
+        self.activity.as_deref().map(Tree::json)
     }
 
     pub fn weight(&self) -> usize {
-        self.weight + self.activity.as_ref().map_or(0, Tree::weight)
+        self.weight + self.activity.as_deref().map_or(0, Tree::weight)
     }
 
     /// Gives `None` for an activity message, which has no text.
-    pub fn append_text(&mut self, delta: &str) -> Option<()> {
+    pub fn extend_text(
+        &mut self,
+        delta: &str,
+        metadata: Option<&Map<'_>>,
+        budget: &Budget<'_>,
+    ) -> Option<Result<(), Error>> {
         let text = match &mut self.message {
             Message::Activity(_) => return None,
-            _ if delta.is_empty() => return Some(()),
+            _ if delta.is_empty() => &mut Cow::default(),
             Message::Assistant(it) => it.content.get_or_insert_default(),
             Message::Developer(it) => &mut it.content,
             Message::System(it) => &mut it.content,
@@ -78,16 +99,17 @@ impl Stored {
             Message::User(it) => last_text(&mut it.content)?,
             Message::Tool(it) => last_text(&mut it.content)?,
         };
-        text.to_mut().push_str(delta);
-        self.weight += delta.len();
-        Some(())
+        Some(budget.append(text, delta).map(|()| {
+            self.weight += delta.len();
+            self.merge_metadata(metadata);
+        }))
     }
 
     pub fn add_call(&mut self, call: ToolCall<'static>) -> Option<usize> {
         let Message::Assistant(message) = &mut self.message else {
             return None;
         };
-        self.weight += ENTRY_WEIGHT + 2 * call.id.len() + call.function.name.len();
+        self.weight += ENTRY_WEIGHT + call.id.len() + call.function.name.len();
         let calls = message
             .tool_calls
             .get_or_insert_with(|| Vec::with_capacity(1));
@@ -100,24 +122,21 @@ impl Stored {
         index: usize,
         delta: &str,
         metadata: Option<&Map<'_>>,
-    ) -> Option<()> {
-        call_mut(&mut self.message, index)?
-            .function
-            .arguments
-            .to_mut()
-            .push_str(delta);
-        self.weight += delta.len();
-        self.merge(Some(index), metadata?)
+        budget: &Budget<'_>,
+    ) -> Option<Result<(), Error>> {
+        let arguments = &mut call_mut(&mut self.message, index)?.function.arguments;
+        Some(budget.append(arguments, delta).map(|()| {
+            self.weight += delta.len();
+            metadata.and_then(|metadata| self.merge(Some(index), metadata));
+        }))
     }
 
     pub fn set_result(&mut self, content: Content<'static>, owner: Option<&str>) {
+        let removed = weigh(&self.message);
         if let Message::Tool(it) = &mut self.message {
-            let added = weigh_content(&content) + owner.map_or(0, str::len);
-            let removed =
-                weigh_content(&it.content) + it.subagent_run_id.as_deref().map_or(0, str::len);
             (it.content, it.subagent_run_id) = (content, owner.map(|id| id.to_owned().into()));
-            self.reweigh(added, removed);
         }
+        self.reweigh(weigh(&self.message), removed);
     }
 
     /// Gives `None` for an activity message, which cannot hold one.
@@ -140,7 +159,7 @@ impl Stored {
             activity,
             weight,
             ..
-        } = Self::new(message);
+        } = *Self::boxed(message);
         let metadata = self.message.metadata_mut().and_then(Option::take);
         self.reweigh(weight, weigh(&self.message));
         if let Some(slot) = message.metadata_mut() {

@@ -3,8 +3,8 @@
 use super::Thread;
 use super::size::measure_encoded;
 use super::stored::Stored;
-use crate::codec::Document;
-use crate::event::{ActivitySnapshotEvent, Content, ContentPart, Message};
+use crate::codec::{Document, message_size};
+use crate::event::{ActivitySnapshotEvent, Message};
 use crate::pipeline::long_running::calls_of;
 use crate::{Event, Map};
 
@@ -96,41 +96,13 @@ pub(super) fn weigh(message: &Message<'_>) -> usize {
         Message::Tool(it) => it.content.as_parts(),
         _ => None,
     };
-    let calls = calls_of(message).iter();
-    let calls = calls.map(|call| ENTRY_WEIGHT + encoded_size(call.metadata.as_ref()));
-    let parts = parts.into_iter().flatten().map(part_overhead);
-    let overhead = encoded_size(message.metadata()) + calls.chain(parts).sum::<usize>();
-    MESSAGE_WEIGHT + message.id().len() + json_size(message) + overhead
-}
-
-pub(super) fn weigh_content(content: &Content<'_>) -> usize {
-    match content {
-        Content::Text(text) => text.len(),
-        Content::Parts(parts) => parts
-            .iter()
-            .map(|part| part_overhead(part) + json_size(part))
-            .sum(),
-    }
+    let entries = calls_of(message).len() + parts.map_or(0, <[_]>::len);
+    // A message holds its strings and its metadata just as protobuf does.
+    MESSAGE_WEIGHT + entries * ENTRY_WEIGHT + message_size(message)
 }
 
 pub(super) fn json_size<'a>(document: &impl Document<'a>) -> usize {
     let mut text = Vec::with_capacity(256);
     document.write_json(&mut text);
     text.len()
-}
-
-fn part_overhead(part: &ContentPart<'_>) -> usize {
-    let metadata = match part {
-        ContentPart::Text(it) => &it.metadata,
-        ContentPart::Image(it) => &it.metadata,
-        ContentPart::Audio(it) => &it.metadata,
-        ContentPart::Video(it) => &it.metadata,
-        ContentPart::Document(it) => &it.metadata,
-    };
-    ENTRY_WEIGHT + metadata.as_ref().map_or(0, |it| it.as_bytes().len())
-}
-
-/// Metadata is kept encoded, which can be five times as long as its JSON.
-fn encoded_size(metadata: Option<&Map<'_>>) -> usize {
-    metadata.map_or(0, |it| it.as_bytes().len())
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use agui_wire::codec::Document;
+use agui_wire::event::Message;
 use agui_wire::pipeline::Thread;
 use agui_wire::value::Object;
 use agui_wire::{Diagnostics, Event, Json, Position, Warning};
@@ -56,8 +57,7 @@ impl JsonReport {
         self.put(r#"],"messages":["#);
         for (index, message) in thread.messages().enumerate() {
             self.separate(index > 0);
-            message.write_json(&mut self.pending);
-            self.flush_batch(output)?;
+            self.put_message(message, output)?;
         }
         self.put(r#"],"state":"#);
         self.put_tree(thread.state(), output)?;
@@ -78,6 +78,24 @@ impl JsonReport {
         self.put_member("verdict", verdict);
         self.put("}\n");
         self.flush(output)
+    }
+
+    /// Writes a long text from where it is, since a copy of it would double the memory.
+    fn put_message(&mut self, message: &Message<'_>, output: &mut Output) -> Result {
+        let mut outcome = Ok(());
+        let pieces = Pieces(|piece: &[u8]| {
+            outcome = match piece.len() < BATCH {
+                true => {
+                    self.pending.extend_from_slice(piece);
+                    self.flush_batch(output)
+                }
+                false => self.flush(output).and_then(|()| output.write_json(piece)),
+            };
+            outcome.is_ok()
+        });
+        // A message always has a JSON form, so any fault is the output's.
+        let _ = serde_json::to_writer(pieces, message);
+        outcome
     }
 
     /// Writes in batches, since the text of a large state would double the memory.
@@ -162,4 +180,18 @@ fn finding(message: String, position: Position, path: &str) -> Object {
     );
     finding.insert("path", path);
     finding
+}
+
+/// Gives each write to a function, which says whether it succeeded.
+struct Pieces<F>(F);
+
+impl<F: FnMut(&[u8]) -> bool> Write for Pieces<F> {
+    fn write(&mut self, piece: &[u8]) -> std::io::Result<usize> {
+        let written = (self.0)(piece).then_some(piece.len());
+        written.ok_or_else(|| std::io::ErrorKind::Other.into())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
