@@ -45,7 +45,7 @@ pub use send_error::SendError;
 pub use service::AgentService;
 pub(crate) use shutdown::SHUTDOWN;
 pub use shutdown::Shutdown;
-pub use state::SharedState;
+pub use state::{InvalidState, SharedState};
 pub use turn::Turn;
 
 pub use super::BoxError;

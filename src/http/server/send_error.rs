@@ -24,6 +24,10 @@ pub enum SendError {
     /// The run has ended with `RUN_ERROR`.
     #[error("the event could not be written: {0}")]
     Unwritable(Error),
+    /// The input's state does not fit the agent's type. Return this from the agent: the caller is
+    /// told which member is at fault.
+    #[error("{0}")]
+    InvalidState(#[source] super::InvalidState),
     /// The response has ended already.
     #[error("the run has ended")]
     Ended,

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::time::timeout;
 
 use super::writer::{Cause, RunWriter};
-use super::{BoxError, Run, SendError, Shutdown};
+use super::{BoxError, InvalidState, Run, SendError, Shutdown};
 
 type AgentFuture = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 
@@ -76,6 +76,17 @@ fn cause_of(run: &Run, result: std::thread::Result<Result<(), BoxError>>) -> Cau
         }
         Ok(Err(error)) => {
             let causes = std::iter::successors(error.source(), |cause| cause.source());
+            // It is the source of its `SendError`, and so is found inside any error that wraps that.
+            if let Some(state) = causes
+                .clone()
+                .find_map(|it| it.downcast_ref::<InvalidState>())
+            {
+                tracing::info!(error = ?state.to_string(), "the agent refused its input");
+                let message = state.message();
+                run.shared
+                    .write(|writer| writer.conclude_with(InvalidState::CODE, &message));
+                return Cause::Failed;
+            }
             let text = causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"));
             tracing::error!(error = ?text, "the agent failed");
         }

@@ -209,6 +209,18 @@ impl RunWriter {
             (Cause::Failed, _) => ("internal", "The agent failed."),
             (Cause::Shutdown, _) => SHUTDOWN,
         };
+        self.write_failure(code, message)
+    }
+
+    /// Ends the response with this `RUN_ERROR`, if it is still open.
+    pub(super) fn conclude_with(&mut self, code: &str, message: &str) {
+        if self.closure.is_none() {
+            self.closure = Some(Closure::Ended);
+            self.write_failure(code, message);
+        }
+    }
+
+    fn write_failure(&mut self, code: &str, message: &str) -> bool {
         let event = self.phase.failure(code, message);
         event.inspect(|event| self.write_own(event)).is_some()
     }
@@ -217,9 +229,7 @@ impl RunWriter {
     #[cold]
     fn end_unwritable(&mut self, error: Error) -> SendError {
         if let Some(message) = phase::unrepresentable(&error) {
-            self.closure = Some(Closure::Ended);
-            let event = self.phase.failure(UNREPRESENTABLE, &message);
-            event.inspect(|event| self.write_own(event));
+            self.conclude_with(UNREPRESENTABLE, &message);
         }
         self.conclude(Cause::Failed);
         SendError::Unwritable(error)

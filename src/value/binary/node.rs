@@ -95,6 +95,28 @@ impl<'v> Iterator for Items<'v> {
     }
 }
 
+#[cfg(feature = "server")]
+impl<'v> Items<'v> {
+    /// The bytes of the next `Value`.
+    #[inline(always)]
+    pub(crate) fn next_encoded(&mut self) -> Option<&'v [u8]> {
+        next_field(&mut self.0)
+    }
+
+    /// Passes the items with which both arrays begin, and counts them.
+    pub(crate) fn skip_common(one: &mut Self, other: &mut Items<'_>) -> usize {
+        const BLOCK: usize = 64;
+        let blocks = (one.0.as_chunks::<BLOCK>().0.iter()).zip(other.0.as_chunks::<BLOCK>().0);
+        let same = BLOCK * blocks.take_while(|(one, other)| one == other).count();
+        let bytes = one.0[same..].iter().zip(&other.0[same..]);
+        let mut common = &one.0[..same + bytes.take_while(|(one, other)| one == other).count()];
+        let len = common.len();
+        let count = std::iter::from_fn(|| next_field(&mut common)).count();
+        (one.0, other.0) = (&one.0[len - common.len()..], &other.0[len - common.len()..]);
+        count
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Members<'v>(pub &'v [u8]);
 

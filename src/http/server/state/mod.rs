@@ -1,7 +1,7 @@
 //! The shared state as a type of the agent's own, whose changes are sent as patches.
 
+mod align;
 mod diff;
-mod read;
 
 use std::ops::{Deref, DerefMut};
 
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::writer::Pace;
 use super::{Run, SendError};
 use crate::event::RunAgentInput;
-use crate::{Event, Json, Value};
+use crate::{Error, ErrorKind, Event, Value};
 
 impl Run {
     /// Reads the input's state as a `T`. One that is absent, null or `{}` gives `T::default()`.
@@ -20,25 +20,65 @@ impl Run {
     /// Members that `T` does not have are removed at the first [`send`](SharedState::send). To keep
     /// those of a front end, give `T` a `#[serde(flatten)]` map.
     ///
-    /// An integer type refuses a number of 2^53 or more, of either sign, since it may have been rounded.
+    /// A state that does not fit `T` is the caller's fault. Return the [`SendError::InvalidState`]
+    /// from the agent, and the run ends with `RUN_ERROR` `invalid_state`, which names the member.
     pub fn shared_state<T>(&self, input: &RunAgentInput<'_>) -> Result<SharedState<T>, SendError>
     where
         T: Serialize + DeserializeOwned + Default,
     {
         let state = input.state.as_ref().filter(|state| !state.is_null());
-        let sent = state.map(Json::from);
-        let is_empty = |json: &Json| json.as_object().is_some_and(|it| it.is_empty());
-        let value = match state.filter(|_| !sent.as_ref().is_some_and(is_empty)) {
+        let is_empty = |it: &Value<'_>| {
+            it.view()
+                .as_object()
+                .is_some_and(|mut it| it.next().is_none())
+        };
+        let value = match state.filter(|state| !is_empty(state)) {
             None => T::default(),
-            Some(state) => read::read(state)
-                .map_err(|error| SendError::Refused(error.inside_member("state")))?,
+            Some(state) => {
+                (state.to_serde()).map_err(|it| SendError::InvalidState(InvalidState::new(it)))?
+            }
         };
         Ok(SharedState {
             run: self.clone(),
             value,
-            sent,
+            sent: state.map(|state| state.borrowed().into_owned()),
             changes: 0,
         })
+    }
+}
+
+/// Why the state in a run's input does not fit the agent's type.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the input's state does not fit the agent's type: {0}")]
+pub struct InvalidState(Error);
+
+impl InvalidState {
+    /// The code of the `RUN_ERROR`.
+    pub(super) const CODE: &str = "invalid_state";
+
+    /// serde quotes a wrong string whole, however long it is.
+    const MAX_CHARS: usize = 400;
+
+    fn new(error: Error) -> Self {
+        let error = error.inside_member("state");
+        Self(match error.kind() {
+            ErrorKind::Conversion { problem } if problem.starts_with("missing field") => {
+                error.with_hint("`#[serde(default)]` allows absent members")
+            }
+            _ => error,
+        })
+    }
+
+    /// What is wrong, and at which path of the input.
+    pub fn error(&self) -> &Error {
+        &self.0
+    }
+
+    /// What the caller is told. The hint is for the agent's author, and is left out.
+    pub(super) fn message(&self) -> String {
+        let cut = |text: &str| String::from_iter(text.chars().take(Self::MAX_CHARS));
+        let (path, problem) = (cut(self.0.path()), cut(&self.0.kind().to_string()));
+        format!("The request's state does not fit the agent, at {path}: {problem}")
     }
 }
 
@@ -63,7 +103,7 @@ pub struct SharedState<T> {
     run: Run,
     value: T,
     /// What the client has, as long as the run's count of changes to the state is `changes`.
-    sent: Option<Json>,
+    sent: Option<Value<'static>>,
     changes: u64,
 }
 
@@ -77,8 +117,7 @@ impl<T: Serialize> SharedState<T> {
     }
 
     fn write(&mut self) -> Result<Pace, SendError> {
-        let snapshot = Value::from_serde(&self.value).map_err(SendError::Refused)?;
-        let new = Json::from(&snapshot);
+        let new = Value::from_serde(&self.value).map_err(SendError::Refused)?;
         let patch = self.sent.as_ref().and_then(|old| diff::patch(old, &new));
         let tag = self.run.owner.as_deref();
         // One lock covers the choice and the write, so that no other change can come between them.
@@ -86,7 +125,7 @@ impl<T: Serialize> SharedState<T> {
             let mut event = match patch.filter(|_| writer.state_changes == self.changes) {
                 Some(patch) if patch.is_empty() => return Ok(Pace::Continue),
                 Some(patch) => Event::state_delta(patch),
-                None => Event::state_snapshot(snapshot),
+                None => Event::state_snapshot(new.borrowed()),
             };
             if let Some(slot) = event.subagent_run_id_mut() {
                 *slot = tag.map(Into::into);
