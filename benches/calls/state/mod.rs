@@ -1,4 +1,9 @@
-//! State, to and from an application's own types.
+//! State and threads, to and from an application's own types.
+
+mod server;
+mod shapes;
+mod thread;
+mod typed;
 
 use agui_wire::event::{StateSnapshotEvent, Timestamp};
 use agui_wire::{Event, Json, Value};
@@ -50,6 +55,9 @@ pub fn add<'a>(rows: &mut Rows<'a>, inputs: &'a Inputs) {
             row((messages, to_tree), (lines, from_str::<serde_json::Value>))
         },
     );
+    typed::add(rows);
+    server::add(rows);
+    thread::add(rows);
 }
 
 fn to_frame(it: &Snapshot) -> Vec<u8> {
