@@ -36,6 +36,7 @@ mod writer;
 
 pub use item::{Item, NewerFrame, UnknownFrame};
 pub use json::Document;
+pub(crate) use json::MessageTape;
 pub use loss::Loss;
 pub(crate) use loss::with_doubles;
 pub(crate) use protobuf::message_size;

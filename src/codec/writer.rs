@@ -86,6 +86,20 @@ impl Writer {
         }
     }
 
+    /// Appends the compact JSON of an event. The format must be text.
+    #[cfg(feature = "server")]
+    pub(crate) fn write_json(
+        &mut self,
+        json: &[u8],
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        self.append(diagnostics, |out| {
+            // With room for the line's end, a long text is not moved again.
+            out.reserve(json.len() + 2);
+            out.extend_from_slice(json);
+        })
+    }
+
     /// What has been written and not yet taken.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {

@@ -23,4 +23,6 @@ pub use object::{IntoMembers, Members, Object};
 pub use tree::{Array, Json};
 pub use view::{Elements, Entries, View};
 
-pub(crate) use self::serde::{Tape, Taped, to_value_within};
+#[cfg(feature = "server")]
+pub(crate) use self::serde::to_text;
+pub(crate) use self::serde::{Guide, OpenValue, Tape, Taped};

@@ -15,6 +15,7 @@ mod limits;
 mod loss;
 mod official;
 mod properties;
+mod serde_formats;
 mod splitting;
 mod surrogates;
 mod traces;

@@ -68,6 +68,10 @@ impl<K: Serialize, V: Serialize> Serialize for Pairs<K, V> {
 fn assert_written_as_its_json<T: Serialize>(value: &T) -> Value<'static> {
     let expected: Value = serde_json::to_string(value).unwrap().parse().unwrap();
     assert_eq!(Value::from_serde(value).unwrap(), expected);
+    assert_eq!(
+        Value::try_from(Json::from_serde(value).unwrap()).unwrap(),
+        expected
+    );
     expected
 }
 
@@ -125,6 +129,60 @@ fn an_f32_keeps_its_decimal() {
 }
 
 #[test]
+fn an_f32_is_not_rounded_twice() {
+    // The double of this decimal is just halfway between two `f32`.
+    assert_round_trip([7.038531e-26_f32, -7.038531e-26]);
+    for text in [
+        "16777217",
+        "1.0000000596046448",
+        "9007199791611905",
+        "1e-46",
+        "3.4028235e38",
+    ] {
+        let expected = serde_json::from_str::<f32>(text).unwrap();
+        assert_eq!(
+            text.parse::<Value>().unwrap().to_serde(),
+            Ok(expected),
+            "{text}"
+        );
+        assert_eq!(
+            text.parse::<Json>().unwrap().to_serde(),
+            Ok(expected),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_visitor_that_takes_only_bytes_gets_those_of_a_string_or_a_key() {
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Debug)]
+    struct Bytes(Vec<u8>);
+    impl serde::de::Visitor<'_> for Bytes {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("bytes")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
+            Ok(Self(bytes.into()))
+        }
+    }
+    impl<'de> Deserialize<'de> for Bytes {
+        fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            from.deserialize_byte_buf(Self(Vec::new()))
+        }
+    }
+    let text = r#"{"é":"a\n"}"#;
+    let expected: BTreeMap<Bytes, Bytes> = serde_json::from_str(text).unwrap();
+    assert_eq!(
+        text.parse::<Json>().unwrap().to_serde().as_ref(),
+        Ok(&expected)
+    );
+    assert_eq!(text.parse::<Value>().unwrap().to_serde(), Ok(expected));
+}
+
+#[test]
 fn a_number_beyond_an_f32_is_refused() {
     assert!(serde_json::from_str::<f32>("1e300").is_err());
     assert_eq!(path_of_fault::<Vec<f32>>("[1,-1e300]"), "/1");
@@ -172,6 +230,17 @@ fn keys_take_the_official_order_and_the_last_of_a_name_wins() {
         .map(|index| (format!("k{index}"), index));
     assert_written_as_its_json(&Pairs(many.collect()));
     assert_round_trip(HashMap::<u32, u32>::from_iter((0..100).zip(0..)));
+
+    // Many keys are sorted in another way than few, in one to three passes.
+    for step in [1, 1_000, 2_000_000] {
+        let keys = (0..2_000_u32).map(|index| (index * 7 % 2_000 * step).to_string());
+        for names in [&[][..], &["b", "a"], &["0"]] {
+            let keys = names.iter().map(|it| it.to_string()).chain(keys.clone());
+            let pairs = Pairs(keys.zip(0..).collect());
+            let tree: Json = serde_json::to_string(&pairs).unwrap().parse().unwrap();
+            assert_eq!(Value::from_serde(&pairs), Value::try_from(tree));
+        }
+    }
 }
 
 #[test]
@@ -335,6 +404,21 @@ proptest! {
     #![proptest_config(seeded(500))]
 
     #[test]
+    fn keys_in_any_order_and_at_any_depth_give_the_value_of_their_tree(
+        levels in prop::collection::vec(prop::collection::vec("[0-9]{1,2}|[ab]|429496729[45]|", 0..6), 3),
+        len in 0..200_usize,
+    ) {
+        fn pairs<V>(keys: &[String], value: impl Fn(usize) -> V) -> Pairs<String, V> {
+            Pairs(keys.iter().cloned().zip((0..).map(value)).collect())
+        }
+        let inner = |_| pairs(&levels[2], |index| ("x".repeat(len * index), u64::MAX));
+        let nested = pairs(&levels[0], |_| [pairs(&levels[1], inner)]);
+        let tree: Json = serde_json::to_string(&nested)?.parse()?;
+        let (ours, expected) = (Value::from_serde(&nested)?, Value::try_from(tree)?);
+        prop_assert_eq!(ours.as_bytes(), expected.as_bytes());
+    }
+
+    #[test]
     fn any_value_agrees_with_its_text(text in text_of(Shape::Any { nullable: true })) {
         let (value, tree): (Value, Json) = (text.parse()?, text.parse()?);
         prop_assert_eq!(&Value::from_serde(&tree)?, &value);
@@ -342,6 +426,7 @@ proptest! {
         prop_assert_eq!(&serde_json::from_reader::<_, Value>(text.as_bytes())?, &value);
         prop_assert_eq!(&serde_json::from_str::<Json>(&text)?, &tree);
         prop_assert_eq!(&Json::from(&value), &tree);
+        prop_assert_eq!(&Json::from_serde(&tree)?, &tree);
         prop_assert_eq!(&value.to_serde::<Value>()?, &value);
         prop_assert_eq!(&tree.to_serde::<Json>()?, &tree);
         prop_assert_eq!(value.to_serde::<serde_json::Value>()?, serde_json::Value::from(&value));

@@ -1,8 +1,13 @@
 //! Typed state, and the patches that it sends.
 
-use agui_wire::server::{AgentService, Run, RunRequest};
+use std::collections::HashMap;
+
+use agui_wire::codec::{Document, Format, Reader};
+use agui_wire::pipeline::{Thread, accept_input};
+use agui_wire::server::{AgentService, Options, Responder, Run, RunRequest, SendError};
 use agui_wire::testing::{self, Played};
-use agui_wire::{Event, client};
+use agui_wire::{Diagnostics, Event, Limits, client};
+use http_body_util::BodyExt;
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Value, json};
@@ -217,42 +222,187 @@ async fn another_writer_forces_a_snapshot_and_a_state_of_another_type_is_refused
     );
 }
 
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Ledger {
+    id: u64,
+    /// As chrono's `ts_nanoseconds` writes a time.
+    at: i64,
+    trace: u128,
+    balance: i128,
+    weights: Vec<f32>,
+    by_id: HashMap<u32, String>,
+    #[serde(flatten)]
+    others: serde_json::Map<String, Value>,
+}
+
+fn ledger() -> Ledger {
+    Ledger {
+        id: u64::MAX - 1,
+        at: 1_767_225_600_123_456_789,
+        trace: u128::MAX - 1,
+        balance: i128::MIN + 1,
+        weights: vec![0.1, 2.0, -0.0, 1.5e-7, 7.038531e-26, 1e15],
+        by_id: (0..20).map(|id| (id, "\"é".into())).collect(),
+        others: [("cursor".into(), json!((1_u64 << 53) + 1))]
+            .into_iter()
+            .collect(),
+    }
+}
+
+/// The events of a run, as a client reads them in this format.
+async fn events_in<F>(
+    format: Format,
+    agent: impl FnOnce(Run) -> F + Send + 'static,
+) -> Vec<Event<'static>>
+where
+    F: Future<Output = Outcome> + Send + 'static,
+{
+    let response = Responder::new(format, &Options::default()).run("t", "r", agent);
+    let (mut reader, mut events) = (Reader::new(format, Limits::DEFAULT), Vec::new());
+    reader.push(response.into_body().collect().await.unwrap().to_bytes());
+    let diagnostics = &mut Diagnostics::new();
+    while let Some(item) = reader.read(diagnostics).unwrap() {
+        events.push(
+            item.enforce(&Limits::DEFAULT, diagnostics)
+                .unwrap()
+                .unwrap()
+                .into_owned(),
+        );
+    }
+    events
+}
+
 #[tokio::test]
-async fn an_integer_that_may_be_rounded_is_refused_and_each_hint_fits_its_fault() {
+async fn long_integers_reach_the_agent_and_come_back_with_every_digit() {
+    let input = client::input("Hi").with_state(agui_wire::Value::from_serde(&ledger()).unwrap());
+    let changed = || Ledger {
+        id: u64::MAX,
+        at: ledger().at + 1,
+        trace: u128::MAX,
+        ..ledger()
+    };
+    for format in [Format::Sse, Format::ExactFrames] {
+        let body = input.to_json();
+        let events = events_in(format, async move |run| {
+            run.start().await?;
+            let input = accept_input(body.as_bytes(), &Limits::DEFAULT, &mut Diagnostics::new())?;
+            let mut state = run.shared_state::<Ledger>(&input)?;
+            assert_eq!(*state, ledger());
+            state.send().await?;
+            *state = changed();
+            state.send().await?;
+            run.state(&ledger()).await?;
+            Ok(run.finish().await?)
+        });
+        let events = events.await;
+        assert_eq!(inner_tags(&events), "STATE_DELTA STATE_SNAPSHOT");
+        let mut thread = Thread::from_input(&input, Limits::DEFAULT).unwrap();
+        for (event, expected) in events[1..].iter().zip([changed(), ledger()]) {
+            thread.apply(event, &mut Diagnostics::new()).unwrap();
+            assert_eq!(thread.state().to_serde().as_ref(), Ok(&expected));
+            let next = thread.next_input("r2").unwrap().state.unwrap();
+            assert_eq!(next.to_serde(), Ok(expected));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_snapshot_is_the_same_event_and_has_the_same_refusals_in_each_format() {
+    let expected = Event::state_snapshot(agui_wire::Value::from_serde(&ledger()).unwrap());
+    let mut tags = Vec::new();
+    for format in [Format::Sse, Format::Json, Format::ExactFrames] {
+        let events = events_in(format, async |run| {
+            assert!(matches!(run.state(&1).await, Err(SendError::Refused(_))));
+            run.start().await?;
+            let deep = (0..129).fold(json!(0), |inner, _| json!([inner]));
+            assert!(matches!(run.state(&deep).await, Err(SendError::Refused(_))));
+            let refusal = run.state(&[0.0, f32::NAN]).await.unwrap_err().to_string();
+            assert!(
+                refusal.contains("/1") && refusal.contains("NaN"),
+                "{refusal}"
+            );
+            run.state(&ledger()).await?;
+            let subagent = run.subagent("clerk").await?;
+            subagent.state(&()).await?;
+            subagent.finish().await?;
+            Ok(run.finish().await?)
+        });
+        let events = events.await;
+        assert_eq!(events[1], expected);
+        assert_eq!(
+            events[3].subagent_run_id(),
+            as_json(&events[2])["subagentRunId"].as_str()
+        );
+        tags.push(inner_tags(&events));
+    }
+    assert_eq!(
+        tags,
+        ["STATE_SNAPSHOT SUBAGENT_STARTED STATE_SNAPSHOT SUBAGENT_FINISHED"; 3]
+    );
+}
+
+#[tokio::test]
+async fn a_state_that_does_not_fit_ends_the_run_with_the_member_at_fault() {
     #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
     struct Order {
         ids: Vec<i64>,
-        mass: Option<f64>,
+    }
+    /// Hides the `SendError` and keeps its source, as anyhow does.
+    #[derive(Debug, thiserror::Error)]
+    #[error(transparent)]
+    struct Wrapped(SendError);
+
+    let long = format!(r#"{{"ids":"{}"}}"#, "é".repeat(100_000));
+    for (state, told, hint) in [
+        (
+            r#"{"ids":[1,"2"]}"#,
+            "/state/ids/1: invalid type: string",
+            "",
+        ),
+        (r#"{"ids":[1e18]}"#, "/state/ids/0", "may have been rounded"),
+        (r#"{"ids":[9223372036854775808]}"#, "/state/ids/0", ""),
+        (
+            r#"{"other":1}"#,
+            "/state: missing field `ids`",
+            "serde(default)",
+        ),
+        (&long, "/state/ids", ""),
+    ] {
+        let input = client::input("Hi").with_state(state.parse::<agui_wire::Value>().unwrap());
+        let events = events_in(Format::Sse, async move |run| {
+            run.start().await?;
+            let error = run.shared_state::<Order>(&input).unwrap_err();
+            let SendError::InvalidState(invalid) = &error else {
+                panic!("{error}");
+            };
+            let given = invalid.error().hint().unwrap_or_default();
+            assert!(
+                given.contains(hint) && given.is_empty() == hint.is_empty(),
+                "{given}"
+            );
+            Err(Wrapped(error).into())
+        });
+        let error = as_json(&events.await[1]);
+        let message = error["message"].as_str().unwrap();
+        assert_eq!(error["code"], "invalid_state", "{message}");
+        assert!(message.contains(told) && message.len() < 1_000, "{message}");
+    }
+}
+
+#[tokio::test]
+async fn rows_whose_keys_the_client_ordered_otherwise_are_not_sent_again() {
+    #[derive(Default, serde::Serialize, serde::Deserialize)]
+    struct Row {
+        text: String,
+        id: u32,
     }
     let played = within_run(|run: Run| async move {
-        let read = |text: &str| {
-            let state: agui_wire::Value = text.parse().unwrap();
-            let order = run.shared_state::<Order>(&client::input("Hi").with_state(state));
-            order.map_err(|error| error.to_string())
-        };
-        for id in ["9007199254740992", "-9007199254740992", "1e18"] {
-            let error = read(&format!(r#"{{"ids":[1,{id}]}}"#)).unwrap_err();
-            assert!(
-                error.contains("/state/ids/1") && error.contains("send it as a string"),
-                "{error}"
-            );
-        }
-        let order = read(r#"{"ids":[9007199254740991],"mass":9007199254740992}"#).unwrap();
-        assert_eq!(
-            (order.ids[0], order.mass),
-            ((1 << 53) - 1, Some(2_f64.powi(53)))
-        );
-        assert!(
-            read(r#"{"mass":1}"#)
-                .unwrap_err()
-                .contains("serde(default)")
-        );
-        let error = read(r#"{"ids":1e18}"#).unwrap_err();
-        assert!(
-            !error.contains("serde(default)") && !error.contains("as a string"),
-            "{error}"
-        );
-        Ok(())
+        let rows = Value::from_iter((1..9).map(|id| json!({"id": id, "text": "x".repeat(40)})));
+        let input = client::input("Hi").with_state(agui_wire::Value::try_from(rows)?);
+        let mut rows = run.shared_state::<Vec<Row>>(&input)?;
+        rows.insert(2, Row::default());
+        Ok(rows.send().await?)
     });
-    assert_eq!(played.await.ending, agui_wire::pipeline::Ending::Success);
+    let expected = json!([{"op": "add", "path": "/2", "value": {"text": "", "id": 0}}]);
+    assert_eq!(as_json(&played.await.events[1])["delta"], expected);
 }

@@ -69,6 +69,47 @@ fn a_call_that_awaits_its_answer_still_does() {
 }
 
 #[test]
+fn a_newer_version_is_named_though_its_messages_come_first() {
+    let error = serde_json::from_str::<Thread>(r#"{"messages":[{"new":1}],"version":2}"#);
+    assert!(error.unwrap_err().to_string().contains("newer"));
+}
+
+#[test]
+fn a_state_as_deep_as_the_limit_is_loaded_again() {
+    let (limits, mut thread) = (Limits::DEFAULT, Thread::new("t", Limits::DEFAULT));
+    let state = "[".repeat(limits.max_depth()) + &"]".repeat(limits.max_depth());
+    thread
+        .set_state(state.parse::<agui_wire::Json>().unwrap())
+        .unwrap();
+    assert_eq!(reloaded(&thread).state().to_string(), state);
+}
+
+#[test]
+fn a_patch_tests_every_digit_and_the_next_input_has_them() {
+    let delta = |tested: &str| {
+        format!(
+            r#"{{"type":"STATE_DELTA","delta":[{{"op":"test","path":"/id","value":{tested}}},{{"op":"copy","from":"/id","path":"/copy"}}]}}"#
+        )
+    };
+    for (id, near) in [
+        ("9007199254740993", "9007199254740992"),
+        ("9007199254740993", "9007199254740993.0"),
+        (
+            "-170141183460469231731687303715884105727",
+            "-170141183460469231731687303715884105728",
+        ),
+    ] {
+        let snapshot = format!(r#"{{"type":"STATE_SNAPSHOT","snapshot":{{"id":{id}}}}}"#);
+        let state_after = |tested| {
+            let input = after(&[&snapshot, &delta(tested)]).next_input("r");
+            input.unwrap().state.unwrap().to_string()
+        };
+        assert_eq!(state_after(id), format!(r#"{{"id":{id},"copy":{id}}}"#));
+        assert_eq!(state_after(near), format!(r#"{{"id":{id}}}"#));
+    }
+}
+
+#[test]
 fn another_version_a_fault_or_a_limit_is_named() {
     for (member, value, cause) in [
         ("version", json!(2), "newer"),

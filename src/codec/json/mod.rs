@@ -2,6 +2,7 @@
 
 mod build;
 mod document;
+mod guide;
 mod scan;
 mod serde;
 mod tape;
@@ -10,6 +11,7 @@ mod write;
 pub use document::Document;
 pub(super) use generated::scan_line;
 pub(super) use scan::{Line, Scan};
+pub(crate) use serde::MessageTape;
 pub(super) use write::Print;
 
 mod generated {

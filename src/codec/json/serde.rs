@@ -6,9 +6,10 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::build::{FromJson, from_open};
+use super::guide::Within;
 use super::tape::FromTape;
 use super::write::{MemberSink, Members};
-use crate::event::{Content, Count, NonEmpty, Pointer, Timestamp};
+use crate::event::{Content, Count, Message, NonEmpty, Pointer, Timestamp};
 use crate::limits::Budget;
 use crate::schema::{Shape, shapes};
 use crate::value::Tape;
@@ -32,21 +33,51 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromTape + FromJson>(
     shape: Shape,
 ) -> Result<T, D::Error> {
     let mut tape = Tape::default();
-    tape.record(deserializer)?;
+    tape.record(deserializer, Within::root_of(shape))?;
     match T::from_tape(
         tape.root(),
         &mut Budget::new(Limits::DEFAULT.max_elements()),
     ) {
         Some(built) => Ok(built),
-        None => deserialize_general(&tape, shape).map_err(de::Error::custom),
+        None => deserialize_general(&tape, shape, &Limits::DEFAULT).map_err(de::Error::custom),
     }
 }
 
 /// serde has no place for warnings, so whatever would get one is an error.
 #[cold]
-fn deserialize_general<T: FromJson>(tape: &Tape<'_>, shape: Shape) -> Result<T, Error> {
-    let json = tape.root().to_json();
-    Diagnostics::strictly(|diagnostics| from_open(json, shape, &Limits::DEFAULT, diagnostics))
+fn deserialize_general<T: FromJson>(
+    tape: &Tape<'_>,
+    shape: Shape,
+    limits: &Limits,
+) -> Result<T, Error> {
+    let json = tape.root().to_json(limits)?;
+    Diagnostics::strictly(|diagnostics| from_open(json, shape, limits, diagnostics))
+}
+
+/// Reads one message after another, within other limits than the default ones. A fault in a message
+/// is kept apart from the format's own, so that the caller can read on.
+#[derive(Default)]
+pub(crate) struct MessageTape<'de>(Tape<'de>);
+
+impl<'de> MessageTape<'de> {
+    #[inline]
+    pub(crate) fn seed(&mut self, limits: &Limits) -> impl de::DeserializeSeed<'de, Value = ()> {
+        self.0.clear();
+        self.0.seed(Within::Protocol, limits)
+    }
+
+    /// The message that the seed has recorded.
+    #[inline]
+    pub(crate) fn message(&self, limits: &Limits) -> Result<Message<'static>, Error> {
+        let budget = &mut Budget::new(limits.max_elements());
+        // The tuned lane knows only the default depth.
+        if limits.max_depth() >= Limits::DEFAULT.max_depth()
+            && let Some(message) = Message::from_tape(self.0.root(), budget)
+        {
+            return Ok(message);
+        }
+        deserialize_general(&self.0, Shape::Union(&shapes::MESSAGE), limits)
+    }
 }
 
 /// Formats other than JSON need a map's length first.

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use crate::event::{Content, Count, NonEmpty, Pointer, RunAgentInput, Timestamp};
 use crate::limits::Budget;
-use crate::value::{Map, Taped, Value, to_value_within};
+use crate::value::{Map, Taped, Value};
 
 pub(super) trait FromTape: Sized {
     fn from_tape(value: Taped<'_>, budget: &mut Budget) -> Option<Self>;
@@ -58,12 +58,12 @@ macro_rules! leaves {
     )*};
 }
 leaves! {
-    Cow<'_, str> => |value, _| Some(Cow::Owned(value.as_str()?.to_owned()));
-    Pointer<'_> => |value, _| value.as_str()?.parse().ok();
+    Cow<'_, str> => |value, _| value.as_str().map(str::to_owned).or_else(|| value.unquote()).map(Cow::Owned);
+    Pointer<'_> => |value, budget| Pointer::new(Cow::from_tape(value, budget)?).ok();
     bool => |value, _| value.as_bool();
     Timestamp => |value, _| Timestamp::new(value.as_integer()?);
     Count => |value, _| Count::new(value.as_integer()?.try_into().ok()?);
-    Value<'_> => |value, budget| to_value_within(&value, budget).ok();
+    Value<'_> => |value, budget| value.to_value(budget);
     Map<'_> => |value, budget| Value::from_tape(value, budget)?.try_into().ok();
     Content<'_> => |value, budget| match value.as_str() {
         Some(text) => Some(text.to_owned().into()),

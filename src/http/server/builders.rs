@@ -11,7 +11,7 @@ use crate::event::{
     TextMessageRole, TextMessageStartEvent, ToolCallStartEvent,
 };
 use crate::http::new_id;
-use crate::{Event, Map, Value};
+use crate::{Event, Map};
 
 impl Run {
     /// Starts an assistant's message.
@@ -69,13 +69,6 @@ impl Run {
     ) -> Result<(), SendError> {
         self.end_abandoned_call(tool_call_id);
         (self.send(&Event::tool_call_result(new_id(), tool_call_id, content))).await
-    }
-
-    /// Replaces the shared state. What [`Value::from_serde`] refuses is refused, such as an integer
-    /// beyond ±2^53.
-    pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
-        let snapshot = Value::from_serde(state).map_err(SendError::Refused)?;
-        self.send(&Event::state_snapshot(snapshot)).await
     }
 
     /// Changes the shared state by a JSON Patch. The server keeps no copy of the state, so only

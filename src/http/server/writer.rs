@@ -106,6 +106,21 @@ impl RunWriter {
         self.record(written, Some(event))
     }
 
+    pub(super) fn format(&self) -> Format {
+        self.writer.format()
+    }
+
+    /// Verifies `event`, and writes `json` in its place. The format must be text.
+    pub(super) fn write_as_json(
+        &mut self,
+        event: &Event<'_>,
+        json: &[u8],
+    ) -> Result<Pace, SendError> {
+        self.admit(Some(event))?;
+        let written = self.writer.write_json(json, &mut self.diagnostics);
+        self.record(written, Some(event))
+    }
+
     #[inline]
     pub(super) fn write_item(&mut self, item: &Item<'_>) -> Result<Pace, SendError> {
         match item {

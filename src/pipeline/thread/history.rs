@@ -19,7 +19,7 @@ pub(super) struct History {
     by_id: Index<Namesakes>,
     /// Each call's message, and its index there.
     calls: Index<(Place, usize)>,
-    /// The tool messages, by their own id and their call's.
+    /// The tool messages that are not the first of their id, by that id and their call's.
     results: Index<Place>,
     /// The rows before which the results of an earlier call go.
     barriers: IndexSet,
@@ -63,16 +63,17 @@ impl History {
     }
 
     pub fn find(&self, id: &str) -> Option<Place> {
-        Some(self.by_id.get(id, has_id(&self.rows, id))?.first)
+        Some(self.by_id.get(&[id], has_id(&self.rows, id))?.first)
     }
 
     pub fn find_call(&self, id: &str) -> Option<(Place, usize)> {
-        self.calls.get(id, is_call(&self.rows, id)).copied()
+        self.calls.get(&[id], is_call(&self.rows, id)).copied()
     }
 
     pub fn find_result(&self, id: &str, call: &str) -> Option<Place> {
-        let key = (id, call);
-        self.results.get(key, is_result(&self.rows, key)).copied()
+        let is_wanted = is_result(&self.rows, [id, call]);
+        let first = Some(self.find(id)?).filter(&is_wanted);
+        first.or_else(|| self.results.get(&[id, call], is_wanted).copied())
     }
 
     /// Changes a message, but not its id, role or list of calls.
@@ -154,7 +155,7 @@ impl History {
         vacated: &mut HashMap<&'m str, BTreeSet<Place>>,
     ) -> Option<Place> {
         let id = message.id();
-        let namesakes = self.by_id.get(id, has_id(&self.rows, id))?;
+        let namesakes = self.by_id.get(&[id], has_id(&self.rows, id))?;
         let stored = self.rows.get_mut(namesakes.first)?;
         if stored.confirmed_by == self.snapshots {
             return None;
@@ -163,7 +164,7 @@ impl History {
             stored.confirmed_by = self.snapshots;
             return Some(namesakes.first);
         }
-        let Namesakes { first, mut others } = self.by_id.remove(id, has_id(&self.rows, id))?;
+        let Namesakes { first, mut others } = self.by_id.remove(&[id], has_id(&self.rows, id))?;
         others.insert(first);
         others.iter().for_each(|&place| drop(self.take(place)));
         vacated.insert(id, others);
@@ -201,9 +202,12 @@ impl History {
             first: place,
             others: BTreeSet::new(),
         };
-        let namesakes = self.by_id.or_insert(id, has_id(&self.rows, id), alone);
+        let namesakes = self.by_id.or_insert(&[id], has_id(&self.rows, id), alone);
         if namesakes.first != place {
             namesakes.others.insert(place);
+            if let Some(key) = result_key(stored.bare()) {
+                (self.results).or_insert(&key, is_result(&self.rows, key), place);
+            }
         }
         self.put(place, stored);
         place
@@ -212,17 +216,17 @@ impl History {
     /// Undoes [`insert`](Self::insert).
     fn remove(&mut self, place: Place) -> Option<()> {
         let id = self.rows.get(place)?.bare().id();
-        let namesakes = self.by_id.get_mut(id, has_id(&self.rows, id))?;
+        let namesakes = self.by_id.get_mut(&[id], has_id(&self.rows, id))?;
         if !namesakes.others.remove(&place) {
             match namesakes.others.pop_first() {
                 Some(next) => namesakes.first = next,
-                None => drop(self.by_id.remove(id, has_id(&self.rows, id))),
+                None => drop(self.by_id.remove(&[id], has_id(&self.rows, id))),
             }
         }
         self.take(place).map(drop)
     }
 
-    /// Stores a message, and enters it in every index but `by_id`.
+    /// Stores a message, and enters it in the indexes that are not by its id.
     fn put(&mut self, place: Place, stored: Box<Stored>) {
         let message = stored.bare();
         if place.ends_row() && !matches!(message.role(), Role::Tool | Role::Activity) {
@@ -234,14 +238,12 @@ impl History {
         self.index_calls(place, 0);
     }
 
-    /// Enters a message's calls from the one at `start`, or the message itself if it answers a call.
+    /// Enters a message's calls from the one at `start`.
     fn index_calls(&mut self, place: Place, start: usize) -> Option<()> {
         let (rows, message) = (&self.rows, self.rows.get(place)?.bare());
         for (index, call) in calls_of(message).iter().enumerate().skip(start) {
-            (self.calls).or_insert(&*call.id, is_call(rows, &call.id), (place, index));
+            (self.calls).or_insert(&[&call.id], is_call(rows, &call.id), (place, index));
         }
-        let key = result_key(message)?;
-        self.results.or_insert(key, is_result(rows, key), place);
         Some(())
     }
 
@@ -249,10 +251,10 @@ impl History {
     fn take(&mut self, place: Place) -> Option<Box<Stored>> {
         let stored = self.rows.take(place)?;
         for (index, call) in calls_of(stored.bare()).iter().enumerate() {
-            self.calls.remove(&*call.id, |it| *it == (place, index));
+            self.calls.remove(&[&call.id], |it| *it == (place, index));
         }
         if let Some(key) = result_key(stored.bare()) {
-            self.results.remove(key, |it| *it == place);
+            self.results.remove(&key, |it| *it == place);
         }
         if place.ends_row() {
             self.barriers.remove(place.row());
@@ -276,13 +278,13 @@ fn is_call(rows: &Rows, id: &str) -> impl Fn(&(Place, usize)) -> bool {
     }
 }
 
-fn is_result(rows: &Rows, key: (&str, &str)) -> impl Fn(&Place) -> bool {
+fn is_result(rows: &Rows, key: [&str; 2]) -> impl Fn(&Place) -> bool {
     move |&place| rows.get(place).and_then(|it| result_key(it.bare())) == Some(key)
 }
 
-fn result_key<'m>(message: &'m Message<'_>) -> Option<(&'m str, &'m str)> {
+fn result_key<'m>(message: &'m Message<'_>) -> Option<[&'m str; 2]> {
     match message {
-        Message::Tool(result) => Some((&result.id, &result.tool_call_id)),
+        Message::Tool(result) => Some([&result.id, &result.tool_call_id]),
         _ => None,
     }
 }

@@ -1,7 +1,7 @@
 //! The two kinds of index that a history keeps.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 
 use hashbrown::HashTable;
 
@@ -27,35 +27,46 @@ impl<T> Index<T> {
         self.table.reserve(additional, |it| it.0);
     }
 
-    pub fn get(&self, key: impl Hash, is_wanted: impl Fn(&T) -> bool) -> Option<&T> {
+    pub fn get(&self, key: &[&str], is_wanted: impl Fn(&T) -> bool) -> Option<&T> {
         if self.table.is_empty() {
             return None;
         }
-        let hash = self.hasher.hash_one(key);
+        let hash = self.hash(key);
         Some(&self.table.find(hash, |it| is_wanted(&it.1))?.1)
     }
 
-    pub fn get_mut(&mut self, key: impl Hash, is_wanted: impl Fn(&T) -> bool) -> Option<&mut T> {
-        let hash = self.hasher.hash_one(key);
+    pub fn get_mut(&mut self, key: &[&str], is_wanted: impl Fn(&T) -> bool) -> Option<&mut T> {
+        let hash = self.hash(key);
         Some(&mut self.table.find_mut(hash, |it| is_wanted(&it.1))?.1)
     }
 
     /// The wanted entry, which is `value` if there was none.
-    pub fn or_insert(
-        &mut self,
-        key: impl Hash,
-        is_wanted: impl Fn(&T) -> bool,
-        value: T,
-    ) -> &mut T {
-        let hash = self.hasher.hash_one(key);
+    pub fn or_insert(&mut self, key: &[&str], is_wanted: impl Fn(&T) -> bool, value: T) -> &mut T {
+        let hash = self.hash(key);
         let entry = (self.table).entry(hash, |it| it.0 == hash && is_wanted(&it.1), |it| it.0);
         &mut entry.or_insert((hash, value)).into_mut().1
     }
 
-    pub fn remove(&mut self, key: impl Hash, is_wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let hash = self.hasher.hash_one(key);
+    pub fn remove(&mut self, key: &[&str], is_wanted: impl Fn(&T) -> bool) -> Option<T> {
+        if self.table.is_empty() {
+            return None;
+        }
+        let hash = self.hash(key);
         let entry = self.table.find_entry(hash, |it| is_wanted(&it.1)).ok()?;
         Some(entry.remove().0.1)
+    }
+
+    /// `Hash` would end each string with a byte of its own, which costs half as much again.
+    #[inline]
+    fn hash(&self, key: &[&str]) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        for (index, part) in key.iter().enumerate() {
+            if index > 0 {
+                hasher.write_u8(0xff);
+            }
+            hasher.write(part.as_bytes());
+        }
+        hasher.finish()
     }
 }
 

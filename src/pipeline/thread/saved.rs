@@ -1,13 +1,18 @@
 //! The stored form of a thread. It is a format, so a change to it needs a new version.
 
-use serde::de::Error as _;
+use std::fmt;
+use std::mem::take;
+
+use serde::de::{DeserializeSeed, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Thread;
+use super::history::History;
 use super::waiting::Waiting;
-use crate::codec::Document;
-use crate::event::Message;
-use crate::value::{Array, Object};
+use crate::codec::{Document, MessageTape};
+use crate::event::Interrupt;
+use crate::value::{Object, OpenValue, Tape};
 use crate::{Diagnostics, Error, ErrorKind, Json, Limits};
 
 const VERSION: u32 = 1;
@@ -18,12 +23,44 @@ impl Thread {
         deserializer: D,
         limits: Limits,
     ) -> Result<Self, D::Error> {
-        let loaded = Self::load(Json::deserialize(deserializer)?, limits);
+        let mut loader = Loader {
+            thread: Self::new("", limits),
+            messages: Err(ErrorKind::MissingMember { member: "messages" }.into()),
+            others: Object::new(),
+        };
+        deserializer.deserialize_map(&mut loader)?;
+        let loaded = loader.finish();
         loaded.map_err(|error| D::Error::custom(format_args!("not a saved thread: {error}")))
     }
+}
 
-    fn load(mut saved: Json, limits: Limits) -> Result<Self, Error> {
-        let version = required(&mut saved, "version", Some)?;
+/// Puts each message into the thread as it is read, and keeps the other members for the end.
+struct Loader {
+    thread: Thread,
+    /// A fault among the messages waits for the version, which may come later and explain it.
+    messages: Result<(), Error>,
+    others: Object,
+}
+
+impl Loader {
+    /// A message that was streamed may be larger than any one event.
+    fn limits(&self) -> Limits {
+        self.thread.limits.with_max_event_size(usize::MAX)
+    }
+
+    /// Reads it strictly, since to strip anything would change the conversation in silence.
+    #[inline]
+    fn add_message(&mut self, tape: &MessageTape<'_>) -> Result<(), Error> {
+        let message = tape.message(&self.limits())?;
+        self.thread.admit_message(&message)?;
+        self.thread.history.append(message);
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Thread, Error> {
+        let limits = self.limits();
+        let (mut thread, mut saved) = (self.thread, Json::from(self.others));
+        let version = required(&mut saved, "version", |it| Some(take(it)))?;
         if version != Json::from(VERSION) {
             return Err(
                 Error::invalid(format_args!("version {VERSION}"), version.describe())
@@ -31,16 +68,68 @@ impl Thread {
                     .with_hint("a newer agui-wire may have saved it"),
             );
         }
-        let id = required(&mut saved, "threadId", |id| id.as_str().map(String::from))?;
-        let mut thread = Self::new(id, limits);
-        for message in documents::<Message<'static>>(&mut saved, "messages", &limits)? {
-            thread.admit_message(&message)?;
-            thread.history.append(message);
-        }
-        thread.set_state(required(&mut saved, "state", Some)?)?;
-        let interrupts = documents(&mut saved, "interrupts", &limits)?;
+        thread.id = required(&mut saved, "threadId", |id| id.as_str().map(String::from))?;
+        self.messages?;
+        thread.set_state(required(&mut saved, "state", |it| Some(take(it)))?)?;
+        let interrupts = interrupts(&mut saved, &limits)?;
         thread.waiting = Waiting::load(&mut saved, interrupts)?;
         thread.admit().map(|()| thread)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Loader {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a saved thread, which is an object with a `version`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some(key) = members.next_key::<String>()? {
+            if key == "messages" {
+                members.next_value_seed(Messages(self))?;
+                continue;
+            }
+            let (mut tape, limits) = (Tape::default(), self.limits());
+            members.next_value_seed(tape.seed(OpenValue, &limits))?;
+            let json = tape.root().to_json(&limits);
+            let json = json.map_err(|error| A::Error::custom(error.inside_member(&key)))?;
+            self.others.insert(key, json);
+        }
+        Ok(())
+    }
+}
+
+struct Messages<'l>(&'l mut Loader);
+
+impl<'de> DeserializeSeed<'de> for Messages<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Messages<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the list of a saved thread's `messages`")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let (limits, loader) = (self.0.limits(), self.0);
+        (loader.thread.history, loader.messages) = (History::default(), Ok(()));
+        let (mut tape, mut index) = (MessageTape::default(), 0);
+        while let Some(()) = list.next_element_seed(tape.seed(&limits))? {
+            if loader.messages.is_ok() {
+                let added = loader.add_message(&tape);
+                loader.messages =
+                    added.map_err(|error| error.inside_element(index).inside_member("messages"));
+            }
+            index += 1;
+        }
+        Ok(())
     }
 }
 
@@ -48,28 +137,20 @@ impl Thread {
 pub(super) fn required<T>(
     object: &mut Json,
     member: &'static str,
-    read: impl FnOnce(Json) -> Option<T>,
+    read: impl FnOnce(&mut Json) -> Option<T>,
 ) -> Result<T, Error> {
-    let value = object.get_mut(member).map(std::mem::take);
+    let value = object.get_mut(member);
     let value = value.ok_or(ErrorKind::MissingMember { member })?;
-    let found = value.describe();
-    read(value).ok_or_else(|| Error::invalid("what was saved there", found).inside_member(member))
+    read(value).ok_or_else(|| {
+        Error::invalid("what was saved there", value.describe()).inside_member(member)
+    })
 }
 
-/// Reads a list strictly, since to strip anything would change the conversation in silence.
-fn documents<T: Document<'static>>(
-    saved: &mut Json,
-    member: &'static str,
-    limits: &Limits,
-) -> Result<Vec<T>, Error> {
-    let list = required(saved, member, |mut it| {
-        it.as_array_mut().map(std::mem::take)
-    })?;
-    // A message that was streamed may be larger than any one event.
-    let limits = limits.with_max_event_size(usize::MAX);
+fn interrupts(saved: &mut Json, limits: &Limits) -> Result<Vec<Interrupt<'static>>, Error> {
+    let list = required(saved, "interrupts", |it| it.as_array_mut().map(take))?;
     let read = |(index, json)| {
-        Diagnostics::strictly(|diagnostics| T::from_open(json, &limits, diagnostics))
-            .map_err(|error| error.inside_element(index).inside_member(member))
+        Diagnostics::strictly(|diagnostics| Interrupt::from_open(json, limits, diagnostics))
+            .map_err(|error| error.inside_element(index).inside_member("interrupts"))
     };
     list.into_iter().enumerate().map(read).collect()
 }
@@ -78,14 +159,13 @@ fn documents<T: Document<'static>>(
 /// form in `docs/pipeline.md`. It suits JSON, and any other format that describes itself.
 impl Serialize for Thread {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let messages: Array = self.messages().map(Document::to_open).collect();
-        let mut saved = Object::new();
-        saved.insert("version", VERSION);
-        saved.insert("threadId", self.id());
-        saved.insert("messages", Json::Array(messages));
-        saved.insert("state", self.state().clone());
-        self.waiting.save(&mut saved);
-        Json::Object(saved).serialize(serializer)
+        let mut saved = serializer.serialize_map(Some(4 + Waiting::SAVED_MEMBERS))?;
+        saved.serialize_entry("version", &VERSION)?;
+        saved.serialize_entry("threadId", self.id())?;
+        saved.serialize_entry("messages", &Vec::from_iter(self.messages()))?;
+        saved.serialize_entry("state", self.state())?;
+        self.waiting.save(&mut saved)?;
+        saved.end()
     }
 }
 

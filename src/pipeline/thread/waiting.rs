@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
+use serde::ser::SerializeMap;
+
 use super::saved::required;
 use super::weight::json_size;
-use crate::codec::Document;
 use crate::event::{
     Interrupt, Message, ResumeEntry, ResumeEntryStatus, RunFinishedOutcome, ToolCall,
 };
@@ -34,6 +35,9 @@ struct Call {
 }
 
 impl Waiting {
+    /// How many members [`save`](Self::save) writes.
+    pub const SAVED_MEMBERS: usize = 3;
+
     pub fn follow(&mut self, event: &Event<'_>) {
         match event {
             Event::RunStarted(_) => *self = Self::default(),
@@ -78,7 +82,7 @@ impl Waiting {
         self.weight
     }
 
-    pub fn save(&self, saved: &mut Object) {
+    pub fn save<M: SerializeMap>(&self, saved: &mut M) -> Result<(), M::Error> {
         let mut calls = Vec::from_iter(&self.calls);
         calls.sort_by_key(|(_, call)| call.order);
         let calls = calls.into_iter().map(|(id, call)| {
@@ -88,10 +92,9 @@ impl Waiting {
             ];
             Json::Object(Object::from_iter(members))
         });
-        let interrupts = self.interrupts.iter().map(Document::to_open);
-        saved.insert("interrupts", Json::Array(interrupts.collect()));
-        saved.insert("openCalls", Json::Array(calls.collect()));
-        saved.insert("succeeded", self.succeeded);
+        saved.serialize_entry("interrupts", &self.interrupts)?;
+        saved.serialize_entry("openCalls", &Vec::from_iter(calls))?;
+        saved.serialize_entry("succeeded", &self.succeeded)
     }
 
     pub fn load(saved: &mut Json, interrupts: Vec<Interrupt<'static>>) -> Result<Self, Error> {

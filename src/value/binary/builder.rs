@@ -71,13 +71,6 @@ pub(crate) struct Mark {
 }
 
 impl Builder {
-    pub(crate) fn with_capacity(bytes: usize) -> Self {
-        Self {
-            bytes: Vec::with_capacity(bytes),
-            ..Self::default()
-        }
-    }
-
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.bytes.clear();

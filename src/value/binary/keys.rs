@@ -1,47 +1,58 @@
 //! The canonical order of an object's keys: array indices ascending, then the rest, none twice.
 
 use crate::value::span::{self, Span};
+use crate::value::text::join_digits;
 
 /// JavaScript's largest array index. The official encoder inherits its order from that language.
 const MAX_INDEX: u32 = u32::MAX - 1;
+
+/// The [`rank`] of every key that is no array index.
+pub(super) const NAME_RANK: u32 = u32::MAX;
 
 /// Up to this many keys, a repeat is searched for at once. Larger objects are sorted at their end.
 const SEARCHED_KEYS: usize = 32;
 
 /// The key's value, if it is an array index.
 #[inline(always)]
-fn index(key: &[u8]) -> Option<u32> {
-    key.first()
-        .filter(|first| first.is_ascii_digit())
-        .and_then(|_| parse_index(key))
+fn index(key: Key<'_>) -> Option<u32> {
+    #[inline(never)]
+    fn out_of_line(word: u128, len: usize) -> Option<u32> {
+        parse_index(word, len)
+    }
+    (key.word() as u8)
+        .is_ascii_digit()
+        .then(|| out_of_line(key.word(), key.bytes.len()))?
 }
 
-fn parse_index(key: &[u8]) -> Option<u32> {
-    match key {
-        [b'0'] => Some(0),
-        [b'1'..=b'9', rest @ ..] if rest.len() < 10 => {
-            let add = |sum: u32, digit: &u8| match digit {
-                b'0'..=b'9' => sum.checked_mul(10)?.checked_add(u32::from(digit - b'0')),
-                _ => None,
-            };
-            key.iter()
-                .try_fold(0, add)
-                .filter(|&index| index <= MAX_INDEX)
-        }
-        _ => None,
+/// Reads the first `len` bytes of `word` at once. Their number defeats the branch predictor.
+#[inline(always)]
+fn parse_index(word: u128, len: usize) -> Option<u32> {
+    if !(1..=10).contains(&len) || (word as u8 == b'0' && len > 1) {
+        return None;
     }
+    // The digits' values, with zeros in front: at most two in one half, and eight in the other.
+    let values = (word ^ u128::from_le_bytes([b'0'; 16])) << (8 * (16 - len));
+    let (high, low) = (values as u64, (values >> 64) as u64);
+    // Adding 0x76 carries into the top bit of each byte above 9.
+    let others = |half: u64| half.wrapping_add(0x7676_7676_7676_7676) | half;
+    let index = (high >> 56) * 100_000_000 + (high >> 48 & 0xff) * 1_000_000_000 + join_digits(low);
+    let are_digits = (others(high) | others(low)) & 0x8080_8080_8080_8080 == 0;
+    (are_digits && index <= MAX_INDEX.into()).then_some(index as u32)
 }
 
 /// Sorts by this, stably, to get the canonical order.
 #[inline]
 pub(super) fn rank(key: &(impl AsRef<[u8]> + ?Sized)) -> u32 {
-    index(key.as_ref()).unwrap_or(u32::MAX)
+    match key.as_ref() {
+        key @ [b'0'..=b'9', ..] => index(Key::exact(key)).unwrap_or(NAME_RANK),
+        _ => NAME_RANK,
+    }
 }
 
 /// An object's key. A short one is also held as one number, to be compared and copied at once.
 #[derive(Clone, Copy)]
 pub(crate) struct Key<'k> {
-    pub(super) bytes: &'k [u8],
+    pub(crate) bytes: &'k [u8],
     /// Its bytes and then zeros, if it has at most 16. A `u128` would align a `Place` to 16 bytes,
     /// and the CPU stalls when it loads the tag that it has just stored in two halves.
     words: [u64; 2],
@@ -63,8 +74,14 @@ impl<'k> Key<'k> {
     }
 
     #[inline(always)]
-    pub(super) fn word(self) -> u128 {
+    pub(crate) fn word(self) -> u128 {
         u128::from(self.words[0]) | u128::from(self.words[1]) << 64
+    }
+
+    /// As [`rank`], for a loop that expects indices.
+    #[inline(always)]
+    pub(super) fn rank(self) -> u32 {
+        parse_index(self.word(), self.bytes.len()).unwrap_or(NAME_RANK)
     }
 
     /// Whether `word` holds it. An empty key is not short, as it has no field of its own.
@@ -100,7 +117,7 @@ impl KeyOrder {
 
     #[inline(always)]
     pub(crate) fn admit(&mut self, prints: &mut Prints, key: Key<'_>) -> Option<()> {
-        if let Some(index) = index(key.bytes) {
+        if let Some(index) = index(key) {
             let ascends = index >= self.lowest_index;
             self.lowest_index = index + 1;
             return ascends.then_some(());
@@ -154,4 +171,31 @@ fn mix(state: u64, word: u128) -> u64 {
     let high = (word >> 64) as u64 ^ state.rotate_left(56) ^ 0xd6e8_feb8_6659_fd93;
     let product = u128::from(low) * u128::from(high);
     product as u64 ^ (product >> 64) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_is_a_number_as_it_is_printed() {
+        let numbers =
+            (0..64).flat_map(|shift| [1_u64 << shift, (1 << shift) - 2, (1 << shift) / 3]);
+        for number in numbers.chain([4_294_967_294, 4_294_967_295, 9_999_999_999]) {
+            let expected = u32::try_from(number).unwrap_or(NAME_RANK);
+            let text = number.to_string();
+            assert_eq!(
+                (rank(&text), Key::exact(text.as_bytes()).rank()),
+                (expected, expected)
+            );
+            for other in ["0", "-", "/", ":", "é", "\0"] {
+                let before = format!("{other}{text}");
+                assert_eq!(Key::exact(before.as_bytes()).rank(), NAME_RANK, "{before}");
+                assert!(
+                    other == "0" || rank(&format!("{text}{other}")) == NAME_RANK,
+                    "{text}{other}"
+                );
+            }
+        }
+    }
 }

@@ -95,7 +95,6 @@ impl<'v> Iterator for Items<'v> {
     }
 }
 
-#[cfg(feature = "server")]
 impl<'v> Items<'v> {
     /// The bytes of the next `Value`.
     #[inline(always)]
@@ -104,6 +103,7 @@ impl<'v> Items<'v> {
     }
 
     /// Passes the items with which both arrays begin, and counts them.
+    #[cfg(feature = "server")]
     pub(crate) fn skip_common(one: &mut Self, other: &mut Items<'_>) -> usize {
         const BLOCK: usize = 64;
         let blocks = (one.0.as_chunks::<BLOCK>().0.iter()).zip(other.0.as_chunks::<BLOCK>().0);

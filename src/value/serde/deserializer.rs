@@ -7,10 +7,12 @@ use serde::de::{self, DeserializeSeed, Error as _, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 use super::key::KeyDeserializer;
-use super::{SERDE_JSON_PRIVATE, conversion, integer};
+use super::{conversion, integer, raw, single};
 use crate::Error;
+use crate::value::binary::Node;
 use crate::value::convert::as_integer;
-use crate::value::{Elements, Entries, View};
+use crate::value::text::print;
+use crate::value::{Entries, View};
 
 /// Unlike [`Value::to_serde`](crate::Value::to_serde), this can lend strings. An error has the path.
 ///
@@ -32,14 +34,11 @@ impl<'de> Deserializer<'de> for View<'de> {
         match self {
             Self::Null => visitor.visit_unit(),
             Self::Bool(value) => visitor.visit_bool(value),
-            Self::Number(value) => match as_integer(value) {
-                Some(whole @ 0..) => visitor.visit_u64(whole.cast_unsigned()),
-                Some(whole) => visitor.visit_i64(whole),
-                None => visitor.visit_f64(value),
-            },
+            Self::Number(value) => visit_double(value, visitor),
             Self::Integer(digits) => integer::visit_any(digits, visitor),
             Self::String(text) => visitor.visit_borrowed_str(text),
-            Self::Array(elements) => visit_array(elements, visitor),
+            // Counting is a jump for each element, which costs less than growing a `Vec`.
+            Self::Array(elements) => visit_array(elements.clone(), elements.count(), visitor),
             Self::Object(entries) => visit_object(entries, visitor),
         }
     }
@@ -48,11 +47,15 @@ impl<'de> Deserializer<'de> for View<'de> {
     #[inline]
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
-            Self::Number(value) if (value as f32).is_infinite() => {
-                Err(conversion("number out of range for f32"))
-            }
-            Self::Integer(digits) => nearest(digits)?.deserialize_f32(visitor),
-            other => other.deserialize_any(visitor),
+            Self::Number(value) => match single::narrow(value) {
+                narrow if narrow.is_finite() => visitor.visit_f64(narrow.into()),
+                _ => Err(conversion("number out of range for f32")),
+            },
+            Self::Integer(digits) => match digits.parse::<f32>() {
+                Ok(narrow) if narrow.is_finite() => visitor.visit_f64(narrow.into()),
+                _ => Err(conversion("number out of range for f32")),
+            },
+            other => unexpected(other, visitor),
         }
     }
 
@@ -92,11 +95,24 @@ impl<'de> Deserializer<'de> for View<'de> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if name.starts_with(SERDE_JSON_PRIVATE) {
-            let tree = serde_json::Value::from(self);
-            return (tree.deserialize_newtype_struct(name, visitor)).map_err(conversion);
+        match name {
+            raw::NAME => raw::visit(
+                print::to_string(|out| print::value(out, self.node())),
+                visitor,
+            ),
+            _ => visitor.visit_newtype_struct(self),
         }
-        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::String(text) => visitor.visit_borrowed_bytes(text.as_bytes()),
+            other => other.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_bytes(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -107,13 +123,7 @@ impl<'de> Deserializer<'de> for View<'de> {
     ) -> Result<V::Value, Error> {
         match self {
             Self::String(name) => visitor.visit_enum(BorrowedStrDeserializer::new(name)),
-            Self::Object(mut entries) => match (entries.next(), entries.next()) {
-                (Some((name, content)), None) => visitor.visit_enum(Variant { name, content }),
-                _ => Err(Error::invalid_value(
-                    Unexpected::Map,
-                    &"a map with a single key",
-                )),
-            },
+            Self::Object(entries) => visit_variant(entries, visitor),
             other => other.deserialize_any(visitor),
         }
     }
@@ -146,7 +156,7 @@ impl<'de> Deserializer<'de> for View<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 char str bytes byte_buf unit
+        bool i8 i16 i32 i64 u8 u16 u32 u64 char str unit
         unit_struct seq tuple tuple_struct map identifier
     }
 }
@@ -165,31 +175,53 @@ fn unexpected<'de, V: Visitor<'de>>(value: View<'de>, visitor: V) -> Result<V::V
     value.deserialize_any(visitor)
 }
 
-#[inline]
-fn visit_array<'de, V: Visitor<'de>>(
-    mut elements: Elements<'de>,
-    visitor: V,
-) -> Result<V::Value, Error> {
-    // Counting is a jump for each element, which costs less than growing a `Vec`.
-    let len = elements.clone().count();
-    let value = visitor.visit_seq(ArrayAccess {
-        elements: &mut elements,
-        index: 0,
-        len,
-    })?;
-    match elements.next() {
-        None => Ok(value),
-        Some(_) => Err(Error::invalid_length(len, &"fewer elements")),
+#[inline(always)]
+fn visit_double<'de, V: Visitor<'de>>(value: f64, visitor: V) -> Result<V::Value, Error> {
+    match as_integer(value) {
+        Some(whole @ 0..) => visitor.visit_u64(whole.cast_unsigned()),
+        Some(whole) => visitor.visit_i64(whole),
+        None => visitor.visit_f64(value),
     }
 }
 
-struct ArrayAccess<'r, 'de> {
-    elements: &'r mut Elements<'de>,
+#[inline(always)]
+pub(super) fn visit_number<'de, V: Visitor<'de>>(
+    number: Node<'de>,
+    visitor: V,
+) -> Result<V::Value, Error> {
+    match number {
+        Node::Number(value) => visit_double(value, visitor),
+        long => unexpected(long.into(), visitor),
+    }
+}
+
+#[inline]
+pub(super) fn visit_array<'de, V: Visitor<'de>>(
+    elements: impl Iterator<Item: Deserializer<'de, Error = Error>>,
+    len: usize,
+    visitor: V,
+) -> Result<V::Value, Error> {
+    let mut access = ArrayAccess {
+        elements,
+        index: 0,
+        len,
+    };
+    let value = visitor.visit_seq(&mut access)?;
+    match access.index == len {
+        true => Ok(value),
+        false => Err(Error::invalid_length(len, &"fewer elements")),
+    }
+}
+
+struct ArrayAccess<I> {
+    elements: I,
     index: usize,
     len: usize,
 }
 
-impl<'de> de::SeqAccess<'de> for ArrayAccess<'_, 'de> {
+impl<'de, I: Iterator<Item: Deserializer<'de, Error = Error>>> de::SeqAccess<'de>
+    for ArrayAccess<I>
+{
     type Error = Error;
 
     #[inline(always)]
@@ -246,10 +278,12 @@ impl<'de> de::MapAccess<'de> for ObjectAccess<'de> {
             return Ok(None);
         };
         (self.key, self.value) = (key, value);
-        match seed.deserialize(KeyDeserializer(key)) {
-            Ok(key) => Ok(Some(key)),
-            Err(error) => Err(error.inside_member(key)),
-        }
+        KeyDeserializer(key).read(seed).map(Some)
+    }
+
+    /// Only a map asks, and counting costs it less than growing.
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.entries.clone().count())
     }
 
     /// As the provided method, but in line.
@@ -264,19 +298,32 @@ impl<'de> de::MapAccess<'de> for ObjectAccess<'de> {
     }
 }
 
-/// An enum's variant, written as `{"name": content}`.
-struct Variant<'de> {
-    name: &'de str,
-    content: View<'de>,
+/// Reads an enum's variant, written as `{"name": content}`.
+pub(super) fn visit_variant<'de, D: Deserializer<'de, Error = Error>, V: Visitor<'de>>(
+    mut members: impl Iterator<Item = (&'de str, D)>,
+    visitor: V,
+) -> Result<V::Value, Error> {
+    match (members.next(), members.next()) {
+        (Some((name, content)), None) => visitor.visit_enum(Variant { name, content }),
+        _ => Err(Error::invalid_value(
+            Unexpected::Map,
+            &"a map with a single key",
+        )),
+    }
 }
 
-impl<'de> Variant<'de> {
-    fn read<T>(self, read: impl FnOnce(View<'de>) -> Result<T, Error>) -> Result<T, Error> {
+struct Variant<'de, D> {
+    name: &'de str,
+    content: D,
+}
+
+impl<D> Variant<'_, D> {
+    fn read<T>(self, read: impl FnOnce(D) -> Result<T, Error>) -> Result<T, Error> {
         read(self.content).map_err(|error| error.inside_member(self.name))
     }
 }
 
-impl<'de> de::EnumAccess<'de> for Variant<'de> {
+impl<'de, D: Deserializer<'de, Error = Error>> de::EnumAccess<'de> for Variant<'de, D> {
     type Error = Error;
     type Variant = Self;
 
@@ -285,7 +332,7 @@ impl<'de> de::EnumAccess<'de> for Variant<'de> {
     }
 }
 
-impl<'de> de::VariantAccess<'de> for Variant<'de> {
+impl<'de, D: Deserializer<'de, Error = Error>> de::VariantAccess<'de> for Variant<'de, D> {
     type Error = Error;
 
     fn unit_variant(self) -> Result<(), Error> {

@@ -1,10 +1,12 @@
 //! Open values and serde: as serde types themselves, and as a format for the application's types.
 
 mod deserializer;
-mod finite;
 mod integer;
 mod key;
+mod output;
+mod raw;
 mod serializer;
+mod single;
 mod tape;
 mod tree;
 mod typed;
@@ -13,11 +15,14 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-pub(crate) use self::serializer::to_value_within;
-pub(crate) use self::tape::{Tape, Taped};
+#[cfg(feature = "server")]
+pub(crate) use self::serializer::to_text;
+use self::serializer::to_value_within;
+pub(crate) use self::tape::{Guide, OpenValue, Tape, Taped};
 use super::convert::as_integer;
 use super::{Json, MAX_SAFE_INTEGER, Map, Value, View};
-use crate::{Error, ErrorKind};
+use crate::limits::Budget;
+use crate::{Error, ErrorKind, Limits};
 
 /// serde_json gives its `RawValue`, and its `Number` under `arbitrary_precision`, names that start
 /// with this. Both stand for JSON text, and any crate in a build can turn them on.
@@ -56,8 +61,10 @@ impl Serialize for Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut tape = Tape::default();
-        tape.record(deserializer)?;
-        Ok(tape.root().to_json())
+        tape.record(deserializer, OpenValue)?;
+        tape.root()
+            .to_json(&Limits::DEFAULT)
+            .map_err(de::Error::custom)
     }
 }
 
@@ -67,14 +74,18 @@ impl Serialize for Value<'_> {
     }
 }
 
+/// From serde_json's text it takes every digit of an integer, and so do [`Json`], events and threads.
+/// A `serde_json::Value`, or serde's buffer for a flattened field or a tagged enum, has made a double
+/// of one beyond 64 bits before it gets here.
 impl<'de> Deserialize<'de> for Value<'_> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut tape = Tape::default();
-        tape.record(deserializer)?;
-        // The tree takes an integer that serde has no type for, and explains any refusal.
-        serializer::to_value(&tape.root())
-            .or_else(|_| Self::try_from(tape.root().to_json()))
-            .map_err(de::Error::custom)
+        tape.record(deserializer, OpenValue)?;
+        let (root, limits) = (tape.root(), &Limits::DEFAULT);
+        let value = root.to_value(&mut Budget::new(limits.max_elements()));
+        // The tree explains any refusal.
+        let value = value.map_or_else(|| Self::try_from(root.to_json(limits)?), Ok);
+        value.map_err(de::Error::custom)
     }
 }
 
@@ -110,7 +121,7 @@ impl de::Error for Error {
                 if value.abs() > MAX_SAFE_INTEGER as f64 && is_wide_integer(expected) =>
             {
                 error.with_hint(
-                    "an integer this large may have been rounded, so send it as a string",
+                    "a double this large may have been rounded, so send the integer's digits",
                 )
             }
             _ => error,

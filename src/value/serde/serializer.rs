@@ -1,69 +1,74 @@
-//! Writes the application's types straight into a value's canonical bytes. The result is the value
-//! of the text that serde_json would write.
+//! Writes the application's types straight into a value's canonical bytes, or as JSON text. The
+//! result is the value of the text that serde_json would write.
 
 use serde::ser::{self, Serialize, Serializer};
 
 use super::key::KeySerializer;
+use super::output::{At, Encoded, Item, Output, Root, Text};
 use super::{SERDE_JSON_PRIVATE, conversion};
 use crate::limits::Budget;
-use crate::value::binary::{
-    self, ARRAY, Builder, Container, Key, KeyOrder, Node, OBJECT, Place, Prints,
-};
+use crate::value::binary::{ARRAY, Key, Node, OBJECT};
 use crate::value::number::MAX_EXACT_INTEGER;
 use crate::value::{Json, Value};
 use crate::{Error, Limit, Limits};
 
-/// Saves the first few steps of growing. The value is cut to its size in the end.
-const FIRST_CAPACITY: usize = 512;
-
 /// Converts `value` within the default limits.
+#[inline]
 pub(super) fn to_value<T: Serialize + ?Sized>(value: &T) -> Result<Value<'static>, Error> {
     to_value_within(value, &mut Budget::new(Limits::DEFAULT.max_elements()))
 }
 
 /// The same for one of several values in an event, which share the limit on elements.
-pub(crate) fn to_value_within<T: Serialize + ?Sized>(
+pub(super) fn to_value_within<T: Serialize + ?Sized>(
     value: &T,
     budget: &mut Budget,
 ) -> Result<Value<'static>, Error> {
-    let mut writer = ValueWriter {
-        budget: budget.clone(),
-        builder: Builder::with_capacity(FIRST_CAPACITY),
-        prints: Prints::new(),
-        levels: Limits::DEFAULT.max_depth(),
-        is_canonical: true,
-        key_buffers: Vec::new(),
-        failure: None,
-    };
-    value.serialize(writer.at(Place::Root))?;
-    if let Some(ignored) = writer.failure {
-        return Err(ignored);
-    }
-    *budget = writer.budget;
-    let value = writer.builder.into_value();
-    Ok(match writer.is_canonical {
-        true => value,
-        false => binary::reorder(value.as_bytes()),
-    })
+    let max_depth = Limits::DEFAULT.max_depth();
+    write(value, Encoded::new(), budget, max_depth).map(Encoded::into_value)
 }
 
-struct ValueWriter {
+/// Appends the JSON of `value` to `text`, within the default limit on elements.
+pub(crate) fn to_text<T: Serialize + ?Sized>(
+    value: &T,
+    text: Vec<u8>,
+    max_depth: usize,
+) -> Result<Vec<u8>, Error> {
+    let budget = &mut Budget::new(Limits::DEFAULT.max_elements());
+    write(value, Text(text), budget, max_depth).map(|text| text.0)
+}
+
+#[inline(always)]
+fn write<O: Output, T: Serialize + ?Sized>(
+    value: &T,
+    output: O,
+    budget: &mut Budget,
+    max_depth: usize,
+) -> Result<O, Error> {
+    let mut writer = ValueWriter {
+        output,
+        budget: budget.clone(),
+        depth: 0,
+        max_depth,
+        failure: None,
+    };
+    value.serialize(writer.at(Root))?;
+    *budget = writer.budget;
+    writer.failure.map_or(Ok(writer.output), Err)
+}
+
+struct ValueWriter<O> {
+    output: O,
     budget: Budget,
-    builder: Builder,
-    prints: Prints,
-    /// How many more objects and arrays may be opened.
-    levels: usize,
-    /// Whether no key so far was repeated, and no array index came out of the official order.
-    is_canonical: bool,
-    /// Buffers for the keys of maps, so that there is one for each level and not for each map.
-    key_buffers: Vec<String>,
+    /// How many objects and arrays are open.
+    depth: usize,
+    max_depth: usize,
     /// An element's error leaves the bytes half written, even if a `Serialize` ignores it and goes on.
     failure: Option<Error>,
 }
 
-impl ValueWriter {
+impl<O: Output> ValueWriter<O> {
     #[inline(always)]
-    fn at<'k>(&mut self, place: Place<'k>) -> ValueSerializer<'_, 'k> {
+    fn at<P: At>(&mut self, place: P) -> ValueSerializer<'_, P, O> {
         ValueSerializer {
             writer: self,
             place,
@@ -77,19 +82,21 @@ impl ValueWriter {
     }
 
     #[inline]
-    fn open(&mut self, place: Place<'_>, kind: u8) -> Result<Container, Error> {
+    fn open(&mut self, place: impl At, kind: u8) -> Result<O::Container, Error> {
         self.count_value()?;
-        let levels = self.levels.checked_sub(1);
-        self.levels = levels.ok_or_else(|| Error::limit(Limit::Depth, &Limits::DEFAULT))?;
-        Ok(self.builder.open(place, kind))
+        if self.depth == self.max_depth {
+            return Err(Error::limit(Limit::Depth, &Limits::DEFAULT));
+        }
+        self.depth += 1;
+        Ok(self.output.open(place.get(), kind))
     }
 
     #[inline]
-    fn close(&mut self, container: Container) {
+    fn close(&mut self, container: O::Container) {
         if self.failure.is_none() {
-            self.builder.close(container);
+            self.output.close(container);
         }
-        self.levels += 1;
+        self.depth -= 1;
     }
 
     #[cold]
@@ -99,38 +106,38 @@ impl ValueWriter {
     }
 
     /// Begins `{"name": …}`, the object around the content of an enum's variant.
-    fn open_variant(&mut self, place: Place<'_>, name: Name) -> Result<Variant, Error> {
+    fn open_variant(&mut self, place: impl At, name: Name) -> Result<Variant<O>, Error> {
         let object = self.open(place, OBJECT)?;
         Ok(Variant { object, name })
     }
 }
 
-struct Variant {
-    object: Container,
+struct Variant<O: Output> {
+    object: O::Container,
     name: Name,
 }
 
 /// Writes one value at its place.
-struct ValueSerializer<'w, 'k> {
-    writer: &'w mut ValueWriter,
-    place: Place<'k>,
+struct ValueSerializer<'w, P, O: Output> {
+    writer: &'w mut ValueWriter<O>,
+    place: P,
 }
 
-impl<'w> ValueSerializer<'w, '_> {
+impl<'w, P: At, O: Output> ValueSerializer<'w, P, O> {
     #[inline(always)]
     fn scalar(self, node: Node<'_>) -> Result<(), Error> {
         self.writer.count_value()?;
-        self.writer.builder.add(self.place, node);
+        self.writer.output.add(self.place.get(), node);
         Ok(())
     }
 
     #[inline(never)]
-    fn long_integer(self, value: impl std::fmt::Display) -> Result<(), Error> {
-        self.scalar(Node::Integer(value.to_string().as_bytes()))
+    fn long_integer(self, value: impl itoa::Integer) -> Result<(), Error> {
+        self.scalar(Node::Integer(itoa::Buffer::new().format(value).as_bytes()))
     }
 
     #[inline]
-    fn array(self) -> Result<ArrayWriter<'w>, Error> {
+    fn array(self) -> Result<ArrayWriter<'w, O>, Error> {
         Ok(ArrayWriter {
             container: self.writer.open(self.place, ARRAY)?,
             writer: self.writer,
@@ -139,18 +146,23 @@ impl<'w> ValueSerializer<'w, '_> {
     }
 
     #[inline(always)]
-    fn object(self) -> Result<ObjectWriter<'w>, Error> {
+    fn object(self) -> Result<ObjectWriter<'w, O>, Error> {
         Ok(ObjectWriter {
             container: self.writer.open(self.place, OBJECT)?,
-            order: KeyOrder::open(&self.writer.prints),
+            keys: self.writer.output.open_keys(),
             writer: self.writer,
         })
     }
 }
 
 #[inline(always)]
-fn member(key: &str) -> Place<'_> {
-    Place::Member(Key::exact(key.as_bytes()))
+fn member(key: &str) -> Key<'_> {
+    Key::exact(key.as_bytes())
+}
+
+#[cold]
+fn not_finite(value: f64) -> Error {
+    conversion(format_args!("JSON has no {value}"))
 }
 
 type Name = &'static str;
@@ -160,23 +172,27 @@ macro_rules! serialize_integers {
         #[inline]
         fn $method(self, value: $integer) -> Result<(), Error> {
             match u128::from(value.abs_diff(0)) <= u128::from(MAX_EXACT_INTEGER) {
-                true => self.scalar(Node::Number(value as i64 as f64)),
+                true => {
+                    self.writer.count_value()?;
+                    self.writer.output.add_integer(self.place.get(), value as i64);
+                    Ok(())
+                }
                 false => self.long_integer(value),
             }
         }
     )*};
 }
 
-impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
+impl<'w, P: At, O: Output> Serializer for ValueSerializer<'w, P, O> {
     type Ok = ();
     type Error = Error;
-    type SerializeSeq = ArrayWriter<'w>;
-    type SerializeTuple = ArrayWriter<'w>;
-    type SerializeTupleStruct = ArrayWriter<'w>;
-    type SerializeTupleVariant = VariantWriter<ArrayWriter<'w>>;
-    type SerializeMap = MapWriter<'w>;
-    type SerializeStruct = StructWriter<'w, 'k>;
-    type SerializeStructVariant = VariantWriter<ObjectWriter<'w>>;
+    type SerializeSeq = ArrayWriter<'w, O>;
+    type SerializeTuple = ArrayWriter<'w, O>;
+    type SerializeTupleStruct = ArrayWriter<'w, O>;
+    type SerializeTupleVariant = VariantWriter<O, ArrayWriter<'w, O>>;
+    type SerializeMap = MapWriter<'w, O>;
+    type SerializeStruct = StructWriter<'w, P, O>;
+    type SerializeStructVariant = VariantWriter<O, ObjectWriter<'w, O>>;
 
     serialize_integers!(
         serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64, serialize_i128: i128,
@@ -188,17 +204,21 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
         self.scalar(Node::Bool(value))
     }
 
-    /// An `f32` stands for its shortest decimal, so that 0.1 does not become 0.10000000149011612.
+    #[inline]
     fn serialize_f32(self, value: f32) -> Result<(), Error> {
-        let decimal = zmij::Buffer::new().format(value).parse();
-        self.serialize_f64(decimal.map_err(conversion)?)
+        if !value.is_finite() {
+            return Err(not_finite(value.into()));
+        }
+        self.writer.count_value()?;
+        self.writer.output.add_f32(self.place.get(), value);
+        Ok(())
     }
 
     #[inline]
     fn serialize_f64(self, value: f64) -> Result<(), Error> {
         match value.is_finite() {
             true => self.scalar(Node::Number(value)),
-            false => Err(conversion(format_args!("JSON has no {value}"))),
+            false => Err(not_finite(value)),
         }
     }
 
@@ -263,17 +283,17 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<ArrayWriter<'w>, Error> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<ArrayWriter<'w, O>, Error> {
         self.array()
     }
 
     #[inline]
-    fn serialize_tuple(self, _: usize) -> Result<ArrayWriter<'w>, Error> {
+    fn serialize_tuple(self, _: usize) -> Result<ArrayWriter<'w, O>, Error> {
         self.array()
     }
 
     #[inline]
-    fn serialize_tuple_struct(self, _: Name, _: usize) -> Result<ArrayWriter<'w>, Error> {
+    fn serialize_tuple_struct(self, _: Name, _: usize) -> Result<ArrayWriter<'w, O>, Error> {
         self.array()
     }
 
@@ -290,9 +310,8 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
     }
 
     #[inline]
-    fn serialize_map(self, _: Option<usize>) -> Result<MapWriter<'w>, Error> {
-        let key = self.writer.key_buffers.pop().unwrap_or_default();
-        let object = self.object()?;
+    fn serialize_map(self, _: Option<usize>) -> Result<MapWriter<'w, O>, Error> {
+        let (object, key) = (self.object()?, String::new());
         Ok(MapWriter { object, key })
     }
 
@@ -317,23 +336,23 @@ impl<'w, 'k> Serializer for ValueSerializer<'w, 'k> {
     }
 }
 
-struct ArrayWriter<'w> {
-    writer: &'w mut ValueWriter,
-    container: Container,
+struct ArrayWriter<'w, O: Output> {
+    writer: &'w mut ValueWriter<O>,
+    container: O::Container,
     index: usize,
 }
 
-impl<'w> ArrayWriter<'w> {
+impl<'w, O: Output> ArrayWriter<'w, O> {
     #[inline]
     fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        (value.serialize(self.writer.at(Place::Item)))
+        (value.serialize(self.writer.at(Item)))
             .map_err(|error| self.writer.fail(error.inside_element(self.index)))?;
         self.index += 1;
         Ok(())
     }
 
     #[inline]
-    fn close(self) -> &'w mut ValueWriter {
+    fn close(self) -> &'w mut ValueWriter<O> {
         self.writer.close(self.container);
         self.writer
     }
@@ -341,7 +360,7 @@ impl<'w> ArrayWriter<'w> {
 
 macro_rules! serialize_as_array {
     ($($compound:ident: $method:ident),*) => {$(
-        impl ser::$compound for ArrayWriter<'_> {
+        impl<O: Output> ser::$compound for ArrayWriter<'_, O> {
             type Ok = ();
             type Error = Error;
 
@@ -364,46 +383,52 @@ serialize_as_array!(
     SerializeTupleStruct: serialize_field
 );
 
-struct ObjectWriter<'w> {
-    writer: &'w mut ValueWriter,
-    container: Container,
-    order: KeyOrder,
+struct ObjectWriter<'w, O: Output> {
+    writer: &'w mut ValueWriter<O>,
+    container: O::Container,
+    keys: O::Keys,
 }
 
-impl<'w> ObjectWriter<'w> {
+impl<'w, O: Output> ObjectWriter<'w, O> {
     /// In line, so that the work on the name of a struct's field is done by the compiler.
     #[inline(always)]
     fn member<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) -> Result<(), Error> {
         let (name, key) = (key, Key::exact(key.as_bytes()));
-        if self.order.admit(&mut self.writer.prints, key).is_none() {
-            self.writer.is_canonical = false;
-        }
-        (value.serialize(self.writer.at(Place::Member(key))))
+        (self.writer.output).note_key(&mut self.keys, key, self.writer.depth);
+        (value.serialize(self.writer.at(key)))
             .map_err(|error| self.writer.fail(error.inside_member(name)))
     }
 
     #[inline]
-    fn close(self) -> &'w mut ValueWriter {
-        self.writer.is_canonical &= self.order.close(&mut self.writer.prints).is_some();
+    fn close(self) -> &'w mut ValueWriter<O> {
+        self.writer.output.close_keys(self.keys, self.writer.depth);
         self.writer.close(self.container);
         self.writer
     }
 }
 
-struct MapWriter<'w> {
-    object: ObjectWriter<'w>,
-    /// The key whose value comes next.
+struct MapWriter<'w, O: Output> {
+    object: ObjectWriter<'w, O>,
+    /// The key whose value comes next, for the few maps that give the two apart.
     key: String,
 }
 
-impl ser::SerializeMap for MapWriter<'_> {
+impl<O: Output> ser::SerializeMap for MapWriter<'_, O> {
     type Ok = ();
     type Error = Error;
 
     #[inline]
+    fn serialize_entry<K: Serialize + ?Sized, V: Serialize + ?Sized>(
+        &mut self,
+        key: &K,
+        value: &V,
+    ) -> Result<(), Error> {
+        key.serialize(KeySerializer(|key: &str| self.object.member(key, value)))
+    }
+
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        self.key.clear();
-        key.serialize(KeySerializer(&mut self.key))
+        self.key = key.serialize(KeySerializer(|key: &str| Ok(key.to_owned())))?;
+        Ok(())
     }
 
     #[inline]
@@ -413,18 +438,18 @@ impl ser::SerializeMap for MapWriter<'_> {
 
     #[inline]
     fn end(self) -> Result<(), Error> {
-        self.object.close().key_buffers.push(self.key);
+        self.object.close();
         Ok(())
     }
 }
 
-enum StructWriter<'w, 'k> {
-    Object(ObjectWriter<'w>),
+enum StructWriter<'w, P, O: Output> {
+    Object(ObjectWriter<'w, O>),
     /// One of serde_json's own structs, whose only field is the JSON text that it stands for.
-    JsonText(ValueSerializer<'w, 'k>),
+    JsonText(ValueSerializer<'w, P, O>),
 }
 
-impl ser::SerializeStruct for StructWriter<'_, '_> {
+impl<P: At, O: Output> ser::SerializeStruct for StructWriter<'_, P, O> {
     type Ok = ();
     type Error = Error;
 
@@ -450,22 +475,23 @@ impl ser::SerializeStruct for StructWriter<'_, '_> {
 }
 
 #[cold]
-fn write_json_text<T: Serialize + ?Sized>(
-    to: ValueSerializer<'_, '_>,
+fn write_json_text<O: Output, T: Serialize + ?Sized>(
+    to: ValueSerializer<'_, impl At, O>,
     value: &T,
 ) -> Result<(), Error> {
-    let mut text = String::new();
-    value.serialize(KeySerializer(&mut text))?;
-    let json: Json = text.parse()?;
-    json.serialize(to)
+    match value.serialize(KeySerializer(str::parse))? {
+        // A long integer would be serialized as text again.
+        Json::Number(number) => to.scalar(number.node()),
+        json => json.serialize(to),
+    }
 }
 
-struct VariantWriter<C> {
-    variant: Variant,
+struct VariantWriter<O: Output, C> {
+    variant: Variant<O>,
     content: C,
 }
 
-impl ser::SerializeTupleVariant for VariantWriter<ArrayWriter<'_>> {
+impl<O: Output> ser::SerializeTupleVariant for VariantWriter<O, ArrayWriter<'_, O>> {
     type Ok = ();
     type Error = Error;
 
@@ -479,7 +505,7 @@ impl ser::SerializeTupleVariant for VariantWriter<ArrayWriter<'_>> {
     }
 }
 
-impl ser::SerializeStructVariant for VariantWriter<ObjectWriter<'_>> {
+impl<O: Output> ser::SerializeStructVariant for VariantWriter<O, ObjectWriter<'_, O>> {
     type Ok = ();
     type Error = Error;
 

@@ -1,52 +1,78 @@
-//! Reads the application's types from a tree.
+//! Reads the application's types from a tree, as they would be read from its value.
 
-use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{Error as _, IntoDeserializer, Unexpected, Visitor};
-use serde::{Deserializer, forward_to_deserialize_any};
+use serde::Deserializer;
+use serde::de::{self, DeserializeSeed, Visitor};
 
+use super::deserializer::{visit_array, visit_number, visit_variant};
 use super::key::KeyDeserializer;
-use super::{SERDE_JSON_PRIVATE, conversion};
+use super::raw;
 use crate::Error;
-use crate::value::{Json, Object, View};
+use crate::value::{Json, Members, Object, View};
 
 pub(super) struct TreeDeserializer<'de>(pub(super) &'de Json);
-
-macro_rules! forward_numbers {
-    ($($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            match self.0 {
-                Json::Number(number) => View::from(number.node()).$method(visitor),
-                _ => self.deserialize_any(visitor),
-            }
-        }
-    )*};
-}
 
 impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
     type Error = Error;
 
+    #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
             Json::Null => visitor.visit_unit(),
             Json::Bool(value) => visitor.visit_bool(*value),
-            Json::Number(number) => View::from(number.node()).deserialize_any(visitor),
+            Json::Number(number) => visit_number(number.node(), visitor),
             Json::String(text) => visitor.visit_borrowed_str(text),
-            Json::Array(array) => {
-                SeqDeserializer::new(array.iter().map(Self)).deserialize_any(visitor)
-            }
-            Json::Object(object) => visitor.visit_map(members(object)),
+            Json::Array(array) => visit_array(array.iter().map(Self), array.len(), visitor),
+            Json::Object(object) => visit_object(object, visitor),
         }
     }
 
-    forward_numbers!(deserialize_f32 deserialize_f64 deserialize_i128 deserialize_u128);
+    #[inline]
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Json::Number(number) => View::from(number.node()).deserialize_f32(visitor),
+            _ => self.unexpected(visitor),
+        }
+    }
 
+    #[inline]
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Json::Number(number) => View::from(number.node()).deserialize_f64(visitor),
+            _ => self.unexpected(visitor),
+        }
+    }
+
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Json::Number(number) => View::from(number.node()).deserialize_i128(visitor),
+            _ => self.unexpected(visitor),
+        }
+    }
+
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_i128(visitor)
+    }
+
+    #[inline]
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
             Json::String(text) => View::String(text).deserialize_string(visitor),
+            _ => self.unexpected(visitor),
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0 {
+            Json::String(text) => View::String(text).deserialize_bytes(visitor),
             _ => self.deserialize_any(visitor),
         }
     }
 
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_bytes(visitor)
+    }
+
+    #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
             Json::Null => visitor.visit_none(),
@@ -54,16 +80,29 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
         }
     }
 
+    #[inline]
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        if name.starts_with(SERDE_JSON_PRIVATE) {
-            let tree = serde_json::Value::from(self.0);
-            return (tree.deserialize_newtype_struct(name, visitor)).map_err(conversion);
+        match name {
+            raw::NAME => raw::visit(self.0.to_string(), visitor),
+            _ => visitor.visit_newtype_struct(self),
         }
-        visitor.visit_newtype_struct(self)
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self.0 {
+            Json::Object(object) => visit_object(object, visitor),
+            _ => self.unexpected(visitor),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -74,46 +113,70 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
     ) -> Result<V::Value, Error> {
         match self.0 {
             Json::String(text) => View::String(text).deserialize_enum(name, variants, visitor),
-            Json::Object(object) if object.len() == 1 => {
-                visitor.visit_enum(MapAccessDeserializer::new(members(object)))
+            Json::Object(object) => {
+                visit_variant(object.iter().map(|(key, it)| (key, Self(it))), visitor)
             }
-            Json::Object(_) => Err(Error::invalid_value(
-                Unexpected::Map,
-                &"a map with a single key",
-            )),
-            _ => self.deserialize_any(visitor),
+            _ => self.unexpected(visitor),
         }
     }
 
+    #[inline]
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_unit()
     }
 
-    forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 char str bytes byte_buf unit
-        unit_struct seq tuple tuple_struct map struct identifier
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 char str unit unit_struct seq tuple tuple_struct map
+        identifier
     }
 }
 
-fn members(object: &Object) -> impl serde::de::MapAccess<'_, Error = Error> {
-    let members = object.iter();
-    MapDeserializer::new(
-        members.map(|(key, value)| (KeyDeserializer(key), TreeDeserializer(value))),
-    )
-}
-
-impl<'de> IntoDeserializer<'de, Error> for TreeDeserializer<'de> {
-    type Deserializer = Self;
-
-    fn into_deserializer(self) -> Self {
-        self
+impl<'de> TreeDeserializer<'de> {
+    /// For a value of another kind than the type asked for. Out of line, it keeps the usual case small.
+    #[cold]
+    #[inline(never)]
+    fn unexpected<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_any(visitor)
     }
 }
 
-impl<'de> IntoDeserializer<'de, Error> for KeyDeserializer<'de> {
-    type Deserializer = Self;
+#[inline(always)]
+fn visit_object<'de, V: Visitor<'de>>(object: &'de Object, visitor: V) -> Result<V::Value, Error> {
+    static NULL: Json = Json::Null;
+    visitor.visit_map(ObjectAccess {
+        members: object.iter(),
+        member: ("", &NULL),
+    })
+}
 
-    fn into_deserializer(self) -> Self {
-        self
+struct ObjectAccess<'de> {
+    members: Members<'de>,
+    /// The one whose key was given last.
+    member: (&'de str, &'de Json),
+}
+
+impl<'de> de::MapAccess<'de> for ObjectAccess<'de> {
+    type Error = Error;
+
+    #[inline(always)]
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Error> {
+        let Some(member) = self.members.next() else {
+            return Ok(None);
+        };
+        self.member = member;
+        KeyDeserializer(member.0).read(seed).map(Some)
+    }
+
+    #[inline(always)]
+    fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value, Error> {
+        let (key, value) = self.member;
+        (seed.deserialize(TreeDeserializer(value))).map_err(|error| error.inside_member(key))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.members.clone().count())
     }
 }

@@ -2,13 +2,12 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_path_to_error::Segment;
 
 use super::tree::TreeDeserializer;
-use super::{conversion, finite, serializer};
-use crate::Error;
-use crate::report::Path;
+use super::{conversion, serializer};
+use crate::value::text::parse::PROTOCOL_DEPTH;
 use crate::value::{Json, Map, Value};
+use crate::{Error, Limits};
 
 impl Value<'_> {
     /// Converts any serde type. Integers keep their digits. NaN and the infinities are errors.
@@ -57,38 +56,13 @@ impl Json {
     /// # Ok::<(), agui_wire::Error>(())
     /// ```
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self, Error> {
-        to_text(value)?.parse()
+        let max_depth = Limits::DEFAULT.max_depth() + PROTOCOL_DEPTH;
+        let text = serializer::to_text(value, Vec::new(), max_depth)?;
+        str::from_utf8(&text).map_err(conversion)?.parse()
     }
 
     /// Converts to any serde type.
     pub fn to_serde<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_path_to_error::deserialize(TreeDeserializer(self)).map_err(|error| {
-            let path = pointer(error.path());
-            error.into_inner().with_path(path)
-        })
+        T::deserialize(TreeDeserializer(self))
     }
-}
-
-fn to_text<T: Serialize + ?Sized>(value: &T) -> Result<String, Error> {
-    let text = serde_json::to_string(value).map_err(conversion)?;
-    // serde_json writes a NaN as null, so only text with a null can hide one.
-    if text.contains("null") && finite::check(value).is_err() {
-        serde_path_to_error::serialize(value, finite::Finite).map_err(located)?;
-    }
-    Ok(text)
-}
-
-fn located(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
-    conversion(error.inner()).with_path(pointer(error.path()))
-}
-
-fn pointer(path: &serde_path_to_error::Path) -> String {
-    let steps = path.iter().map_while(|segment| match segment {
-        Segment::Seq { index } => Some(Path::Root.index(*index).to_string()),
-        Segment::Map { key } | Segment::Enum { variant: key } => {
-            Some(Path::Root.key(key).to_string())
-        }
-        Segment::Unknown => None,
-    });
-    String::from_iter(steps)
 }

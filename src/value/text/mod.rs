@@ -7,5 +7,6 @@ mod scanner;
 mod string;
 mod transcode;
 
+pub(crate) use number::join_digits;
 pub(crate) use scanner::{Progress, Scanner, Scratch};
 pub(crate) use string::plain_len;

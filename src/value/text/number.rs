@@ -103,11 +103,19 @@ fn leading_digits(word: u64) -> (u64, usize) {
     // Adding 0x76 carries into the top bit of each byte above 9.
     let others = (values.wrapping_add(0x7676_7676_7676_7676) | values) & 0x8080_8080_8080_8080;
     let count = others.trailing_zeros() / 8;
-    // With zeros in front, neighbours are joined into pairs, then fours, then the whole.
-    let mut value = values.unbounded_shl(64 - 8 * count);
+    (
+        join_digits(values.unbounded_shl(64 - 8 * count)),
+        count as usize,
+    )
+}
+
+/// The number whose eight digits are these bytes, the most significant first.
+#[inline(always)]
+pub(crate) fn join_digits(mut value: u64) -> u64 {
+    // Neighbours are joined into pairs, then fours, then the whole.
     value = (value.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     value = (value.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    (value.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
+    value.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 /// The eight digits of a number below 10^8, and how many zeros are in front (at most seven).

@@ -5,14 +5,14 @@ use std::io::Write;
 
 use super::number::eight_digits;
 use super::string::{plain_len, special, special_or_wide};
-use crate::value::binary::{Items, Members, Node, Visitor};
+use crate::value::binary::{Items, Key, Members, Node, Visitor};
 use crate::value::convert::as_integer;
 use crate::value::span::{self, Span};
 use crate::value::{Json, MAX_SAFE_INTEGER, Number};
 
 /// Below this, JavaScript writes a whole number in full, and so do we. It pads the shortest digits
 /// with zeros, while we write the true ones, so an integer that a double holds comes back as it was.
-const EXPONENT_FORM: f64 = 1e21;
+pub(crate) const EXPONENT_FORM: f64 = 1e21;
 
 pub(crate) fn display(f: &mut fmt::Formatter<'_>, print: impl FnOnce(&mut Vec<u8>)) -> fmt::Result {
     f.write_str(&to_string(print))
@@ -258,6 +258,18 @@ fn short_decimal(out: &mut Vec<u8>, is_negative: bool, ten_thousandths: u64) {
     let trailing_zeros = (fraction ^ u32::from_le_bytes(*b"0000")).leading_zeros() / 8;
     let text = u64::from(b'.') | u64::from(fraction) << 8;
     span::append(out, &text.to_le_bytes(), 5 - trailing_zeros as usize);
+}
+
+/// Writes `,"key":`. For the name of a struct's field, the compiler does all but the copy.
+#[inline(always)]
+pub(crate) fn key(out: &mut Vec<u8>, key: Key<'_>) {
+    let word = key.word().to_le_bytes();
+    let span = match key.bytes.len() {
+        len @ ..=span::KEY => Span::new(&word, len),
+        _ => Span::exact(key.bytes),
+    };
+    // A key is UTF-8, so this cannot fail.
+    let _ = Visitor::key(out, span);
 }
 
 /// Writes UTF-8 `text` in quotes.

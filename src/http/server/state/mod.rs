@@ -11,9 +11,34 @@ use serde::de::DeserializeOwned;
 use super::writer::Pace;
 use super::{Run, SendError};
 use crate::event::RunAgentInput;
-use crate::{Error, ErrorKind, Event, Value};
+use crate::value::to_text;
+use crate::{Error, ErrorKind, Event, Limits, Value};
+
+/// Saves a small state the steps of growing its text.
+const FIRST_CAPACITY: usize = 1000;
 
 impl Run {
+    /// Replaces the shared state. What [`Value::from_serde`] refuses is refused, such as NaN.
+    pub async fn state(&self, state: &(impl Serialize + ?Sized)) -> Result<(), SendError> {
+        self.apply_backpressure(self.write_state(state)).await
+    }
+
+    /// Where the response is text, the state goes straight to text, and is never encoded.
+    fn write_state(&self, state: &(impl Serialize + ?Sized)) -> Result<Pace, SendError> {
+        if self.owner.is_some() || self.shared.update(|writer| writer.format().is_frames()) {
+            let snapshot = Value::from_serde(state).map_err(SendError::Refused)?;
+            return self.write(&Event::state_snapshot(snapshot));
+        }
+        let mut json = Vec::with_capacity(FIRST_CAPACITY);
+        json.extend_from_slice(br#"{"type":"STATE_SNAPSHOT","snapshot":"#);
+        let json = to_text(state, json, Limits::DEFAULT.max_depth());
+        let mut json = json.map_err(SendError::Refused)?;
+        json.push(b'}');
+        // No rule of order looks at the state itself.
+        let stand_in = Event::state_snapshot(Value::NULL);
+        (self.shared).write(|writer| writer.write_as_json(&stand_in, &json))
+    }
+
     /// Reads the input's state as a `T`. One that is absent, null or `{}` gives `T::default()`.
     /// Make one for the run and share it, since a second would start from the input again.
     ///

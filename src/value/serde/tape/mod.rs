@@ -3,17 +3,25 @@
 //! serde reads its input once. But an event's `type` may come last, and a fault is explained from
 //! the whole event. A tape can be read twice, and unlike a tree it costs no allocation for each
 //! value. It also keeps small the code that is compiled once for each format.
+//!
+//! An open value that comes from JSON is recorded as its text, which we then read exactly.
 
-use std::fmt;
+mod recorder;
+
 use std::sync::LazyLock;
 
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde::{Deserializer, Serialize, Serializer};
+use serde::de::DeserializeSeed;
+use serde::{Deserializer, Serialize, Serializer, ser};
 use smallvec::SmallVec;
 
+use self::recorder::Recorder;
+pub(crate) use self::recorder::{Guide, OpenValue};
+use super::{raw, to_value_within};
+use crate::limits::Budget;
 use crate::value::text::parse::PROTOCOL_DEPTH;
-use crate::value::{Json, MAX_SAFE_INTEGER, Number};
-use crate::{Error, Limit, Limits};
+use crate::value::text::{Scanner, Scratch};
+use crate::value::{Json, Number, Object, Value, View};
+use crate::{Diagnostics, Error, Limits};
 
 /// With `arbitrary_precision`, which any crate in a build can turn on, serde_json hands over a
 /// number as a map with this one key.
@@ -45,14 +53,36 @@ enum Token<'de> {
     // The tokens of a container's content follow it. Those of an object alternate between keys and values.
     Array { tokens: usize },
     Object { tokens: usize },
+    // JSON text, which is the one token after it.
+    Text,
 }
 
 impl<'de> Tape<'de> {
-    /// Fills an empty tape. It works in place, since moving a tape costs as much as a few tokens.
+    /// Fills an empty tape, within the default limits. It works in place, since moving a tape costs
+    /// as much as a few tokens.
     #[inline(always)]
-    pub(crate) fn record<D: Deserializer<'de>>(&mut self, deserializer: D) -> Result<(), D::Error> {
-        let levels = Limits::DEFAULT.max_depth() + PROTOCOL_DEPTH;
-        self.recorder(levels).deserialize(deserializer)
+    pub(crate) fn record<D: Deserializer<'de>>(
+        &mut self,
+        deserializer: D,
+        guide: impl Guide,
+    ) -> Result<(), D::Error> {
+        self.seed(guide, &Limits::DEFAULT).deserialize(deserializer)
+    }
+
+    /// What fills an empty tape.
+    #[inline(always)]
+    pub(crate) fn seed(
+        &mut self,
+        guide: impl Guide,
+        limits: &Limits,
+    ) -> impl DeserializeSeed<'de, Value = ()> {
+        Recorder::new(self, guide, (limits.max_depth() + PROTOCOL_DEPTH) as u32)
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.tokens.clear();
+        self.copied.clear();
+        self.last_owned = 0;
     }
 
     #[inline]
@@ -70,11 +100,6 @@ impl<'de> Tape<'de> {
     }
 
     #[inline]
-    fn recorder(&mut self, levels: usize) -> Recorder<'_, 'de> {
-        Recorder { tape: self, levels }
-    }
-
-    #[inline]
     fn copy(&mut self, text: &str) -> (usize, usize) {
         let start = self.copied.len();
         self.copied.push_str(text);
@@ -87,6 +112,16 @@ impl<'de> Tape<'de> {
             None => Token::Number(number.as_f64()),
         };
         self.tokens.push(token);
+    }
+
+    /// Replaces the object at `start` with JSON text, if it is serde_json's way to give that.
+    fn unwrap_text(&mut self, start: usize) {
+        if self.value_at(start + 1).as_str() == Some(raw::NAME)
+            && self.value_at(start + 2).as_str().is_some()
+        {
+            self.tokens[start] = Token::Text;
+            self.tokens.remove(start + 1);
+        }
     }
 
     /// Replaces the object at `start` with a number, if it is serde_json's way to give one.
@@ -151,8 +186,27 @@ impl<'t> Taped<'t> {
         matches!(*self.token, Token::Object { .. }).then(|| self.pairs())
     }
 
-    pub(crate) fn to_json(self) -> Json {
-        match *self.token {
+    /// A string that stands where an open value could, and so came as JSON text.
+    pub(crate) fn unquote(self) -> Option<String> {
+        serde_json::from_str(self.as_text()?).ok()
+    }
+
+    /// Spends `budget` on the value, within the default limit on depth.
+    pub(crate) fn to_value(self, budget: &mut Budget) -> Option<Value<'static>> {
+        let Some(text) = self.as_text() else {
+            return to_value_within(&self, budget).ok();
+        };
+        let mut scratch = Scratch::default();
+        let mut scanner = Scanner::new(text, &Limits::DEFAULT, None, &mut scratch);
+        scanner.budget = budget.clone();
+        let value = scanner.value()?.into_owned();
+        *budget = scanner.budget.clone();
+        scanner.end().map(|()| value)
+    }
+
+    /// A tree may be as large as a thread's state, so only its depth is limited.
+    pub(crate) fn to_json(self, limits: &Limits) -> Result<Json, Error> {
+        Ok(match *self.token {
             Token::Null => Json::Null,
             Token::Bool(value) => value.into(),
             Token::Number(value) => Number::finite(value).into(),
@@ -161,12 +215,41 @@ impl<'t> Taped<'t> {
             Token::LargeInteger { start, end } => {
                 Number::from_digits(&self.copied[start..end]).into()
             }
-            Token::Array { .. } => Json::Array(self.children().map(Self::to_json).collect()),
-            Token::Object { .. } => {
-                let members = self.pairs().map(|(key, value)| (key, value.to_json()));
-                Json::Object(members.collect())
+            Token::Array { .. } => {
+                let element = |(index, it): (_, Self)| {
+                    it.to_json(limits)
+                        .map_err(|error| error.inside_element(index))
+                };
+                Json::Array(
+                    self.children()
+                        .enumerate()
+                        .map(element)
+                        .collect::<Result<_, _>>()?,
+                )
             }
-        }
+            Token::Object { .. } => {
+                let mut object = Object::new();
+                for (key, value) in self.pairs() {
+                    object.insert(
+                        key,
+                        value
+                            .to_json(limits)
+                            .map_err(|error| error.inside_member(key))?,
+                    );
+                }
+                object.into()
+            }
+            Token::Text => {
+                let text = self.as_text().unwrap_or_default();
+                let limits = limits.with_max_elements(usize::MAX);
+                Diagnostics::strictly(|own| Json::parse(text, &limits, own).map(Some))?
+            }
+        })
+    }
+
+    #[inline]
+    fn as_text(mut self) -> Option<&'t str> {
+        matches!(*self.token, Token::Text).then(|| self.take_child()?.as_str())?
     }
 
     #[inline(always)]
@@ -189,6 +272,7 @@ impl<'t> Taped<'t> {
             Token::Array { tokens } | Token::Object { tokens } => {
                 self.content.split_off(..tokens)?
             }
+            Token::Text => self.content.split_off(..1)?,
             _ => &[],
         };
         Some(Self {
@@ -206,164 +290,15 @@ impl Serialize for Taped<'_> {
             Token::Bool(value) => serializer.serialize_bool(value),
             Token::Number(value) => serializer.serialize_f64(value),
             Token::Borrowed(_) | Token::Copied { .. } => self.as_str().serialize(serializer),
-            Token::LargeInteger { .. } => self.to_json().serialize(serializer),
+            Token::LargeInteger { start, end } => {
+                View::Integer(&self.copied[start..end]).serialize(serializer)
+            }
+            Token::Text => {
+                let value = self.as_text().unwrap_or_default().parse::<Value<'_>>();
+                value.map_err(ser::Error::custom)?.serialize(serializer)
+            }
             Token::Array { .. } => serializer.collect_seq(self.children()),
             Token::Object { .. } => serializer.collect_map(self.pairs()),
         }
-    }
-}
-
-/// Appends one value to a tape.
-struct Recorder<'t, 'de> {
-    tape: &'t mut Tape<'de>,
-    /// How many more objects and arrays may be opened.
-    levels: usize,
-}
-
-impl<'de> Recorder<'_, 'de> {
-    #[inline]
-    fn push<E>(self, token: Token<'de>) -> Result<(), E> {
-        self.tape.tokens.push(token);
-        Ok(())
-    }
-
-    /// Keeps a place for a container's token, and gives that place and the levels left inside it.
-    #[inline]
-    fn open<E: de::Error>(&mut self) -> Result<(usize, usize), E> {
-        let Some(levels) = self.levels.checked_sub(1) else {
-            return Err(E::custom(Error::limit(Limit::Depth, &Limits::DEFAULT)));
-        };
-        self.tape.tokens.push(Token::Null);
-        Ok((self.tape.tokens.len() - 1, levels))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Recorder<'_, 'de> {
-    type Value = ();
-
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-macro_rules! visit_integers {
-    ($($method:ident: $integer:ty),*) => {$(
-        #[inline]
-        fn $method<E>(self, value: $integer) -> Result<(), E> {
-            if u128::from(value.abs_diff(0)) <= MAX_SAFE_INTEGER as u128 {
-                return self.push(Token::Number(value as i64 as f64));
-            }
-            self.tape.push_number(&value.into());
-            Ok(())
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Recorder<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    visit_integers!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        self.push(Token::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<(), E> {
-        self.push(Token::Null)
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        self.deserialize(deserializer)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
-        self.push(Token::Bool(value))
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
-        match value.is_finite() {
-            true => self.push(Token::Number(value)),
-            false => Err(E::invalid_value(
-                de::Unexpected::Float(value),
-                &"a finite number",
-            )),
-        }
-    }
-
-    #[inline]
-    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<(), E> {
-        self.push(Token::Borrowed(text))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        let (start, end) = self.tape.copy(text);
-        self.push(Token::Copied { start, end })
-    }
-
-    fn visit_string<E: de::Error>(self, text: String) -> Result<(), E> {
-        self.tape.last_owned = self.tape.tokens.len();
-        self.visit_str(&text)
-    }
-
-    #[inline(never)]
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<(), A::Error> {
-        let (start, levels) = self.open()?;
-        while let Some(()) = elements.next_element_seed(self.tape.recorder(levels))? {}
-        let tokens = self.tape.tokens.len() - start - 1;
-        self.tape.tokens[start] = Token::Array { tokens };
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
-        let (start, levels) = self.open()?;
-        while let Some(()) = members.next_key_seed(KeyRecorder(self.tape.recorder(0)))? {
-            members.next_value_seed(self.tape.recorder(levels))?;
-        }
-        let tokens = self.tape.tokens.len() - start - 1;
-        self.tape.tokens[start] = Token::Object { tokens };
-        // A number's digits arrive owned, while the strings of JSON text never do.
-        if tokens == 2 && self.tape.last_owned == start + 2 {
-            self.tape.unwrap_number(start).map_err(de::Error::custom)?;
-        }
-        Ok(())
-    }
-}
-
-/// Appends a key, which must be a string.
-struct KeyRecorder<'t, 'de>(Recorder<'t, 'de>);
-
-impl<'de> DeserializeSeed<'de> for KeyRecorder<'_, 'de> {
-    type Value = ();
-
-    #[inline(always)]
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_string(self)
-    }
-}
-
-impl<'de> Visitor<'de> for KeyRecorder<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    #[inline]
-    fn visit_borrowed_str<E: de::Error>(self, key: &'de str) -> Result<(), E> {
-        self.0.visit_borrowed_str(key)
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<(), E> {
-        self.0.visit_str(key)
-    }
-
-    fn visit_bytes<E: de::Error>(self, key: &[u8]) -> Result<(), E> {
-        self.visit_str(str::from_utf8(key).map_err(E::custom)?)
     }
 }
