@@ -74,7 +74,10 @@ class Receiver(http.server.BaseHTTPRequestHandler):
 
 def run(snippet: str, program: Path, receiver_port: int) -> str | None:
     """What a snippet printed, if it failed."""
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
         ports = {"8000": one.getsockname()[1], "8080": two.getsockname()[1], "9000": receiver_port}
     for command, port, arguments in SERVERS:
         if f":{port}" in snippet and f"agui-wire {command}" not in snippet:
