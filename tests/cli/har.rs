@@ -157,6 +157,32 @@ fn the_limit_bounds_each_request_and_not_the_file() {
     limited(&entries).says(1, &["20000 bytes", "`--max-retained-bytes`"]);
 }
 
+/// As trees or as lists of structs, each of these parts would take 20 to 100 times its size.
+#[test]
+#[cfg(target_os = "linux")]
+fn many_small_parts_take_little_memory() {
+    let socket = format!(
+        r#"{{"request":{{}},"_webSocketMessages":[{}{{}}]}}"#,
+        "{},".repeat(1_000_000)
+    );
+    let file = format!(
+        r#"{{"log":{{"browser":{{"flags":[{}0]}},"entries":[{}{socket},{}]}}}}"#,
+        "0,".repeat(2_000_000),
+        r#"{"request":{}},"#.repeat(300_000),
+        text(&run_as_sse()),
+    );
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&saved, file).unwrap();
+    let mut shell = std::process::Command::new("sh");
+    shell.args([
+        "-c",
+        r#"ulimit -v 200000 && exec "$0" encode "$1""#,
+        PROGRAM,
+    ]);
+    let encoded = Run::from(shell.arg(saved.path()).output().unwrap());
+    assert_eq!(encoded.clean(), run_as_frames());
+}
+
 #[test]
 fn text_that_only_looks_misread_stays_as_it_is() {
     let sse = run_as_sse().replace("é潮🌊", "Ã©");

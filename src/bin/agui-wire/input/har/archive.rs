@@ -28,7 +28,7 @@ pub fn read(bytes: Lookahead, limits: &Limits, take: &mut dyn FnMut(Entry)) -> R
         failure: &failure,
     };
     let mut json = serde_json::Deserializer::from_reader(BufReader::new(file));
-    let log = Log {
+    let log = LogVisitor {
         is_chromium: false,
         take: &mut |entry| {
             taken.set(0);
@@ -75,7 +75,7 @@ impl Read for Metered<'_> {
 }
 
 /// Walks the file's top level, and the `log` in it.
-struct Log<'l> {
+struct LogVisitor<'l> {
     is_chromium: bool,
     take: &'l mut dyn FnMut(Entry),
 }
@@ -96,7 +96,7 @@ struct Browser {
     name: Text,
 }
 
-impl<'de> DeserializeSeed<'de> for Log<'_> {
+impl<'de> DeserializeSeed<'de> for LogVisitor<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> std::result::Result<(), D::Error> {
@@ -104,7 +104,7 @@ impl<'de> DeserializeSeed<'de> for Log<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Log<'_> {
+impl<'de> Visitor<'de> for LogVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -118,7 +118,7 @@ impl<'de> Visitor<'de> for Log<'_> {
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> std::result::Result<(), M::Error> {
         while let Some(key) = map.next_key()? {
             match key {
-                Key::Log => map.next_value_seed(Log {
+                Key::Log => map.next_value_seed(LogVisitor {
                     is_chromium: false,
                     take: self.take,
                 })?,

@@ -41,19 +41,19 @@ pub struct Entry {
 struct Request {
     method: Text,
     url: Text,
-    post_data: Object<Content>,
+    post_data: Object<SavedBody>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Response {
     status: Integer,
-    content: Object<Content>,
+    content: Object<SavedBody>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Content {
+struct SavedBody {
     /// The body's length in bytes as it arrived, unpacked, or -1.
     size: Integer,
     /// The bytes that compression saved, which mitmproxy leaves out of `size`.
@@ -132,7 +132,7 @@ fn decode_base64(mut text: Vec<u8>) -> std::result::Result<Vec<u8>, DecodeError>
 }
 
 impl Entry {
-    fn content(&self) -> &Content {
+    fn content(&self) -> &SavedBody {
         &self.response.0.content.0
     }
 
@@ -279,7 +279,7 @@ impl fmt::Display for Entry {
     }
 }
 
-impl Content {
+impl SavedBody {
     fn is_base64(&self) -> bool {
         self.encoding.0.eq_ignore_ascii_case(b"base64")
     }
