@@ -35,42 +35,35 @@ struct Details {
 /// assert!(matches!(error.kind(), ErrorKind::MissingMember { member: "stepName", .. }));
 /// assert!(error.hint().is_some_and(|hint| hint.contains("step_name")));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The input ended too early. What came before it was sound.
-    #[error("truncated: the input ends inside {inside}")]
     #[non_exhaustive]
     Truncated {
         /// What was being read.
         inside: String,
     },
     /// The input ended before any run began. This counts as truncation.
-    #[error("truncated: the input ends before RUN_STARTED")]
     NoRun,
     /// An event is out of order.
-    #[error(transparent)]
     Violation(Violation),
     /// A [`Middleware`](crate::pipeline::Middleware) or the application refused an event. See
     /// [`Error::refused`].
-    #[error("{}", Escaped(.reason))]
     #[non_exhaustive]
     Refused {
         /// Why.
         reason: String,
     },
     /// Text or a protobuf string is not UTF-8.
-    #[error("invalid UTF-8")]
     InvalidUtf8,
     /// The text is not JSON.
-    #[error("invalid JSON: {problem}")]
     #[non_exhaustive]
     InvalidJson {
         /// What is wrong with it.
         problem: String,
     },
     /// The bytes are not a protobuf `Event`.
-    #[error("malformed frame: {problem}")]
     #[non_exhaustive]
     InvalidProtobuf {
         /// What is wrong with them.
@@ -79,14 +72,12 @@ pub enum ErrorKind {
         event_types: Option<[i32; 2]>,
     },
     /// A required member is absent.
-    #[error("the required member `{member}` is missing")]
     #[non_exhaustive]
     MissingMember {
         /// Its name.
         member: &'static str,
     },
     /// A known member has a value that the schema does not allow.
-    #[error("expected {expected}, found {found}")]
     #[non_exhaustive]
     InvalidValue {
         /// What the schema allows.
@@ -95,10 +86,8 @@ pub enum ErrorKind {
         found: String,
     },
     /// A `[DONE]` line, which belongs to other protocols.
-    #[error("`[DONE]` is not an AG-UI event")]
     Done,
     /// One of the [`Limits`] was passed.
-    #[error("over the limit of {max} {limit}")]
     #[non_exhaustive]
     LimitExceeded {
         /// Which one.
@@ -108,20 +97,46 @@ pub enum ErrorKind {
     },
     /// A strict conversion met something that a stream reader would pass with this warning, such
     /// as an unknown event or member.
-    #[error("{}", .0.cause())]
     Strict(WarningKind),
     /// The standard binding cannot carry a part of the event, and would lose it with this warning.
     /// See [`Loss`](crate::codec::Loss).
-    #[error("protobuf cannot carry this: {}", .0.cause())]
     Unrepresentable(WarningKind),
     /// A Rust value and a JSON value do not fit each other.
-    #[error("{}", Escaped(.problem))]
     #[non_exhaustive]
     Conversion {
         /// How they differ.
         problem: String,
     },
 }
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Truncated { inside } => write!(f, "truncated: the input ends inside {inside}"),
+            Self::NoRun => f.write_str("truncated: the input ends before RUN_STARTED"),
+            Self::Violation(inner) => inner.fmt(f),
+            Self::Refused { reason } => write!(f, "{}", Escaped(reason)),
+            Self::InvalidUtf8 => f.write_str("invalid UTF-8"),
+            Self::InvalidJson { problem } => write!(f, "invalid JSON: {problem}"),
+            Self::InvalidProtobuf { problem, .. } => write!(f, "malformed frame: {problem}"),
+            Self::MissingMember { member } => {
+                write!(f, "the required member `{member}` is missing")
+            }
+            Self::InvalidValue { expected, found } => {
+                write!(f, "expected {expected}, found {found}")
+            }
+            Self::Done => f.write_str("`[DONE]` is not an AG-UI event"),
+            Self::LimitExceeded { limit, max } => write!(f, "over the limit of {max} {limit}"),
+            Self::Strict(inner) => write!(f, "{}", inner.cause()),
+            Self::Unrepresentable(inner) => {
+                write!(f, "protobuf cannot carry this: {}", inner.cause())
+            }
+            Self::Conversion { problem } => write!(f, "{}", Escaped(problem)),
+        }
+    }
+}
+
+impl std::error::Error for ErrorKind {}
 
 impl Error {
     /// The error with which a [`Middleware`](crate::pipeline::Middleware), or the application that

@@ -1,4 +1,6 @@
 //! What went wrong, and where: errors, warnings and positions.
+//!
+//! `Display` is written out here, since a derive macro would lengthen the codec's first build by a tenth.
 
 mod diagnostics;
 mod error;

@@ -18,52 +18,44 @@ use super::Excerpt;
 /// assert_eq!(error.position().event(), Some(2));
 /// # Ok::<(), agui_wire::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Violation {
     /// The stream began with something other than a run.
-    #[error("a stream must begin with RUN_STARTED or RUN_ERROR")]
     BeforeRun,
     /// A run was started inside another.
-    #[error("the run {run_id} is still open")]
     #[non_exhaustive]
     RunInsideRun {
         /// The id of the open run.
         run_id: Excerpt,
     },
     /// The event follows the end of a run.
-    #[error("the run has already ended")]
     AfterRun,
     /// The run finished while something was open.
-    #[error("the run cannot finish while the {entity} is open")]
     #[non_exhaustive]
     StillOpen {
         /// The oldest thing that is open.
         entity: Entity,
     },
     /// Something was opened while it was open.
-    #[error("the {entity} is already open")]
     #[non_exhaustive]
     AlreadyOpen {
         /// What was opened.
         entity: Entity,
     },
     /// Something was continued or ended while it was not open.
-    #[error("the {entity} is not open")]
     #[non_exhaustive]
     NotOpen {
         /// What the event names.
         entity: Entity,
     },
     /// An item was sent partly as chunks, and partly as start, content and end events.
-    #[error("the {entity} mixes chunks with explicit events")]
     #[non_exhaustive]
     MixedForms {
         /// The item.
         entity: Entity,
     },
     /// An event's `subagentRunId` is not that of what it continues or belongs to.
-    #[error("the {entity} belongs to {}, not to {}", Owner(.owner), Owner(.claimed))]
     #[non_exhaustive]
     WrongOwner {
         /// What has the owner.
@@ -74,31 +66,26 @@ pub enum Violation {
         claimed: Option<Excerpt>,
     },
     /// A subagent was announced twice in one run.
-    #[error("the subagent {id} has already been started in this run")]
     #[non_exhaustive]
     SubagentRestarted {
         /// Its `subagentRunId`.
         id: Excerpt,
     },
     /// A subagent names a parent that was never announced.
-    #[error("the parent subagent {id} has not been started in this run")]
     #[non_exhaustive]
     UnknownParent {
         /// The `parentSubagentRunId`.
         id: Excerpt,
     },
     /// A chunk that continues nothing lacks a member that a first chunk needs.
-    #[error("the first chunk of an item must have `{member}`")]
     #[non_exhaustive]
     IncompleteFirstChunk {
         /// The member that it lacks.
         member: &'static str,
     },
     /// A chunk with no id and no `subagentRunId` could continue several items.
-    #[error("the chunk could continue the open item of several subagents")]
     AmbiguousChunk,
     /// A chunk contradicts the first chunk of its item.
-    #[error("`{member}` differs from that in the first chunk of the {entity}")]
     #[non_exhaustive]
     ConflictingChunk {
         /// The item.
@@ -107,41 +94,95 @@ pub enum Violation {
         member: &'static str,
     },
     /// The next run's input has no tool message for a call.
-    #[error("the tool call {id} has no answer")]
     #[non_exhaustive]
     UnansweredCall {
         /// The call's id.
         id: Excerpt,
     },
     /// The next run's input has no entry for an interrupt.
-    #[error("the interrupt {id} is neither resolved nor cancelled")]
     #[non_exhaustive]
     UnansweredInterrupt {
         /// The interrupt's id.
         id: Excerpt,
     },
     /// A resume entry names no open interrupt.
-    #[error("the last run has no interrupt {id}")]
     #[non_exhaustive]
     UnknownInterrupt {
         /// The id in the entry.
         id: Excerpt,
     },
     /// Two resume entries name one interrupt.
-    #[error("the interrupt {id} is answered twice")]
     #[non_exhaustive]
     InterruptAnsweredTwice {
         /// The interrupt's id.
         id: Excerpt,
     },
     /// A resume entry resolves an expired interrupt.
-    #[error("the interrupt {id} has expired, and can only be cancelled")]
     #[non_exhaustive]
     ExpiredInterrupt {
         /// The interrupt's id.
         id: Excerpt,
     },
 }
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BeforeRun => f.write_str("a stream must begin with RUN_STARTED or RUN_ERROR"),
+            Self::RunInsideRun { run_id } => write!(f, "the run {run_id} is still open"),
+            Self::AfterRun => f.write_str("the run has already ended"),
+            Self::StillOpen { entity } => {
+                write!(f, "the run cannot finish while the {entity} is open")
+            }
+            Self::AlreadyOpen { entity } => write!(f, "the {entity} is already open"),
+            Self::NotOpen { entity } => write!(f, "the {entity} is not open"),
+            Self::MixedForms { entity } => {
+                write!(f, "the {entity} mixes chunks with explicit events")
+            }
+            Self::WrongOwner {
+                entity,
+                owner,
+                claimed,
+            } => write!(
+                f,
+                "the {entity} belongs to {}, not to {}",
+                Owner(owner),
+                Owner(claimed)
+            ),
+            Self::SubagentRestarted { id } => {
+                write!(f, "the subagent {id} has already been started in this run")
+            }
+            Self::UnknownParent { id } => write!(
+                f,
+                "the parent subagent {id} has not been started in this run"
+            ),
+            Self::IncompleteFirstChunk { member } => {
+                write!(f, "the first chunk of an item must have `{member}`")
+            }
+            Self::AmbiguousChunk => {
+                f.write_str("the chunk could continue the open item of several subagents")
+            }
+            Self::ConflictingChunk { entity, member } => write!(
+                f,
+                "`{member}` differs from that in the first chunk of the {entity}"
+            ),
+            Self::UnansweredCall { id } => write!(f, "the tool call {id} has no answer"),
+            Self::UnansweredInterrupt { id } => {
+                write!(f, "the interrupt {id} is neither resolved nor cancelled")
+            }
+            Self::UnknownInterrupt { id } => write!(f, "the last run has no interrupt {id}"),
+            Self::InterruptAnsweredTwice { id } => {
+                write!(f, "the interrupt {id} is answered twice")
+            }
+            Self::ExpiredInterrupt { id } => write!(
+                f,
+                "the interrupt {id} has expired, and can only be cancelled"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Violation {}
 
 /// Something that events name by an id. See [`Violation`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -63,52 +63,44 @@ impl fmt::Display for Warning {
 
 /// The subject of a [`Warning`], which has an example. Kinds and their fields may be added, so match
 /// with `..`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum WarningKind {
     /// An event of an unknown type was dropped.
-    #[error("dropped an event of the unknown type {event_type}")]
     #[non_exhaustive]
     UnknownEvent {
         /// Its `type`.
         event_type: Excerpt,
     },
     /// A frame with an unknown envelope field was dropped.
-    #[error("skipped an unknown event (envelope field {field})")]
     #[non_exhaustive]
     UnknownFrame {
         /// The number of its field in the envelope.
         field: u32,
     },
     /// A protobuf field that the schema does not have was skipped.
-    #[error("skipped the unknown field {field}")]
     #[non_exhaustive]
     UnknownField {
         /// Its number.
         field: u32,
     },
     /// A member that the schema does not have was stripped.
-    #[error("stripped the unknown member {member}")]
     #[non_exhaustive]
     UnknownMember {
         /// Its name.
         member: Excerpt,
     },
     /// Whatever is at the path was stripped, because it is or requires an unknown value.
-    #[error("stripped because of the unknown value {value}")]
     #[non_exhaustive]
     UnknownValue {
         /// The unknown value.
         value: Excerpt,
     },
     /// A content part of an unknown kind, or with an unknown source, was dropped from a frame.
-    #[error("dropped a content part of an unknown kind")]
     UnknownPart,
     /// A null in an optional member was read as absent.
-    #[error("left out a null; an optional member with no value should be absent")]
     NullOptional,
     /// A retired event was translated.
-    #[error("translated the retired {from} to {to}")]
     #[non_exhaustive]
     RetiredEvent {
         /// The type that was sent.
@@ -117,69 +109,53 @@ pub enum WarningKind {
         to: &'static str,
     },
     /// A member of a retired shape has no successor, and was dropped.
-    #[error("dropped a member that the current protocol has no place for")]
     RetiredMember,
     /// A retired `binary` part was translated to a media part.
-    #[error("translated a retired `binary` part")]
     BinaryPart,
     /// A retired `binary` part was dropped, because a media part beside it says the same.
-    #[error("dropped a retired `binary` part that repeats a media part")]
     MirroredBinaryPart,
     /// A success outcome with members of its own gave way to interrupts in an older convention.
-    #[error("dropped what the success outcome said, since the run signalled an interrupt")]
     ReplacedOutcome,
     /// A tool's top-level `longRunning` was moved into its metadata.
-    #[error("moved into the tool's `metadata`, where it belongs")]
     MovedToMetadata,
     /// A `[DONE]` line was dropped.
-    #[error("dropped `[DONE]`, which is not an AG-UI event")]
     Done,
     /// SSE lines end in CR or CRLF.
-    #[error("SSE lines end in CR or CRLF, which the official client cannot read; use LF")]
     CarriageReturn,
     /// An SSE line that looks like an event has no `data` field, so it was ignored, as SSE demands.
-    #[error("ignored a line that looks like an event; in SSE it must start with `data: `")]
     IgnoredLine,
     /// Half of a UTF-16 surrogate pair became U+FFFD.
-    #[error("replaced half of a surrogate pair with U+FFFD")]
     LoneSurrogate,
     /// An integer was rounded, because the standard binding has only doubles. See
     /// [`Loss::Allow`](crate::codec::Loss::Allow).
-    #[error("rounded an integer that a double cannot hold; send it as a string")]
     RoundedInteger,
     /// An extra member of a patch operation has no field on the binary wire.
-    #[error("protobuf cannot carry the extra member {member} of a patch operation")]
     #[non_exhaustive]
     NotCarried {
         /// Its name.
         member: Excerpt,
     },
     /// An event was written that is larger than the official client accepts.
-    #[error("wrote an event above 10 MiB, which the official client refuses")]
     LargeEvent,
     /// A snake_case key was read as the protocol's camelCase one.
-    #[error("read {key} as its camelCase form")]
     #[non_exhaustive]
     SnakeCaseKey {
         /// The key as it was sent.
         key: Excerpt,
     },
     /// The peer declares a version that is newer than ours.
-    #[error("the peer speaks the newer version {version}; what 1.0 lacks is stripped")]
     #[non_exhaustive]
     NewerVersion {
         /// What it declares.
         version: Excerpt,
     },
     /// The peer declares a version that is not `MAJOR.MINOR`.
-    #[error("cannot interpret the version {version}, which is not MAJOR.MINOR; reading it as 1.0")]
     #[non_exhaustive]
     UnreadableVersion {
         /// What it declares.
         version: Excerpt,
     },
     /// A downgrade dropped something that the pinned older peer does not have.
-    #[error("dropped {lost}, as the peer is pinned to {peer}; upgrade it to keep that")]
     #[non_exhaustive]
     Downgraded {
         /// What was dropped.
@@ -188,14 +164,12 @@ pub enum WarningKind {
         peer: Excerpt,
     },
     /// `RUN_FINISHED` has another `threadId` or `runId` than its `RUN_STARTED`.
-    #[error("the run was started with the id {started}, and must finish with the same")]
     #[non_exhaustive]
     OtherRunId {
         /// The id in `RUN_STARTED`.
         started: Excerpt,
     },
     /// A patch did not apply, so none of it was applied.
-    #[error("skipped the whole patch: {cause} at {pointer}")]
     #[non_exhaustive]
     PatchFailed {
         /// Why.
@@ -204,14 +178,12 @@ pub enum WarningKind {
         pointer: Excerpt,
     },
     /// An event was skipped, because the thread has nothing to apply it to.
-    #[error("skipped the event, as the thread has no {entity} to take it")]
     #[non_exhaustive]
     MissingTarget {
         /// What the event names.
         entity: Entity,
     },
     /// An event names a message whose role does not suit it.
-    #[error("the id {id} already belongs to a message with the role `{role}`")]
     #[non_exhaustive]
     OtherRole {
         /// The message's id.
@@ -221,7 +193,6 @@ pub enum WarningKind {
     },
     /// A tool call is started under the id of a call to another tool. That call keeps its name, and
     /// gains the arguments.
-    #[error("the id {id} already belongs to a call of {name}")]
     #[non_exhaustive]
     OtherTool {
         /// The call's id.
@@ -230,30 +201,130 @@ pub enum WarningKind {
         name: Excerpt,
     },
     /// A response that is labelled as protobuf holds SSE, and was read as that.
-    #[error("read SSE from a response that is labelled as protobuf; label it `text/event-stream`")]
     MislabelledSse,
 }
 
+impl fmt::Display for WarningKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownEvent { event_type } => {
+                write!(f, "dropped an event of the unknown type {event_type}")
+            }
+            Self::UnknownFrame { field } => {
+                write!(f, "skipped an unknown event (envelope field {field})")
+            }
+            Self::UnknownField { field } => write!(f, "skipped the unknown field {field}"),
+            Self::UnknownMember { member } => write!(f, "stripped the unknown member {member}"),
+            Self::UnknownValue { value } => {
+                write!(f, "stripped because of the unknown value {value}")
+            }
+            Self::UnknownPart => f.write_str("dropped a content part of an unknown kind"),
+            Self::NullOptional => {
+                f.write_str("left out a null; an optional member with no value should be absent")
+            }
+            Self::RetiredEvent { from, to } => write!(f, "translated the retired {from} to {to}"),
+            Self::RetiredMember => {
+                f.write_str("dropped a member that the current protocol has no place for")
+            }
+            Self::BinaryPart => f.write_str("translated a retired `binary` part"),
+            Self::MirroredBinaryPart => {
+                f.write_str("dropped a retired `binary` part that repeats a media part")
+            }
+            Self::ReplacedOutcome => f.write_str(
+                "dropped what the success outcome said, since the run signalled an interrupt",
+            ),
+            Self::MovedToMetadata => {
+                f.write_str("moved into the tool's `metadata`, where it belongs")
+            }
+            Self::Done => f.write_str("dropped `[DONE]`, which is not an AG-UI event"),
+            Self::CarriageReturn => f.write_str(
+                "SSE lines end in CR or CRLF, which the official client cannot read; use LF",
+            ),
+            Self::IgnoredLine => f.write_str(
+                "ignored a line that looks like an event; in SSE it must start with `data: `",
+            ),
+            Self::LoneSurrogate => f.write_str("replaced half of a surrogate pair with U+FFFD"),
+            Self::RoundedInteger => {
+                f.write_str("rounded an integer that a double cannot hold; send it as a string")
+            }
+            Self::NotCarried { member } => write!(
+                f,
+                "protobuf cannot carry the extra member {member} of a patch operation"
+            ),
+            Self::LargeEvent => {
+                f.write_str("wrote an event above 10 MiB, which the official client refuses")
+            }
+            Self::SnakeCaseKey { key } => write!(f, "read {key} as its camelCase form"),
+            Self::NewerVersion { version } => write!(
+                f,
+                "the peer speaks the newer version {version}; what 1.0 lacks is stripped"
+            ),
+            Self::UnreadableVersion { version } => write!(
+                f,
+                "cannot interpret the version {version}, which is not MAJOR.MINOR; \
+                 reading it as 1.0"
+            ),
+            Self::Downgraded { lost, peer } => write!(
+                f,
+                "dropped {lost}, as the peer is pinned to {peer}; upgrade it to keep that"
+            ),
+            Self::OtherRunId { started } => write!(
+                f,
+                "the run was started with the id {started}, and must finish with the same"
+            ),
+            Self::PatchFailed { cause, pointer } => {
+                write!(f, "skipped the whole patch: {cause} at {pointer}")
+            }
+            Self::MissingTarget { entity } => write!(
+                f,
+                "skipped the event, as the thread has no {entity} to take it"
+            ),
+            Self::OtherRole { id, role } => write!(
+                f,
+                "the id {id} already belongs to a message with the role `{role}`"
+            ),
+            Self::OtherTool { id, name } => {
+                write!(f, "the id {id} already belongs to a call of {name}")
+            }
+            Self::MislabelledSse => f.write_str(
+                "read SSE from a response that is labelled as protobuf; \
+                 label it `text/event-stream`",
+            ),
+        }
+    }
+}
+
+impl std::error::Error for WarningKind {}
+
 /// Why a well-formed patch did not apply. See [`Warning`] for an example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PatchFault {
     /// The operation needs a value that is not there.
-    #[error("there is no value")]
     NoValue,
     /// The parent of an added value is absent or a scalar, or the index is out of range.
-    #[error("there is no place for a value")]
     NoPlace,
     /// A `test` operation found another value.
-    #[error("the test fails")]
     TestFailed,
     /// A value would be moved into itself.
-    #[error("a value would move into itself")]
     IntoItself,
     /// An activity's content would no longer be an object.
-    #[error("an activity must stay an object")]
     NotAnObject,
 }
+
+impl fmt::Display for PatchFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoValue => f.write_str("there is no value"),
+            Self::NoPlace => f.write_str("there is no place for a value"),
+            Self::TestFailed => f.write_str("the test fails"),
+            Self::IntoItself => f.write_str("a value would move into itself"),
+            Self::NotAnObject => f.write_str("an activity must stay an object"),
+        }
+    }
+}
+
+impl std::error::Error for PatchFault {}
 
 impl WarningKind {
     /// Whether something that the producer said is gone.
