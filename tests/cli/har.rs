@@ -147,6 +147,19 @@ fn the_notices_on_a_socket_are_not_events() {
 }
 
 #[test]
+fn a_socket_whose_events_have_nulls_is_found() {
+    let events = whole_run().replace("}\n", ",\"rawEvent\":null}\n");
+    let messages = (events.lines()).map(|it| json!({"type": "receive", "opcode": 1, "data": it}));
+    let socket = with(
+        get("x-unknown", ""),
+        "_webSocketMessages",
+        messages.collect(),
+    );
+    let encoded = run(&["encode"], har(&[socket])).says(0, &["null"]);
+    assert_eq!(encoded, run_as_frames());
+}
+
+#[test]
 fn the_limit_bounds_each_request_and_not_the_file() {
     let limited = |entries: &[Value]| run(&["encode", "--max-retained-bytes=80kB"], har(entries));
     let script = |length| get("text/javascript", &"x".repeat(length));

@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::support::*;
-use crate::{curl, saved};
+use crate::{curl, input_formats};
 
 /// Runs `wait`, and fails the test instead of hanging with it.
 #[track_caller]
@@ -37,7 +37,7 @@ fn output_during_stall(child: &mut Child, input: &[u8], length: usize) -> Vec<u8
 #[test]
 fn every_form_is_read_one_byte_at_a_time() {
     thread::scope(|scope| {
-        for (name, form) in saved::forms().into_iter().chain(curl::forms()) {
+        for (name, form) in input_formats::forms().into_iter().chain(curl::forms()) {
             let trickle = move || {
                 let mut child = spawn(&["encode"]);
                 for byte in form {

@@ -1,15 +1,15 @@
 //! `agui-wire conform`
 
 mod args;
+mod checklist;
 mod client;
-mod report;
 mod server;
 mod suite;
 
 use agui_wire::Limits;
 
 pub use self::args::Args;
-use self::report::Report;
+use self::checklist::Checklist;
 use self::suite::Suite;
 use crate::failure::{Failure, Result};
 use crate::listen::Signals;
@@ -40,11 +40,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 
 async fn run_suite(mut suite: impl Suite, args: &Args) -> Result {
     let checks = suite.checks();
-    let mut report = Report::open(args, checks.iter().map(|(id, _)| &**id))?;
+    let mut checklist = Checklist::open(args, checks.iter().map(|(id, _)| &**id))?;
     for (index, (id, rule)) in checks.into_iter().enumerate() {
         if is_chosen(&args.filter, &id) {
-            report.add(id, rule, suite.run(index).await?);
+            checklist.add(id, rule, suite.run(index).await?);
         }
     }
-    report.finish()
+    checklist.finish()
 }

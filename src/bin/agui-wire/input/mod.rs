@@ -281,7 +281,7 @@ impl Feed {
         Ok(())
     }
 
-    /// A wrapper knows nothing of events, so say how far they got.
+    /// Gzip and UTF-16 know nothing of events, so their failure gains the number of the last one.
     fn locate(&self, failure: Failure) -> Failure {
         match self.items {
             0 => failure,
@@ -299,7 +299,8 @@ impl Feed {
         }
         let error = mistakes::explain(error, &self.start);
         let first_frame = content.format == Format::Frames && self.items == 0;
-        // A length of 13 before a first field looks like CRLF, but then the lengths still agree.
+        // A sound frame can hold CRLF too, as a length of 13 before a field's tag. But then its prefix
+        // agrees with the length of its event.
         if first_frame
             && passed_through_text(&self.start[..self.start.len().min(16)])
             && matches!(

@@ -17,7 +17,7 @@ use agui_wire::Limits;
 
 use self::check::{Check, Outcome, Strictness};
 use self::record::Record;
-use self::run::Run;
+use self::run::Runner;
 pub use self::run::compare;
 use crate::adapter::{Adapter, AdapterArgs, Builtin, Implementation, ascii};
 use crate::failure::{Failure, Result};
@@ -117,7 +117,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         Some(adapter) => Box::new(adapter),
         None => Box::new(Builtin(limits)),
     };
-    let mut run = Run {
+    let mut run = Runner {
         implementation: &mut *implementation,
         known: &known,
         strictness,

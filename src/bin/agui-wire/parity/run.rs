@@ -20,7 +20,7 @@ const MAX_SHRUNK: usize = 5;
 const MAX_STRIKES: u32 = 100;
 const MAX_STRIKES_BEFORE_ANY_ANSWER: u32 = 30;
 
-pub struct Run<'r> {
+pub struct Runner<'r> {
     pub implementation: &'r mut dyn Implementation,
     pub known: &'r Known,
     pub strictness: Strictness,
@@ -36,7 +36,7 @@ pub struct Health {
     given_up: Option<Outcome>,
 }
 
-impl Run<'_> {
+impl Runner<'_> {
     pub fn check(&mut self, check: &Check, rerun: Option<String>) {
         let health = self.health.entry(check.operation).or_default();
         let (finding, status) = match health.given_up {

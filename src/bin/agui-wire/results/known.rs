@@ -27,7 +27,8 @@ pub struct KnownArgs {
 
 pub struct Known {
     entries: Vec<Entry>,
-    /// The file to write. With one, the entries only supply reasons.
+    /// The file that `--write-known-failures` names. While it is rewritten, every failure counts as
+    /// known, and the entries only supply the reasons.
     target: Option<PathBuf>,
 }
 
@@ -60,8 +61,8 @@ impl Known {
         stale.map(|entry| entry.pattern.clone()).collect()
     }
 
-    /// Turns the `status` that a check would have with no known failures into the one that it has,
-    /// and adds to `message` what a surprise calls for.
+    /// A check's status, given the `status` that it would have with no known failures. If the check
+    /// contradicts its entry, `message` gains what to do about that.
     pub fn status(&self, id: &str, outcome: &str, status: Status, message: &mut String) -> Status {
         let entry = (self.entries.iter()).find(|entry| matches(&entry.pattern, id));
         let admits = |entry: &&Entry| entry.outcome.as_ref().is_none_or(|it| it == outcome);
@@ -110,7 +111,7 @@ impl Known {
                 ),
                 _ => continue,
             };
-            // A case's name may hold what would end the pattern.
+            // In the file, `#` or a space in a case's name would end the pattern.
             let pattern = check
                 .id()
                 .replace(|c: char| c == '#' || c.is_whitespace(), "*");

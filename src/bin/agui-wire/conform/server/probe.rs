@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::body::{Body, End, Reading, START_KEPT};
 use crate::conform::args::Args;
-use crate::conform::report::hide_secrets;
+use crate::conform::checklist::hide_secrets;
 use crate::conform::suite::Finding;
 use crate::escape::shorten;
 use crate::failure::{Failure, Result};

@@ -44,7 +44,8 @@ pub fn detect(mut bytes: Lookahead, forced: Option<Format>) -> Result<Content> {
             (wrappers.gzip, wrappers.lines) = (true, 0);
             continue;
         }
-        // Such a first byte may be that of UTF-16, a blank line, a JSON string or an SSE comment.
+        // Misframed protobuf is ruled out first, since its first byte can look like a blank line, a
+        // JSON string or an SSE comment.
         if matches!(forced, None | Some(Format::Frames))
             && !wrappers.text
             && let Some(framing) = Framing::of(&mut bytes)?
@@ -116,7 +117,7 @@ fn marked_encoding(bytes: &mut Lookahead) -> Result<Option<&'static Encoding>> {
     Ok(Encoding::for_bom(bytes.available()).map(|(encoding, _)| encoding))
 }
 
-/// Tells whether there was any.
+/// Consumes white space, and tells whether there was any.
 fn skip_white_space(bytes: &mut Lookahead, wrappers: &mut Wrappers) -> Result<bool> {
     let mut skipped = false;
     while let Some(byte @ (b' ' | b'\t' | b'\r' | b'\n')) = bytes.peek(0)? {

@@ -6,7 +6,7 @@ mod json;
 
 use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::schema::shapes;
-use agui_wire::{Diagnostics, ErrorKind, Event, Json, Limit, Limits};
+use agui_wire::{Diagnostics, ErrorKind, Event, Limit, Limits};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -210,11 +210,14 @@ fn has_events(body: &Bytes, limits: Limits) -> bool {
     while examined < ITEMS_EXAMINED {
         let (is_known, starts_run) = match reader.read(&mut diagnostics) {
             Ok(Some(Item::Event(event))) => (true, matches!(event, Event::RunStarted(_))),
-            Ok(Some(Item::Open(json))) => (
-                shapes::EVENT.variant_of(&json).is_some(),
-                json.get("type").and_then(Json::as_str) == Some("RUN_STARTED"),
-            ),
-            Ok(Some(_)) => (false, false),
+            Ok(Some(mut item)) => {
+                item.open(&mut diagnostics);
+                let known = match &item {
+                    Item::Open(json) => shapes::EVENT.variant_of(json),
+                    _ => None,
+                };
+                (known.is_some(), matches!(known, Some(("RUN_STARTED", _))))
+            }
             Ok(None) if !has_ended => {
                 let chunk = content.bytes.fill().unwrap_or_default();
                 let length = chunk.len();

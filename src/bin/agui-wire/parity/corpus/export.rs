@@ -10,7 +10,7 @@ use super::case::{Body, Case};
 use super::embedded::PROTO_FILES;
 use crate::failure::{Failure, Result};
 
-/// One for each kind of case, since two kinds may share a name.
+/// A folder for each kind of case, since two kinds may share a name.
 pub const FOLDERS: [&str; 4] = ["encode", "decode", "reencode", "split"];
 pub const DECODED: &str = ".decoded.json";
 pub const VERDICT: &str = ".verdict.json";
@@ -54,7 +54,7 @@ pub fn export(cases: &[&Case], folder: &Path) -> Result {
     for case in cases {
         let (kind, files) = files(case);
         let mut stem = safe_path(&kind.map_or(case.name.clone(), |k| format!("{k}/{}", case.name)));
-        // Some file systems do not tell case.
+        // Some file systems do not tell upper case from lower.
         while !taken.insert(stem.to_lowercase()) {
             stem.push('_');
         }
@@ -65,7 +65,7 @@ pub fn export(cases: &[&Case], folder: &Path) -> Result {
     Ok(())
 }
 
-/// A suffix and the content.
+/// The suffix and the content of each file that a case is written as.
 type File = (&'static str, Vec<u8>);
 
 fn files(case: &Case) -> (Option<&'static str>, Vec<File>) {

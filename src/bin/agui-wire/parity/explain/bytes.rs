@@ -146,7 +146,7 @@ impl Comparison {
         Ok(())
     }
 
-    /// Both have the same fields.
+    /// Compares two messages that have the same fields.
     fn order(&mut self, of: Type, expected: &[Part<'_>], actual: &[Part<'_>]) {
         let mut pairs = expected.iter().zip(actual);
         let Some((_, moved)) = pairs.find(|(a, b)| identity(a) != identity(b)) else {

@@ -1,4 +1,4 @@
-//! What the checks found.
+//! Collects what the checks find, and shows each result as it comes.
 
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ struct Record {
     status: Status,
 }
 
-pub struct Report<'a> {
+pub struct Checklist<'a> {
     args: &'a Args,
     known: Known,
     results: Results<Record>,
@@ -29,7 +29,7 @@ pub struct Report<'a> {
     printed: Result,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Checklist<'a> {
     pub fn open<'i>(args: &'a Args, ids: impl Iterator<Item = &'i str> + Clone) -> Result<Self> {
         let known = args.known.load(&["failed"])?;
         Ok(Self {
@@ -47,7 +47,6 @@ impl<'a> Report<'a> {
         })
     }
 
-    /// A run can be slow, so each result is shown as it comes.
     pub fn add(&mut self, id: String, rule: Rule, finding: Finding) {
         let is_warning = matches!(finding, Finding::Warned(_));
         let (outcome, status, mut message) = match finding {
