@@ -20,3 +20,9 @@ for features in "${all[@]}"; do
     python3 .ci/checks/snippets.py >$snippets
   cargo check "${alone[@]}" --test feature_snippets
 done
+
+crates=$(cargo tree --quiet --locked --no-default-features --edges normal,build --prefix none | cut -d' ' -f1,2 | sort -u | wc -l)
+if ((crates > 60)); then
+  echo "The bare codec compiles $crates crates, and may compile 60." >&2
+  exit 1
+fi
