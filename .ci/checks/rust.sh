@@ -10,7 +10,7 @@ cargo clippy --quiet --locked "${benches[@]}" -- -D warnings
 
 for package in benches/dependent benches/peers fuzz; do
   cargo fmt --manifest-path $package/Cargo.toml --check
-  cargo clippy --quiet --locked --manifest-path $package/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" -- -D warnings
+  PROTOC=$UPB_PROTOC cargo clippy --quiet --locked --all-features --manifest-path $package/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" -- -D warnings
 done
 
 # Its Makefile runs clippy, where its dependencies are built anyway.

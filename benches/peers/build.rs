@@ -1,4 +1,4 @@
-//! Generates stock prost's and buffa's messages from the library's `.proto` files.
+//! Generates each protobuf peer's messages from the library's `.proto` files.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -31,6 +31,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         .extern_path(".google.protobuf.Value", "crate::pb::Value")
         .extern_path(".google.protobuf.Struct", "crate::pb::Struct")
         .compile_fds(descriptors)?;
+
+    #[cfg(feature = "upb")]
+    protobuf_codegen::CodeGen::new()
+        .inputs(&files)
+        .include(PROTO)
+        .dependency(protobuf_well_known_types::get_dependency(
+            "protobuf_well_known_types",
+        ))
+        .generate_and_compile()?;
 
     // Both settings make buffa faster: no list of unknown fields, and no box around each event.
     buffa_build::Config::new()

@@ -42,7 +42,7 @@ fn main() -> io::Result<ExitCode> {
     let scaled = scaling::inputs();
     let mut cells = kit::cells(
         &workloads,
-        &[&stock::CASES[..], &peers::CASES, &floor::CASES].concat(),
+        &[&stock::CASES[..], peers::CASES, &floor::CASES].concat(),
     );
     cells.extend(kit::cells(&scaled, &[]));
     cells.retain(|cell| {

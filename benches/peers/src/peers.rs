@@ -15,7 +15,7 @@ pub const BUFFA_VIEWS: &str = "buffa views";
 pub const AG_UI: &str = "ag-ui crate (JSON)";
 pub const SONIC: &str = "sonic-rs (JSON)";
 
-pub const CASES: [Case; 6] = [
+pub const CASES: &[Case] = &[
     Operation::Encode.by(BUFFA, |input| {
         let mut sizes = SizeCache::new();
         writing(
@@ -59,7 +59,48 @@ pub const CASES: [Case; 6] = [
             |values| check::json(input, &written(&values, json_line)),
         )
     }),
+    #[cfg(feature = "upb")]
+    upb::ENCODE,
+    #[cfg(feature = "upb")]
+    upb::DECODE,
 ];
+
+/// Google's `protobuf` crate. It cannot append to a buffer, so each message is also copied once.
+#[cfg(feature = "upb")]
+mod upb {
+    use protobuf::{Parse, Serialize};
+
+    use crate::kit::{Case, Operation, frame, reading, stock, writing, written};
+    use generated::Event;
+
+    #[allow(unused, clippy::all)]
+    mod generated {
+        include!(concat!(env!("OUT_DIR"), "/protobuf_generated/generated.rs"));
+    }
+
+    const NAME: &str = "protobuf 4 (upb)";
+
+    pub const ENCODE: Case = Operation::Encode.by(NAME, |input| {
+        let events = input.messages().into_iter().map(decode).collect();
+        writing(events, encode, |out| stock::check_frames(input, out))
+    });
+
+    pub const DECODE: Case = Operation::Decode.by(NAME, |input| {
+        reading(input.messages(), decode, |events| {
+            stock::check_frames(input, &written(&events, encode))
+        })
+    });
+
+    fn encode(event: &Event, out: &mut Vec<u8>) {
+        frame(out, |out| {
+            out.extend_from_slice(&event.serialize().unwrap())
+        });
+    }
+
+    fn decode(message: &[u8]) -> Event {
+        Event::parse(message).unwrap()
+    }
+}
 
 fn view(message: &[u8]) -> EventView<'_> {
     EventView::decode_view(message).unwrap()
