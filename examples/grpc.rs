@@ -12,10 +12,10 @@ use std::convert::Infallible;
 
 use agui_wire::client::Events;
 use agui_wire::codec::Format;
-use agui_wire::event::{RunAgentInput, TextMessageStartEvent};
+use agui_wire::event::{Message, RunAgentInput, TextMessageStartEvent};
 use agui_wire::server::{BoxError, Options, Responder, Run, Server};
 use agui_wire::{Event, pb};
-use bytes::{Buf, BufMut};
+use bytes::Buf;
 use futures_util::stream::{BoxStream, StreamExt};
 use hyper::body::Incoming;
 use tokio::net::TcpListener;
@@ -29,16 +29,14 @@ const METHOD: &str = "/ag_ui.Agent/Run";
 /// Writes and reads events with this crate's codec, so they have the canonical bytes and no prost
 /// message is built for them.
 #[derive(Default)]
-struct EventCodec(Vec<u8>);
+struct EventCodec;
 
 impl Encoder for EventCodec {
     type Item = Event<'static>;
     type Error = Status;
 
     fn encode(&mut self, event: Event<'static>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        self.0.clear();
-        event.encode(&mut self.0);
-        out.put_slice(&self.0);
+        event.encode(out);
         Ok(())
     }
 }
@@ -105,7 +103,7 @@ type EventStream = BoxStream<'static, Result<Event<'static>, Status>>;
 async fn method(
     request: tonic::Request<pb::RunAgentInput>,
 ) -> Result<tonic::Response<EventStream>, Status> {
-    let input = checked(request.into_inner())
+    let input = RunAgentInput::try_from(request.into_inner())
         .map_err(|error| Status::invalid_argument(error.to_string()))?;
     let (thread_id, run_id) = (input.thread_id.to_string(), input.run_id.to_string());
     // The responder verifies the run, sees that it ends, and cancels the agent if the caller leaves.
@@ -121,18 +119,6 @@ async fn method(
         }
     });
     Ok(tonic::Response::new(events.boxed()))
-}
-
-/// Holds the input to the schema, as a part of the event that can carry one.
-fn checked(input: pb::RunAgentInput) -> Result<RunAgentInput<'static>, BoxError> {
-    let mut carrier = pb::Event::from(Event::run_started("", ""));
-    if let Some(pb::event::Event::RunStarted(started)) = &mut carrier.event {
-        started.input = Some(input);
-    }
-    match Event::try_from(carrier)? {
-        Event::RunStarted(started) => Ok(*started.input.ok_or("no input")?),
-        _ => Err("no input".into()),
-    }
 }
 
 /// Serves the method on a free port. In a tonic application, mount the same service in its router.
@@ -160,7 +146,8 @@ where
 {
     let mut client = serve().await?;
     client.ready().await?;
-    let input = pb::RunAgentInput::default();
+    let input = RunAgentInput::new("thread-1", "run-1", [Message::user("m1", "Hello")]);
+    let input = pb::RunAgentInput::try_from(&input)?;
     let response = client
         .server_streaming(tonic::Request::new(input), METHOD.parse()?, codec)
         .await?;

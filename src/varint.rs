@@ -10,6 +10,9 @@ pub(crate) const FIXED32: u8 = 5;
 
 const CONTINUATION_BITS: u64 = 0x8080_8080_8080_8080;
 
+/// Those that are set in a varint of six bytes.
+const SIX_BYTES: u64 = CONTINUATION_BITS >> 24;
+
 #[inline(always)]
 pub(crate) const fn key(number: u32, wire_type: u8) -> u64 {
     (number as u64) << 3 | wire_type as u64
@@ -41,6 +44,9 @@ pub(crate) fn put(out: &mut Vec<u8>, value: u64) {
 
 #[inline]
 fn put_long(out: &mut Vec<u8>, value: u64) {
+    if value < 0x4000 {
+        return out.extend_from_slice(&two_bytes(value as usize));
+    }
     let (bytes, size) = encode(value);
     let end = out.len() + size;
     // Copying a fixed size and cutting back is faster than copying a varying one.
@@ -49,12 +55,9 @@ fn put_long(out: &mut Vec<u8>, value: u64) {
 }
 
 /// The bytes of a varint, and how many of them count.
-#[inline]
+#[inline(always)]
 pub(crate) fn encode(value: u64) -> ([u8; 10], usize) {
-    let size = size(value);
-    let mut spread = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
-    spread = spread & 0x0000_3fff_0000_3fff | (spread & 0x0fff_c000_0fff_c000) << 2;
-    spread = spread & 0x007f_007f_007f_007f | (spread & 0x3f80_3f80_3f80_3f80) << 1;
+    let (size, spread) = (size(value), spread(value));
     let continued = CONTINUATION_BITS.checked_shr(8 * 9u32.saturating_sub(size as u32));
     let mut bytes = [0; 10];
     bytes[..8].copy_from_slice(&(spread | continued.unwrap_or(0)).to_le_bytes());
@@ -62,6 +65,27 @@ pub(crate) fn encode(value: u64) -> ([u8; 10], usize) {
     bytes[8] = (value >> 56) as u8;
     bytes[9] = 1;
     (bytes, size)
+}
+
+/// A value from 128 to 16,383, as nearly all lengths are that need more than one byte.
+#[inline(always)]
+pub(crate) fn two_bytes(value: usize) -> [u8; 2] {
+    [value as u8 | 0x80, (value >> 7) as u8]
+}
+
+/// The bytes of a varint that has six, as milliseconds do from 1971 to 2109.
+#[inline(always)]
+pub(crate) fn encode_timestamp(value: u64) -> Option<[u8; 8]> {
+    let bytes = (spread(value) | SIX_BYTES).to_le_bytes();
+    (1 << 35..1 << 42).contains(&value).then_some(bytes)
+}
+
+/// Puts seven bits in each byte.
+#[inline(always)]
+fn spread(mut value: u64) -> u64 {
+    value = value & 0x0fff_ffff | (value & 0x00ff_ffff_f000_0000) << 4;
+    value = value & 0x0000_3fff_0000_3fff | (value & 0x0fff_c000_0fff_c000) << 2;
+    value & 0x007f_007f_007f_007f | (value & 0x3f80_3f80_3f80_3f80) << 1
 }
 
 /// Splits off a varint. A padded one is refused, since it is not canonical.
@@ -76,10 +100,23 @@ pub(crate) fn take(bytes: &[u8]) -> Option<(u64, &[u8])> {
     }
 }
 
+/// Like [`take`], and faster for the six bytes of a [timestamp](encode_timestamp).
+#[inline(always)]
+pub(crate) fn take_timestamp(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    if let Some((&[low @ .., fifth, last @ 1..0x80], rest)) = bytes.split_first_chunk::<6>()
+        && let high = u16::from_le_bytes([fifth, last])
+        && let word = u64::from(u32::from_le_bytes(low)) | u64::from(high) << 32
+        && word & CONTINUATION_BITS == SIX_BYTES
+    {
+        return Some((gather(word), rest));
+    }
+    take_long(bytes)
+}
+
 #[inline(never)]
 fn take_long(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let (value, used) = take_medium(bytes).or_else(|| take_padded(bytes))?;
-    (bytes[used - 1] != 0).then(|| (value, &bytes[used..]))
+    (used == 1 || bytes[used - 1] != 0).then(|| (value, &bytes[used..]))
 }
 
 /// Reads a varint of up to eight bytes with no loop, if at least four are left. A timestamp has six.
@@ -90,11 +127,15 @@ fn take_medium(bytes: &[u8]) -> Option<(u64, usize)> {
     let word = half(bytes.first_chunk()?) | half(bytes.last_chunk()?) << (8 * (bytes.len() - 4));
     let ends = !word & CONTINUATION_BITS;
     let used = ends.trailing_zeros() as usize / 8 + 1;
-    let mut value = word & (ends ^ ends.wrapping_sub(1));
+    (used <= bytes.len()).then_some((gather(word & (ends ^ ends.wrapping_sub(1))), used))
+}
+
+/// Joins the low seven bits of each byte.
+#[inline(always)]
+fn gather(mut value: u64) -> u64 {
     value = value & 0x007f_007f_007f_007f | (value & 0x7f00_7f00_7f00_7f00) >> 1;
     value = value & 0x0000_3fff_0000_3fff | (value & 0x3fff_0000_3fff_0000) >> 2;
-    value = value & 0x0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4;
-    (used <= bytes.len()).then_some((value, used))
+    value & 0x0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4
 }
 
 /// Reads any varint that fits 64 bits, and says how many bytes it has.
@@ -131,10 +172,14 @@ mod tests {
             prost::encoding::encode_varint(value, &mut theirs);
             assert_eq!(ours, theirs, "{value}");
             assert_eq!(size(value), ours.len());
+            let six_bytes = encode_timestamp(value).map(|bytes| bytes[..6].to_vec());
+            assert_eq!(six_bytes, (ours.len() == 6).then(|| ours.clone()));
             assert_eq!(take(&ours), Some((value, &[][..])));
             assert_eq!(take(&ours[..ours.len() - 1]), None);
+            assert_eq!(take_timestamp(&ours), take(&ours));
             ours.extend([0x81; 3]);
             assert_eq!(take(&ours), Some((value, &[0x81; 3][..])));
+            assert_eq!(take_timestamp(&ours), take(&ours));
         }
     }
 
@@ -143,6 +188,7 @@ mod tests {
         assert_eq!(take(&[0x85, 0x00]), None);
         assert_eq!(take(&[0x85, 0x80, 0x00]), None);
         assert_eq!(take(&[0x85, 0x80, 0x80, 0x00, 1]), None);
+        assert_eq!(take_timestamp(&[0x85, 0x80, 0x80, 0x80, 0x80, 0x00]), None);
         assert_eq!(take_padded(&[0x85, 0x80, 0x00]), Some((5, 3)));
     }
 }

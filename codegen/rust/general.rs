@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::names::{camel, number, shouty, snake};
+use super::names::{camel, message_path, number, shouty, snake};
 use crate::codegen::layout::{Field, Kind, Label, Layout, Message, Source};
 use crate::codegen::model::{Member, Model, Type};
 use crate::codegen::rules;
@@ -25,20 +25,6 @@ pub fn generate(model: &Model, layout: &Layout) -> TokenStream {
         }
     });
     quote!(#(#impls)*)
-}
-
-/// Where prost puts a message.
-fn message_path(name: &str) -> TokenStream {
-    match name.split_once('.') {
-        Some((parent, name)) => {
-            let (parent, name) = (snake(parent), camel(name));
-            quote!(pb::#parent::#name)
-        }
-        None => {
-            let name = camel(name);
-            quote!(pb::#name)
-        }
-    }
 }
 
 fn arms(model: &Model, message: &Message, oneof: &str) -> TokenStream {

@@ -27,6 +27,20 @@ pub fn number(value: u32) -> Literal {
     Literal::u32_unsuffixed(value)
 }
 
+/// Where prost puts a message.
+pub fn message_path(name: &str) -> TokenStream {
+    match name.split_once('.') {
+        Some((parent, name)) => {
+            let (parent, name) = (snake(parent), camel(name));
+            quote!(pb::#parent::#name)
+        }
+        None => {
+            let name = camel(name);
+            quote!(pb::#name)
+        }
+    }
+}
+
 /// The value of a member that is always there and always the same, and so is not stored.
 pub fn fixed_value(member: &Member) -> Option<&str> {
     match &member.ty {

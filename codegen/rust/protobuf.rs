@@ -22,9 +22,9 @@ pub fn generate(model: &Model, layout: &Layout) -> TokenStream {
     quote!(#(wire_keyword!(#enums);)* #(#unions)* #(#records)*)
 }
 
-struct Generator<'g> {
-    model: &'g Model,
-    layout: &'g Layout,
+pub(super) struct Generator<'g> {
+    pub model: &'g Model,
+    pub layout: &'g Layout,
 }
 
 impl Generator<'_> {
@@ -75,9 +75,14 @@ impl Generator<'_> {
                 }
             }
         };
+        // Each way of writing an event is one function, so that its sink can stay in registers.
+        let inline = match union.name == rules::EVENT {
+            true => quote!(#[cfg_attr(not(debug_assertions), inline(always))]),
+            false => quote!(#[inline]),
+        };
         quote! {
             impl Fields for #name<'_> {
-                #[inline]
+                #inline
                 fn fields(&self, sink: &mut impl Sink) { match self { #put } }
             }
 
@@ -126,15 +131,20 @@ impl Generator<'_> {
         }
     }
 
+    /// The message that carries a record: its own, or that of the union which it is merged into.
+    pub(super) fn message_of(&self, record: &Record) -> &Message {
+        let message = |definition| self.layout.messages.get(rules::message_name(definition));
+        let has_it = |union: &&Union| union.variants.values().any(|name| *name == record.name);
+        let merged = || message(&self.model.unions.values().find(has_it)?.name);
+        (message(&record.name).or_else(merged)).expect("a record with slots has a message")
+    }
+
     /// An open variant's extra members cross the wire if another variant has a field for them.
     fn leftovers(&self, record: &Record, slots: &[Field]) -> Vec<(u32, TokenStream)> {
         if !record.open {
             return Vec::new();
         }
-        let mut unions = self.model.unions.values();
-        let union = unions.find(|union| union.variants.values().any(|name| *name == record.name));
-        let message = &self.layout.messages
-            [rules::message_name(union.map_or(&record.name, |union| &union.name))];
+        let message = self.message_of(record);
         let spare = message
             .fields
             .iter()
@@ -271,7 +281,7 @@ impl Generator<'_> {
     }
 
     /// A member's value, from the locals that `take` made.
-    fn value(&self, member: &Member) -> TokenStream {
+    pub(super) fn value(&self, member: &Member) -> TokenStream {
         let local = snake(&member.name);
         match &member.ty {
             _ if member.in_base => quote!(base.#local),
@@ -301,7 +311,7 @@ impl Generator<'_> {
         }
     }
 
-    fn variant(&self, parent: &Member, tag: &str) -> TokenStream {
+    pub(super) fn variant(&self, parent: &Member, tag: &str) -> TokenStream {
         let Type::Union(union) = &parent.ty else {
             unreachable!("only a union is flattened")
         };

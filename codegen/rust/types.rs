@@ -88,10 +88,14 @@ fn record(record: &Record) -> TokenStream {
         .iter()
         .filter(|member| !member.required)
         .map(setter);
-    let owned = names::construct(record, &quote!(self.extra.owned()), |member| {
-        let place = names::access(&quote!(self), member);
-        quote!(#place.owned())
-    });
+    let detached = |owner: TokenStream, method: TokenStream| {
+        names::construct(record, &quote!(#owner.extra.#method()), |member| {
+            let place = names::access(&owner, member);
+            quote!(#place.#method())
+        })
+    };
+    let owned = detached(quote!(self), quote!(owned));
+    let copy = detached(quote!(it), quote!(to_static));
     quote! {
         #[doc = #doc]
         #[derive(Clone, Debug, PartialEq)]
@@ -109,7 +113,7 @@ fn record(record: &Record) -> TokenStream {
             pub fn into_owned(self) -> #name<'static> { #owned }
         }
 
-        owned!(#name);
+        owned!(#name: |it| #copy);
     }
 }
 
@@ -229,9 +233,15 @@ fn union(model: &Model, union: &Union) -> TokenStream {
             pub fn into_owned(self) -> #name<'static> {
                 match self { #(Self::#variants(it) => #name::#variants(it.into_owned()),)* }
             }
+
+            /// A copy that borrows nothing, to keep what was only lent.
+            #[inline]
+            pub fn to_static(&self) -> #name<'static> {
+                match self { #(Self::#variants(it) => #name::#variants(it.to_static()),)* }
+            }
         }
 
-        owned!(#name);
+        owned!(#name: |it| it.to_static());
 
         #(impl<'a> From<#types<'a>> for #name<'a> {
             fn from(it: #types<'a>) -> Self { Self::#variants(it) }

@@ -1,7 +1,7 @@
 //! Length-prefixed frames.
 
 use super::{End, Item, RETAINED_BYTES, Writer, protobuf, text, transcode, wrapper};
-use crate::{Diagnostics, Error, Limit, Limits, Position};
+use crate::{Diagnostics, Error, Event, Limit, Limits, Position};
 
 pub(super) const HEADER: usize = size_of::<u32>();
 
@@ -22,6 +22,24 @@ pub(super) fn write(
     }
     out[start..start + HEADER].copy_from_slice(&(len as u32).to_be_bytes());
     Ok(())
+}
+
+/// Appends the frame of a [short](protobuf::put_short) event, and says whether it was one.
+#[inline(always)]
+pub(super) fn write_short(out: &mut Vec<u8>, limits: &Limits, event: &Event<'_>) -> bool {
+    let start = out.len();
+    out.extend_from_slice(&[0; HEADER + protobuf::ROOM]);
+    let mut end = start;
+    if let Some([_, _, _, low_byte, room @ ..]) =
+        out.last_chunk_mut::<{ HEADER + protobuf::ROOM }>()
+        && let Some(len) = protobuf::put_short(event, room)
+        && len <= limits.max_event_size()
+    {
+        *low_byte = len as u8;
+        end += HEADER + len;
+    }
+    out.truncate(end);
+    end > start
 }
 
 #[derive(Debug, Default)]

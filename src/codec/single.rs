@@ -1,10 +1,12 @@
 //! One event on its own, outside any stream.
 
-use prost::Message as _;
+use std::borrow::Cow;
+
+use bytes::BufMut;
 
 use super::protobuf::Gap;
 use super::{Document, Item, Loss, frames, protobuf, wrapper};
-use crate::{Diagnostics, Error, Event, Limits, WarningKind, pb};
+use crate::{Diagnostics, Error, Event, Limits, WarningKind};
 
 impl<'a> Event<'a> {
     /// Reads one protobuf `Event` (a frame without its length) within the default limits,
@@ -22,10 +24,7 @@ impl<'a> Event<'a> {
 
     /// The size of what [`encode`](Self::encode) writes.
     pub fn encoded_len(&self) -> usize {
-        match self.needs_wrapper() {
-            false => protobuf::size(self),
-            true => protobuf::size(&self.wrapped()),
-        }
+        protobuf::size(&self.for_the_wire())
     }
 
     /// Appends the protobuf `Event`, with no length before it.
@@ -34,27 +33,43 @@ impl<'a> Event<'a> {
     /// field, is wrapped as in [`Format::ExactFrames`](super::Format::ExactFrames), and
     /// [`decode`](Self::decode) unwraps it. For a peer that does not, use
     /// [`encode_frame`](Self::encode_frame) or a [`Writer`](super::Writer), which refuse instead.
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        match self.needs_wrapper() {
-            false => protobuf::put(self, out),
-            true => protobuf::put(&self.wrapped(), out),
+    ///
+    /// ```
+    /// let (event, mut bytes) = (agui_wire::Event::step_started("plan"), bytes::BytesMut::new());
+    /// event.encode(&mut bytes);
+    /// assert_eq!(bytes, event.encode_to_vec());
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `out` cannot grow, and has room for less than [`encoded_len`](Self::encoded_len).
+    #[inline]
+    pub fn encode(&self, out: &mut (impl BufMut + ?Sized)) {
+        let room = &mut [0; protobuf::ROOM];
+        match protobuf::put_short(self, room) {
+            Some(len) => out.put_slice(&room[..len]),
+            None => protobuf::put_in_buffer(&self.for_the_wire(), out),
         }
     }
 
-    #[inline(always)]
-    fn needs_wrapper(&self) -> bool {
-        protobuf::gap(self) == Gap::Data || wrapper::resembles(self)
-    }
-
-    #[cold]
-    fn wrapped(&self) -> Event<'static> {
-        wrapper::wrap(&self.to_json())
+    /// The event itself, or its wrapper if it needs one.
+    #[inline]
+    pub(super) fn for_the_wire(&self) -> Cow<'_, Event<'_>> {
+        match protobuf::gap(self) == Gap::Data || wrapper::resembles(self) {
+            false => Cow::Borrowed(self),
+            true => Cow::Owned(wrapper::wrap(&self.to_json())),
+        }
     }
 
     /// The protobuf `Event`, with no length before it.
     pub fn encode_to_vec(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(self.encoded_len());
-        self.encode(&mut out);
+        let room = &mut [0; protobuf::ROOM];
+        if let Some(len) = protobuf::put_short(self, room) {
+            return room[..len].to_vec();
+        }
+        let event = self.for_the_wire();
+        let mut out = Vec::with_capacity(protobuf::size(&event));
+        protobuf::put(&event, &mut out);
         out
     }
 
@@ -63,6 +78,13 @@ impl<'a> Event<'a> {
     /// `out` as it was.
     #[inline]
     pub fn encode_frame(&self, out: &mut Vec<u8>) -> Result<(), Error> {
+        match frames::write_short(out, &Limits::DEFAULT, self) {
+            true => Ok(()),
+            false => self.encode_long_frame(out),
+        }
+    }
+
+    fn encode_long_frame(&self, out: &mut Vec<u8>) -> Result<(), Error> {
         if protobuf::gap(self) == Gap::Data {
             return Loss::Refuse
                 .fit(self, &mut Diagnostics::new())?
@@ -134,26 +156,5 @@ impl<'a> Item<'a> {
                     .with_position(diagnostics.position()))
             }
         }
-    }
-}
-
-impl From<&Event<'_>> for pb::Event {
-    fn from(event: &Event<'_>) -> Self {
-        Self::decode(&event.encode_to_vec()[..]).expect("prost reads what we write")
-    }
-}
-
-impl From<Event<'_>> for pb::Event {
-    fn from(event: Event<'_>) -> Self {
-        Self::from(&event)
-    }
-}
-
-impl TryFrom<pb::Event> for Event<'_> {
-    type Error = Error;
-
-    /// Validates the message, as strictly as [`Event::decode`].
-    fn try_from(message: pb::Event) -> Result<Self, Error> {
-        Event::decode(&message.encode_to_vec()).map(Event::into_owned)
     }
 }

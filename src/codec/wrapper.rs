@@ -6,7 +6,7 @@ use crate::schema::descriptors;
 use crate::value::binary::{Checker, STRING};
 use crate::{Event, Limits, varint};
 
-const SOURCE: &str = "agui-wire.json";
+pub(super) const SOURCE: &str = "agui-wire.json";
 
 pub(super) fn wrap(text: &str) -> Event<'static> {
     RawEvent::new(text).with_source(SOURCE).into()

@@ -63,6 +63,9 @@ impl Writer {
         if !self.format.is_frames() {
             return self.append(diagnostics, |out| event.print(out));
         }
+        if frames::write_short(&mut self.out, &self.limits, event) {
+            return Ok(());
+        }
         if protobuf::gap(event) != Gap::None || wrapper::resembles(event) {
             return self.write_unfit(event, diagnostics);
         }

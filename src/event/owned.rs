@@ -9,6 +9,9 @@ pub(super) trait Owned {
     type Output: 'static;
 
     fn owned(self) -> Self::Output;
+
+    /// The same from a reference, so that nothing large is moved.
+    fn to_static(&self) -> Self::Output;
 }
 
 /// For a type with an `into_owned` of its own, or with nothing to detach.
@@ -20,14 +23,26 @@ macro_rules! owned {
             fn owned(self) -> Self {
                 self
             }
+
+            #[inline]
+            fn to_static(&self) -> Self {
+                *self
+            }
         }
     )*};
-    ($($name:ident),*) => {$(
+    ($($name:ident: |$it:ident| $copy:expr),*) => {$(
         impl Owned for $name<'_> {
             type Output = $name<'static>;
 
             fn owned(self) -> $name<'static> {
                 self.into_owned()
+            }
+
+            #[inline]
+            fn to_static(&self) -> $name<'static> {
+                #[allow(unused_variables, reason = "some records have no members")]
+                let $it = self;
+                $copy
             }
         }
     )*};
@@ -35,13 +50,23 @@ macro_rules! owned {
 pub(super) use owned;
 
 owned!(copy bool, Count, Timestamp);
-owned!(Content, Map, Pointer, Value);
+owned!(Map: |it| it.borrowed().into_owned(), Value: |it| it.borrowed().into_owned());
+owned!(Pointer: |it| it.clone().into_owned());
+owned!(Content: |it| match it {
+    Content::Text(text) => Content::Text(text.to_static()),
+    Content::Parts(parts) => Content::Parts(parts.to_static()),
+});
 
 impl Owned for Cow<'_, str> {
     type Output = Cow<'static, str>;
 
     fn owned(self) -> Self::Output {
         Cow::Owned(self.into_owned())
+    }
+
+    #[inline]
+    fn to_static(&self) -> Self::Output {
+        Cow::Owned(String::from(&**self))
     }
 }
 
@@ -51,6 +76,11 @@ impl<T: Owned> Owned for Option<T> {
     #[inline]
     fn owned(self) -> Self::Output {
         self.map(owned_out_of_line)
+    }
+
+    #[inline]
+    fn to_static(&self) -> Self::Output {
+        self.as_ref().map(T::to_static)
     }
 }
 
@@ -66,6 +96,10 @@ impl<T: Owned> Owned for Box<T> {
     fn owned(self) -> Self::Output {
         Box::new(T::owned(*self))
     }
+
+    fn to_static(&self) -> Self::Output {
+        Box::new(T::to_static(self))
+    }
 }
 
 impl<T: Owned> Owned for Vec<T> {
@@ -74,6 +108,10 @@ impl<T: Owned> Owned for Vec<T> {
     fn owned(self) -> Self::Output {
         self.into_iter().map(T::owned).collect()
     }
+
+    fn to_static(&self) -> Self::Output {
+        self.iter().map(T::to_static).collect()
+    }
 }
 
 impl<T: Owned> Owned for NonEmpty<T> {
@@ -81,5 +119,9 @@ impl<T: Owned> Owned for NonEmpty<T> {
 
     fn owned(self) -> Self::Output {
         NonEmpty(self.0.owned())
+    }
+
+    fn to_static(&self) -> Self::Output {
+        NonEmpty(self.0.to_static())
     }
 }

@@ -43,7 +43,7 @@ pub struct Map<'a>(Bytes<'a>);
 
 impl Value<'_> {
     /// `null`
-    pub const NULL: Self = Self(Bytes::Borrowed(false, &[binary::NULL, 0]));
+    pub const NULL: Self = Self(Bytes::Borrowed(&[binary::NULL, 0]));
 
     /// Whether this is `null`.
     #[inline]
@@ -60,7 +60,7 @@ impl Value<'_> {
 impl Map<'_> {
     /// `{}`
     pub const fn new() -> Self {
-        Self(Bytes::Borrowed(false, &[]))
+        Self(Bytes::Borrowed(&[]))
     }
 
     /// Whether there are no members.
@@ -115,10 +115,7 @@ macro_rules! encoded {
 
             #[inline(always)]
             fn new_from(bytes: Cow<'a, [u8]>, has_long_integer: bool) -> Self {
-                Self(match bytes {
-                    Cow::Borrowed(bytes) => Bytes::Borrowed(has_long_integer, bytes),
-                    Cow::Owned(bytes) => Bytes::Owned(has_long_integer, bytes.into()),
-                })
+                Self(Bytes::new(bytes, has_long_integer))
             }
 
             /// Whether it holds an integer beyond ±2^53, so that its bytes are not fit for the wire.

@@ -3,6 +3,8 @@
 //! Keys and most strings are short, and of lengths that no branch predictor can guess. Where more
 //! bytes follow a string, a fixed number can be tested or copied and the excess ignored.
 
+use std::hint::select_unpredictable;
+
 use wide::u8x16;
 
 /// Windows that hold most keys, and most other strings.
@@ -76,8 +78,15 @@ impl<'b> Span<'b> {
         match (self.window(), self.bytes()) {
             (Some(window), _) => *room = *window,
             (None, bytes) if bytes.len() >= 16 => copy_in_steps::<16, 3>(bytes, room),
-            (None, bytes) if bytes.len() >= 4 => copy_in_steps::<4, 4>(bytes, room),
-            (None, bytes) => room[..4].copy_from_slice(&(padded(bytes) as u32).to_le_bytes()),
+            (None, []) => {}
+            (None, bytes) => {
+                // Half of all tokens have under four bytes, so both ways are taken for each.
+                let len = bytes.len();
+                copy_in_steps::<4, 4>(select_unpredictable(len >= 4, bytes, &[0; 4]), room);
+                for at in [0, len / 2, len - 1] {
+                    room[at] = bytes[at];
+                }
+            }
         }
     }
 

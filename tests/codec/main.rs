@@ -14,6 +14,7 @@ mod integers;
 mod limits;
 mod loss;
 mod official;
+mod pb;
 mod properties;
 mod serde_formats;
 mod splitting;

@@ -27,6 +27,7 @@ proptest! {
         prop_assert_eq!(&Event::from_json(&json)?, &event);
         prop_assert_eq!(&serde_json::from_str::<Event>(&text)?, &event);
         prop_assert_eq!(&serde_json::from_str::<Event>(&serde_json::to_string(&event)?)?, &event);
+        prop_assert_eq!(&event.to_static(), &event);
         prop_assert_eq!(event.clone().into_owned(), event);
     }
 

@@ -7,7 +7,7 @@ use super::{Deliver, Typed};
 use crate::codec::discard;
 use crate::event::{BaseEvent, Content, ContentPart, Count, Pointer, Timestamp};
 use crate::value::binary::{Checker, NULL};
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, span};
 use crate::varint::{self, DELIMITED, VARINT};
 use crate::{Event, Limits};
 
@@ -55,6 +55,8 @@ pub(in crate::codec) trait Take<'a>: Sized {
 pub(in crate::codec) struct Cursor<'a, 'p> {
     /// What is left of the innermost message.
     rest: &'a [u8],
+    /// The outermost message.
+    whole: &'a [u8],
     checker: &'p mut Checker,
 }
 
@@ -63,6 +65,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
     pub(in crate::codec) fn new(message: &'a [u8], checker: &'p mut Checker) -> Self {
         Self {
             rest: message,
+            whole: message,
             checker,
         }
     }
@@ -129,7 +132,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
             .delimited()
             .filter(|bytes| bytes.first() != Some(&NULL))?;
         self.checker
-            .value(bytes)
+            .value(bytes, self.whole)
             .map(|()| Some(Value::from_canonical(bytes)))
     }
 
@@ -273,7 +276,7 @@ impl<'a> Take<'a> for &'a str {
 
     #[inline(always)]
     fn take(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
-        smoothutf8::from_utf8(cursor.delimited()?)
+        utf8(cursor.whole, cursor.delimited()?)
     }
 }
 
@@ -287,13 +290,35 @@ impl<'a> Take<'a> for Cow<'a, str> {
 
     #[inline(always)]
     fn take_optional(cursor: &mut Cursor<'a, '_>) -> Option<Self> {
-        utf8(cursor.delimited()?).map(Cow::Borrowed)
+        utf8_out_of_line(cursor.whole, cursor.delimited()?).map(Cow::Borrowed)
     }
 }
 
 #[inline(never)]
-fn utf8(bytes: &[u8]) -> Option<&str> {
-    smoothutf8::from_utf8(bytes)
+fn utf8_out_of_line<'a>(whole: &'a [u8], bytes: &'a [u8]) -> Option<&'a str> {
+    utf8(whole, bytes)
+}
+
+#[inline(always)]
+fn utf8<'a>(whole: &'a [u8], bytes: &'a [u8]) -> Option<&'a str> {
+    match short_ascii(whole, bytes) {
+        Some(text) => Some(text),
+        None => smoothutf8::from_utf8(bytes),
+    }
+}
+
+/// Checks a short string with no branch on its length, which for a token cannot be predicted. What
+/// comes before it in `whole` is usually ASCII too: the end of an id, a key and a length.
+#[inline(always)]
+fn short_ascii<'a>(whole: &'a [u8], bytes: &'a [u8]) -> Option<&'a str> {
+    const WINDOW: usize = 16;
+    let before = WINDOW.checked_sub(bytes.len())?;
+    let end = bytes.as_ptr_range().end.addr() - whole.as_ptr().addr();
+    let window = whole.get(..end)?.last_chunk::<WINDOW>()?;
+    if span::marks(window, |bytes| bytes) != 0 {
+        return None;
+    }
+    smoothutf8::from_utf8(window)?.get(before..)
 }
 
 impl<'a> Take<'a> for Pointer<'a> {
@@ -310,7 +335,7 @@ impl<'a> Take<'a> for Value<'a> {
         let bytes = cursor.delimited()?;
         cursor
             .checker
-            .value(bytes)
+            .value(bytes, cursor.whole)
             .map(|()| Self::from_canonical(bytes))
     }
 }
@@ -321,7 +346,7 @@ impl<'a> Take<'a> for Map<'a> {
         let bytes = cursor.delimited()?;
         cursor
             .checker
-            .map(bytes)
+            .map(bytes, cursor.whole)
             .map(|()| Self::from_canonical(bytes))
     }
 }
@@ -344,5 +369,16 @@ varints! {
     bool, Some(false) => |value| Some(value != 0);
     u32, Some(0) => |value| value.try_into().ok();
     Count, Count::new(0) => |value| Count::new(value);
-    Timestamp, Timestamp::new(0) => |value| Timestamp::new(value.cast_signed());
+}
+
+impl Take<'_> for Timestamp {
+    const WIRE_TYPE: u8 = VARINT;
+    const ZERO: Option<Self> = Self::new(0);
+
+    #[inline(always)]
+    fn take(cursor: &mut Cursor<'_, '_>) -> Option<Self> {
+        let millis;
+        (millis, cursor.rest) = varint::take_timestamp(cursor.rest)?;
+        Self::new(millis.cast_signed())
+    }
 }

@@ -1,18 +1,23 @@
 //! One protobuf `Event`, in both lanes.
 
+mod convert;
 mod cursor;
 mod open;
+mod out;
 mod put;
 mod scan;
 
+use bytes::BufMut;
 use prost::Message as _;
 
 pub(super) use self::cursor::{Cursor, Repeated, Unchecked};
-use self::open::open_event;
+use self::open::open_message;
+use self::out::{Buffer, Short};
+pub(super) use self::out::{Out, ROOM};
 use self::put::Fields;
 pub(super) use self::put::{FlatSink, Gap, Put, Sink, Size};
 use self::scan::Envelope;
-use super::{Item, NewerFrame, UnknownFrame};
+use super::{Item, NewerFrame, UnknownFrame, wrapper};
 use crate::varint::{self, DELIMITED};
 use crate::{Diagnostics, Error, Event, Limits, pb};
 
@@ -25,7 +30,7 @@ struct Typed<B> {
 mod generated {
     use super::cursor::{Cursor, Take, TakeFields, join_content, take_event};
     use super::put::{Fields, Put, Sink, Spare};
-    use super::{Deliver, Typed};
+    use super::{Deliver, Out, Typed};
     use crate::Limits;
     use crate::event::*;
 
@@ -36,7 +41,7 @@ mod generated {
                     self.word().size()
                 }
 
-                fn put(&self, out: &mut Vec<u8>) {
+                fn put(&self, out: &mut impl Out) {
                     self.word().put(out);
                 }
             }
@@ -61,14 +66,25 @@ pub(crate) fn message_size(message: &crate::event::Message<'_>) -> usize {
     put::size_of_fields(message)
 }
 
-#[inline]
+#[inline(never)]
 pub(super) fn put(event: &Event<'_>, out: &mut Vec<u8>) {
     event.fields(out);
 }
 
+#[inline(never)]
+pub(super) fn put_in_buffer(event: &Event<'_>, out: &mut (impl BufMut + ?Sized)) {
+    event.fields(&mut Buffer(out));
+}
+
+/// Writes an event that is short and needs no wrapper in any format, as nearly all do, and gives
+/// its size. It declines any other.
+#[inline(never)]
+pub(super) fn put_short(event: &Event<'_>, room: &mut [u8; ROOM]) -> Option<usize> {
+    Short::write(event, room).filter(|_| !wrapper::resembles(event))
+}
+
 /// What a reader of the event's bytes would not get back. Unless that is less than
 /// [`Gap::Data`], they must not be written.
-#[inline]
 pub(super) fn gap(event: &Event<'_>) -> Gap {
     put::gap_in_fields(event)
 }
@@ -168,7 +184,7 @@ pub(super) fn decode_general<'a>(
         .map_err(|error| Error::protobuf(error.to_string()).with_position(position))?;
     // What is unknown is not dropped yet, since a writer of frames copies the message.
     unknown.set_position(position);
-    let json = open_event(event, limits, &mut unknown)?;
+    let json = open_message(event, limits, &mut unknown)?;
     Ok(match unknown.warnings() {
         [] => Item::Open(json),
         unknown => Item::NewerFrame(NewerFrame {

@@ -8,8 +8,9 @@ use crate::value::binary::Decoder;
 use crate::value::{Array, Json, MAX_SAFE_INTEGER, Object};
 use crate::{Diagnostics, Error, ErrorKind, Limit, Limits, WarningKind, pb};
 
-pub(crate) fn open_event(
-    event: pb::Event,
+#[expect(private_bounds, reason = "only the prost messages have it")]
+pub(super) fn open_message(
+    message: impl Spread,
     limits: &Limits,
     diagnostics: &mut Diagnostics,
 ) -> Result<Json, Error> {
@@ -22,7 +23,7 @@ pub(crate) fn open_event(
         decoder,
         diagnostics,
     };
-    match event.open(&mut context, &Path::Root) {
+    match message.open(&mut context, &Path::Root) {
         Ok(Opened::Value(json)) => Ok(json),
         Ok(_) => Err(Error::protobuf("it holds no event").with_position(position)),
         Err(error) => Err(error.with_position(position)),

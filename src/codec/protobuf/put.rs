@@ -3,13 +3,14 @@
 
 use std::borrow::Cow;
 
+use super::out::Out;
 use crate::event::{Count, Pointer, Timestamp};
 use crate::value::binary::Node;
 use crate::value::{Map, Value, View};
 use crate::varint::{self, DELIMITED, VARINT};
 
 /// A message.
-pub(super) trait Fields {
+pub(in crate::codec) trait Fields {
     fn fields(&self, sink: &mut impl Sink);
 }
 
@@ -19,14 +20,7 @@ pub(in crate::codec) trait Put {
 
     fn size(&self) -> usize;
 
-    fn put(&self, out: &mut Vec<u8>);
-
-    /// Writes an optional field. Those are many and seldom set, so they are written out of line,
-    /// which keeps the generated code small.
-    #[inline(never)]
-    fn put_optional(&self, number: u32, out: &mut Vec<u8>) {
-        out.always(number, self);
-    }
+    fn put(&self, out: &mut impl Out);
 
     /// Whether a field with no presence leaves this value out.
     #[inline(always)]
@@ -124,21 +118,6 @@ pub(in crate::codec) trait Sink: Sized {
     /// The extra members of an open record, of which only the `spare` ones are written.
     #[inline(always)]
     fn extra(&mut self, _extra: Option<&Map<'_>>, _spare: &[Spare]) {}
-}
-
-impl Sink for Vec<u8> {
-    #[inline(always)]
-    fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
-        varint::put(self, varint::key(number, T::WIRE_TYPE));
-        value.put(self);
-    }
-
-    #[inline(always)]
-    fn optional<T: Put + ?Sized>(&mut self, number: u32, value: Option<&T>) {
-        if let Some(value) = value {
-            value.put_optional(number, self);
-        }
-    }
 }
 
 /// For the transcoder, which has no type for a message, and lists its fields in place.
@@ -252,9 +231,8 @@ impl<T: Fields> Put for T {
     }
 
     #[inline(always)]
-    fn put(&self, out: &mut Vec<u8>) {
-        varint::put(out, size_of_fields(self) as u64);
-        self.fields(out);
+    fn put(&self, out: &mut impl Out) {
+        out.message(self);
     }
 
     #[inline(always)]
@@ -280,10 +258,12 @@ macro_rules! delimited {
             }
 
             #[inline(always)]
-            fn put(&self, out: &mut Vec<u8>) {
+            fn put(&self, out: &mut impl Out) {
                 let $value = self;
-                varint::put(out, $bytes.len() as u64);
-                out.extend_from_slice($bytes);
+                $(if $is_unfit {
+                    out.decline();
+                })?
+                out.delimited($bytes);
             }
 
             #[inline(always)]
@@ -320,15 +300,9 @@ macro_rules! varints {
             }
 
             #[inline(always)]
-            fn put(&self, out: &mut Vec<u8>) {
+            fn put(&self, out: &mut impl Out) {
                 let $value = *self;
-                varint::put(out, $number);
-            }
-
-            /// Most events have a timestamp.
-            #[inline(always)]
-            fn put_optional(&self, number: u32, out: &mut Vec<u8>) {
-                out.always(number, self);
+                out.varint($number);
             }
 
             #[inline(always)]
@@ -351,8 +325,8 @@ impl Put for Node<'_> {
         varint::delimited_size(Node::size(*self))
     }
 
-    fn put(&self, out: &mut Vec<u8>) {
-        varint::put(out, Node::size(*self) as u64);
-        Node::put(*self, out);
+    fn put(&self, out: &mut impl Out) {
+        out.varint(Node::size(*self) as u64);
+        out.through_vec(|out| Node::put(*self, out));
     }
 }

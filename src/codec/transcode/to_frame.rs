@@ -4,7 +4,7 @@
 //! and checked, and then the fields are written from the text.
 
 use crate::codec::json::Scan;
-use crate::codec::protobuf::{FlatSink, Put, Sink, Size};
+use crate::codec::protobuf::{FlatSink, Out, Put, Sink, Size};
 use crate::event::*;
 use crate::schema::is_pointer;
 use crate::value::binary::{Builder, Part};
@@ -95,9 +95,9 @@ impl Put for Built<'_> {
     }
 
     #[inline(never)]
-    fn put(&self, out: &mut Vec<u8>) {
-        varint::put(out, self.1.size() as u64);
-        self.0.append_part(self.1, out);
+    fn put(&self, out: &mut impl Out) {
+        out.varint(self.1.size() as u64);
+        out.through_vec(|out| self.0.append_part(self.1, out));
     }
 }
 
@@ -108,12 +108,9 @@ impl Put for Span<'_> {
     }
 
     #[inline(always)]
-    fn put(&self, out: &mut Vec<u8>) {
+    fn put(&self, out: &mut impl Out) {
         match self.window::<{ span::TEXT }>() {
-            Some(window) => {
-                out.push(self.len() as u8);
-                span::append(out, window, self.len());
-            }
+            Some(window) => out.short_text(window, self.len()),
             None => put_long_text(self.bytes(), out),
         }
     }
@@ -125,9 +122,8 @@ impl Put for Span<'_> {
 }
 
 #[inline(never)]
-fn put_long_text(text: &[u8], out: &mut Vec<u8>) {
-    varint::put(out, text.len() as u64);
-    out.extend_from_slice(text);
+fn put_long_text(text: &[u8], out: &mut impl Out) {
+    out.delimited(text);
 }
 
 include!(concat!(env!("OUT_DIR"), "/to_frame.rs"));

@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use super::{BOOL, ENTRY_KEY, ENTRY_VALUE, ITEM, Key, NULL, NUMBER, Node, STRING};
 use crate::value::Value;
 use crate::value::span::{self, Span};
-use crate::varint;
+use crate::varint::{self, two_bytes};
 
 /// A note takes 16 bytes, and a few bytes of input can need three. Past this many, a length of two
 /// bytes gets its room at once, which moves less than 16 KiB.
@@ -200,14 +200,28 @@ impl Builder {
                 self.lengths.extend([at(start + 1), at(start + 3)]);
             }
             Place::Member(key) => {
-                self.bytes.extend_from_slice(&[ITEM, 0]);
-                self.key(key);
-                let end = self.bytes.len();
-                self.bytes.extend_from_slice(&[ENTRY_VALUE, 0, kind, 0]);
+                let end = match self.short_place::<{ SHORT_PLACE + 2 }>(place, 0) {
+                    Some((before, room)) => {
+                        room[..2].copy_from_slice(&[kind, 0]);
+                        self.bytes.truncate(start + before + 2);
+                        start + before - 2
+                    }
+                    None => self.open_long_member(key, kind),
+                };
                 (self.lengths).extend([at(start + 1), at(end + 1), at(end + 3)]);
             }
         }
         Container(first..self.lengths.len())
+    }
+
+    /// Gives the offset at which the key ends.
+    #[inline(never)]
+    fn open_long_member(&mut self, key: Key<'_>, kind: u8) -> usize {
+        self.bytes.extend_from_slice(&[ITEM, 0]);
+        self.key(key);
+        let end = self.bytes.len();
+        self.bytes.extend_from_slice(&[ENTRY_VALUE, 0, kind, 0]);
+        end
     }
 
     #[inline]
@@ -382,10 +396,4 @@ impl Builder {
             varint::put(&mut self.bytes, len as u64);
         }
     }
-}
-
-/// A length from 128 to 16,383, as nearly all that are noted are.
-#[inline(always)]
-fn two_bytes(length: usize) -> [u8; 2] {
-    [length as u8 | 0x80, (length >> 7) as u8]
 }

@@ -22,6 +22,12 @@ const RETAINED_PRINTS: usize = 1024;
 pub(crate) trait Visitor {
     fn key(&mut self, key: Span<'_>) -> Option<()>;
 
+    /// The same for a key that `word` holds too.
+    #[inline(always)]
+    fn short_key(&mut self, key: Span<'_>, _word: u128) -> Option<()> {
+        self.key(key)
+    }
+
     fn string(&mut self, text: Span<'_>) -> Option<()>;
 
     fn number(&mut self, _value: f64) {}
@@ -51,6 +57,12 @@ impl Visitor for Silent {
     }
 
     #[inline(always)]
+    fn short_key(&mut self, key: Span<'_>, word: u128) -> Option<()> {
+        let is_ascii = (word as u64 | (word >> 64) as u64) & 0x8080_8080_8080_8080 == 0;
+        (is_ascii || is_utf8(key.bytes())).then_some(())
+    }
+
+    #[inline(always)]
     fn string(&mut self, text: Span<'_>) -> Option<()> {
         utf8::<{ span::TEXT }>(text)
     }
@@ -71,17 +83,17 @@ impl Checker {
         }
     }
 
+    /// `bytes` must be a part of `whole`. The more follows them, the faster their end is checked.
     #[inline(never)]
-    pub(crate) fn value(&mut self, bytes: &[u8]) -> Option<()> {
-        self.visit_value(bytes, bytes, &mut Silent)
+    pub(crate) fn value(&mut self, bytes: &[u8], whole: &[u8]) -> Option<()> {
+        self.visit_value(bytes, whole, &mut Silent)
     }
 
     #[inline(never)]
-    pub(crate) fn map(&mut self, bytes: &[u8]) -> Option<()> {
-        self.visit_map(bytes, bytes, &mut Silent)
+    pub(crate) fn map(&mut self, bytes: &[u8], whole: &[u8]) -> Option<()> {
+        self.visit_map(bytes, whole, &mut Silent)
     }
 
-    /// `bytes` must be a part of `whole`.
     pub(crate) fn visit_value(
         &mut self,
         bytes: &[u8],
@@ -216,13 +228,14 @@ impl<'w> Walk<'w> {
         let mut order = KeyOrder::open(&self.prints);
         while !bytes.is_empty() {
             if let Some(window) = self.window(bytes)
-                && let Some((key_len, size)) = short_entry(window)
+                && let Some(key_len) = short_entry(window)
             {
                 let entry;
-                (entry, bytes) = bytes.split_at_checked(6 + key_len + size)?;
-                let key = Span::new(&window[4..], key_len);
-                order.admit(&mut self.prints, Key::new(key))?;
-                visitor.key(key)?;
+                (entry, bytes) = bytes.split_at_checked(2 + usize::from(window[1]))?;
+                let span = Span::new(&window[4..], key_len);
+                let key = Key::new(span);
+                visitor.short_key(span, key.word())?;
+                order.admit(&mut self.prints, key)?;
                 let value = 6 + key_len;
                 self.short_nested(&entry[value..], &window[value..], levels, visitor)?;
             } else {
@@ -270,9 +283,9 @@ impl<'w> Walk<'w> {
     }
 }
 
-/// The sizes of an entry's key and value, if the key is short and every length is one byte.
+/// The size of an entry's key, if it is short and every length is one byte.
 #[inline(always)]
-fn short_entry(window: &Window) -> Option<(usize, usize)> {
+fn short_entry(window: &Window) -> Option<usize> {
     // One comparison shows both field keys, a length below 128, and a key of 1 to 16 bytes.
     let start = u32::from_le_bytes(*window.first_chunk()?).wrapping_sub(1 << 24);
     if start & 0xf0ff_80ff != u32::from_le_bytes([ITEM, 0, ENTRY_KEY, 0]) {
@@ -280,7 +293,7 @@ fn short_entry(window: &Window) -> Option<(usize, usize)> {
     }
     let (len, key_len) = (usize::from(window[1]), (start >> 24 & 0xf) as usize + 1);
     let size = usize::from(window[5 + key_len]);
-    (window[4 + key_len] == ENTRY_VALUE && len == 4 + key_len + size).then_some((key_len, size))
+    (window[4 + key_len] == ENTRY_VALUE && len == 4 + key_len + size).then_some(key_len)
 }
 
 #[inline(always)]
@@ -312,5 +325,5 @@ fn utf8<const WINDOW: usize>(text: Span<'_>) -> Option<()> {
 
 #[inline(never)]
 fn is_utf8(bytes: &[u8]) -> bool {
-    simdutf8::basic::from_utf8(bytes).is_ok()
+    smoothutf8::verify(bytes)
 }
