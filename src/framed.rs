@@ -19,6 +19,12 @@
 //! # Ok(()) }
 //! ```
 //!
+//! Both sides check the order of events from the start of a run. A queue's consumer, or a producer
+//! that takes a run over, begins elsewhere: see [`EventDecoder::mid_run`].
+//!
+//! Where both ends are this crate, give them [`Format::ExactFrames`], which also carries integers
+//! beyond ±2^53. The standard frames refuse those.
+//!
 //! A fault of the protocol is an [`io::Error`] that wraps an [`Error`]. Its kind is `UnexpectedEof`
 //! for a stream that ends inside an event or a run, and otherwise `InvalidData`.
 
@@ -28,7 +34,7 @@ use std::io;
 use bytes::BytesMut;
 use tokio_util::codec::{Decoder, Encoder};
 
-use crate::codec::{Format, Reader, Writer};
+use crate::codec::{Format, Loss, Reader, Writer};
 use crate::pipeline::{Pipeline, Verifier};
 use crate::{Diagnostics, Error, Event, Limits};
 
@@ -64,6 +70,21 @@ impl EventEncoder {
         }
     }
 
+    /// Starts anywhere in a run, whose earlier events were written by another encoder. See
+    /// [`Verifier::mid_run`] for what is then checked.
+    #[must_use]
+    pub fn mid_run(mut self) -> Self {
+        self.verifier = self.verifier.mid_run();
+        self
+    }
+
+    /// Says what becomes of an event that [`Format::Frames`] cannot carry. By default it is refused.
+    #[must_use]
+    pub fn with_loss(mut self, loss: Loss) -> Self {
+        self.writer = self.writer.with_loss(loss);
+        self
+    }
+
     /// The warnings so far.
     pub fn diagnostics(&self) -> &Diagnostics {
         &self.diagnostics
@@ -79,7 +100,7 @@ impl Default for EventEncoder {
 impl Encoder<&Event<'_>> for EventEncoder {
     type Error = io::Error;
 
-    /// After an event that is too large, `RUN_ERROR` must end its run.
+    /// After an event that is too large, or that the format cannot carry, `RUN_ERROR` must end its run.
     fn encode(&mut self, event: &Event<'_>, out: &mut BytesMut) -> io::Result<()> {
         match (&self.failure, event) {
             (None, _) => self.verifier.verify(event).map_err(wrap)?,
@@ -124,9 +145,12 @@ pub struct EventDecoder {
     reader: Reader,
     pipeline: Pipeline,
     diagnostics: Diagnostics,
+    /// The events after the first that one item gave.
     ready: VecDeque<Event<'static>>,
     /// How the stream ended, which is told after the events before that.
     end: Option<Result<(), Error>>,
+    /// Whether the input may be any part of a stream.
+    is_mid_run: bool,
 }
 
 impl EventDecoder {
@@ -138,14 +162,51 @@ impl EventDecoder {
             diagnostics: Diagnostics::new(),
             ready: VecDeque::new(),
             end: None,
+            is_mid_run: false,
         }
     }
 
     /// Replaces the strict pipeline, to add middleware or repairs.
     #[must_use]
     pub fn with_pipeline(mut self, pipeline: Pipeline) -> Self {
-        self.pipeline = pipeline;
+        self.pipeline = match self.is_mid_run {
+            true => pipeline.mid_run(),
+            false => pipeline,
+        };
         self
+    }
+
+    /// Reads any part of a stream that starts and ends between two events, as a queue's consumer
+    /// must.
+    ///
+    /// Until the run that it joined ends, content and ends may come for items whose start was not
+    /// seen, and a chunk that needs an earlier one stays a chunk; see [`Verifier::mid_run`]. The
+    /// input may also end inside a run, which [`is_run_open`](Self::is_run_open) then tells. An end
+    /// inside an event is still an error.
+    ///
+    /// ```
+    /// use agui_wire::Event;
+    /// use agui_wire::framed::{EventDecoder, EventEncoder};
+    /// use tokio_util::codec::{Decoder, Encoder};
+    ///
+    /// let (token, mut bytes) = (Event::text_message_content("m", "tide"), Default::default());
+    /// EventEncoder::default().mid_run().encode(&token, &mut bytes)?;
+    ///
+    /// let mut decoder = EventDecoder::default().mid_run();
+    /// assert_eq!(decoder.decode(&mut bytes)?, Some(token));
+    /// assert_eq!(decoder.decode_eof(&mut bytes)?, None);
+    /// assert!(decoder.is_run_open());
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[must_use]
+    pub fn mid_run(mut self) -> Self {
+        (self.pipeline, self.is_mid_run) = (self.pipeline.mid_run(), true);
+        self
+    }
+
+    /// Whether the events that were read leave a run open.
+    pub fn is_run_open(&self) -> bool {
+        self.pipeline.verifier().is_run_open()
     }
 
     /// The warnings so far.
@@ -158,30 +219,41 @@ impl EventDecoder {
         if is_end {
             self.reader.finish();
         }
+        let mut next = self.ready.pop_front();
         if self.end.is_none()
-            && let Err(error) = self.fill(is_end)
+            && let Err(error) = self.fill(&mut next, is_end)
         {
             self.end = Some(Err(error));
         }
-        match (self.ready.pop_front(), &self.end) {
-            (None, Some(Err(error))) => Err(wrap(error.clone())),
-            (event, _) => Ok(event),
+        match &self.end {
+            Some(Err(error)) if next.is_none() => Err(wrap(error.clone())),
+            _ => Ok(next),
         }
     }
 
-    fn fill(&mut self, is_end: bool) -> Result<(), Error> {
-        while self.ready.is_empty() {
-            let keep = |event: Event<'_>, _: &mut Diagnostics| {
-                self.ready.push_back(event.into_owned());
+    /// Moving an event costs as much as reading it, so each is lent until it is copied to `next`.
+    fn fill(&mut self, next: &mut Option<Event<'static>>, is_end: bool) -> Result<(), Error> {
+        while next.is_none() {
+            let mut keep = |event: &Event<'_>, _: &mut Diagnostics| {
+                match next {
+                    None => _ = next.insert(event.to_static()),
+                    Some(_) => self.ready.push_back(event.to_static()),
+                }
                 Ok(())
             };
-            match self.reader.read(&mut self.diagnostics)? {
-                Some(item) => self.pipeline.push(item, &mut self.diagnostics, keep)?,
-                None if is_end => {
-                    self.end = Some(self.pipeline.finish(&mut self.diagnostics, keep).map(drop));
+            let diagnostics = &mut self.diagnostics;
+            match &mut self.reader.read(diagnostics) {
+                Ok(Some(item)) => self.pipeline.push_in_place(item, diagnostics, keep)?,
+                Ok(None) if is_end => {
+                    let ending = self.pipeline.finish(diagnostics, |it, own| keep(&it, own));
+                    self.end = Some(match ending {
+                        Err(cut) if self.is_mid_run && cut.is_truncated() => Ok(()),
+                        ending => ending.map(drop),
+                    });
                     break;
                 }
-                None => break,
+                Ok(None) => break,
+                Err(error) => return Err(error.clone()),
             }
         }
         Ok(())

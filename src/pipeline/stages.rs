@@ -53,6 +53,13 @@ impl Pipeline {
             .fold(self, Self::with_middleware)
     }
 
+    /// Starts anywhere in a stream. See [`Verifier::mid_run`].
+    #[must_use]
+    pub fn mid_run(mut self) -> Self {
+        self.checker.verifier = self.checker.verifier.mid_run();
+        self
+    }
+
     /// Takes the next item, and calls `deliver` with each event that the application should see:
     /// none, one or several. An event that continues an open item costs no allocation.
     #[inline]

@@ -1,7 +1,8 @@
 //! Runs, steps, streamed items and subagents.
 
+use agui_wire::event::Message;
 use agui_wire::pipeline::{Ending, Verifier};
-use agui_wire::{Violation, WarningKind};
+use agui_wire::{ErrorKind, Event, Limits, Violation, WarningKind};
 
 use crate::script::{assert_breaks, consume, events, run};
 
@@ -274,4 +275,41 @@ fn closing_events_end_the_newest_first_and_subagents_last() {
         .iter()
         .map(|event| (event.tag(), event.subagent_run_id().unwrap()));
     assert!(subagents.eq([("SUBAGENT_ERROR", "b"), ("SUBAGENT_ERROR", "a")]));
+}
+
+#[test]
+fn a_message_keeps_its_owner_after_it_has_left_the_snapshots() {
+    let snapshot = |ids: std::ops::Range<usize>| {
+        Event::messages_snapshot(ids.map(|id| Message::user(format!("m{id}"), "Hello")))
+    };
+    // The last case displaces more ids than the verifier only lists.
+    for later in [0..3, 0..1, 2..5, 10..20_000] {
+        let mut verifier = Verifier::default();
+        let snapshots = [snapshot(0..2), snapshot(later), snapshot(7..8)];
+        for event in events("START").iter().chain(&snapshots) {
+            verifier.verify(event).unwrap();
+        }
+        for id in ["m0", "m1", "m7"] {
+            let claim = &events(&format!("TEXT_MESSAGE_START {id} @s"))[0];
+            let error = verifier.clone().verify(claim).unwrap_err();
+            let ErrorKind::Violation(Violation::WrongOwner { .. }) = error.kind() else {
+                panic!("{error}");
+            };
+        }
+        verifier
+            .verify(&events("TEXT_MESSAGE_START m6 @s")[0])
+            .unwrap();
+    }
+}
+
+#[test]
+fn an_id_counts_once_against_the_limit_however_often_snapshots_restate_it() {
+    let mut verifier = Verifier::new(Limits::default().with_max_retained_bytes(1000));
+    verifier.verify(&events("START")[0]).unwrap();
+    for ids in [["a", "b"], ["b", "a"]].into_iter().cycle().take(20) {
+        let messages = ids.map(|id| Message::user(id, "Hello"));
+        verifier
+            .verify(&Event::messages_snapshot(messages))
+            .unwrap();
+    }
 }

@@ -180,7 +180,7 @@ impl Run {
     }
 
     pub(super) fn has_used(&self, id: &str) -> bool {
-        self.shared.update(|writer| writer.verifier().has_used(id))
+        self.shared.update(|writer| writer.has_used(id))
     }
 
     pub(super) fn write_cancelled(&self) -> Result<Pace, SendError> {

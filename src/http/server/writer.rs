@@ -95,6 +95,10 @@ impl RunWriter {
         }
     }
 
+    pub(super) fn has_used(&mut self, id: &str) -> bool {
+        self.verifier.has_used(id)
+    }
+
     pub(super) fn verifier(&self) -> &Verifier {
         &self.verifier
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use self::item::Chunk;
 pub(super) use self::item::ChunkedItem;
-use crate::{EntityKind, Error, Event, Limit, Limits, Violation};
+use crate::{EntityKind, Error, ErrorKind, Event, Limit, Limits, Violation};
 
 /// Chunk expansion alone, with no check of order. A [`Verifier`](super::Verifier) includes it.
 ///
@@ -126,6 +126,24 @@ impl ChunkedItems {
         match self.continued_by(chunk)? {
             Some(item) => item.check(chunk).map(|()| Expansion::Continues(item)),
             None => self.expand_first_chunk(chunk),
+        }
+    }
+
+    /// The same in a run whose start was not seen. A chunk that may continue an item from before
+    /// then stays as it is.
+    #[inline(never)]
+    pub fn expansion_after_joining(&self, event: &Event<'_>) -> Result<Expansion<'_>, Error> {
+        match (self.expansion(event), Chunk::of(event)) {
+            // The parent agent may have an item open too, and then the chunk is the parent's.
+            (Ok(Expansion::Continues(item)), Some(chunk))
+                if chunk.id.is_none() && chunk.tag != item.owner.as_deref() =>
+            {
+                Ok(Expansion::Unchanged)
+            }
+            (Err(error), _) if matches!(error.kind(), ErrorKind::Violation(_)) => {
+                Ok(Expansion::Unchanged)
+            }
+            (expansion, _) => expansion,
         }
     }
 

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::history::History;
 use super::ids::{ENTRY_OVERHEAD, EventRef, Ids, Owner};
 use crate::EntityKind::{
     Activity, Message, ReasoningMessage, ReasoningSpan, Step, Subagent, ToolCall,
@@ -33,6 +34,9 @@ pub(super) struct Items {
     ids: [Ids; KINDS.len()],
     steps: BTreeMap<StepKey, EventRef>,
     retained_by_steps: usize,
+    /// Ids of the parent agent that are not yet among `ids`. It is empty once there is a subagent.
+    history: History,
+    has_subagents: bool,
 }
 
 /// What an accepted event changes.
@@ -83,6 +87,17 @@ impl Items {
                 self.set_owners(messages);
             }
         }
+    }
+
+    /// Comes before anything of a subagent is checked. From then on, owners can differ.
+    pub fn meet_subagent(&mut self) {
+        self.enter_history();
+        self.has_subagents = true;
+    }
+
+    /// Gives each id of the history its entry.
+    pub fn enter_history(&mut self) {
+        (self.history).drain(|kind, id| self.ids[kind as usize].set_owner(id, None));
     }
 
     pub fn closing_events(&self) -> Vec<Event<'static>> {
@@ -163,7 +178,8 @@ impl Items {
     }
 
     pub fn retained_bytes(&self) -> usize {
-        self.retained_by_steps + self.ids.iter().map(|it| it.retained).sum::<usize>()
+        let by_ids: usize = self.ids.iter().map(|it| it.retained).sum();
+        by_ids + self.retained_by_steps + self.history.retained_bytes()
     }
 
     pub fn steps(&self) -> &BTreeMap<StepKey, EventRef> {
@@ -180,22 +196,45 @@ impl Items {
     }
 
     fn set_owners(&mut self, messages: &[event::Message<'_>]) {
+        if messages.iter().any(|it| it.subagent_run_id().is_some()) {
+            self.meet_subagent();
+        }
+        let mut index = 0;
         for message in messages {
-            let (id, owner): (_, Owner) = (message.id(), message.subagent_run_id().map(Into::into));
-            let kind = match message {
-                event::Message::Activity(_) => Activity,
-                event::Message::Reasoning(_) => ReasoningMessage,
-                _ => Message,
-            };
-            if kind == ReasoningMessage && self.of(ReasoningSpan).get(id).is_some() {
-                self.of_mut(ReasoningSpan).set_owner(id, owner.clone());
-            }
-            if let event::Message::Assistant(it) = message {
-                for call in it.tool_calls.iter().flatten() {
-                    self.of_mut(ToolCall).set_owner(&call.id, owner.clone());
+            let owner: Owner = message.subagent_run_id().map(Into::into);
+            for_each_id(message, |kind, id| {
+                if self.has_subagents {
+                    return self.set_shared_owner(kind, id, &owner);
                 }
-            }
-            self.of_mut(kind).set_owner(id, owner);
+                self.history.set(index, kind, id);
+                index += 1;
+            });
+        }
+        if self.history.is_full() {
+            self.enter_history();
+        }
+    }
+
+    fn set_shared_owner(&mut self, kind: EntityKind, id: &str, owner: &Owner) {
+        if kind == ReasoningMessage && self.of(ReasoningSpan).get(id).is_some() {
+            self.of_mut(ReasoningSpan).set_owner(id, owner.clone());
+        }
+        self.of_mut(kind).set_owner(id, owner.clone());
+    }
+}
+
+/// The ids of a message and of its calls.
+#[inline]
+fn for_each_id(message: &event::Message<'_>, mut take: impl FnMut(EntityKind, &str)) {
+    let kind = match message {
+        event::Message::Activity(_) => Activity,
+        event::Message::Reasoning(_) => ReasoningMessage,
+        _ => Message,
+    };
+    take(kind, message.id());
+    if let event::Message::Assistant(it) = message {
+        for call in it.tool_calls.iter().flatten() {
+            take(ToolCall, &call.id);
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Each event is checked first, against state that the check cannot change. Only an accepted event
 //! then updates that state, so a refusal has nothing to undo.
 
+mod history;
 mod ids;
 mod items;
 mod rules;
@@ -70,6 +71,29 @@ impl Verifier {
         }
     }
 
+    /// Starts anywhere in a stream, as a queue's consumer must.
+    ///
+    /// What the run had open is unknown, so its order is not checked, and content and ends may come
+    /// for items that never started. Chunks are expanded as if the run began here, and one that
+    /// needs an earlier chunk to be understood stays a chunk. From the end of that run, or the next
+    /// `RUN_STARTED`, every rule holds.
+    ///
+    /// ```
+    /// use agui_wire::{Event, pipeline::Verifier};
+    ///
+    /// let mut verifier = Verifier::default().mid_run();
+    /// verifier.verify(&Event::text_message_end("m"))?;
+    /// verifier.verify(&Event::run_finished("t", "r"))?;
+    /// assert!(verifier.verify(&Event::text_message_end("m")).is_err());
+    /// # Ok::<(), agui_wire::Error>(())
+    /// ```
+    #[must_use]
+    pub fn mid_run(self) -> Self {
+        let mut verifier = Self::new(self.order.limits);
+        verifier.order.runs = Runs::Joined;
+        verifier
+    }
+
     /// Accepts the next event, or refuses it and stays as it was. An event that continues an open
     /// item costs no allocation.
     #[inline]
@@ -116,10 +140,10 @@ impl Verifier {
         }
     }
 
-    /// Whether a run has started and not ended.
+    /// Whether a run has started, or was [joined](Self::mid_run), and has not ended.
     #[inline]
     pub fn is_run_open(&self) -> bool {
-        self.order.runs.open_ids().is_some()
+        matches!(self.order.runs, Runs::Open { .. } | Runs::Joined)
     }
 
     /// The `threadId` and `runId` of the open run.
@@ -147,7 +171,8 @@ impl Verifier {
 
     /// Whether the open run has given this id to a message, a call, an activity or a subagent.
     #[cfg(feature = "server")]
-    pub(crate) fn has_used(&self, id: &str) -> bool {
+    pub(crate) fn has_used(&mut self, id: &str) -> bool {
+        self.order.items.enter_history();
         (items::KINDS.into_iter()).any(|kind| self.order.items.of(kind).get(id).is_some())
     }
 
@@ -180,6 +205,13 @@ impl Order {
                 .in_event(event.tag())
                 .with_position(Position::of_event(number))
         };
+        if let Runs::Joined = self.runs
+            && !Runs::starts_or_ends(event)
+        {
+            let expansion = chunked.expansion_after_joining(event).map_err(locate)?;
+            self.accepted = number;
+            return Ok(expansion);
+        }
         self.runs.check(event).map_err(locate)?;
         let rules = self.rules(&[]);
         rules.check_run_wide(event).map_err(locate)?;
@@ -210,6 +242,9 @@ impl Order {
     ) -> Result<(), Error> {
         let kind = event.kind();
         let at = EventRef { number, kind };
+        if event.subagent_run_id().is_some() {
+            self.items.meet_subagent();
+        }
         let start = opens.map(ChunkedItem::start);
         let update = (self.rules(ending)).check(start.as_ref().unwrap_or(event), at)?;
 
@@ -218,6 +253,10 @@ impl Order {
             self.items.apply(Update::Close(item.kind, &item.id), at);
         }
         self.items.apply(update, at);
+        // The history may count an id that has an entry too, and the limit is on the true size.
+        if self.items.retained_bytes() > self.limits.max_retained_bytes() {
+            self.items.enter_history();
+        }
         self.runs.apply(event, at);
         Ok(())
     }

@@ -31,6 +31,8 @@ pub enum Ending {
 pub(super) enum Runs {
     #[default]
     NoneYet,
+    /// A run may be open whose start was not seen.
+    Joined,
     Open {
         thread_id: String,
         run_id: String,
@@ -50,6 +52,9 @@ impl Runs {
     pub fn ending(&self) -> Result<Ending, Error> {
         match self {
             Self::NoneYet => Err(ErrorKind::NoRun.into()),
+            Self::Joined => Err(Error::truncated(
+                "the run that was joined, before RUN_FINISHED or RUN_ERROR",
+            )),
             Self::Open { run_id, .. } => Err(Error::truncated(format!(
                 "the run {}, before RUN_FINISHED or RUN_ERROR",
                 Excerpt::new(run_id)
@@ -63,7 +68,8 @@ impl Runs {
         match (self, event) {
             (Self::Open { .. }, Event::RunStarted(_))
             | (Self::Ended(Ending::Failed { .. }, _), Event::RunError(_)) => Err(self.refusal()),
-            (Self::Open { .. }, _) | (_, Event::RunStarted(_) | Event::RunError(_)) => Ok(()),
+            (Self::Open { .. } | Self::Joined, _)
+            | (_, Event::RunStarted(_) | Event::RunError(_)) => Ok(()),
             _ => Err(self.refusal()),
         }
     }
@@ -71,7 +77,7 @@ impl Runs {
     #[cold]
     fn refusal(&self) -> Error {
         let (violation, hint) = match self {
-            Self::NoneYet => (
+            Self::NoneYet | Self::Joined => (
                 Violation::BeforeRun,
                 "a run cannot be joined midway, so send or read it from its start".to_owned(),
             ),
@@ -90,9 +96,17 @@ impl Runs {
     /// Takes note of an accepted event.
     #[inline]
     pub fn apply(&mut self, event: &Event<'_>, at: EventRef) {
-        if let Event::RunStarted(_) | Event::RunFinished(_) | Event::RunError(_) = event {
+        if Self::starts_or_ends(event) {
             self.start_or_end(event, at);
         }
+    }
+
+    #[inline]
+    pub fn starts_or_ends(event: &Event<'_>) -> bool {
+        matches!(
+            event,
+            Event::RunStarted(_) | Event::RunFinished(_) | Event::RunError(_)
+        )
     }
 
     fn start_or_end(&mut self, event: &Event<'_>, at: EventRef) {
