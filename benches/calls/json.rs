@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::inputs::{Inputs, from_str, snapshot_of, to_vec};
 use crate::kit::{Case, Operation, ours, stock};
+use crate::producers::{Written, english, japanese, mix};
 use crate::row::{Rows, Sides, row};
 use crate::types::Token;
 use crate::workloads::Workload;
@@ -45,6 +46,44 @@ pub fn add<'a>(rows: &mut Rows<'a>, inputs: &'a Inputs) {
         None,
         || request(inputs),
     );
+    let id = "6fa459ea-ee8a-4ca4-894e-db77e160355e";
+    let token = |delta: String| Written::TextMessageContent {
+        message_id: id.into(),
+        delta,
+    };
+    let texts: [(_, usize, fn(usize) -> String, _); 3] = [
+        ("tokens", 2000, |seed| english(seed, 1 + mix(seed) % 9), 1.2),
+        ("long text", 50, |seed| english(seed, 4000), 1.0),
+        (
+            "long text that is not ASCII",
+            50,
+            |seed| japanese(seed, 2000),
+            1.0,
+        ),
+    ];
+    for (name, count, text, goal) in texts {
+        rows.add(
+            format!("`to_json`, {name}"),
+            "a derived enum",
+            Some(goal),
+            || to_json((0..count).map(text).map(token).collect()),
+        );
+    }
+    for (count, len) in [(400, 8), (4, 1536)] {
+        rows.add(
+            format!("`to_json`, {len} floats"),
+            "a derived enum",
+            Some(1.0),
+            || {
+                let floats =
+                    |first| (first..first + len).map(|seed| mix(seed) as f64 / 1.1e9 - 1.0);
+                let snapshot = |index| Written::StateSnapshot {
+                    snapshot: floats(index * len).collect(),
+                };
+                to_json((0..count).map(snapshot).collect())
+            },
+        );
+    }
     for (operation, name) in [
         (Operation::FrameToJson, "Frame to JSON"),
         (Operation::JsonToFrame, "JSON to frame"),
@@ -69,6 +108,18 @@ pub fn add<'a>(rows: &mut Rows<'a>, inputs: &'a Inputs) {
             );
         }
     }
+}
+
+fn to_json<'a>(written: Vec<Written>) -> Sides<'a> {
+    let theirs = |event: &Written| serde_json::to_string(event).unwrap();
+    let texts = Vec::from_iter(written.iter().map(theirs));
+    let events = Vec::from_iter(
+        texts
+            .iter()
+            .map(|text| Event::from_json(text).unwrap().into_owned()),
+    );
+    assert!(events.iter().map(Event::to_json).eq(texts));
+    row((events, Event::to_json), (written, theirs))
 }
 
 /// A request with 200 messages of 60 tokens, and the first snapshot as its state.

@@ -9,10 +9,12 @@ mod json;
 #[allow(dead_code, reason = "the other benchmarks use the rest")]
 #[path = "../kit/mod.rs"]
 mod kit;
+mod producers;
 mod protobuf;
 mod row;
 mod state;
 mod types;
+mod untidy;
 // As a module, so that `benches/dependent` needs no feature that an application would lack.
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/workloads/mod.rs"]
@@ -33,6 +35,7 @@ fn main() {
     let mut rows = Rows::matching(words);
     protobuf::add(rows.in_area("protobuf"), &inputs);
     json::add(rows.in_area("json"), &inputs);
+    untidy::add(rows.in_area("json"));
     state::add(rows.in_area("state"), &inputs);
     if has("--count") {
         rows.into_vec().into_iter().for_each(count);

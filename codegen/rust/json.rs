@@ -10,7 +10,7 @@ use crate::codegen::rules;
 
 pub fn generate(model: &Model) -> TokenStream {
     let enums = names::enums(model).into_keys().map(|name| camel(&name));
-    let records = model.records.values().map(record);
+    let records = (model.records.values().zip(0..)).map(|(each, index)| record(each, index));
     let unions = model.unions.values().map(union);
     quote!(#(json_keyword!(#enums);)* #(#unions)* #(#records)*)
 }
@@ -20,13 +20,14 @@ pub fn lead(name: &str) -> String {
     format!(",\"{name}\":")
 }
 
-fn record(record: &Record) -> TokenStream {
+/// `index` is the record's place in `shapes::RECORDS`.
+fn record(record: &Record, index: u8) -> TokenStream {
     let (name, shape) = (camel(&record.name), shouty(&record.name));
     let written = record.members.iter().map(write_member);
     let write_extra = record
         .open
         .then(|| quote!(sink.extra(self.extra.as_ref(), &shapes::#shape)?;));
-    let read = read_members(record);
+    let read = read_members(record, index);
     let from_tape = from_tape(record);
 
     let stored = || {
@@ -103,11 +104,34 @@ fn write_member(member: &Member) -> TokenStream {
     quote!(sink.optional(#key, #lead, #value)?;)
 }
 
-fn read_members(record: &Record) -> TokenStream {
+/// Whether the member holds objects of the protocol, which may have strays of their own.
+fn is_nested(member: &Member) -> bool {
+    matches!(
+        member.ty,
+        Type::Record(_) | Type::Union(_) | Type::List { .. } | Type::Content(_)
+    )
+}
+
+fn read_members(record: &Record, index: u8) -> TokenStream {
+    let inside = |member: &Member, scan: TokenStream| {
+        let key = &member.name;
+        match is_nested(member) {
+            true => quote!(scanner.inside(Step::Key(#key), |scanner| #scan)),
+            false => scan,
+        }
+    };
     let scan = |member: &Member| match (names::fixed_value(member), &member.ty) {
-        (Some(value), _) => quote!(scanner.exactly(#value)?),
-        (None, Type::Any { nullable: false }) => quote!(scanner.non_null()?),
-        (None, _) => quote!(Scan::scan(scanner)?),
+        (Some(value), _) => quote!(scanner.exactly(#value)),
+        (None, Type::Any { nullable: false }) if member.required => {
+            quote!(scanner.value().filter(|value| !value.is_null()))
+        }
+        (None, _) => inside(member, quote!(Scan::scan(scanner))),
+    };
+    // A null in such a member is a stray.
+    let id_if_optional = |member: &Member| {
+        let place = record.members.iter().position(|each| each == member)?;
+        let place = u8::try_from(place).expect("a record has few members");
+        (!member.required).then(|| quote!(MemberId::new(#index, #place)))
     };
     // The first member is the tag, if there is one, and a union may have read it already.
     let tag = record
@@ -129,21 +153,39 @@ fn read_members(record: &Record) -> TokenStream {
     let guesses = record.members.iter().map(|member| {
         let (local, scan) = (snake(&member.name), scan(member));
         let lead = Literal::byte_string(lead(&member.name).as_bytes());
-        let guess = quote!(if scanner.guess(#lead, &mut progress) { Some(#scan) } else { None });
+        let key = &member.name;
+        let value = match id_if_optional(member) {
+            Some(id) => quote!(if scanner.is_at_null() { scanner.null(#id, #key, _object)?; None } else { Some(#scan?) }),
+            None => quote!(Some(#scan?)),
+        };
+        let guess = quote!(if scanner.guess(#lead, &mut progress) { #value } else { None });
         match Some(member) == tag {
             true => quote!(let #local = if progress == Progress::Tag { Some(()) } else #guess;),
             false => quote!(let #local = #guess;),
         }
     });
     let arms = record.members.iter().map(|member| {
-        let (key, local, scan) = (&member.name, snake(&member.name), scan(member));
-        match (names::fixed_value(member), &member.ty) {
-            (Some(_), _) | (_, Type::Any { nullable: false }) => {
-                quote!(#key => #local = Some(#scan),)
+        let (key, local) = (&member.name, snake(&member.name));
+        let read = match (
+            id_if_optional(member),
+            names::fixed_value(member),
+            &member.ty,
+        ) {
+            (Some(id), ..) => quote!(scan_optional(scanner, &mut #local, #id, #key, _object)),
+            (None, Some(_), _) | (None, _, Type::Any { nullable: false }) => {
+                let scan = scan(member);
+                quote!(#scan.map(|value| #local = Some(value)))
             }
-            _ => quote!(#key => scan_into(scanner, &mut #local)?,),
-        }
+            _ => inside(member, quote!(scan_into(scanner, &mut #local))),
+        };
+        let key = Literal::byte_string(key.as_bytes());
+        quote!(#key => #read?,)
     });
+    // In an open record, an unknown member is data.
+    let unknown = match record.open {
+        true => quote!(return None),
+        false => quote!(scanner.unknown(#index, scanner.text_of(key)?, _object)?),
+    };
     let fixed = record
         .members
         .iter()
@@ -154,15 +196,15 @@ fn read_members(record: &Record) -> TokenStream {
         type Found = (#(Option<#types>,)*);
 
         #[cfg_attr(not(debug_assertions), inline(always))]
-        fn guess_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress) -> Option<(Self::Found, Progress)> {
+        fn guess_members(scanner: &mut Scanner<'a, '_>, mut progress: Progress, _object: usize) -> Option<(Self::Found, Progress)> {
             #(#guesses)*
             Some(((#(#locals,)*), progress))
         }
 
         #[inline(never)]
-        fn other_members(scanner: &mut Scanner<'a, '_>, (#(mut #locals,)*): Self::Found, mut progress: Progress) -> Option<Self> {
+        fn other_members(scanner: &mut Scanner<'a, '_>, (#(mut #locals,)*): Self::Found, mut progress: Progress, _object: usize) -> Option<Self> {
             while let Some(key) = scanner.next_key(&mut progress)? {
-                match key { #(#arms)* _ => return None }
+                match key { #(#arms)* _ => #unknown }
             }
             Self::assemble((#(#locals,)*))
         }
@@ -208,6 +250,7 @@ fn union(union: &Union) -> TokenStream {
             let mut progress = Progress::Nothing;
             match scanner.expect(b'{').and_then(|()| scanner.tag(#tag, #opening, &mut progress)) {
                 #(Some(#tags) => scan_event(scanner, progress, line, #name::#variants),)*
+                Some(RETIRED_DELTA) => scan_retired_delta(scanner, progress, line),
                 _ => line.decline(scanner.scratch()),
             }
         }

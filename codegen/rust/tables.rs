@@ -21,7 +21,8 @@ pub fn shapes(model: &Model) -> TokenStream {
         let (tags, records) = (union.variants.keys(), union.variants.values().map(|name| shouty(name)));
         quote!(pub static #ident: Union = Union { name: #name, tag: #tag, variants: &[#((#tags, &#records)),*] };)
     });
-    quote!(#(#unions)* #(#records)*)
+    let all = model.records.keys().map(|name| shouty(name));
+    quote!(pub static RECORDS: &[&Record] = &[#(&#all),*]; #(#unions)* #(#records)*)
 }
 
 fn shape(model: &Model, ty: &Type) -> TokenStream {

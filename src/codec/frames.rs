@@ -1,5 +1,6 @@
 //! Length-prefixed frames.
 
+use super::arena::Arena;
 use super::{End, Item, RETAINED_BYTES, Writer, protobuf, text, transcode, wrapper};
 use crate::{Diagnostics, Error, Event, Limit, Limits, Position};
 
@@ -52,6 +53,8 @@ pub(super) struct FrameReader {
     discarded: u64,
     frames: u64,
     unwraps: bool,
+    /// For the events that come out of wrappers.
+    arena: Arena,
 }
 
 impl FrameReader {
@@ -75,6 +78,7 @@ impl FrameReader {
             self.discarded += std::mem::take(&mut self.start) as u64;
             if self.buffer.capacity() > retained.max(4 * (self.buffer.len() + coming)) {
                 self.buffer.shrink_to_fit();
+                self.arena = Arena::default();
             }
         }
     }
@@ -102,7 +106,7 @@ impl FrameReader {
         if self.unwraps
             && let Some(json) = wrapper::text_in(message)
         {
-            let item = text::read_document(json, limits, diagnostics);
+            let item = text::read_document(json, Some(self.arena.reset()), limits, diagnostics);
             return item
                 .map(Some)
                 .map_err(|error| failure.insert(error).clone());

@@ -1,4 +1,4 @@
-use super::{protobuf, text, wrapper};
+use super::{Loose, protobuf, text, wrapper};
 use crate::{Diagnostics, Error, Event, Json, Limits, Warning};
 
 /// One event as it was received, before anything is translated, stripped or refused.
@@ -15,11 +15,13 @@ use crate::{Diagnostics, Error, Event, Json, Limits, Warning};
 /// assert_eq!(diagnostics.warnings().len(), 1);
 /// # Ok::<(), agui_wire::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Item<'a> {
     /// From the tuned lane: an event that fits the schema exactly.
     Event(Event<'a>),
+    /// From the tuned lane: an event whose JSON has null optionals or unknown members too.
+    Loose(Loose<'a>),
     /// From the general lane: anything else, whole. It may be newer than the schema, older, wrong,
     /// or just unusually encoded. [`pipeline`](crate::pipeline) makes it an event or says why not.
     Open(Json),
@@ -42,7 +44,7 @@ impl<'a> Item<'a> {
         match wrapper::text_in(message) {
             Some(json) => {
                 limits.admit(crate::Limit::EventSize, message.len())?;
-                text::read_document(json, limits, diagnostics)
+                text::read_document(json, None, limits, diagnostics)
             }
             None => Self::decode_standard(message, limits, diagnostics),
         }
@@ -76,14 +78,61 @@ impl<'a> Item<'a> {
         protobuf::decode_general(message, 0, limits, diagnostics)
     }
 
-    /// Makes the item [`Open`](Self::Open), if it is a known event with unknown material in another
-    /// form. Unknown fields have no JSON form, and are dropped with a warning.
+    /// The event, if the tuned lane has read one. Nothing is enforced, so the JSON of a
+    /// [`Loose`](Self::Loose) item may have more to it, or a null that a strict consumer rejects.
+    #[inline]
+    pub fn event(&self) -> Option<&Event<'a>> {
+        match self {
+            Self::Event(event) => Some(event),
+            Self::Loose(loose) if !loose.is_retired() => Some(&loose.event),
+            _ => None,
+        }
+    }
+
+    /// Makes a [`Loose`](Self::Loose) item or a [`NewerFrame`](Self::NewerFrame) an
+    /// [`Open`](Self::Open) one, as middleware gets it. Unknown fields have no JSON form, and are
+    /// dropped with a warning.
     #[inline]
     pub fn open(&mut self, diagnostics: &mut Diagnostics) {
-        if let Self::NewerFrame(frame) = self {
-            frame.warn(diagnostics);
-            *self = Self::Open(std::mem::take(&mut frame.json));
+        match self {
+            Self::Loose(loose) => *self = Self::Open(loose.to_json()),
+            Self::NewerFrame(frame) => {
+                frame.warn(diagnostics);
+                *self = Self::Open(std::mem::take(&mut frame.json));
+            }
+            _ => {}
         }
+    }
+
+    /// Enforces the schema where the item stands, and lends the event. See [`enforce`](Self::enforce).
+    #[inline(always)]
+    pub(crate) fn enforce_in_place(
+        &mut self,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<&mut Event<'a>>, Error> {
+        match self {
+            Self::Event(_) => {}
+            Self::Loose(loose) if loose.enforce(diagnostics) => {}
+            _ => self.replace_with_event(limits, diagnostics)?,
+        }
+        Ok(match self {
+            Self::Event(event) => Some(event),
+            Self::Loose(loose) => Some(&mut loose.event),
+            _ => None,
+        })
+    }
+
+    /// What is dropped leaves `Done` in its place.
+    #[inline(never)]
+    fn replace_with_event(
+        &mut self,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        let event = std::mem::replace(self, Self::Done).enforce(limits, diagnostics)?;
+        *self = event.map_or(Self::Done, Self::Event);
+        Ok(())
     }
 
     /// The tree that an item of the general lane has.
@@ -95,14 +144,33 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Copies whatever is borrowed.
+    /// Copies whatever is borrowed. A [`Loose`](Self::Loose) item becomes an open one.
     pub fn into_owned(self) -> Item<'static> {
         match self {
             Self::Event(event) => Item::Event(event.into_owned()),
+            Self::Loose(loose) => Item::Open(loose.to_json()),
             Self::Open(json) => Item::Open(json),
             Self::NewerFrame(frame) => Item::NewerFrame(frame),
             Self::UnknownFrame(frame) => Item::UnknownFrame(frame),
             Self::Done => Item::Done,
+        }
+    }
+}
+
+impl PartialEq for Item<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Event(one), Self::Event(other)) => one == other,
+            (Self::Loose(one), Self::Loose(other)) => {
+                one == other || one.to_json() == other.to_json()
+            }
+            (Self::Loose(loose), Self::Open(json)) | (Self::Open(json), Self::Loose(loose)) => {
+                loose.to_json() == *json
+            }
+            (Self::Open(one), Self::Open(other)) => one == other,
+            (Self::NewerFrame(one), Self::NewerFrame(other)) => one.message == other.message,
+            (Self::UnknownFrame(one), Self::UnknownFrame(other)) => one == other,
+            (one, other) => matches!((one, other), (Self::Done, Self::Done)),
         }
     }
 }

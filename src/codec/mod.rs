@@ -22,9 +22,11 @@
 //! # Ok::<(), agui_wire::Error>(())
 //! ```
 
+mod arena;
 mod frames;
 mod item;
 mod json;
+pub(crate) mod loose;
 mod loss;
 mod protobuf;
 mod reader;
@@ -37,6 +39,8 @@ mod writer;
 pub use item::{Item, NewerFrame, UnknownFrame};
 pub use json::Document;
 pub(crate) use json::MessageTape;
+pub(crate) use json::{RETIRED_DELTA, Scan};
+pub use loose::Loose;
 pub use loss::Loss;
 pub(crate) use loss::with_doubles;
 pub(crate) use protobuf::message_size;

@@ -114,7 +114,8 @@ impl Reader {
     ///
     /// The bytes, warnings and errors are those of [`Writer::write_item`] for each item. But between
     /// frames and text, the usual event is converted in one pass and never built, so this is the
-    /// fastest way to change a stream's format. As with `write_item`, order is not verified.
+    /// fastest way to change a stream's format. From text to text, each number stays as it was
+    /// written. As with `write_item`, order is not verified.
     ///
     /// ```
     /// use agui_wire::codec::{Format, Reader, Writer};
@@ -156,6 +157,10 @@ impl Reader {
             }
             (Source::Text(text), Format::Frames | Format::ExactFrames) => {
                 text.transcode(writer, &self.limits, diagnostics)
+            }
+            (Source::Text(text), Format::Sse | Format::Json) => {
+                text.keep_numbers();
+                0
             }
             _ => 0,
         }

@@ -140,6 +140,8 @@ impl<'a> Item<'a> {
     ) -> Result<Option<Event<'a>>, Error> {
         match self {
             Self::Event(event) => Ok(Some(event)),
+            Self::Loose(loose) if loose.enforce(diagnostics) => Ok(Some(loose.event)),
+            Self::Loose(loose) => Event::from_open(loose.to_json(), limits, diagnostics),
             Self::Open(json) => Event::from_open(json, limits, diagnostics),
             Self::NewerFrame(frame) => {
                 frame.warn(diagnostics);

@@ -85,6 +85,9 @@ impl Writer {
     ) -> Result<(), Error> {
         match item {
             Item::Event(event) => self.write(event, diagnostics),
+            Item::Loose(loose) if self.format.is_frames() && loose.is_settled() => {
+                self.write(&loose.event, diagnostics)
+            }
             other => self.write_general(other, diagnostics),
         }
     }
@@ -213,6 +216,12 @@ impl Writer {
             }
             (Item::Open(json), Format::Sse | Format::Json) if is_typed(json) => {
                 return self.append(diagnostics, |out| print::tree(out, json));
+            }
+            (Item::Loose(loose), Format::Sse | Format::Json) => {
+                return self.append(diagnostics, |out| loose.print(out));
+            }
+            (Item::Loose(loose), Format::ExactFrames) => {
+                return self.write_wrapped(&print::to_string(|out| loose.print(out)), diagnostics);
             }
             (Item::NewerFrame(frame), Format::Sse | Format::Json) => {
                 frame.warn(diagnostics);

@@ -39,11 +39,29 @@ impl Compatibility {
     pub fn translate(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) {
         match item {
             Item::Event(Event::RunStarted(run)) => self.thinking.start_run(&run.run_id),
-            _ => {
-                if let Some(json) = item.json_mut() {
-                    self.translate_open(json, diagnostics);
-                }
+            Item::Event(_) => {}
+            _ => self.translate_other(item, diagnostics),
+        }
+    }
+
+    fn translate_other(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) {
+        if let Item::Loose(loose) = item {
+            if loose.is_retired() {
+                self.thinking.translate_delta(loose, diagnostics);
             }
+            if let Event::RunStarted(run) = &loose.event {
+                self.thinking.start_run(&run.run_id);
+            }
+            if !loose.strays().any(long_running::is_mark) {
+                let in_run_finished = matches!(loose.event, Event::RunFinished(_));
+                return loose.leave_out_nulls(diagnostics, |record, member| {
+                    nulls::is_retired(record, member, in_run_finished)
+                });
+            }
+            item.open(diagnostics);
+        }
+        if let Some(json) = item.json_mut() {
+            self.translate_open(json, diagnostics);
         }
     }
 

@@ -118,6 +118,7 @@ impl Middleware for Downgrade {
         if self.release > LAST_WITHOUT_SUBAGENTS {
             return next(item, diagnostics);
         }
+        item.open(diagnostics);
         let kind = match &item {
             Item::Event(event) => Some(event.tag()),
             Item::Open(json) => json.get("type").and_then(Json::as_str),

@@ -1,10 +1,17 @@
 //! A run's input, on its way in and on its way out.
 
+use bumpalo::Bump;
+
 use super::{Downgrade, PROTOCOL_VERSION, binary_parts, long_running, nulls, version};
-use crate::codec::Document;
+use crate::codec::loose::warn_of;
+use crate::codec::{Document, Scan};
 use crate::event::{Message, RunAgentInput};
 use crate::schema::{Shape, shapes};
+use crate::value::text::{Scanner, Scratch};
 use crate::{Diagnostics, Error, ErrorKind, Json, Limit, Limits, Value};
+
+/// Enough of an arena for a short request not to grow it.
+const FIRST_CAPACITY: usize = 4 << 10;
 
 /// Reads the JSON of a request, as a server must.
 ///
@@ -28,11 +35,9 @@ pub fn accept_input(
     limits.admit(Limit::EventSize, body.len())?;
     let text = simdutf8::basic::from_utf8(body).map_err(|_| ErrorKind::InvalidUtf8)?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    // What the strict reader accepts needs no warning, and it builds no tree.
-    let exact = admits_the_defaults(limits).then(|| RunAgentInput::from_json(text));
-    let input = match exact {
-        Some(Ok(input)) => input.into_owned(),
-        _ => read_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?,
+    let input = match read_tuned(text, limits, diagnostics) {
+        Some(input) => input,
+        None => read_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)?,
     };
     version::compare(input.protocol_version.as_deref(), diagnostics);
     Ok(input)
@@ -61,9 +66,24 @@ pub fn prepare_input(
         .retain(|message| !matches!(message, Message::Activity(_)));
 }
 
-fn admits_the_defaults(limits: &Limits) -> bool {
-    let default = Limits::DEFAULT;
-    limits.max_depth() >= default.max_depth() && limits.max_elements() >= default.max_elements()
+/// Gives no warning unless it gives the input.
+fn read_tuned(
+    text: &str,
+    limits: &Limits,
+    diagnostics: &mut Diagnostics,
+) -> Option<RunAgentInput<'static>> {
+    let arena = Bump::with_capacity(FIRST_CAPACITY);
+    Scratch::shared(|scratch| {
+        let mut scanner = Scanner::new(text, limits, Some(&arena), scratch);
+        let input = RunAgentInput::scan(&mut scanner)?;
+        scanner.end()?;
+        let strays = scanner.strays();
+        if strays.iter().any(long_running::is_mark) {
+            return None;
+        }
+        strays.iter().for_each(|stray| warn_of(stray, diagnostics));
+        Some(input.into_owned())
+    })
 }
 
 fn read_open(

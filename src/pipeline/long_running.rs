@@ -4,6 +4,7 @@ use crate::event::{Message, ToolCall};
 use crate::report::Path;
 use crate::schema::{Shape, visit_records};
 use crate::value::Object;
+use crate::value::text::Stray;
 use crate::{Diagnostics, Json, Limits, Map, WarningKind};
 
 /// The key in a tool's metadata.
@@ -22,6 +23,12 @@ pub(crate) fn progress_id(tool_call_id: &str) -> String {
 #[cfg(all(feature = "server", feature = "client"))]
 pub(crate) fn call_of_progress(message_id: &str) -> Option<&str> {
     message_id.strip_suffix(PROGRESS_SUFFIX)
+}
+
+/// Whether [`move_marks`] may have work to do on this stray.
+#[inline]
+pub(super) fn is_mark(stray: &Stray<'_>) -> bool {
+    stray.key == MARK
 }
 
 /// Moves a tool's top-level `longRunning` into its metadata. One that is not a boolean, or that the

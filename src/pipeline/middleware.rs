@@ -1,4 +1,4 @@
-use crate::codec::Item;
+use crate::codec::{Item, Loose};
 use crate::{Diagnostics, Error, Event, Json};
 
 /// The stages after a [`Middleware`]. Any closure of this form will do, to use one alone.
@@ -37,10 +37,31 @@ pub trait Middleware: Send + Sync {
         next: &mut Next<'_>,
     ) -> Result<(), Error>;
 
+    /// A shortcut for this crate's own middleware: handles the item where it stands, in whatever form
+    /// it has, and says whether it goes on. With `None`, it is opened and given to `process`.
+    #[doc(hidden)]
+    fn edit(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Option<bool> {
+        let _ = (item, diagnostics);
+        None
+    }
+
     /// Passes on whatever is held back, at the end of the stream.
     fn finish(&mut self, diagnostics: &mut Diagnostics, next: &mut Next<'_>) -> Result<(), Error> {
         let _ = (diagnostics, next);
         Ok(())
+    }
+}
+
+/// [`Middleware::process`], for middleware that can always [edit](Middleware::edit).
+pub(super) fn process_by_editing(
+    middleware: &mut impl Middleware,
+    mut item: Item<'_>,
+    diagnostics: &mut Diagnostics,
+    next: &mut Next<'_>,
+) -> Result<(), Error> {
+    match middleware.edit(&mut item, diagnostics) {
+        Some(false) => Ok(()),
+        _ => next(item, diagnostics),
     }
 }
 
@@ -60,19 +81,32 @@ impl StripRaw {
 impl Middleware for StripRaw {
     fn process(
         &mut self,
-        mut item: Item<'_>,
+        item: Item<'_>,
         diagnostics: &mut Diagnostics,
         next: &mut Next<'_>,
     ) -> Result<(), Error> {
-        match &mut item {
-            Item::Event(Event::Raw(_)) => return Ok(()),
-            Item::Event(event) => event.base_mut().raw_event = None,
-            Item::Open(Json::Object(event)) => match event.get("type").and_then(Json::as_str) {
-                Some("RAW") => return Ok(()),
-                _ => drop(event.remove("rawEvent")),
-            },
-            _ => {}
-        }
-        next(item, diagnostics)
+        process_by_editing(self, item, diagnostics, next)
     }
+
+    fn edit(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Option<bool> {
+        match item {
+            Item::Event(Event::Raw(_)) => return Some(false),
+            Item::Event(event) => event.base_mut().raw_event = None,
+            Item::Loose(loose) if !has_raw(loose) => {}
+            _ => {
+                item.open(diagnostics);
+                if let Item::Open(Json::Object(event)) = item {
+                    event.remove("rawEvent");
+                    return Some(event.get("type").and_then(Json::as_str) != Some("RAW"));
+                }
+            }
+        }
+        Some(true)
+    }
+}
+
+fn has_raw(loose: &Loose<'_>) -> bool {
+    matches!(loose.event, Event::Raw(_))
+        || loose.event.base().raw_event.is_some()
+        || loose.strays().any(|stray| stray.key == "rawEvent")
 }

@@ -44,17 +44,12 @@ impl Normalizer {
         item: &'i mut Item<'a>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Option<&'i Event<'a>>, Error> {
-        if matches!(item, Item::Event(_)) {
-            self.compatibility.translate(item, diagnostics);
-        } else if let Some(event) =
-            self.normalize(std::mem::replace(item, Item::Done), diagnostics)?
-        {
-            *item = Item::Event(event);
+        if !self.mend(item, diagnostics) {
+            return Ok(None);
         }
-        Ok(match item {
-            Item::Event(event) => Some(event),
-            _ => None,
-        })
+        Ok(item
+            .enforce_in_place(&self.limits, diagnostics)?
+            .map(|event| &*event))
     }
 
     /// Gives `None` for an item that is dropped.
@@ -64,14 +59,18 @@ impl Normalizer {
         mut item: Item<'a>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Option<Event<'a>>, Error> {
-        self.compatibility.translate(&mut item, diagnostics);
-        let repairs = [Repair::NullOptionals, Repair::Done];
-        if !repairs
-            .iter()
-            .all(|repair| repair.keeps(&mut item, diagnostics))
-        {
-            return Ok(None);
+        match self.mend(&mut item, diagnostics) {
+            true => item.enforce(&self.limits, diagnostics),
+            false => Ok(None),
         }
-        item.enforce(&self.limits, diagnostics)
+    }
+
+    /// Says whether the item goes on.
+    #[inline(always)]
+    fn mend(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> bool {
+        self.compatibility.translate(item, diagnostics);
+        matches!(item, Item::Event(_))
+            || Repair::NullOptionals.keeps(item, diagnostics)
+                && Repair::Done.keeps(item, diagnostics)
     }
 }

@@ -9,30 +9,39 @@ pub(super) fn remove_all(json: &mut Json, shape: Shape, diagnostics: &mut Diagno
     remove(json, shape, diagnostics, |_, _| true);
 }
 
-/// Removes only the nulls that the protocol once allowed, or that the official client tolerates.
+/// Removes only the nulls that [are retired](is_retired).
 pub(super) fn remove_retired(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {
     let in_run_finished = json.get("type").and_then(Json::as_str) == Some("RUN_FINISHED");
     remove(json, shape, diagnostics, |record, member| {
-        match (record.name, member) {
-            (name, "rawEvent" | "subagentRunId") => name.ends_with("Event"),
-            (
-                "TokenUsage",
-                "provider" | "reasoningTokens" | "cachedInputTokens" | "cacheWriteInputTokens",
-            ) => in_run_finished,
-            ("ToolCallStartEvent" | "ToolCallChunkEvent", "parentMessageId")
-            | ("ToolCallResultEvent", "role")
-            | ("RunStartedEvent", "parentRunId" | "input")
-            | ("RunFinishedEvent", "outcome" | "result")
-            | ("RunFinishedSuccessOutcome", "pendingToolCallIds")
-            | ("RunErrorEvent", "usage")
-            | ("SubagentFinishedEvent", "result")
-            | ("ImagePart" | "AudioPart" | "VideoPart" | "DocumentPart", "metadata")
-            | ("Tool", "parameters")
-            | ("ResumeEntry", "payload")
-            | ("RunAgentInput", "forwardedProps") => true,
-            _ => false,
-        }
+        is_retired(record, member, in_run_finished)
     });
+}
+
+/// Whether the protocol once allowed a null in this member, or the official client tolerates one.
+#[inline]
+pub(super) fn is_retired(record: &Record, member: &str, in_run_finished: bool) -> bool {
+    let name = record.name;
+    match member {
+        "rawEvent" | "subagentRunId" => name.ends_with("Event"),
+        "provider" | "reasoningTokens" | "cachedInputTokens" | "cacheWriteInputTokens" => {
+            name == "TokenUsage" && in_run_finished
+        }
+        "parentMessageId" => matches!(name, "ToolCallStartEvent" | "ToolCallChunkEvent"),
+        "role" => name == "ToolCallResultEvent",
+        "parentRunId" | "input" => name == "RunStartedEvent",
+        "outcome" => name == "RunFinishedEvent",
+        "result" => matches!(name, "RunFinishedEvent" | "SubagentFinishedEvent"),
+        "pendingToolCallIds" => name == "RunFinishedSuccessOutcome",
+        "usage" => name == "RunErrorEvent",
+        "metadata" => matches!(
+            name,
+            "ImagePart" | "AudioPart" | "VideoPart" | "DocumentPart"
+        ),
+        "parameters" => name == "Tool",
+        "payload" => name == "ResumeEntry",
+        "forwardedProps" => name == "RunAgentInput",
+        _ => false,
+    }
 }
 
 fn remove(

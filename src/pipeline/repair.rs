@@ -1,8 +1,11 @@
+use super::middleware::process_by_editing;
 use super::{Middleware, Next, binary_parts, nulls};
 use crate::codec::Item;
+use crate::codec::loose::record_of;
 use crate::report::Path;
-use crate::schema::{Shape, shapes, snake_case, visit_records};
+use crate::schema::{Shape, shapes, snake_case, unknown_member_hint, visit_records};
 use crate::value::Object;
+use crate::value::text::Stray;
 use crate::{Diagnostics, Error, Excerpt, Json, WarningKind};
 
 /// Middleware that mends a common fault of producers, with a warning. A strict consumer rejects
@@ -44,6 +47,17 @@ impl Repair {
     #[inline]
     pub(crate) fn keeps(self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> bool {
         let shape = Shape::Union(&shapes::EVENT);
+        match (self, &mut *item) {
+            (_, Item::Event(_)) | (Self::Done, Item::Loose(_)) => return true,
+            (Self::NullOptionals, Item::Loose(loose)) => {
+                loose.leave_out_nulls(diagnostics, |_, _| true);
+                return true;
+            }
+            (Self::SnakeCaseKeys, Item::Loose(loose)) if loose.strays().any(may_be_snake_case) => {
+                item.open(diagnostics);
+            }
+            _ => {}
+        }
         let is_done = matches!(item, Item::Done);
         match (self, item.json_mut()) {
             (Self::SnakeCaseKeys, Some(json)) => rename_keys(json, shape, diagnostics),
@@ -61,15 +75,22 @@ impl Repair {
 impl Middleware for Repair {
     fn process(
         &mut self,
-        mut item: Item<'_>,
+        item: Item<'_>,
         diagnostics: &mut Diagnostics,
         next: &mut Next<'_>,
     ) -> Result<(), Error> {
-        match self.keeps(&mut item, diagnostics) {
-            true => next(item, diagnostics),
-            false => Ok(()),
-        }
+        process_by_editing(self, item, diagnostics, next)
     }
+
+    fn edit(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) -> Option<bool> {
+        Some(self.keeps(item, diagnostics))
+    }
+}
+
+fn may_be_snake_case(stray: &Stray<'_>) -> bool {
+    stray.is_unknown()
+        && stray.key.contains('_')
+        && unknown_member_hint(stray.key, record_of(stray)).is_some()
 }
 
 fn rename_keys(json: &mut Json, shape: Shape, diagnostics: &mut Diagnostics) {

@@ -70,9 +70,10 @@ impl Pipeline {
         mut deliver: impl FnMut(Event<'_>, &mut Diagnostics) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.compatibility.translate(&mut item, diagnostics);
-        let result = match &mut self.middleware[..] {
-            [] => self.checker.expand(item, diagnostics, &mut deliver),
-            chain => run_middleware(chain, item, diagnostics, &mut |item, diagnostics| {
+        let result = match edit_in_place(&mut self.middleware, &mut item, diagnostics) {
+            None => Ok(()),
+            Some([]) => self.checker.expand(item, diagnostics, &mut deliver),
+            Some(chain) => run_middleware(chain, item, diagnostics, &mut |item, diagnostics| {
                 self.checker.expand(item, diagnostics, &mut deliver)
             }),
         };
@@ -88,21 +89,20 @@ impl Pipeline {
         diagnostics: &mut Diagnostics,
         mut deliver: impl FnMut(&Event<'_>, &mut Diagnostics) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        if !self.middleware.is_empty() || !matches!(item, Item::Event(_)) {
-            let item = std::mem::replace(item, Item::Done);
-            return self.push(item, diagnostics, |event, diagnostics| {
-                deliver(&event, diagnostics)
-            });
-        }
         self.compatibility.translate(item, diagnostics);
-        let Item::Event(event) = item else {
-            return Ok(());
+        let checker = &mut self.checker;
+        let result = match edit_in_place(&mut self.middleware, item, diagnostics) {
+            None => Ok(()),
+            Some([]) => checker.expand_in_place(item, diagnostics, &mut deliver),
+            Some(chain) => {
+                let item = std::mem::replace(item, Item::Done);
+                run_middleware(chain, item, diagnostics, &mut |item, diagnostics| {
+                    checker.expand(item, diagnostics, &mut |event, diagnostics| {
+                        deliver(&event, diagnostics)
+                    })
+                })
+            }
         };
-        self.checker.meet(event, diagnostics);
-        let result = self
-            .checker
-            .verifier
-            .expand_in_place(event, |event| deliver(event, diagnostics));
         result.map_err(|error| locate(error, diagnostics))
     }
 
@@ -205,6 +205,7 @@ impl Checker {
     ) -> Result<(), Error> {
         let event = match item {
             Item::Event(event) => event,
+            Item::Loose(loose) if loose.enforce(diagnostics) => loose.event,
             other => match other.enforce(&self.limits, diagnostics)? {
                 Some(event) => event,
                 None => return Ok(()),
@@ -213,6 +214,21 @@ impl Checker {
         self.meet(&event, diagnostics);
         self.verifier
             .expand(event, |event| deliver(event, diagnostics))
+    }
+
+    #[inline(always)]
+    fn expand_in_place(
+        &mut self,
+        item: &mut Item<'_>,
+        diagnostics: &mut Diagnostics,
+        deliver: &mut impl FnMut(&Event<'_>, &mut Diagnostics) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(event) = item.enforce_in_place(&self.limits, diagnostics)? else {
+            return Ok(());
+        };
+        self.meet(event, diagnostics);
+        self.verifier
+            .expand_in_place(event, |event| deliver(event, diagnostics))
     }
 
     /// Verifies a copy of the item, and says whether it is of a known type.
@@ -225,6 +241,7 @@ impl Checker {
         let copy;
         let event = match item {
             Item::Event(event) => event,
+            Item::Loose(loose) if loose.enforce(diagnostics) => &loose.event,
             other => {
                 let enforced = other.clone().enforce(&self.limits, diagnostics);
                 copy = enforced.map_err(|error| locate(error, diagnostics))?;
@@ -276,12 +293,34 @@ impl Checker {
     }
 }
 
+/// Runs middleware for as long as it can edit the item where it stands. Gives the rest of the chain,
+/// or `None` if the item was dropped.
+#[inline(always)]
+fn edit_in_place<'c>(
+    chain: &'c mut [Box<dyn Middleware>],
+    item: &mut Item<'_>,
+    diagnostics: &mut Diagnostics,
+) -> Option<&'c mut [Box<dyn Middleware>]> {
+    let mut done = 0;
+    while let Some(goes_on) = chain
+        .get_mut(done)
+        .and_then(|it| it.edit(item, diagnostics))
+    {
+        goes_on.then_some(())?;
+        done += 1;
+    }
+    chain.get_mut(done..)
+}
+
 pub(crate) fn run_middleware(
     chain: &mut [Box<dyn Middleware>],
     mut item: Item<'_>,
     diagnostics: &mut Diagnostics,
     last: &mut Next<'_>,
 ) -> Result<(), Error> {
+    let Some(chain) = edit_in_place(chain, &mut item, diagnostics) else {
+        return Ok(());
+    };
     if !chain.is_empty() {
         item.open(diagnostics);
     }

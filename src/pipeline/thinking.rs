@@ -1,5 +1,6 @@
 //! Translates the retired `THINKING_*` events to `REASONING_*`.
 
+use crate::codec::{Loose, RETIRED_DELTA};
 use crate::event::EventType;
 use crate::{Diagnostics, Json, WarningKind};
 
@@ -54,8 +55,8 @@ impl Thinking {
                     self.message.clone(),
                 )
             }
-            "THINKING_TEXT_MESSAGE_CONTENT" => (
-                "THINKING_TEXT_MESSAGE_CONTENT",
+            RETIRED_DELTA => (
+                RETIRED_DELTA,
                 EventType::ReasoningMessageContent,
                 self.message.clone(),
             ),
@@ -76,6 +77,13 @@ impl Thinking {
                 diagnostics.warn(WarningKind::RetiredMember, path);
             }
         }
+    }
+
+    /// The same for the one retired event that the tuned lane reads.
+    pub(super) fn translate_delta(&mut self, delta: &mut Loose<'_>, diagnostics: &mut Diagnostics) {
+        delta.translate(self.message.clone().unwrap_or_else(|| self.new_id()));
+        let (from, to) = (RETIRED_DELTA, delta.tag());
+        diagnostics.warn(WarningKind::RetiredEvent { from, to }, "");
     }
 
     fn new_id(&mut self) -> String {

@@ -1,9 +1,11 @@
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::fmt;
 use std::mem::{Discriminant, discriminant};
 
-use super::{Error, ErrorKind, Position, Warning, WarningKind};
+use super::{Error, ErrorKind, Excerpt, Path, Position, Warning, WarningKind};
+
+/// The first so many warnings are found by a search, which costs a usual stream less than hashing.
+const SEARCHED: usize = 32;
 
 /// Keeps a stream with endless distinct faults from using endless memory, or hiding other kinds.
 const MAX_LISTED_PER_KIND: usize = 200;
@@ -31,11 +33,15 @@ const MAX_LISTED_PER_KIND: usize = 200;
 pub struct Diagnostics {
     position: Position,
     warnings: Vec<Warning>,
-    listed: HashMap<Discriminant<WarningKind>, HashMap<(WarningKind, String), usize>>,
+    /// The warnings after the searched ones, by their kind and place.
+    later: Option<Box<Index>>,
     handed_out: usize,
     unlisted: u64,
-    first_loss: Option<Error>,
+    /// The first warning that stood for lost data, and where it did.
+    first_loss: Option<(usize, Position)>,
 }
+
+type Index = HashMap<Discriminant<WarningKind>, HashMap<(WarningKind, Vec<u8>), usize>>;
 
 impl Diagnostics {
     /// No position and no warnings.
@@ -78,7 +84,15 @@ impl Diagnostics {
     /// Leaving out a null and translating a retired shape lose nothing.
     #[inline]
     pub fn check_lossless(&self) -> Result<(), Error> {
-        self.first_loss.clone().map_or(Ok(()), Err)
+        let Some((index, position)) = self.first_loss else {
+            return Ok(());
+        };
+        let Warning {
+            kind, path, hint, ..
+        } = self.warnings[index].clone();
+        Err(Error::unrepresentable(kind, hint)
+            .with_path(path)
+            .with_position(position))
     }
 
     /// Records a warning about the current event. `path` is a JSON Pointer, or empty.
@@ -93,54 +107,154 @@ impl Diagnostics {
         path: &dyn fmt::Display,
         hint: &dyn Fn() -> Option<String>,
     ) {
-        let is_loss = kind.is_loss();
-        self.record(kind, path, hint, is_loss);
-    }
-
-    pub(crate) fn record(
-        &mut self,
-        kind: WarningKind,
-        path: &dyn fmt::Display,
-        hint: &dyn Fn() -> Option<String>,
-        is_loss: bool,
-    ) {
-        if is_loss && self.first_loss.is_none() {
-            let error = Error::unrepresentable(kind.clone(), hint());
-            self.first_loss = Some(error.with_path(path).with_position(self.position));
-        }
-        let listed = self.listed.entry(discriminant(&kind)).or_default();
-        let is_full = listed.len() == MAX_LISTED_PER_KIND;
         // Millions of these can come in one event, each with a long path.
-        if is_full
-            && matches!(
-                kind,
-                WarningKind::RoundedInteger | WarningKind::UnknownField { .. }
-            )
-        {
+        let is_endless = matches!(
+            kind,
+            WarningKind::RoundedInteger | WarningKind::UnknownField { .. }
+        );
+        if is_endless && self.is_full(&kind) {
             self.unlisted += 1;
             return;
         }
-        let path = path.to_string();
-        // A serialiser writes the same null in every element of a list, and that is one fault.
-        let place = match kind {
-            WarningKind::NullOptional => path.replace(|c: char| c.is_ascii_digit(), ""),
-            _ => path.clone(),
-        };
-        match listed.entry((kind, place)) {
-            Entry::Occupied(known) => self.warnings[*known.get()].count += 1,
-            Entry::Vacant(_) if is_full => self.unlisted += 1,
-            Entry::Vacant(new) => {
-                let (kind, position) = (new.key().0.clone(), self.position);
-                new.insert(self.warnings.len());
-                self.warnings.push(Warning {
-                    kind,
-                    position,
-                    path,
-                    hint: hint(),
-                    count: 1,
-                });
-            }
+        let is_loss = kind.is_loss();
+        self.add(kind, path.to_string(), 1, is_loss, hint);
+    }
+
+    /// Says that the null in `key` was left out `times` times, first of the object at `within`.
+    #[inline]
+    pub(crate) fn warn_of_null(&mut self, within: &str, key: &str, times: u64) {
+        let is_kind = |kind: &WarningKind| matches!(kind, WarningKind::NullOptional);
+        if !self.count_again(is_kind, within, key, times) {
+            self.add(
+                WarningKind::NullOptional,
+                Path::join(within, key),
+                times,
+                false,
+                &|| None,
+            );
         }
+    }
+
+    /// The same for an unknown member. A null says nothing, so stripping one is no loss.
+    #[inline]
+    pub(crate) fn warn_of_unknown_member(
+        &mut self,
+        within: &str,
+        key: &str,
+        is_null: bool,
+        times: u64,
+        hint: &dyn Fn() -> Option<String>,
+    ) {
+        let is_kind = |kind: &WarningKind| matches!(kind, WarningKind::UnknownMember { member } if member.as_str() == key);
+        let is_first_loss = !is_null && self.first_loss.is_none();
+        if is_first_loss || !self.count_again(is_kind, within, key, times) {
+            let member = Excerpt::new(key);
+            self.add(
+                WarningKind::UnknownMember { member },
+                Path::join(within, key),
+                times,
+                !is_null,
+                hint,
+            );
+        }
+    }
+
+    /// Counts the usual repeat, which needs no allocation.
+    #[inline(always)]
+    fn count_again(
+        &mut self,
+        is_kind: impl Fn(&WarningKind) -> bool,
+        within: &str,
+        key: &str,
+        times: u64,
+    ) -> bool {
+        let is_same = |warning: &&mut Warning| {
+            let path = warning.path.as_bytes();
+            let Some(([parent @ .., b'/'], last)) =
+                path.split_at_checked(path.len().wrapping_sub(key.len()))
+            else {
+                return false;
+            };
+            is_kind(&warning.kind)
+                && last == key.as_bytes()
+                && (parent.is_empty() && within.is_empty()
+                    || without_digits(parent).eq(without_digits(within.as_bytes())))
+        };
+        let known = self.warnings.iter_mut().take(SEARCHED).find(is_same);
+        known.map(|warning| warning.count += times).is_some()
+    }
+
+    #[inline(never)]
+    fn add(
+        &mut self,
+        kind: WarningKind,
+        path: String,
+        times: u64,
+        is_loss: bool,
+        hint: &dyn Fn() -> Option<String>,
+    ) {
+        let is_first_loss = is_loss && self.first_loss.is_none();
+        let index = match self.find(&kind, &path) {
+            Some(index) => index,
+            None if !is_first_loss && self.is_full(&kind) => return self.unlisted += times,
+            None => self.list(kind, path, hint()),
+        };
+        self.warnings[index].count += times;
+        if is_first_loss {
+            self.first_loss = Some((index, self.position));
+        }
+    }
+
+    fn find(&self, kind: &WarningKind, path: &str) -> Option<usize> {
+        // Most paths differ in their last letters, which are compared first.
+        let is_same = |known: &Warning| {
+            known.kind == *kind && place(kind, &known.path).rev().eq(place(kind, path).rev())
+        };
+        self.warnings
+            .iter()
+            .take(SEARCHED)
+            .position(is_same)
+            .or_else(|| {
+                let later = self.later.as_ref()?.get(&discriminant(kind))?;
+                later
+                    .get(&(kind.clone(), place(kind, path).collect()))
+                    .copied()
+            })
+    }
+
+    fn is_full(&self, kind: &WarningKind) -> bool {
+        let Some(later) = self
+            .later
+            .as_ref()
+            .and_then(|it| it.get(&discriminant(kind)))
+        else {
+            return false;
+        };
+        let is_alike = |known: &&Warning| discriminant(&known.kind) == discriminant(kind);
+        later.len() + self.warnings[..SEARCHED].iter().filter(is_alike).count()
+            >= MAX_LISTED_PER_KIND
+    }
+
+    /// Adds a warning with a count of zero, and gives its index.
+    fn list(&mut self, kind: WarningKind, path: String, hint: Option<String>) -> usize {
+        let index = self.warnings.len();
+        if index >= SEARCHED {
+            let later = self
+                .later
+                .get_or_insert_default()
+                .entry(discriminant(&kind))
+                .or_default();
+            later.insert((kind.clone(), place(&kind, &path).collect()), index);
+        }
+        self.warnings.reserve(8usize.saturating_sub(index));
+        self.warnings.push(Warning {
+            kind,
+            position: self.position,
+            path,
+            hint,
+            count: 0,
+        });
+        index
     }
 
     /// The same position with no warnings, for a step whose warnings may not count.
@@ -170,4 +284,18 @@ impl Diagnostics {
             (None, None) => Err(Error::invalid("a value", "none")),
         }
     }
+}
+
+/// What makes two paths one place. A serialiser writes the same null or unknown member in every
+/// element of a list, and that is one fault, so for those the indices do not count.
+fn place<'p>(kind: &WarningKind, path: &'p str) -> impl DoubleEndedIterator<Item = u8> + use<'p> {
+    let has_indices = !matches!(
+        kind,
+        WarningKind::NullOptional | WarningKind::UnknownMember { .. }
+    );
+    (path.bytes()).filter(move |it| has_indices || !it.is_ascii_digit())
+}
+
+fn without_digits(path: &[u8]) -> impl Iterator<Item = &u8> {
+    path.iter().filter(|it| !it.is_ascii_digit())
 }

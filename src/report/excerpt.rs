@@ -1,6 +1,6 @@
 use std::fmt::{self, Write};
 
-const MAX_CHARS: usize = 100;
+pub(super) const MAX_CHARS: usize = 100;
 
 /// The start of some text that a peer sent. It displays in backticks, with control characters
 /// escaped, so it is safe in a terminal or a log.

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use super::Excerpt;
+use super::excerpt::MAX_CHARS;
 
 /// A place in a JSON document, linked through the call stack so that it costs nothing until shown.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +18,14 @@ impl<'p> Path<'p> {
 
     pub(crate) fn index(&'p self, index: usize) -> Self {
         Self::Index(self, index)
+    }
+
+    /// The JSON Pointer `within`, one key further.
+    pub(crate) fn join(within: &str, key: &str) -> String {
+        match key.len() <= MAX_CHARS && !key.bytes().any(|it| it == b'~' || it == b'/') {
+            true => String::with_capacity(within.len() + 1 + key.len()) + within + "/" + key,
+            false => format!("{within}{}", Path::Root.key(key)),
+        }
     }
 }
 

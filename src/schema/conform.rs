@@ -1,8 +1,6 @@
 //! Makes open JSON fit the schema: unknown material is stripped with a warning, and a known member
 //! with a wrong value is an error.
 
-use std::fmt;
-
 use super::{Record, Shape, Union, hints, shapes, snake_case};
 use crate::limits::Budget;
 use crate::report::Path;
@@ -50,20 +48,6 @@ pub(crate) fn conform(
         }
     }
     Ok(false)
-}
-
-/// A null says nothing, so stripping one is no loss.
-pub(crate) fn warn_of_unknown_member(
-    key: &str,
-    is_null: bool,
-    record: &Record,
-    path: &dyn fmt::Display,
-    diagnostics: &mut Diagnostics,
-) {
-    let kind = WarningKind::UnknownMember {
-        member: Excerpt::new(key),
-    };
-    diagnostics.record(kind, path, &|| hints::unknown_member(key, record), !is_null);
 }
 
 /// Whether `text` is a JSON Pointer (RFC 6901).
@@ -224,16 +208,13 @@ impl Judge<'_> {
     }
 
     fn strip_unknown_members(&mut self, object: &mut Object, record: &Record, path: &Path<'_>) {
+        let mut within = None;
         object.retain(|key, value| {
             let known = record.member(key).is_some();
             if !known {
-                warn_of_unknown_member(
-                    key,
-                    value.is_null(),
-                    record,
-                    &path.key(key),
-                    self.diagnostics,
-                );
+                let within = within.get_or_insert_with(|| path.to_string());
+                let hint = || hints::unknown_member(key, record);
+                (self.diagnostics).warn_of_unknown_member(within, key, value.is_null(), 1, &hint);
             }
             known
         });

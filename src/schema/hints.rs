@@ -63,7 +63,7 @@ fn not_an_event(object: &Object) -> Option<String> {
     ))
 }
 
-pub(super) fn unknown_member(key: &str, record: &Record) -> Option<String> {
+pub(crate) fn unknown_member(key: &str, record: &Record) -> Option<String> {
     did_you_mean(key, record.members.iter().map(|member| member.name))
 }
 

@@ -10,6 +10,7 @@ mod walk;
 
 pub(crate) use conform::{conform, is_pointer};
 pub(crate) use hints::snake_case;
+pub(crate) use hints::unknown_member as unknown_member_hint;
 pub(crate) use walk::visit_records;
 
 use crate::Json;

@@ -23,6 +23,8 @@ enum Repr {
     Double(f64),
     /// An integer beyond ±2^53.
     Digits(Box<str>),
+    /// A double, and the text that it was read from and is to be printed as.
+    Written(Box<(f64, String)>),
 }
 
 impl Number {
@@ -35,6 +37,7 @@ impl Number {
     pub fn as_f64(&self) -> f64 {
         match &self.0 {
             Repr::Double(value) => *value,
+            Repr::Written(written) => written.0,
             Repr::Digits(digits) => digits.parse().unwrap_or_default(),
         }
     }
@@ -50,12 +53,11 @@ impl Number {
     }
 
     fn as_i128(&self) -> Option<i128> {
-        match &self.0 {
-            Repr::Double(value) => {
-                (value.fract() == 0.0 && value.abs() < i128::MAX as f64).then_some(*value as i128)
-            }
-            Repr::Digits(digits) => digits.parse().ok(),
+        if let Some(digits) = self.digits() {
+            return digits.parse().ok();
         }
+        let value = self.as_f64();
+        (value.fract() == 0.0 && value.abs() < i128::MAX as f64).then_some(value as i128)
     }
 
     /// `value` must be finite.
@@ -68,9 +70,22 @@ impl Number {
         Self(Repr::Digits(digits.into()))
     }
 
+    /// `value` must be finite, and the double nearest to `literal`.
+    pub(crate) fn written(value: f64, literal: &str) -> Self {
+        Self(Repr::Written(Box::new((value, literal.to_owned()))))
+    }
+
+    /// The text to print, if that is not the double's own.
+    pub(crate) fn literal(&self) -> Option<&str> {
+        match &self.0 {
+            Repr::Written(written) => Some(&written.1),
+            _ => self.digits(),
+        }
+    }
+
     pub(crate) fn digits(&self) -> Option<&str> {
         match &self.0 {
-            Repr::Double(_) => None,
+            Repr::Double(_) | Repr::Written(_) => None,
             Repr::Digits(digits) => Some(digits),
         }
     }
@@ -79,6 +94,7 @@ impl Number {
     pub(crate) fn node(&self) -> Node<'_> {
         match &self.0 {
             Repr::Double(value) => Node::Number(*value),
+            Repr::Written(written) => Node::Number(written.0),
             Repr::Digits(digits) => Node::Integer(digits.as_bytes()),
         }
     }

@@ -12,6 +12,7 @@ mod differences;
 mod errors;
 mod integers;
 mod limits;
+mod loose;
 mod loss;
 mod official;
 mod pb;

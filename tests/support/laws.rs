@@ -1,6 +1,9 @@
 //! Laws that hold for any bytes. The property tests and the fuzz targets both check them.
 
-use agui_wire::codec::{Document, Format, Item, Reader, Writer};
+use std::collections::BTreeSet;
+
+use agui_wire::codec::{Document, Format, Item, Loss, Reader, Writer};
+use agui_wire::pipeline::{Compatibility, Normalizer, Pipeline, StripRaw};
 use agui_wire::{Diagnostics, Error, Event, Json, Limits};
 
 use super::stream::{FORMATS, convert, read, read_pieces};
@@ -112,6 +115,7 @@ pub fn assert_lanes_agree_on_text(text: &str, limits: &Limits) {
         "{text}"
     );
     if !text.contains(['\r', '\n']) {
+        assert_loose_is_open(text, limits);
         let input = format!("data: {text}\n\n");
         if let [Item::Event(tuned)] =
             &read_pieces(Format::Sse, *limits, [input.as_bytes()]).items[..]
@@ -130,6 +134,104 @@ pub fn assert_lanes_agree_on_text(text: &str, limits: &Limits) {
             .collect();
         assert_eq!(events, [Ok(Some(event))], "{text}");
     }
+}
+
+/// Whatever is done with a loose item, the result is that of doing it with its JSON as a tree. It says
+/// whether the text gave such an item.
+pub fn assert_loose_is_open(text: &str, limits: &Limits) -> bool {
+    type Step = fn(Item<'_>, &Limits, &mut Diagnostics) -> Result<Vec<Json>, Error>;
+    fn written(
+        item: &Item<'_>,
+        format: Format,
+        loss: Loss,
+        said: &mut Diagnostics,
+    ) -> Result<Vec<Json>, Error> {
+        let mut writer = Writer::new(format, Limits::default()).with_loss(loss);
+        writer.write_item(item, said)?;
+        let items = read(format, writer.as_bytes()).items.into_iter();
+        Ok(Vec::from_iter(items.map(|item| match item {
+            Item::Open(json) => json,
+            other => other.event().unwrap().to_open(),
+        })))
+    }
+    fn piped(
+        mut pipeline: Pipeline,
+        mut item: Item<'_>,
+        said: &mut Diagnostics,
+    ) -> Result<Vec<Json>, Error> {
+        let mut events = Vec::new();
+        pipeline.push(Event::run_started("t", "r").into(), said, |_, _| Ok(()))?;
+        pipeline.push_in_place(&mut item, said, |event, _| {
+            events.push(event.to_open());
+            Ok(())
+        })?;
+        Ok(events)
+    }
+    let steps: [Step; 10] = [
+        |item, limits, said| {
+            Ok(item
+                .enforce(limits, said)?
+                .iter()
+                .map(Event::to_open)
+                .collect())
+        },
+        |item, limits, said| {
+            Ok(Normalizer::new(*limits)
+                .normalize(item, said)?
+                .iter()
+                .map(Event::to_open)
+                .collect())
+        },
+        |item, limits, said| piped(Pipeline::new(*limits), item, said),
+        |item, limits, said| {
+            piped(
+                Pipeline::new(*limits)
+                    .with_repairs()
+                    .with_middleware(StripRaw::new()),
+                item,
+                said,
+            )
+        },
+        |item, _, said| written(&item, Format::Sse, Loss::Refuse, said),
+        |item, _, said| written(&item, Format::ExactFrames, Loss::Refuse, said),
+        |item, _, said| written(&item, Format::Frames, Loss::Allow, said),
+        |item, _, said| {
+            written(&item, Format::Frames, Loss::Refuse, said).map_err(|_| Error::refused(""))
+        },
+        |mut item, _, said| {
+            Compatibility::new().translate(&mut item, said);
+            written(&item, Format::Sse, Loss::Refuse, said)
+        },
+        |mut item, _, said| {
+            Compatibility::new().translate(&mut item, said);
+            item.open(said);
+            written(&item, Format::Sse, Loss::Refuse, said)
+        },
+    ];
+    let mut reader = Reader::new(Format::Sse, *limits);
+    reader.push(format!("data: {text}\n\n").as_bytes());
+    let Ok(Some(loose @ Item::Loose(_))) = reader.read(&mut Diagnostics::new()) else {
+        return false;
+    };
+    let open = Item::Open(Json::parse(text, limits, &mut Diagnostics::new()).unwrap());
+    for (index, step) in steps.iter().enumerate() {
+        let observe = |item: &Item<'_>| {
+            let said = &mut Diagnostics::new();
+            let result = step(item.clone(), limits, said);
+            // The lanes meet an event's strays in different orders.
+            let warnings = said
+                .warnings()
+                .iter()
+                .map(|it| (it.to_string(), it.count()));
+            (
+                result,
+                BTreeSet::from_iter(warnings),
+                said.check_lossless().is_ok(),
+            )
+        };
+        assert_eq!(observe(&loose), observe(&open), "step {index}: {text}");
+    }
+    true
 }
 
 fn general_without_warnings(text: &str, limits: &Limits) -> Result<Option<Event<'static>>, Error> {

@@ -89,6 +89,7 @@ pub fn as_json(item: &Item<'_>) -> Json {
     let stand_in = |kind: String| Json::Object([("type", kind)].into_iter().collect());
     match item {
         Item::Event(event) => event.to_open(),
+        Item::Loose(loose) => loose.to_json(),
         Item::Open(json) => json.clone(),
         Item::NewerFrame(frame) => frame.json().clone(),
         Item::UnknownFrame(frame) => stand_in(format!("(unknown field {})", frame.field())),

@@ -25,9 +25,11 @@ pub trait Document<'a>: Sealed + Print + Scan<'a> + FromJson {
         if text.len() > limits.max_event_size() {
             return Err(Error::limit(Limit::EventSize, limits));
         }
-        let mut scratch = Scratch::default();
-        let mut scanner = Scanner::new(text, limits, None, &mut scratch);
-        match Self::scan(&mut scanner).filter(|_| scanner.end().is_some()) {
+        let scanned = Scratch::shared(|scratch| {
+            let mut scanner = Scanner::new(text, limits, None, scratch);
+            Self::scan(&mut scanner).filter(|_| scanner.end().is_some())
+        });
+        match scanned {
             Some(document) => Ok(document),
             None => Diagnostics::strictly(|diagnostics| {
                 Self::from_open(Json::parse(text, limits, diagnostics)?, limits, diagnostics)

@@ -10,7 +10,8 @@ mod write;
 
 pub use document::Document;
 pub(super) use generated::scan_line;
-pub(super) use scan::{Line, Scan};
+pub(super) use scan::Line;
+pub(crate) use scan::{RETIRED_DELTA, Scan};
 pub(crate) use serde::MessageTape;
 pub(super) use write::Print;
 
@@ -21,13 +22,16 @@ mod generated {
 
     use super::build::{FromJson, FromObject, extra_members, take_member};
     use super::document::{Document, Sealed};
-    use super::scan::{Line, Scan, ScanMembers, scan_event, scan_into, scan_variant};
+    use super::scan::{
+        Line, RETIRED_DELTA, Scan, ScanMembers, scan_event, scan_into, scan_optional,
+        scan_retired_delta, scan_variant,
+    };
     use super::tape::{FromTape, find_tag, non_null};
     use super::write::{MemberSink, Members, Print};
     use crate::event::*;
     use crate::limits::Budget;
     use crate::schema::{Shape, shapes};
-    use crate::value::text::{Progress, Scanner};
+    use crate::value::text::{MemberId, Progress, Scanner, Step};
     use crate::value::{Json, Map, Object, Taped, Value};
 
     macro_rules! json_definition {

@@ -4,8 +4,11 @@ use std::borrow::Cow;
 
 use crate::Event;
 use crate::codec::discard;
-use crate::event::{Content, Count, NonEmpty, Pointer, RunAgentInput, Timestamp};
-use crate::value::text::{Progress, Scanner, Scratch};
+use crate::event::{
+    Content, Count, NonEmpty, Pointer, ReasoningMessageContentEvent, RunAgentInput,
+    TextMessageChunkEvent, Timestamp,
+};
+use crate::value::text::{MemberId, Progress, Scanner, Scratch, Step, Stray};
 use crate::value::{Map, Value};
 
 pub(crate) trait Scan<'a>: Sized {
@@ -22,6 +25,15 @@ pub(in crate::codec) trait Line<'a> {
 
     fn accept(self, event: Event<'a>) -> Self::Output;
 
+    /// For an event that had `strays` in its `len` bytes, or was sent under a retired type.
+    fn accept_loose(
+        self,
+        event: Event<'a>,
+        len: usize,
+        strays: &'a [Stray<'a>],
+        is_retired: bool,
+    ) -> Self::Output;
+
     fn decline(self, scratch: &mut Scratch) -> Self::Output;
 }
 
@@ -32,7 +44,7 @@ pub(super) fn scan_event<'a, T: ScanMembers<'a>, L: Line<'a>>(
     line: L,
     wrap: impl FnOnce(T) -> Event<'a>,
 ) -> L::Output {
-    let Some((found, progress)) = T::guess_members(scanner, progress) else {
+    let Some((found, progress)) = T::guess_members(scanner, progress, 0) else {
         return line.decline(scanner.scratch());
     };
     // The two cases stay apart to the end, so that the usual one never goes through memory.
@@ -40,7 +52,7 @@ pub(super) fn scan_event<'a, T: ScanMembers<'a>, L: Line<'a>>(
         deliver(T::assemble(found), scanner, line, wrap)
     } else {
         deliver(
-            T::other_members(scanner, found, progress),
+            T::other_members(scanner, found, progress, 0),
             scanner,
             line,
             wrap,
@@ -56,7 +68,10 @@ fn deliver<'a, T, L: Line<'a>>(
     wrap: impl FnOnce(T) -> Event<'a>,
 ) -> L::Output {
     match event {
-        Some(event) if line.pass(scanner.offset()) => line.accept(wrap(event)),
+        Some(event) if line.pass(scanner.offset()) => match scanner.take_strays() {
+            [] => line.accept(wrap(event)),
+            strays => line.accept_loose(wrap(event), scanner.offset(), strays, false),
+        },
         declined => {
             discard(declined);
             line.decline(scanner.scratch())
@@ -64,18 +79,65 @@ fn deliver<'a, T, L: Line<'a>>(
     }
 }
 
+/// The one retired event of which a run has many.
+pub(crate) const RETIRED_DELTA: &str = "THINKING_TEXT_MESSAGE_CONTENT";
+
+/// Reads a [`RETIRED_DELTA`] as its successor, whose id the compatibility boundary fills in.
+#[inline(never)]
+pub(super) fn scan_retired_delta<'a, L: Line<'a>>(
+    scanner: &mut Scanner<'a, '_>,
+    progress: Progress,
+    mut line: L,
+) -> L::Output {
+    let successor = |chunk: TextMessageChunkEvent<'a>| {
+        let mut event = ReasoningMessageContentEvent::new("", chunk.delta?);
+        (event.base, event.subagent_run_id) = (chunk.base, chunk.subagent_run_id);
+        (chunk.message_id.is_none() && chunk.role.is_none() && chunk.name.is_none())
+            .then_some(event)
+    };
+    // A chunk has its members, and requires no id. What a stray there means differs, though.
+    let means_the_same = |stray: &Stray<'_>| matches!(stray.key, "timestamp" | "rawEvent");
+    match scan_variant(scanner, progress).and_then(successor) {
+        Some(event)
+            if scanner.strays().iter().all(means_the_same) && line.pass(scanner.offset()) =>
+        {
+            line.accept_loose(event.into(), scanner.offset(), scanner.take_strays(), true)
+        }
+        _ => line.decline(scanner.scratch()),
+    }
+}
+
 /// Reads a member that came out of the usual order. Out of line, it is compiled once for each type
-/// and not once for each member of the protocol.
+/// and not once for each member of the protocol. A repeated member is declined.
 #[inline(never)]
 pub(super) fn scan_into<'a, T: Scan<'a>>(
     scanner: &mut Scanner<'a, '_>,
     member: &mut Option<T>,
 ) -> Option<()> {
+    member.is_none().then_some(())?;
     *member = Some(T::scan(scanner)?);
     Some(())
 }
 
-/// An object, from after its opening brace.
+/// The same for an optional member of the object that began at the offset `object`.
+#[inline(never)]
+pub(super) fn scan_optional<'a, T: Scan<'a>>(
+    scanner: &mut Scanner<'a, '_>,
+    member: &mut Option<T>,
+    id: MemberId,
+    key: &'static str,
+    object: usize,
+) -> Option<()> {
+    match scanner.is_at_null() {
+        true if member.is_none() => scanner.null(id, key, object),
+        false if !scanner.was_null(id, object) => {
+            scanner.inside(Step::Key(key), |scanner| scan_into(scanner, member))
+        }
+        _ => None,
+    }
+}
+
+/// An object, from after its opening brace. `object` is an offset between that and its members.
 pub(super) trait ScanMembers<'a>: Sized {
     /// An `Option` for each member.
     type Found;
@@ -84,6 +146,7 @@ pub(super) trait ScanMembers<'a>: Sized {
     fn guess_members(
         scanner: &mut Scanner<'a, '_>,
         progress: Progress,
+        object: usize,
     ) -> Option<(Self::Found, Progress)>;
 
     /// Reads the rest by name, up to the closing brace.
@@ -91,6 +154,7 @@ pub(super) trait ScanMembers<'a>: Sized {
         scanner: &mut Scanner<'a, '_>,
         found: Self::Found,
         progress: Progress,
+        object: usize,
     ) -> Option<Self>;
 
     fn assemble(found: Self::Found) -> Option<Self>;
@@ -101,8 +165,9 @@ pub(super) fn scan_variant<'a, T: ScanMembers<'a>>(
     scanner: &mut Scanner<'a, '_>,
     progress: Progress,
 ) -> Option<T> {
-    let (found, progress) = T::guess_members(scanner, progress)?;
-    T::other_members(scanner, found, progress)
+    let object = scanner.offset();
+    let (found, progress) = T::guess_members(scanner, progress, object)?;
+    T::other_members(scanner, found, progress, object)
 }
 
 impl<'a, T: ScanMembers<'a>> Scan<'a> for T {
@@ -126,7 +191,9 @@ impl<'a, T: Scan<'a>> Scan<'a> for Vec<T> {
         let mut more = !scanner.eat(b']');
         while more {
             scanner.budget.list_entry()?;
-            elements.push(T::scan(scanner)?);
+            scanner.inside(Step::Index(elements.len()), |scanner| {
+                T::scan(scanner).map(|it| elements.push(it))
+            })?;
             more = scanner.separator(b']')?;
         }
         Some(elements)

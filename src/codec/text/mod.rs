@@ -17,9 +17,11 @@ use self::buffer::TextBuffer;
 use self::documents::DocumentSplitter;
 use self::sse::SseSplitter;
 use self::surrogates::Joiner;
+use super::arena::Arena;
 use super::json::{Line, Scan, scan_line};
-use super::{End, Item, RETAINED_BYTES, Writer, transcode};
-use crate::value::text::{Scanner, Scratch, parse};
+use super::loose::Source;
+use super::{End, Item, Loose, RETAINED_BYTES, Writer, transcode};
+use crate::value::text::{Scanner, Scratch, Stray, parse};
 use crate::{Diagnostics, Error, ErrorKind, Event, Json, Limits, Position};
 
 const DONE: &str = "[DONE]";
@@ -27,9 +29,7 @@ const DONE: &str = "[DONE]";
 #[derive(Debug)]
 pub(super) struct TextReader {
     buffer: TextBuffer,
-    /// Holds what the current item cannot borrow from the buffer. The mutex is never locked; it
-    /// only lets a reader be `Sync`.
-    arena: std::sync::Mutex<Bump>,
+    arena: Arena,
     scratch: Scratch,
     state: State,
 }
@@ -129,13 +129,9 @@ impl TextReader {
     /// Frees buffers of over `retained` bytes, unless the `coming` bytes would need them.
     #[inline]
     pub(super) fn compact(&mut self, retained: usize, coming: usize) {
-        let arena = self
-            .arena
-            .get_mut()
-            .unwrap_or_else(std::sync::PoisonError::into_inner);
-        if arena.allocated_bytes() + self.scratch.capacity() > retained {
-            *arena = Bump::new();
-            self.scratch = Scratch::default();
+        if self.arena.capacity() + self.scratch.capacity() > retained {
+            self.arena = Arena::default();
+            self.scratch.release();
         }
         (self.buffer).compact(&mut self.state.cursor.start, retained, coming);
     }
@@ -148,12 +144,7 @@ impl TextReader {
         diagnostics: &mut Diagnostics,
         failure: &mut Option<Error>,
     ) -> Result<Option<Item<'_>>, Error> {
-        let arena = self
-            .arena
-            .get_mut()
-            .unwrap_or_else(std::sync::PoisonError::into_inner);
-        arena.reset();
-        let (buffer, arena) = (&self.buffer, &*arena);
+        let (buffer, arena) = (&self.buffer, self.arena.reset());
         let usual = self.state.usual_line(buffer.text());
         if !buffer.has_line_after(self.state.cursor.start) && !buffer.is_broken {
             let is_waiting = match usual {
@@ -186,6 +177,11 @@ impl TextReader {
         }
     }
 
+    /// From now on, an event with a number that we would print otherwise is an open item that keeps it.
+    pub(super) fn keep_numbers(&mut self) {
+        self.scratch.keeps_numbers = true;
+    }
+
     /// Transcodes lines until one is declined or incomplete, and says how many they were.
     pub(super) fn transcode(
         &mut self,
@@ -193,16 +189,11 @@ impl TextReader {
         limits: &Limits,
         diagnostics: &mut Diagnostics,
     ) -> usize {
-        let arena = self
-            .arena
-            .get_mut()
-            .unwrap_or_else(std::sync::PoisonError::into_inner);
         let (text, mut count) = (self.buffer.text(), 0);
         while self.buffer.has_line_after(self.state.cursor.start)
             && let Some((json, line_ends)) = self.state.usual_line(text)
         {
-            arena.reset();
-            let scanner = Scanner::new(json, limits, Some(arena), &mut self.scratch);
+            let scanner = Scanner::new(json, limits, Some(self.arena.reset()), &mut self.scratch);
             let Some(len) = writer.transcode_to_frame(|out| {
                 let len = transcode::to_frame(scanner.within_a_line(), out)?;
                 is_whole_line(json, len, line_ends, limits).then_some(len)
@@ -265,6 +256,18 @@ impl<'a> Line<'a> for &mut NextLine<'a, '_> {
         Ok(Some(Item::Event(event)))
     }
 
+    #[inline(always)]
+    fn accept_loose(
+        self,
+        event: Event<'a>,
+        len: usize,
+        strays: &'a [Stray<'a>],
+        is_retired: bool,
+    ) -> Self::Output {
+        let source = lend_source(self.arena, self.json, len, strays);
+        Ok(Some(Item::Loose(Loose::new(event, source, is_retired))))
+    }
+
     #[inline(never)]
     fn decline(self, scratch: &mut Scratch) -> Self::Output {
         let lender = Lender {
@@ -278,6 +281,36 @@ impl<'a> Line<'a> for &mut NextLine<'a, '_> {
     }
 }
 
+#[inline(never)]
+fn lend_source<'a>(
+    arena: &'a Bump,
+    json: &'a str,
+    len: usize,
+    strays: &'a [Stray<'a>],
+) -> &'a Source<'a> {
+    let text = &json[..len];
+    arena.alloc(Source { text, strays })
+}
+
+/// The tuned lane for a text that is one event. Without an arena, it gives no loose item.
+pub(super) fn scan_document<'a>(
+    text: &'a str,
+    limits: &Limits,
+    arena: Option<&'a Bump>,
+    scratch: &mut Scratch,
+) -> Option<Item<'a>> {
+    let mut scanner = Scanner::new(text, limits, arena, scratch);
+    let event = Event::scan(&mut scanner).filter(|_| scanner.end().is_some())?;
+    Some(match scanner.take_strays() {
+        [] => Item::Event(event),
+        strays => Item::Loose(Loose::new(
+            event,
+            lend_source(arena?, text, text.len(), strays),
+            false,
+        )),
+    })
+}
+
 /// The space in which the tuned lane makes what it cannot borrow.
 struct Lender<'a, 's> {
     arena: &'a Bump,
@@ -288,13 +321,17 @@ impl State {
     /// Where the next event's JSON starts if it is written the usual way, and its line breaks.
     #[inline(always)]
     fn usual_line<'a>(&self, text: &'a str) -> Option<(&'a str, usize)> {
-        let rest = text.get(self.cursor.start..)?;
+        let (before, rest) = text.split_at_checked(self.cursor.start)?;
+        let starts_line = || before.is_empty() || before.ends_with('\n');
         match &self.splitter {
             _ if self.joiner.is_holding() || self.deferred.is_some() => None,
             Splitter::Sse(sse) if sse.is_between_events() => {
                 Some((rest.strip_prefix("data: ")?, 2))
             }
-            Splitter::Json(documents) if documents.is_between_lines() => Some((rest, 1)),
+            // Trying each of many events on one line would search for its end again and again.
+            Splitter::Json(documents) if documents.is_between_lines() && starts_line() => {
+                Some((rest, 1))
+            }
             _ => None,
         }
     }
@@ -392,12 +429,13 @@ impl State {
             Cow::Borrowed(text) => text,
             Cow::Owned(text) => arena.alloc_str(&text),
         };
-        let mut scanner = Scanner::new(text, limits, Some(arena), scratch);
-        let item = match Event::scan(&mut scanner).filter(|_| scanner.end().is_some()) {
-            Some(event) => Item::Event(event),
+        // The joiner needs to see an item's JSON, unless it is an event.
+        let arena = Some(*arena).filter(|_| !self.joiner.is_holding());
+        let item = match scan_document(text, limits, arena, scratch) {
+            Some(item) => item,
             None if text.trim_ascii() == DONE => Item::Done,
             None => {
-                let parsed = parse::document(text, position, limits)
+                let parsed = parse::document_keeping(scratch.keeps_numbers, text, position, limits)
                     .map_err(|error| explain(error, text, piece.is_last))?;
                 self.joiner.add_open(parsed, position, text.len(), limits);
                 return Ok(None);
@@ -416,13 +454,12 @@ impl State {
 /// Reads the text of one event that has been found already.
 pub(super) fn read_document<'a>(
     text: &'a str,
+    arena: Option<&'a Bump>,
     limits: &Limits,
     diagnostics: &mut Diagnostics,
 ) -> Result<Item<'a>, Error> {
-    let mut scratch = Scratch::default();
-    let mut scanner = Scanner::new(text, limits, None, &mut scratch);
-    match Event::scan(&mut scanner).filter(|_| scanner.end().is_some()) {
-        Some(event) => Ok(Item::Event(event)),
+    match Scratch::shared(|scratch| scan_document(text, limits, arena, scratch)) {
+        Some(item) => Ok(item),
         None if text.trim_ascii() == DONE => Ok(Item::Done),
         None => Json::parse(text, limits, diagnostics)
             .map(Item::Open)

@@ -114,6 +114,7 @@ impl Middleware for LegacyInterrupts {
         diagnostics: &mut Diagnostics,
         next: &mut Next<'_>,
     ) -> Result<(), Error> {
+        item.open(diagnostics);
         match &mut item {
             Item::Event(Event::RunStarted(_)) => self.reset(),
             Item::Event(Event::RunFinished(run)) => {
@@ -131,6 +132,14 @@ impl Middleware for LegacyInterrupts {
             _ => {}
         }
         next(item, diagnostics)
+    }
+
+    fn edit(&mut self, item: &mut Item<'_>, _: &mut Diagnostics) -> Option<bool> {
+        let event_type = match &*item {
+            Item::NewerFrame(frame) => text(frame.json(), "type")?,
+            other => other.event()?.tag(),
+        };
+        (!matches!(event_type, "RUN_STARTED" | "RUN_FINISHED" | "CUSTOM")).then_some(true)
     }
 }
 

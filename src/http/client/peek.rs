@@ -7,10 +7,7 @@ use crate::{Event, Json};
 /// The event, if the item has been read into one.
 #[inline]
 pub(crate) fn event<'i, 'a>(item: &'i Item<'a>) -> Option<&'i Event<'a>> {
-    match item {
-        Item::Event(event) => Some(event),
-        _ => None,
-    }
+    item.event()
 }
 
 /// A string in an item that has been read as JSON. It is empty if there is none.
@@ -18,6 +15,7 @@ pub(crate) fn member<'i>(item: &'i Item<'_>, name: &str) -> &'i str {
     let json = match item {
         Item::Open(json) => json,
         Item::NewerFrame(frame) => frame.json(),
+        Item::Loose(loose) if name == "type" => return loose.tag(),
         _ => return "",
     };
     json.get(name).and_then(Json::as_str).unwrap_or("")

@@ -137,7 +137,12 @@ impl RunWriter {
         // Consumers accept retired nulls and parts, so those are verified in their translation. A
         // retired event is passed on like any other of an unknown type.
         let mut translated = item.clone();
-        if !matches!(item, Item::Open(json) if !has_known_type(json)) {
+        let is_known = match item {
+            Item::Open(json) => has_known_type(json),
+            Item::Loose(loose) => !loose.is_retired(),
+            _ => true,
+        };
+        if is_known {
             Compatibility::new().translate(&mut translated, &mut self.unlogged);
         }
         let copy = translated.clone().enforce(&self.limits, &mut self.unlogged);

@@ -64,6 +64,7 @@ impl Part {
 }
 
 /// Where a builder stood before a value was added.
+#[derive(Clone, Copy)]
 pub(crate) struct Mark {
     offset: usize,
     lengths: usize,
@@ -309,6 +310,18 @@ impl Builder {
             first_length: mark.lengths,
             size: self.bytes.len() - mark.offset + self.growth - mark.growth,
         }
+    }
+
+    /// Puts the keys of that value in the canonical order, each once, down to the level `depth`.
+    #[inline(never)]
+    pub(crate) fn reorder_since(&mut self, mark: Mark, depth: usize) {
+        let mut bytes = Vec::with_capacity(self.since(mark).size);
+        self.append_part(self.since(mark), &mut bytes);
+        self.bytes.truncate(mark.offset);
+        self.lengths.truncate(mark.lengths);
+        self.growth = mark.growth;
+        let sorted = super::reorder(&Value::new(&bytes[..], self.has_long_integer), depth);
+        self.bytes.extend_from_slice(sorted.as_bytes());
     }
 
     /// The `Struct` or `ListValue` inside a value that is a container.

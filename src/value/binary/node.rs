@@ -86,6 +86,18 @@ impl<'v> Node<'v> {
 #[derive(Clone)]
 pub(crate) struct Items<'v>(pub &'v [u8]);
 
+impl Items<'_> {
+    /// A shortcut for long lists of numbers, whose items all have one size.
+    #[inline(always)]
+    pub(crate) fn next_if_number(&mut self) -> Option<f64> {
+        let ([_, 9, NUMBER, bytes @ ..], rest) = self.0.split_first_chunk::<11>()? else {
+            return None;
+        };
+        self.0 = rest;
+        Some(f64::from_le_bytes(*bytes))
+    }
+}
+
 impl<'v> Iterator for Items<'v> {
     type Item = Node<'v>;
 

@@ -42,12 +42,23 @@ impl Parsed {
 
 /// Reads one JSON text that starts at `position`. One that stops early is `Truncated`.
 pub(crate) fn document(text: &str, position: Position, limits: &Limits) -> Result<Parsed, Error> {
+    document_keeping(false, text, position, limits)
+}
+
+/// The same. If it `keeps_numbers`, the tree prints each number as it is written here.
+pub(crate) fn document_keeping(
+    keeps_numbers: bool,
+    text: &str,
+    position: Position,
+    limits: &Limits,
+) -> Result<Parsed, Error> {
     let budget = Budget::new(limits.max_elements().saturating_add(PROTOCOL_ELEMENTS));
     let mut parser = Parser {
         text,
         at: 0,
         budget,
         limits,
+        keeps_numbers,
         broken: Vec::new(),
     };
     let parsed = parser
@@ -83,6 +94,7 @@ struct Parser<'t> {
     at: usize,
     budget: Budget,
     limits: &'t Limits,
+    keeps_numbers: bool,
     broken: Vec<BrokenString>,
 }
 
@@ -183,6 +195,7 @@ impl Parser<'_> {
         }
         self.at = literal.end;
         Ok(Json::Number(match literal.value {
+            Some(value) if self.keeps_numbers => Number::written(value, digits),
             Some(value) => Number::finite(value),
             None => Number::from_digits(digits),
         }))

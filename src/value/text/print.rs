@@ -1,10 +1,12 @@
 //! Writes compact JSON text.
 
+use std::cell::Cell;
 use std::fmt;
 use std::io::Write;
 
 use super::number::eight_digits;
-use super::string::{plain_len, special, special_or_wide};
+use super::scanner::RETAINED_BYTES;
+use super::string::{closing_quote, plain_len, special, special_or_wide};
 use crate::value::binary::{Items, Key, Members, Node, Visitor};
 use crate::value::convert::as_integer;
 use crate::value::span::{self, Span};
@@ -18,10 +20,48 @@ pub(crate) fn display(f: &mut fmt::Formatter<'_>, print: impl FnOnce(&mut Vec<u8
     f.write_str(&to_string(print))
 }
 
+thread_local! {
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// Prints into the thread's buffer, so that the text is allocated once and at its own size. Safe Rust
+/// must check that it is UTF-8, and `String::from_utf8` would do that far more slowly.
+#[inline]
 pub(crate) fn to_string(print: impl FnOnce(&mut Vec<u8>)) -> String {
-    let mut out = Vec::new();
+    let mut out = BUFFER.try_with(Cell::take).unwrap_or_default();
     print(&mut out);
-    String::from_utf8(out).expect("only UTF-8 is printed")
+    finish(out)
+}
+
+fn finish(mut out: Vec<u8>) -> String {
+    let text = String::from(smoothutf8::from_utf8(&out).expect("only UTF-8 is printed"));
+    if out.capacity() <= RETAINED_BYTES {
+        out.clear();
+        let _ = BUFFER.try_with(|buffer| buffer.set(out));
+    }
+    text
+}
+
+/// Whether the number that was read from `literal` is printed as that again.
+#[inline(never)]
+pub(super) fn prints_as(value: f64, literal: &str) -> bool {
+    value.is_finite() && to_string(|out| double(out, value)) == literal
+}
+
+/// Copies sound JSON text without the space between its tokens.
+pub(crate) fn compact(out: &mut Vec<u8>, mut text: &[u8]) {
+    out.reserve(text.len());
+    while let [first, rest @ ..] = text {
+        let len = match first {
+            b'"' => closing_quote(rest).map_or(text.len(), |len| len + 2),
+            _ => 1,
+        };
+        match text.split_off(..len).unwrap_or_default() {
+            [..=b' '] => {}
+            [byte] => out.push(*byte),
+            string => out.extend_from_slice(string),
+        }
+    }
 }
 
 pub(crate) fn tree(out: &mut Vec<u8>, json: &Json) {
@@ -66,9 +106,17 @@ fn node(out: &mut Vec<u8>, node: Node<'_>, whole: &[u8]) {
 }
 
 fn array(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
-    separated(out, *b"[]", Items(bytes), |out, item| {
-        node(out, item, whole)
-    });
+    let (start, mut items) = (out.len(), Items(bytes));
+    loop {
+        while let Some(value) = items.next_if_number() {
+            out.push(b',');
+            double(out, value);
+        }
+        let Some(item) = items.next() else { break };
+        out.push(b',');
+        node(out, item, whole);
+    }
+    enclose(out, start, *b"[]");
 }
 
 fn object(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
@@ -198,8 +246,8 @@ pub(crate) fn boolean(out: &mut Vec<u8>, value: bool) {
 }
 
 pub(crate) fn number(out: &mut Vec<u8>, number: &Number) {
-    match number.digits() {
-        Some(digits) => out.extend_from_slice(digits.as_bytes()),
+    match number.literal() {
+        Some(literal) => out.extend_from_slice(literal.as_bytes()),
         None => double(out, number.as_f64()),
     }
 }
@@ -224,8 +272,34 @@ pub(crate) fn integer(out: &mut Vec<u8>, value: i64) {
 }
 
 /// The shortest text that reads back as the same double. Unlike JavaScript, it keeps the sign of zero.
-#[inline]
+#[inline(always)]
 fn double(out: &mut Vec<u8>, value: f64) {
+    /// Adding this to a small number, and taking it away again, rounds the number.
+    const ROUNDER: f64 = (3_u64 << 51) as f64;
+    let scaled = value * 1e4;
+    // A computed number, such as an embedding's, has many digits, and no shortcut applies to it.
+    match (scaled - (scaled + ROUNDER - ROUNDER)).abs() > 1e-6 && value.abs() < 1e9 {
+        true => shortest(out, value),
+        false => round_double(out, value),
+    }
+}
+
+#[inline(always)]
+fn shortest(out: &mut Vec<u8>, value: f64) {
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format_finite(value).as_bytes();
+    match (text.first_chunk::<16>(), text.last_chunk::<8>()) {
+        // No double has more than 24 characters, so these two overlap.
+        (Some(first), Some(last)) if text.len() <= 24 => {
+            span::append(out, first, text.len() - last.len());
+            out.extend_from_slice(last);
+        }
+        _ => out.extend_from_slice(text),
+    }
+}
+
+#[inline]
+fn round_double(out: &mut Vec<u8>, value: f64) {
     if let Some(whole) = as_integer(value) {
         integer(out, whole);
     } else if let Some(scaled) = in_ten_thousandths(value.abs()) {
@@ -233,7 +307,7 @@ fn double(out: &mut Vec<u8>, value: f64) {
     } else if (MAX_SAFE_INTEGER as f64..EXPONENT_FORM).contains(&value.abs()) {
         let _ = write!(out, "{value:.0}");
     } else {
-        out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
+        shortest(out, value);
     }
 }
 

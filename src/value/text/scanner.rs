@@ -2,11 +2,12 @@
 //! which the general parser then reads or explains.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use bumpalo::Bump;
 
-use super::string::{Escape, escape, plain_len_by};
-use super::{number, plain_len};
+use super::string::{Escape, closing_quote, escape, plain_len_by, short_plain_len};
+use super::{Stray, number, print};
 use crate::limits::{Budget, Limits};
 use crate::value::MAX_SAFE_INTEGER;
 use crate::value::binary::{Builder, Node, Prints};
@@ -22,6 +23,9 @@ pub(crate) struct Scanner<'a, 's> {
     pub(super) scratch: &'s mut Scratch,
     pub(super) max_depth: usize,
     pub(crate) budget: Budget,
+    /// Room in the arena, of which `stray_count` places are taken.
+    pub(super) strays: &'a mut [Stray<'a>],
+    pub(super) stray_count: usize,
 }
 
 /// Working space that is reused from one event to the next.
@@ -32,9 +36,42 @@ pub(crate) struct Scratch {
     /// The fields of a patch that is being transcoded.
     pub(crate) operations: Vec<u8>,
     pub(super) prints: Prints,
+    /// The level of the current value's deepest object with a key that is repeated or out of order.
+    /// It is 0 if there is none.
+    pub(super) disorder: usize,
+    /// Whether to decline a number that would be printed otherwise than it is written.
+    pub(crate) keeps_numbers: bool,
 }
 
+thread_local! {
+    static SHARED: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+}
+
+/// The most scratch space that a thread keeps between calls.
+pub(super) const RETAINED_BYTES: usize = 64 << 10;
+
 impl Scratch {
+    /// Lends the thread's scratch space, so that a text that is read alone grows no new buffers.
+    #[inline(always)]
+    pub(crate) fn shared<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        let kept = SHARED.try_with(Cell::take).ok().flatten();
+        let mut scratch = kept.unwrap_or_default();
+        let result = work(&mut scratch);
+        if scratch.capacity() <= RETAINED_BYTES {
+            let _ = SHARED.try_with(|shared| shared.set(Some(scratch)));
+        }
+        result
+    }
+
+    /// Frees the buffers.
+    pub(crate) fn release(&mut self) {
+        *self = Self {
+            keeps_numbers: self.keeps_numbers,
+            ..Self::default()
+        };
+    }
+
+    #[inline]
     pub(crate) fn capacity(&self) -> usize {
         self.unescaped.capacity() + self.builder.capacity() + self.operations.capacity()
     }
@@ -66,6 +103,8 @@ impl<'a, 's> Scanner<'a, 's> {
             scratch,
             max_depth,
             budget,
+            strays: &mut [],
+            stray_count: 0,
         }
     }
 
@@ -160,20 +199,29 @@ impl<'a, 's> Scanner<'a, 's> {
 
     /// Passes the next member's name and colon. The inner `None` is the end of the object.
     #[inline(always)]
-    pub(crate) fn next_key(&mut self, progress: &mut Progress) -> Option<Option<&'a str>> {
+    pub(crate) fn next_key(&mut self, progress: &mut Progress) -> Option<Option<&'a [u8]>> {
         match self.eat(b'}') {
             true => Some(None),
             false => self.key(progress).map(Some),
         }
     }
 
-    fn key(&mut self, progress: &mut Progress) -> Option<&'a str> {
+    #[inline(never)]
+    fn key(&mut self, progress: &mut Progress) -> Option<&'a [u8]> {
         if std::mem::replace(progress, Progress::Members) != Progress::Nothing {
             self.expect(b',')?;
         }
-        let key = self.plain_string()?;
+        self.expect(b'"')?;
+        let key = self.plain_span::<{ span::KEY }>()?;
         self.expect(b':')?;
-        Some(key)
+        Some(key.bytes())
+    }
+
+    /// A part of the text, such as a key that [`next_key`](Self::next_key) gave.
+    #[inline(always)]
+    pub(crate) fn text_of(&self, key: &[u8]) -> Option<&'a str> {
+        let start = key.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
+        self.text.get(start..start + key.len())
     }
 
     /// The value of the member `name`, in an object that has just been opened. It is passed if it
@@ -193,8 +241,11 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     fn look_ahead(&mut self, name: &str) -> Option<&'a str> {
+        if let Some(last) = (self.at == 1).then(|| self.last_member(name)).flatten() {
+            return Some(last);
+        }
         let (start, mut progress) = (self.at, Progress::Nothing);
-        while self.next_key(&mut progress)?? != name {
+        while self.next_key(&mut progress)?? != name.as_bytes() {
             self.skip_value()?;
         }
         let value = self.plain_string()?;
@@ -202,32 +253,68 @@ impl<'a, 's> Scanner<'a, 's> {
         Some(value)
     }
 
+    /// The value of `name`, if the text or its first line ends with that member, as an event with
+    /// sorted keys does. This is only a guess, which reading the object then confirms.
+    fn last_member(&self, name: &str) -> Option<&'a str> {
+        let text = self.text.as_bytes();
+        let end = if self.multiline {
+            text.len()
+        } else {
+            memchr::memchr(b'\n', text)?
+        };
+        let before = text[..end].trim_ascii_end().strip_suffix(b"\"}")?;
+        let len = before
+            .iter()
+            .rev()
+            .take(span::TEXT)
+            .position(|&byte| byte == b'"')?;
+        let (lead, value) = before.split_at(before.len() - len);
+        let lead = lead
+            .strip_suffix(b"\"")?
+            .trim_ascii_end()
+            .strip_suffix(b"\":")?;
+        let is_named = lead
+            .strip_suffix(name.as_bytes())?
+            .strip_suffix(b"\"")?
+            .trim_ascii_end()
+            .ends_with(b",");
+        self.text_of(value).filter(|_| is_named)
+    }
+
     /// Finds the end of a member's value without judging it, which is done when it is read.
+    #[inline(always)]
     fn skip_value(&mut self) -> Option<()> {
+        match self.eat(b'"') {
+            true => self.skip_string(),
+            false => self.skip_other(),
+        }
+    }
+
+    fn skip_other(&mut self) -> Option<()> {
         let mut depth = 0usize;
         loop {
-            match self.peek()? {
+            let byte = self.peek()?;
+            match byte {
                 b',' | b'}' if depth == 0 => return Some(()),
                 b'{' | b'[' => depth += 1,
                 b'}' | b']' => depth = depth.checked_sub(1)?,
-                b'"' => self.skip_to_closing_quote()?,
                 ..b' ' => return None,
                 _ => {}
             }
             self.at += 1;
+            if byte == b'"' {
+                self.skip_string()?;
+            }
         }
     }
 
-    fn skip_to_closing_quote(&mut self) -> Option<()> {
-        loop {
-            self.at += 1;
-            self.at += plain_len(self.rest());
-            match self.rest() {
-                [b'"', ..] => return Some(()),
-                [b'\\', _, ..] => self.at += 1,
-                _ => return None,
-            }
-        }
+    /// Passes the rest of a string. A line break ends the search, so that it stays in one event.
+    #[inline(always)]
+    fn skip_string(&mut self) -> Option<()> {
+        let rest = self.rest();
+        let len = short_plain_len::<{ span::TEXT }>(rest).filter(|&len| rest[len] == b'"');
+        self.at += len.or_else(|| closing_quote(rest))? + 1;
+        Some(())
     }
 
     pub(crate) fn exactly(&mut self, text: &str) -> Option<()> {
@@ -301,7 +388,7 @@ impl<'a, 's> Scanner<'a, 's> {
     /// had an escape, it is not empty.
     #[inline(always)]
     fn take_unescaped(&mut self) -> Option<String> {
-        Some(std::mem::take(&mut self.scratch.unescaped)).filter(|text| !text.is_empty())
+        Some(self.scratch.unescaped.clone()).filter(|text| !text.is_empty())
     }
 
     /// Reads the rest of a string into the scratch space.
@@ -311,10 +398,6 @@ impl<'a, 's> Scanner<'a, 's> {
         let out = &mut self.scratch.unescaped;
         out.clear();
         loop {
-            let plain;
-            (plain, rest) =
-                rest.split_at_checked(plain_len_by::<{ span::TEXT }>(rest.as_bytes()))?;
-            out.push_str(plain);
             match rest.as_bytes().first()? {
                 b'"' => break,
                 b'\\' => {
@@ -324,7 +407,19 @@ impl<'a, 's> Scanner<'a, 's> {
                     out.push(character);
                     rest = rest.get(len..)?;
                 }
-                _ => return None,
+                ..b' ' => return None,
+                _ => {
+                    let len = plain_len_by::<{ span::KEY }>(rest.as_bytes());
+                    match rest.get(..span::KEY).filter(|_| len <= span::KEY) {
+                        // A copy of a fixed size, cut back, is faster than one of a varying size.
+                        Some(window) => {
+                            out.push_str(window);
+                            out.truncate(out.len() - span::KEY + len);
+                        }
+                        None => out.push_str(rest.get(..len)?),
+                    }
+                    rest = rest.get(len..)?;
+                }
             }
         }
         self.at = self.text.len() - rest.len() + 1;
@@ -336,6 +431,10 @@ impl<'a, 's> Scanner<'a, 's> {
         let literal = number::literal(self.text, self.at)?;
         let start = std::mem::replace(&mut self.at, literal.end);
         match literal.value {
+            Some(value) if self.scratch.keeps_numbers => {
+                let is_kept = print::prints_as(value, &self.text[start..self.at]);
+                is_kept.then_some(Node::Number(value))
+            }
             Some(value) => value.is_finite().then_some(Node::Number(value)),
             None => self.text.as_bytes().get(start..self.at).map(Node::Integer),
         }

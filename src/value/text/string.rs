@@ -25,11 +25,28 @@ pub(super) fn plain_len_by<const WINDOW: usize>(bytes: &[u8]) -> usize {
     }
 }
 
-/// The same, if it is below 16.
+/// The same, if it is below `WINDOW`.
 #[inline(always)]
-pub(super) fn short_plain_len(bytes: &[u8]) -> Option<usize> {
-    let found = marks(bytes.first_chunk::<16>()?, special) as u16;
-    (found != 0).then(|| found.trailing_zeros() as usize)
+pub(super) fn short_plain_len<const WINDOW: usize>(bytes: &[u8]) -> Option<usize> {
+    let found = marks(bytes.first_chunk::<WINDOW>()?, special);
+    (found != 0).then(|| found.trailing_zeros() as usize % WINDOW)
+}
+
+/// Where the string ends whose inside `bytes` start with, unless a line ends first.
+#[inline(never)]
+pub(super) fn closing_quote(bytes: &[u8]) -> Option<usize> {
+    let is_escaped = |at: usize| {
+        bytes[..at]
+            .iter()
+            .rev()
+            .take_while(|&&it| it == b'\\')
+            .count()
+            % 2
+            == 1
+    };
+    let end = memchr::memchr2_iter(b'"', b'\n', bytes)
+        .find(|&at| bytes[at] == b'\n' || !is_escaped(at))?;
+    (bytes[end] == b'"').then_some(end)
 }
 
 #[inline(never)]
@@ -102,7 +119,7 @@ pub(super) enum Escape {
 }
 
 /// Reads the escape that starts with the backslash at `bytes[0]`, and says how long it is.
-#[inline]
+#[inline(always)]
 pub(super) fn escape(bytes: &[u8]) -> Option<(Escape, usize)> {
     let simple = match bytes.get(1)? {
         b'n' => '\n',
@@ -118,6 +135,7 @@ pub(super) fn escape(bytes: &[u8]) -> Option<(Escape, usize)> {
     Some((Escape::Char(simple), 2))
 }
 
+#[inline(always)]
 fn unicode_escape(bytes: &[u8]) -> Option<(Escape, usize)> {
     let first = code_unit(bytes)?;
     if let Some(single) = char::from_u32(first.into()) {
@@ -128,11 +146,25 @@ fn unicode_escape(bytes: &[u8]) -> Option<(Escape, usize)> {
     Some(pair.map_or((Escape::Half(first), 6), |pair| (Escape::Char(pair), 12)))
 }
 
+/// The value of each hexadecimal digit. Any other byte is negative, and so makes a sum negative.
+const HEX_DIGITS: [i8; 256] = {
+    let (mut digits, mut byte) = ([-1; 256], 0u8);
+    while byte < 0x80 {
+        if let Some(digit) = (byte as char).to_digit(16) {
+            digits[byte as usize] = digit as i8;
+        }
+        byte += 1;
+    }
+    digits
+};
+
+#[inline(always)]
 fn code_unit(bytes: &[u8]) -> Option<u16> {
-    let digits = bytes.strip_prefix(b"\\u")?.get(..4)?;
-    digits.iter().try_fold(0, |unit, &digit| {
-        Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
-    })
+    let [b'\\', b'u', digits @ ..] = bytes.first_chunk::<6>()? else {
+        return None;
+    };
+    let add = |unit: i32, &digit: &u8| unit << 4 | i32::from(HEX_DIGITS[usize::from(digit)]);
+    digits.iter().fold(0, add).try_into().ok()
 }
 
 #[cfg(test)]

@@ -12,15 +12,15 @@ use crate::value::{Map, Value};
 impl Scanner<'_, '_> {
     /// A text that is one value, within the default limits.
     pub(crate) fn whole_value(text: &str) -> Option<Value<'static>> {
-        let mut scratch = Scratch::default();
-        let mut scanner = Scanner::new(text, &Limits::DEFAULT, None, &mut scratch);
-        let value = scanner.value()?.into_owned();
-        scanner.end().map(|()| value)
+        Scratch::shared(|scratch| {
+            let mut scanner = Scanner::new(text, &Limits::DEFAULT, None, scratch);
+            let value = scanner.value()?.into_owned();
+            scanner.end().map(|()| value)
+        })
     }
 }
 
 impl<'a> Scanner<'a, '_> {
-    /// Declines an object whose keys are repeated or not in the canonical order.
     #[inline(never)]
     pub(crate) fn value(&mut self) -> Option<Value<'a>> {
         self.scratch.builder.clear();
@@ -33,13 +33,26 @@ impl<'a> Scanner<'a, '_> {
     pub(crate) fn part(&mut self) -> Option<Part> {
         let mark = self.scratch.builder.mark();
         self.scratch.prints.clear();
+        self.scratch.disorder = 0;
         self.transcode(Place::Root, self.max_depth)?;
+        if self.scratch.disorder > 0 {
+            self.scratch
+                .builder
+                .reorder_since(mark, self.scratch.disorder);
+        }
         Some(self.scratch.builder.since(mark))
     }
 
-    #[inline(never)]
-    pub(crate) fn non_null(&mut self) -> Option<Value<'a>> {
-        self.value().filter(|value| !value.is_null())
+    /// Checks a value that nothing needs.
+    #[inline(always)]
+    pub(super) fn pass_value(&mut self) -> Option<()> {
+        match self.peek()? {
+            b'"' => self.budget.value().and(self.span()).map(drop),
+            _ => {
+                self.scratch.builder.clear();
+                self.part().map(drop)
+            }
+        }
     }
 
     #[inline(never)]
@@ -89,7 +102,7 @@ impl<'a> Scanner<'a, '_> {
     fn open_key<'k>(&mut self, unescaped: &'k mut Cow<'a, str>) -> Option<Key<'k>> {
         let rest = self.text.as_bytes().get(self.at..)?;
         if let Some([b'"', window @ ..]) = rest.first_chunk::<{ span::KEY + 3 }>()
-            && let Some(len) = short_plain_len(window)
+            && let Some(len) = short_plain_len::<{ span::KEY }>(window)
             && window[len..][..2] == *b"\":"
         {
             self.at += len + 3;
@@ -98,6 +111,12 @@ impl<'a> Scanner<'a, '_> {
         *unescaped = self.string()?;
         self.expect(b':')?;
         Some(Key::exact(unescaped.as_bytes()))
+    }
+
+    /// `levels` is how many may still be opened inside the object.
+    #[inline(always)]
+    fn note_disorder(&mut self, levels: usize) {
+        self.scratch.disorder = self.scratch.disorder.max(self.max_depth - levels);
     }
 
     fn array(&mut self, place: Place<'_>, levels: usize) -> Option<()> {
@@ -120,11 +139,15 @@ impl<'a> Scanner<'a, '_> {
         let mut more = !self.eat(b'}');
         while more {
             let key = self.open_key(&mut unescaped)?;
-            order.admit(&mut self.scratch.prints, key)?;
+            if order.admit(&mut self.scratch.prints, key).is_none() {
+                self.note_disorder(levels);
+            }
             self.transcode(Place::Member(key), levels)?;
             more = self.separator(b'}')?;
         }
-        order.close(&mut self.scratch.prints)?;
+        if order.close(&mut self.scratch.prints).is_none() {
+            self.note_disorder(levels);
+        }
         self.scratch.builder.close(object);
         Some(())
     }
