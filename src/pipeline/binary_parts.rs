@@ -65,13 +65,14 @@ fn translate_parts(parts: &mut Array, path: &Path<'_>, diagnostics: &mut Diagnos
             ]
         })
         .collect();
-    let mut translated = Array::new();
+    let (mut translated, mut sent_at) = (Array::new(), Vec::new());
     for (index, part) in parts.iter().enumerate() {
         let path = path.index(index);
         match Media::of_binary(part) {
             None => translated.push_back(part.clone()),
             Some(media) if modern.contains(&media) => {
-                diagnostics.warn(WarningKind::MirroredBinaryPart, path)
+                diagnostics.warn(WarningKind::MirroredBinaryPart, path);
+                continue;
             }
             Some(media) => {
                 diagnostics.warn(WarningKind::BinaryPart, path);
@@ -84,6 +85,10 @@ fn translate_parts(parts: &mut Array, path: &Path<'_>, diagnostics: &mut Diagnos
                 translated.push_back(media.to_part());
             }
         }
+        sent_at.push(index);
+    }
+    if sent_at.len() < parts.len() {
+        diagnostics.renumber(path, sent_at);
     }
     *parts = translated;
 }

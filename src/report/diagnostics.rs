@@ -39,8 +39,11 @@ pub struct Diagnostics {
     unlisted: u64,
     /// The first warning that stood for lost data, and where it did.
     first_loss: Option<(usize, Position)>,
+    /// For each list that translation has shortened, the index at which each element was sent.
+    renumbered: Option<Box<(Position, Numberings)>>,
 }
 
+type Numberings = HashMap<String, Vec<usize>>;
 type Index = HashMap<Discriminant<WarningKind>, HashMap<(WarningKind, Vec<u8>), usize>>;
 
 impl Diagnostics {
@@ -257,10 +260,26 @@ impl Diagnostics {
         index
     }
 
+    /// Notes where the elements that are left of a list were sent, for enforcement to name them by.
+    pub(crate) fn renumber(&mut self, list: &Path<'_>, sent_at: Vec<usize>) {
+        self.renumbered.take_if(|it| it.0 != self.position);
+        let lists = self
+            .renumbered
+            .get_or_insert_with(|| Box::new((self.position, HashMap::new())));
+        lists.1.insert(list.to_string(), sent_at);
+    }
+
+    /// Takes that note. It is empty if the list is as it was sent.
+    pub(crate) fn take_numbering(&mut self, list: &Path<'_>) -> Vec<usize> {
+        let lists = self.renumbered.as_mut().filter(|it| it.0 == self.position);
+        (lists.and_then(|it| it.1.remove(&list.to_string()))).unwrap_or_default()
+    }
+
     /// The same position with no warnings, for a step whose warnings may not count.
     pub(crate) fn for_this_event(&self) -> Self {
         Self {
             position: self.position,
+            renumbered: self.renumbered.clone(),
             ..Self::default()
         }
     }

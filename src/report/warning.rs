@@ -114,6 +114,12 @@ pub enum WarningKind {
     BinaryPart,
     /// A retired `binary` part was dropped, because a media part beside it says the same.
     MirroredBinaryPart,
+    /// A retired `binary` part was dropped, because no media part can be made of it.
+    #[non_exhaustive]
+    IncompleteBinaryPart {
+        /// The members of which it needs one.
+        missing: &'static str,
+    },
     /// A success outcome with members of its own gave way to interrupts in an older convention.
     ReplacedOutcome,
     /// A tool's top-level `longRunning` was moved into its metadata.
@@ -207,6 +213,9 @@ pub enum WarningKind {
 impl fmt::Display for WarningKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::IncompleteBinaryPart { missing } => {
+                write!(f, "dropped a retired `binary` part that has no {missing}")
+            }
             Self::UnknownEvent { event_type } => {
                 write!(f, "dropped an event of the unknown type {event_type}")
             }
@@ -337,6 +346,7 @@ impl WarningKind {
                 | Self::UnknownMember { .. }
                 | Self::UnknownValue { .. }
                 | Self::UnknownPart
+                | Self::IncompleteBinaryPart { .. }
                 | Self::LoneSurrogate
                 | Self::RoundedInteger
                 | Self::NotCarried { .. }
@@ -353,6 +363,9 @@ impl WarningKind {
             Self::NotCarried { member } => format!("extra member {member} of a patch operation"),
             Self::UnknownValue { value } => format!("unknown value {value}"),
             Self::UnknownPart => "a content part of an unknown kind".to_owned(),
+            Self::IncompleteBinaryPart { missing } => {
+                format!("a retired `binary` part with no {missing}")
+            }
             Self::LoneSurrogate => "half of a surrogate pair".to_owned(),
             Self::RoundedInteger => "an integer that a double cannot hold".to_owned(),
             other => other.to_string(),

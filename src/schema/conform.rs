@@ -221,17 +221,23 @@ impl Judge<'_> {
     }
 
     fn list(&mut self, array: &mut Array, item: Shape, path: &Path<'_>) -> Result<(), Error> {
+        let sent_at = self.diagnostics.take_numbering(path);
         for index in 0..array.len() {
             let Some(mut element) = array.pop_front() else {
                 break;
             };
-            let path = path.index(index);
+            let path = path.index(sent_at.get(index).copied().unwrap_or(index));
             self.budget
                 .list_entry()
                 .ok_or_else(|| self.limit(Limit::Elements, &path))?;
             match self.value(&mut element, item, &path, false)? {
                 Verdict::Known => array.push_back(element),
-                Verdict::Unknown(stranger) => self.strip(stranger, &path),
+                Verdict::Unknown(stranger) => match hints::lacks_of_binary_part(&element) {
+                    Some(missing) => self
+                        .diagnostics
+                        .warn(WarningKind::IncompleteBinaryPart { missing }, path),
+                    None => self.strip(stranger, &path),
+                },
             }
         }
         Ok(())

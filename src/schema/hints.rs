@@ -67,6 +67,17 @@ pub(crate) fn unknown_member(key: &str, record: &Record) -> Option<String> {
     did_you_mean(key, record.members.iter().map(|member| member.name))
 }
 
+/// Why a retired `binary` part could not be translated.
+pub(super) fn lacks_of_binary_part(part: &Json) -> Option<&'static str> {
+    let text = |key| part.get(key).and_then(Json::as_str);
+    let is_empty = |key| text(key).is_none_or(str::is_empty);
+    text("type").filter(|&kind| kind == "binary")?;
+    match is_empty("data") && is_empty("url") {
+        true => Some("`data` or `url`"),
+        false => text("mimeType").is_none().then_some("`mimeType`"),
+    }
+}
+
 pub(super) fn unknown_event(name: &str) -> Option<String> {
     if KEEP_ALIVES.iter().any(|invented| alike(name, invented)) {
         return Some("AG-UI has no such event: as a keep-alive, send an SSE comment line (`: ping`), or a `RAW` event on protobuf".to_owned());

@@ -10,6 +10,7 @@ mod encode_decode;
 mod har;
 mod input_formats;
 mod inspect;
+mod loss;
 mod mistakes;
 mod output;
 mod parity;

@@ -12,7 +12,7 @@ mod whole;
 use std::path::PathBuf;
 
 use agui_wire::codec::{Format, Item, Reader};
-use agui_wire::{Diagnostics, Limits};
+use agui_wire::{Diagnostics, ErrorKind, Limits};
 
 pub use self::detect::Framing;
 use self::detect::{
@@ -153,6 +153,11 @@ impl Input {
         let result = feed.run(&mut content, consumer);
         feed.progress.finish();
         consumer.end(&feed.diagnostics);
+        if let Err(Failure::Event(error)) = &result
+            && let ErrorKind::Unrepresentable(_) = error.kind()
+        {
+            feed.warnings.refused = error.position().event();
+        }
         if !matches!(result, Err(Failure::ClosedPipe)) {
             feed.warnings.print_rest(&feed.diagnostics);
         }

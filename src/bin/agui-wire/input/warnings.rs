@@ -11,13 +11,18 @@ use crate::report;
 pub struct Warnings {
     printed: usize,
     prefix: String,
+    /// An event that was refused for a loss. Its warnings tell of what was never done.
+    pub refused: Option<u64>,
 }
 
 impl Warnings {
     /// For a file beside the main input.
     pub fn of_file(path: &Path) -> Self {
         let prefix = format!("{}: ", path.display());
-        Self { printed: 0, prefix }
+        Self {
+            prefix,
+            ..Self::default()
+        }
     }
 
     /// For a live input, whose end may be far off.
@@ -32,7 +37,10 @@ impl Warnings {
     pub fn print_rest(&self, diagnostics: &Diagnostics) {
         let (printed, new) = diagnostics.warnings().split_at(self.printed);
         let prefix = &self.prefix;
-        for warning in new {
+        let is_refused = |warning: &Warning| {
+            self.refused.is_some() && warning.position().event() == self.refused
+        };
+        for warning in new.iter().filter(|warning| !is_refused(warning)) {
             match warning.count() {
                 1 => report::warning(format_args!("{prefix}{warning}")),
                 count => report::warning(format_args!("{prefix}{warning} ({count} times)")),

@@ -209,15 +209,15 @@ fn has_events(body: &Bytes, limits: Limits) -> bool {
     let (mut examined, mut has_ended) = (0, false);
     while examined < ITEMS_EXAMINED {
         let (is_known, starts_run) = match reader.read(&mut diagnostics) {
-            Ok(Some(item @ (Item::Event(_) | Item::Loose(_)))) => {
-                (true, matches!(item.event(), Some(Event::RunStarted(_))))
+            Ok(Some(Item::Event(event))) => (true, matches!(event, Event::RunStarted(_))),
+            Ok(Some(mut item)) => {
+                item.open(&mut diagnostics);
+                let known = match &item {
+                    Item::Open(json) => shapes::EVENT.variant_of(json),
+                    _ => None,
+                };
+                (known.is_some(), matches!(known, Some(("RUN_STARTED", _))))
             }
-            Ok(Some(Item::NewerFrame(_))) => (true, false),
-            Ok(Some(Item::Open(json))) => (
-                shapes::EVENT.variant_of(&json).is_some(),
-                json.get("type").and_then(Json::as_str) == Some("RUN_STARTED"),
-            ),
-            Ok(Some(_)) => (false, false),
             Ok(None) if !has_ended => {
                 let chunk = content.bytes.fill().unwrap_or_default();
                 let length = chunk.len();
