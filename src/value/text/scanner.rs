@@ -225,7 +225,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     /// The value of the member `name`, in an object that has just been opened. It is passed if it
-    /// comes first, as `opening` does, and otherwise looked for.
+    /// comes first, as in `opening`, and otherwise looked for.
     #[inline(always)]
     pub(crate) fn tag(
         &mut self,
@@ -234,18 +234,24 @@ impl<'a, 's> Scanner<'a, 's> {
         progress: &mut Progress,
     ) -> Option<&'a str> {
         if !self.eat_exactly(opening) {
-            return self.look_ahead(name);
+            return self.look_ahead(name, progress);
         }
         *progress = Progress::Tag;
         self.rest_of_plain_string()
     }
 
-    fn look_ahead(&mut self, name: &str) -> Option<&'a str> {
-        if let Some(last) = (self.at == 1).then(|| self.last_member(name)).flatten() {
+    fn look_ahead(&mut self, name: &str, progress: &mut Progress) -> Option<&'a str> {
+        let (start, mut ahead) = (self.at, Progress::Nothing);
+        if self.next_key(&mut ahead)?? == name.as_bytes() {
+            *progress = Progress::Tag;
+            return self.plain_string();
+        }
+        if let Some(last) = (start == 1).then(|| self.last_member(name)).flatten() {
+            self.at = start;
             return Some(last);
         }
-        let (start, mut progress) = (self.at, Progress::Nothing);
-        while self.next_key(&mut progress)?? != name.as_bytes() {
+        self.skip_value()?;
+        while self.next_key(&mut ahead)?? != name.as_bytes() {
             self.skip_value()?;
         }
         let value = self.plain_string()?;
