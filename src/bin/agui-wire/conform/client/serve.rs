@@ -99,7 +99,13 @@ async fn answer(
         media::lists(&header(ACCEPT_ENCODING), "gzip"),
     );
     let options = Options::default().with_limits(limits);
-    let admits_protobuf = Responder::negotiate(&request, &options).format() == Format::Frames;
+    // The cases are in the standard binding, so it does not count that a client names ours.
+    let standard = accept
+        .split(',')
+        .filter(|range| !media::is(range, media::EXACT_PROTOBUF));
+    let standard = Request::builder().header(ACCEPT, Vec::from_iter(standard).join(","));
+    let admits_protobuf = (standard.body(()).ok())
+        .is_some_and(|it| Responder::negotiate(&it, &options).format() == Format::Frames);
     // A faulty request fails its own check, and not every other one as well.
     let input = read_input(request, &options).await;
     let ids = match &input {
