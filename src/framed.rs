@@ -108,11 +108,9 @@ impl Encoder<&Event<'_>> for EventEncoder {
             (Some(_), Event::RunError(_)) => _ = self.verifier.verify(event),
             (Some(failure), _) => return Err(wrap(failure.clone())),
         }
-        let written = self.writer.write(event, &mut self.diagnostics);
+        let written = self.writer.write_to(out, event, &mut self.diagnostics);
         written.map_err(|error| wrap(self.failure.insert(error).clone()))?;
         self.failure = None;
-        out.extend_from_slice(self.writer.as_bytes());
-        self.writer.clear();
         Ok(())
     }
 }

@@ -45,10 +45,8 @@ impl<'a> Event<'a> {
     /// If `out` cannot grow, and has room for less than [`encoded_len`](Self::encoded_len).
     #[inline]
     pub fn encode(&self, out: &mut (impl BufMut + ?Sized)) {
-        let room = &mut [0; protobuf::ROOM];
-        match protobuf::put_short(self, room) {
-            Some(len) => out.put_slice(&room[..len]),
-            None => protobuf::put_in_buffer(&self.for_the_wire(), out),
+        if !protobuf::put_if_whole(self, out) {
+            protobuf::put_in_buffer(&self.for_the_wire(), out);
         }
     }
 

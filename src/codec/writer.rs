@@ -72,6 +72,33 @@ impl Writer {
         self.append(diagnostics, |out| protobuf::put(event, out))
     }
 
+    /// Like [`write`](Self::write), but to the caller's buffer. The usual frame is written there
+    /// directly, which saves a copy of it.
+    #[cfg(feature = "framed")]
+    pub(crate) fn write_to(
+        &mut self,
+        out: &mut bytes::BytesMut,
+        event: &Event<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        let start = out.len();
+        if self.format.is_frames() {
+            out.extend_from_slice(&[0; frames::HEADER]);
+            if protobuf::put_if_whole(event, out)
+                && let len = out.len() - start - frames::HEADER
+                && self.is_usual_size(len, frames::HEADER + len)
+            {
+                out[start..][..frames::HEADER].copy_from_slice(&(len as u32).to_be_bytes());
+                return Ok(());
+            }
+            out.truncate(start);
+        }
+        self.write(event, diagnostics)?;
+        out.extend_from_slice(&self.out);
+        self.clear();
+        Ok(())
+    }
+
     /// Appends an item as faithfully as the format allows.
     ///
     /// Text and [`Format::ExactFrames`] take open JSON as it is, while the standard binding has to
@@ -157,13 +184,17 @@ impl Writer {
     /// have something to say.
     #[inline(always)]
     fn keep_transcoded<T>(&mut self, start: usize, len: usize, result: Option<T>) -> Option<T> {
-        let fits =
-            len <= self.limits.max_event_size() && self.out.len() - start <= OFFICIAL_CLIENT_LIMIT;
-        if result.is_some() && fits {
+        if result.is_some() && self.is_usual_size(len, self.out.len() - start) {
             return result;
         }
         self.out.truncate(start);
         None
+    }
+
+    /// Whether an event of `len` bytes, or `delimited` with what surrounds it, needs no error or warning.
+    #[inline(always)]
+    fn is_usual_size(&self, len: usize, delimited: usize) -> bool {
+        len <= self.limits.max_event_size() && delimited <= OFFICIAL_CLIENT_LIMIT
     }
 
     /// Appends a frame for an event whose protobuf would not give it back as it is.

@@ -76,6 +76,18 @@ pub(super) fn put_in_buffer(event: &Event<'_>, out: &mut (impl BufMut + ?Sized))
     event.fields(&mut Buffer(out));
 }
 
+/// Writes an event that needs no wrapper in any format, and says whether it was one.
+#[inline]
+pub(super) fn put_if_whole(event: &Event<'_>, out: &mut (impl BufMut + ?Sized)) -> bool {
+    let room = &mut [0; ROOM];
+    match put_short(event, room) {
+        Some(len) => out.put_slice(&room[..len]),
+        None if gap(event) == Gap::None && !wrapper::resembles(event) => put_in_buffer(event, out),
+        None => return false,
+    }
+    true
+}
+
 /// Writes an event that is short and needs no wrapper in any format, as nearly all do, and gives
 /// its size. It declines any other.
 #[inline(never)]

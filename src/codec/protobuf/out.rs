@@ -212,10 +212,10 @@ impl Out for Short<'_> {
 
     #[inline(always)]
     fn bytes(&mut self, bytes: &[u8]) {
-        if bytes.len() <= span::TEXT {
-            Span::exact(bytes).copy_to(self.window());
-        } else if self.len + bytes.len() < SHORT {
-            self.room[self.len..][..bytes.len()].copy_from_slice(bytes);
+        match bytes.len() {
+            len if self.len + len >= SHORT => {}
+            ..=span::TEXT => Span::exact(bytes).copy_to(self.window()),
+            len => self.room[self.len..][..len].copy_from_slice(bytes),
         }
         self.len += bytes.len();
     }

@@ -187,7 +187,7 @@ impl Builder {
     }
 
     /// Begins an `OBJECT` or an `ARRAY`.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn open(&mut self, place: Place<'_>, kind: u8) -> Container {
         let (first, start, value) = (self.lengths.len(), self.bytes.len(), self.growth);
         let at = |offset| Length { offset, value };
@@ -243,6 +243,21 @@ impl Builder {
     }
 
     fn close_long(&mut self, container: Container) {
+        // Nearly always each length has two bytes, and then none needs a branch of its own.
+        let (end, own) = (self.bytes.len(), &mut self.lengths[container.0.clone()]);
+        if let Some(innermost) = own.last()
+            && let len = end - innermost.offset - 1 + self.growth - innermost.value
+            && let outermost = len + (innermost.offset - own[0].offset) + own.len() - 1
+            && len >= 0x80
+            && outermost < 1 << 14
+            && container.0.end <= MANY_LENGTHS
+        {
+            for length in own.iter_mut().rev() {
+                length.value = end - length.offset - 1 + self.growth - length.value;
+                self.growth += 1;
+            }
+            return;
+        }
         for index in container.0.rev() {
             let length = &mut self.lengths[index];
             length.value = self.bytes.len() - length.offset - 1 + self.growth - length.value;
