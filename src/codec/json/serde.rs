@@ -62,7 +62,6 @@ pub(crate) struct MessageTape<'de>(Tape<'de>);
 impl<'de> MessageTape<'de> {
     #[inline]
     pub(crate) fn seed(&mut self, limits: &Limits) -> impl de::DeserializeSeed<'de, Value = ()> {
-        self.0.clear();
         self.0.seed(Within::Protocol, limits)
     }
 

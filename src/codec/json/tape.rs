@@ -32,7 +32,8 @@ impl FromTape for Box<RunAgentInput<'_>> {
 
 impl<T: FromTape> FromTape for Vec<T> {
     fn from_tape(array: Taped<'_>, budget: &mut Budget) -> Option<Self> {
-        let mut elements = Vec::new();
+        // An element may turn out to be no `T` at all, so a long list has to earn its room.
+        let mut elements = Vec::with_capacity(array.elements()?.take(256).count());
         for element in array.elements()? {
             budget.list_entry()?;
             elements.push(T::from_tape(element, budget)?);
@@ -50,7 +51,7 @@ impl<T: FromTape> FromTape for NonEmpty<T> {
 macro_rules! leaves {
     ($($name:ty => |$value:ident, $budget:pat_param| $build:expr;)*) => {$(
         impl FromTape for $name {
-            #[inline]
+            #[inline(always)]
             fn from_tape($value: Taped<'_>, $budget: &mut Budget) -> Option<Self> {
                 $build
             }
@@ -58,7 +59,10 @@ macro_rules! leaves {
     )*};
 }
 leaves! {
-    Cow<'_, str> => |value, _| value.as_str().map(str::to_owned).or_else(|| value.unquote()).map(Cow::Owned);
+    Cow<'_, str> => |value, _| Some(Cow::Owned(match value.as_str() {
+        Some(text) => text.to_owned(),
+        None => value.unquote()?,
+    }));
     Pointer<'_> => |value, budget| Pointer::new(Cow::from_tape(value, budget)?).ok();
     bool => |value, _| value.as_bool();
     Timestamp => |value, _| Timestamp::new(value.as_integer()?);

@@ -396,8 +396,12 @@ impl Builder {
         let mut written = 0;
         for length in &self.lengths {
             write(&self.bytes[written..length.offset]);
-            let (bytes, size) = varint::encode(length.value as u64);
-            write(&bytes[..size]);
+            if length.value < 1 << 14 {
+                write(&two_bytes(length.value));
+            } else {
+                let (bytes, size) = varint::encode(length.value as u64);
+                write(&bytes[..size]);
+            }
             written = length.offset + 1;
         }
         write(&self.bytes[written..]);

@@ -16,28 +16,39 @@ const SEARCHED_KEYS: usize = 32;
 #[inline(always)]
 fn index(key: Key<'_>) -> Option<u32> {
     #[inline(never)]
-    fn out_of_line(word: u128, len: usize) -> Option<u32> {
-        parse_index(word, len)
+    fn out_of_line(first: u64, second: u64, len: usize) -> Option<u32> {
+        parse_index([first, second], len)
     }
-    (key.word() as u8)
-        .is_ascii_digit()
-        .then(|| out_of_line(key.word(), key.bytes.len()))?
+    let [first, second] = key.words;
+    ((first as u8).is_ascii_digit()).then(|| out_of_line(first, second, key.bytes.len()))?
 }
 
-/// Reads the first `len` bytes of `word` at once. Their number defeats the branch predictor.
+/// Reads the first `len` bytes of `words` at once. Their number defeats the branch predictor.
 #[inline(always)]
-fn parse_index(word: u128, len: usize) -> Option<u32> {
-    if !(1..=10).contains(&len) || (word as u8 == b'0' && len > 1) {
-        return None;
-    }
-    // The digits' values, with zeros in front: at most two in one half, and eight in the other.
-    let values = (word ^ u128::from_le_bytes([b'0'; 16])) << (8 * (16 - len));
-    let (high, low) = (values as u64, (values >> 64) as u64);
-    // Adding 0x76 carries into the top bit of each byte above 9.
-    let others = |half: u64| half.wrapping_add(0x7676_7676_7676_7676) | half;
-    let index = (high >> 56) * 100_000_000 + (high >> 48 & 0xff) * 1_000_000_000 + join_digits(low);
-    let are_digits = (others(high) | others(low)) & 0x8080_8080_8080_8080 == 0;
-    (are_digits && index <= MAX_INDEX.into()).then_some(index as u32)
+fn parse_index([first, second]: [u64; 2], len: usize) -> Option<u32> {
+    let digits = |word: u64, len: usize| {
+        let values = (word ^ u64::from_le_bytes([b'0'; 8])) << (64 - 8 * len);
+        // Adding 0x76 carries into the top bit of each byte above 9.
+        let others = (values.wrapping_add(0x7676_7676_7676_7676) | values) & 0x8080_8080_8080_8080;
+        (others == 0).then(|| join_digits(values))
+    };
+    let index = match len {
+        2.. if first as u8 == b'0' => return None,
+        1..=8 => return Some(digits(first, len)? as u32),
+        9 | 10 => digits(first, 8)? * [10, 100][len - 9] + digits(second, len - 8)?,
+        _ => return None,
+    };
+    (index <= MAX_INDEX.into()).then_some(index as u32)
+}
+
+/// As [`rank`], for a loop that expects indices.
+#[inline(always)]
+pub(super) fn rank_of(key: Span<'_>) -> u32 {
+    let word = match key.window() {
+        Some(window) => u128::from_le_bytes(*window),
+        None => key.as_word().unwrap_or(0),
+    };
+    parse_index([word as u64, (word >> 64) as u64], key.len()).unwrap_or(NAME_RANK)
 }
 
 /// Sorts by this, stably, to get the canonical order.
@@ -76,12 +87,6 @@ impl<'k> Key<'k> {
     #[inline(always)]
     pub(crate) fn word(self) -> u128 {
         u128::from(self.words[0]) | u128::from(self.words[1]) << 64
-    }
-
-    /// As [`rank`], for a loop that expects indices.
-    #[inline(always)]
-    pub(super) fn rank(self) -> u32 {
-        parse_index(self.word(), self.bytes.len()).unwrap_or(NAME_RANK)
     }
 
     /// Whether `word` holds it. An empty key is not short, as it has no field of its own.
@@ -185,12 +190,22 @@ mod tests {
             let expected = u32::try_from(number).unwrap_or(NAME_RANK);
             let text = number.to_string();
             assert_eq!(
-                (rank(&text), Key::exact(text.as_bytes()).rank()),
+                (
+                    rank(&text),
+                    rank_of(Span::new(
+                        format!("{text}1234567890123456").as_bytes(),
+                        text.len()
+                    ))
+                ),
                 (expected, expected)
             );
             for other in ["0", "-", "/", ":", "é", "\0"] {
                 let before = format!("{other}{text}");
-                assert_eq!(Key::exact(before.as_bytes()).rank(), NAME_RANK, "{before}");
+                assert_eq!(
+                    rank_of(Span::exact(before.as_bytes())),
+                    NAME_RANK,
+                    "{before}"
+                );
                 assert!(
                     other == "0" || rank(&format!("{text}{other}")) == NAME_RANK,
                     "{text}{other}"

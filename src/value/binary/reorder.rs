@@ -19,7 +19,7 @@ pub(crate) fn reorder(value: &Value<'_>, depth: usize) -> Value<'static> {
     let mut sorter = Sorter {
         whole,
         out: Vec::with_capacity(whole.len() + WINDOW),
-        members: Vec::with_capacity(FEW_MEMBERS.min(whole.len() / 16)),
+        members: Vec::with_capacity((whole.len() / 16).min(1 << 16)),
         prints: Prints::new(),
     };
     if sorter.value(whole, whole, depth).is_some() {
@@ -95,10 +95,10 @@ impl<'v> Sorter<'v> {
         let (mut members, mut offset) = (Members(content), 0);
         let mut names = KeyOrder::open(&self.prints);
         while let Some((key, _)) = members.next_encoded() {
-            let key = Key::new(Span::within(content, key));
-            let rank = key.rank();
+            let key = Span::within(content, key);
+            let rank = keys::rank_of(key);
             if rank == keys::NAME_RANK {
-                names.admit(&mut self.prints, key)?;
+                names.admit(&mut self.prints, Key::new(key))?;
             }
             self.members.push(u64::from(rank) << 32 | offset as u64);
             offset = content.len() - members.0.len();
@@ -109,11 +109,25 @@ impl<'v> Sorter<'v> {
 
 #[inline(never)]
 fn copy_members(content: &[u8], members: &[u64], out: &mut Vec<u8>) -> Option<()> {
+    let start = out.len();
+    out.resize(start + content.len() + WINDOW, 0);
+    let mut room = &mut out[start..];
     for &member in members {
         let onward = content.get(member as u32 as usize..)?;
-        let (_, after) = varint::take_delimited(onward.get(1..)?)?;
-        Span::new(onward, onward.len() - after.len()).append_to::<WINDOW>(out);
+        let len = match (onward.first_chunk::<WINDOW>(), room.first_chunk_mut()) {
+            (Some(window), Some(room)) if usize::from(window[1]) <= WINDOW - 2 => {
+                *room = *window;
+                2 + usize::from(window[1])
+            }
+            _ => {
+                let len = onward.len() - varint::take_delimited(onward.get(1..)?)?.1.len();
+                room[..len].copy_from_slice(&onward[..len]);
+                len
+            }
+        };
+        room = &mut room[len..];
     }
+    out.truncate(start + content.len());
     Some(())
 }
 

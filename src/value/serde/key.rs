@@ -8,6 +8,9 @@ use serde::{Deserializer, Serialize, Serializer, forward_to_deserialize_any};
 
 use super::conversion;
 use crate::Error;
+use crate::value::binary::Key;
+use crate::value::span::Span;
+use crate::value::text::eight_digits;
 
 pub(super) struct KeyDeserializer<'de>(pub &'de str);
 
@@ -93,7 +96,7 @@ impl<'de> Deserializer<'de> for KeyDeserializer<'de> {
     }
 }
 
-/// Gives a key's text to a function.
+/// Gives a key to a function.
 pub(super) struct KeySerializer<F>(pub F);
 
 type Name = &'static str;
@@ -102,8 +105,17 @@ type Refused<R> = Impossible<R, Error>;
 macro_rules! print_keys {
     ($($method:ident($integer:ty))*) => {$(
         #[inline]
+        #[allow(clippy::unnecessary_fallible_conversions, clippy::useless_conversion, reason = "for some of the types")]
         fn $method(self, key: $integer) -> Result<R, Error> {
-            self.serialize_str(itoa::Buffer::new().format(key))
+            match u32::try_from(key) {
+                // These digits are made in a register, where the key is wanted.
+                Ok(key @ ..100_000_000) => {
+                    let (digits, zeros) = eight_digits(key.into());
+                    let text = u128::from(digits >> (8 * zeros)).to_le_bytes();
+                    self.0(Key::new(Span::new(&text, 8 - zeros as usize)))
+                }
+                _ => self.serialize_str(itoa::Buffer::new().format(key)),
+            }
         }
     )*};
     ($($method:ident($float:ty) if finite;)*) => {$(
@@ -124,7 +136,7 @@ macro_rules! refuse_keys {
     )*};
 }
 
-impl<R, F: FnOnce(&str) -> Result<R, Error>> Serializer for KeySerializer<F> {
+impl<R, F: FnOnce(Key<'_>) -> Result<R, Error>> Serializer for KeySerializer<F> {
     type Ok = R;
     type Error = Error;
     type SerializeSeq = Refused<R>;
@@ -137,7 +149,7 @@ impl<R, F: FnOnce(&str) -> Result<R, Error>> Serializer for KeySerializer<F> {
 
     #[inline]
     fn serialize_str(self, key: &str) -> Result<R, Error> {
-        self.0(key)
+        self.0(Key::exact(key.as_bytes()))
     }
 
     fn serialize_char(self, key: char) -> Result<R, Error> {

@@ -105,6 +105,11 @@ impl<O: Output> ValueWriter<O> {
         error
     }
 
+    #[cold]
+    fn fail_in_member(&mut self, error: Error, key: &[u8]) -> Error {
+        self.fail(error.inside_member(&String::from_utf8_lossy(key)))
+    }
+
     /// Begins `{"name": …}`, the object around the content of an enum's variant.
     fn open_variant(&mut self, place: impl At, name: Name) -> Result<Variant<O>, Error> {
         let object = self.open(place, OBJECT)?;
@@ -277,7 +282,7 @@ impl<'w, P: At, O: Output> Serializer for ValueSerializer<'w, P, O> {
         value: &T,
     ) -> Result<(), Error> {
         let mut object = self.object()?;
-        object.member(variant, value)?;
+        object.member(member(variant), value)?;
         object.close();
         Ok(())
     }
@@ -311,7 +316,7 @@ impl<'w, P: At, O: Output> Serializer for ValueSerializer<'w, P, O> {
 
     #[inline]
     fn serialize_map(self, _: Option<usize>) -> Result<MapWriter<'w, O>, Error> {
-        let (object, key) = (self.object()?, String::new());
+        let (object, key) = (self.object()?, Vec::new());
         Ok(MapWriter { object, key })
     }
 
@@ -392,11 +397,11 @@ struct ObjectWriter<'w, O: Output> {
 impl<'w, O: Output> ObjectWriter<'w, O> {
     /// In line, so that the work on the name of a struct's field is done by the compiler.
     #[inline(always)]
-    fn member<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) -> Result<(), Error> {
-        let (name, key) = (key, Key::exact(key.as_bytes()));
+    fn member<T: Serialize + ?Sized>(&mut self, key: Key<'_>, value: &T) -> Result<(), Error> {
+        let name = key.bytes;
         (self.writer.output).note_key(&mut self.keys, key, self.writer.depth);
         (value.serialize(self.writer.at(key)))
-            .map_err(|error| self.writer.fail(error.inside_member(name)))
+            .map_err(|error| self.writer.fail_in_member(error, name))
     }
 
     #[inline]
@@ -410,7 +415,7 @@ impl<'w, O: Output> ObjectWriter<'w, O> {
 struct MapWriter<'w, O: Output> {
     object: ObjectWriter<'w, O>,
     /// The key whose value comes next, for the few maps that give the two apart.
-    key: String,
+    key: Vec<u8>,
 }
 
 impl<O: Output> ser::SerializeMap for MapWriter<'_, O> {
@@ -423,17 +428,17 @@ impl<O: Output> ser::SerializeMap for MapWriter<'_, O> {
         key: &K,
         value: &V,
     ) -> Result<(), Error> {
-        key.serialize(KeySerializer(|key: &str| self.object.member(key, value)))
+        key.serialize(KeySerializer(|key: Key<'_>| self.object.member(key, value)))
     }
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        self.key = key.serialize(KeySerializer(|key: &str| Ok(key.to_owned())))?;
+        self.key = key.serialize(KeySerializer(|key: Key<'_>| Ok(key.bytes.to_vec())))?;
         Ok(())
     }
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        self.object.member(&self.key, value)
+        self.object.member(Key::exact(&self.key), value)
     }
 
     #[inline]
@@ -460,7 +465,7 @@ impl<P: At, O: Output> ser::SerializeStruct for StructWriter<'_, P, O> {
         value: &T,
     ) -> Result<(), Error> {
         match self {
-            Self::Object(object) => object.member(key, value),
+            Self::Object(object) => object.member(member(key), value),
             Self::JsonText(to) => write_json_text(to.writer.at(to.place), value),
         }
     }
@@ -479,7 +484,8 @@ fn write_json_text<O: Output, T: Serialize + ?Sized>(
     to: ValueSerializer<'_, impl At, O>,
     value: &T,
 ) -> Result<(), Error> {
-    match value.serialize(KeySerializer(str::parse))? {
+    let parse = |text: Key<'_>| String::from_utf8_lossy(text.bytes).parse();
+    match value.serialize(KeySerializer(parse))? {
         // A long integer would be serialized as text again.
         Json::Number(number) => to.scalar(number.node()),
         json => json.serialize(to),
@@ -514,7 +520,8 @@ impl<O: Output> ser::SerializeStructVariant for VariantWriter<O, ObjectWriter<'_
         key: Name,
         value: &T,
     ) -> Result<(), Error> {
-        (self.content.member(key, value)).map_err(|error| error.inside_member(self.variant.name))
+        (self.content.member(member(key), value))
+            .map_err(|error| error.inside_member(self.variant.name))
     }
 
     fn end(self) -> Result<(), Error> {

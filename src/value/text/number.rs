@@ -120,7 +120,7 @@ pub(crate) fn join_digits(mut value: u64) -> u64 {
 
 /// The eight digits of a number below 10^8, and how many zeros are in front (at most seven).
 #[inline(always)]
-pub(super) fn eight_digits(number: u64) -> (u64, u32) {
+pub(crate) fn eight_digits(number: u64) -> (u64, u32) {
     // Each step halves every group: a multiplication and a shift divide them all at once.
     let fours = (number / 10_000) | (number % 10_000) << 32;
     let high = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;

@@ -31,34 +31,65 @@ static ARBITRARY_PRECISION: LazyLock<bool> =
     LazyLock::new(|| serde_json::from_str::<serde_json::Number>("1e999").is_ok());
 
 /// Enough for most events, whose tape then needs no allocation.
-const INLINE_TOKENS: usize = 16;
+const INLINE_ENTRIES: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct Tape<'de> {
-    tokens: SmallVec<[Token<'de>; INLINE_TOKENS]>,
+    entries: SmallVec<[Entry<'de>; INLINE_ENTRIES]>,
     /// The strings that the format could not lend, and the digits of large integers.
     copied: String,
-    /// The place of the last string that the format gave away as a `String`.
+    /// How many more objects and arrays may be opened.
+    levels: usize,
+    /// How many entries there were when the format last gave a string away as a `String`.
     last_owned: usize,
+    /// How many there were when it was last asked for a value's text.
+    last_asked: usize,
+}
+
+/// A value, with its key if it is a member. The entries of a container's content follow it.
+#[derive(Clone, Copy)]
+struct Entry<'de> {
+    key: Str<'de>,
+    token: Token<'de>,
 }
 
 #[derive(Clone, Copy)]
 enum Token<'de> {
     Null,
     Bool(bool),
+    /// Within ±2^53.
+    Integer(i64),
     Number(f64),
+    String(Str<'de>),
+    LargeInteger(Str<'de>),
+    /// The JSON of an open value.
+    Text(Str<'de>),
+    Array {
+        entries: usize,
+    },
+    Object {
+        entries: usize,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum Str<'de> {
     Borrowed(&'de str),
     Copied { start: usize, end: usize },
-    LargeInteger { start: usize, end: usize },
-    // The tokens of a container's content follow it. Those of an object alternate between keys and values.
-    Array { tokens: usize },
-    Object { tokens: usize },
-    // JSON text, which is the one token after it.
-    Text,
+}
+
+impl<'t> Str<'t> {
+    #[inline(always)]
+    fn get(self, copied: &'t str) -> &'t str {
+        match self {
+            Self::Borrowed(text) => text,
+            Self::Copied { start, end } => copied.get(start..end).unwrap_or_default(),
+        }
+    }
 }
 
 impl<'de> Tape<'de> {
-    /// Fills an empty tape, within the default limits. It works in place, since moving a tape costs
+    /// Fills the tape, within the default limits. It works in place, since moving a tape costs
     /// as much as a few tokens.
     #[inline(always)]
     pub(crate) fn record<D: Deserializer<'de>>(
@@ -69,72 +100,83 @@ impl<'de> Tape<'de> {
         self.seed(guide, &Limits::DEFAULT).deserialize(deserializer)
     }
 
-    /// What fills an empty tape.
+    /// Empties the tape, and gives what fills it.
     #[inline(always)]
     pub(crate) fn seed(
         &mut self,
         guide: impl Guide,
         limits: &Limits,
     ) -> impl DeserializeSeed<'de, Value = ()> {
-        Recorder::new(self, guide, (limits.max_depth() + PROTOCOL_DEPTH) as u32)
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.tokens.clear();
+        self.entries.clear();
         self.copied.clear();
-        self.last_owned = 0;
+        (self.last_owned, self.last_asked) = (0, 0);
+        self.levels = limits.max_depth() + PROTOCOL_DEPTH;
+        self.begin(Str::Borrowed(""));
+        Recorder { tape: self, guide }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn root(&self) -> Taped<'_> {
-        self.value_at(0)
-    }
-
-    #[inline]
-    fn value_at(&self, at: usize) -> Taped<'_> {
         Taped {
-            token: &self.tokens[at],
-            content: &self.tokens[at + 1..],
+            token: &self.entries[0].token,
+            content: &self.entries[1..],
             copied: &self.copied,
         }
     }
 
+    /// Adds the entry of the value that is recorded next.
+    #[inline(always)]
+    fn begin(&mut self, key: Str<'de>) {
+        let token = Token::Null;
+        self.entries.push(Entry { key, token });
+    }
+
+    /// Fills in the last entry.
+    #[inline(always)]
+    fn set(&mut self, token: Token<'de>) {
+        if let Some(last) = self.entries.last_mut() {
+            last.token = token;
+        }
+    }
+
     #[inline]
-    fn copy(&mut self, text: &str) -> (usize, usize) {
+    fn copy(&mut self, text: &str) -> Str<'de> {
         let start = self.copied.len();
         self.copied.push_str(text);
-        (start, self.copied.len())
+        let end = self.copied.len();
+        Str::Copied { start, end }
     }
 
-    fn push_number(&mut self, number: &Number) {
-        let token = match number.digits().map(|digits| self.copy(digits)) {
-            Some((start, end)) => Token::LargeInteger { start, end },
-            None => Token::Number(number.as_f64()),
+    fn set_number(&mut self, number: &Number) {
+        let digits = number.digits().map(|digits| self.copy(digits));
+        self.set(digits.map_or_else(|| Token::Number(number.as_f64()), Token::LargeInteger));
+    }
+
+    /// Replaces the last object, which has one member, if it is serde_json's way to give a value's
+    /// text or a number's digits. The digits arrive owned, while the strings of JSON text never do.
+    fn unwrap_private(&mut self, was_asked: bool) -> Result<(), Error> {
+        let len = self.entries.len();
+        let Some(&Entry {
+            key,
+            token: Token::String(text),
+        }) = self.entries.last()
+        else {
+            return Ok(());
         };
-        self.tokens.push(token);
-    }
-
-    /// Replaces the object at `start` with JSON text, if it is serde_json's way to give that.
-    fn unwrap_text(&mut self, start: usize) {
-        if self.value_at(start + 1).as_str() == Some(raw::NAME)
-            && self.value_at(start + 2).as_str().is_some()
-        {
-            self.tokens[start] = Token::Text;
-            self.tokens.remove(start + 1);
-        }
-    }
-
-    /// Replaces the object at `start` with a number, if it is serde_json's way to give one.
-    #[cold]
-    fn unwrap_number(&mut self, start: usize) -> Result<(), Error> {
-        let [key, value] = [start + 1, start + 2].map(|at| self.value_at(at).as_str());
-        if let (Some(NUMBER_KEY), Some(digits)) = (key, value)
+        let key = key.get(&self.copied);
+        if key == raw::NAME && was_asked {
+            self.entries.pop();
+            self.set(Token::Text(text));
+        } else if key == NUMBER_KEY
+            && self.last_owned == len
             && *ARBITRARY_PRECISION
-            && let Json::Number(number) = digits.parse()?
+            && let Json::Number(number) = text.get(&self.copied).parse()?
         {
-            self.tokens.truncate(start);
-            self.push_number(&number);
+            self.entries.pop();
+            self.set_number(&number);
         }
+        // Later entries will have these places.
+        (self.last_owned, self.last_asked) = (0, 0);
         Ok(())
     }
 }
@@ -143,8 +185,8 @@ impl<'de> Tape<'de> {
 #[derive(Clone, Copy)]
 pub(crate) struct Taped<'t> {
     token: &'t Token<'t>,
-    /// The tokens inside it, if it is an object or an array.
-    content: &'t [Token<'t>],
+    /// The entries inside it, if it is an object or an array.
+    content: &'t [Entry<'t>],
     copied: &'t str,
 }
 
@@ -152,8 +194,7 @@ impl<'t> Taped<'t> {
     #[inline(always)]
     pub(crate) fn as_str(self) -> Option<&'t str> {
         match *self.token {
-            Token::Borrowed(text) => Some(text),
-            Token::Copied { start, end } => self.copied.get(start..end),
+            Token::String(text) => Some(text.get(self.copied)),
             _ => None,
         }
     }
@@ -170,6 +211,7 @@ impl<'t> Taped<'t> {
     #[inline]
     pub(crate) fn as_integer(self) -> Option<i64> {
         match *self.token {
+            Token::Integer(value) => Some(value),
             Token::Number(value) => Some(value as i64).filter(|&whole| whole as f64 == value),
             _ => None,
         }
@@ -187,17 +229,21 @@ impl<'t> Taped<'t> {
     }
 
     /// A string that stands where an open value could, and so came as JSON text.
+    #[inline(never)]
     pub(crate) fn unquote(self) -> Option<String> {
-        serde_json::from_str(self.as_text()?).ok()
+        match *self.token {
+            Token::Text(text) => serde_json::from_str(text.get(self.copied)).ok(),
+            _ => None,
+        }
     }
 
     /// Spends `budget` on the value, within the default limit on depth.
     pub(crate) fn to_value(self, budget: &mut Budget) -> Option<Value<'static>> {
-        let Some(text) = self.as_text() else {
+        let Token::Text(text) = *self.token else {
             return to_value_within(&self, budget).ok();
         };
         let mut scratch = Scratch::default();
-        let mut scanner = Scanner::new(text, &Limits::DEFAULT, None, &mut scratch);
+        let mut scanner = Scanner::new(text.get(self.copied), &Limits::DEFAULT, None, &mut scratch);
         scanner.budget = budget.clone();
         let value = scanner.value()?.into_owned();
         *budget = scanner.budget.clone();
@@ -210,11 +256,9 @@ impl<'t> Taped<'t> {
             Token::Null => Json::Null,
             Token::Bool(value) => value.into(),
             Token::Number(value) => Number::finite(value).into(),
-            Token::Borrowed(text) => text.into(),
-            Token::Copied { start, end } => self.copied[start..end].into(),
-            Token::LargeInteger { start, end } => {
-                Number::from_digits(&self.copied[start..end]).into()
-            }
+            Token::Integer(value) => value.into(),
+            Token::String(text) => text.get(self.copied).into(),
+            Token::LargeInteger(digits) => Number::from_digits(digits.get(self.copied)).into(),
             Token::Array { .. } => {
                 let element = |(index, it): (_, Self)| {
                     it.to_json(limits)
@@ -239,46 +283,37 @@ impl<'t> Taped<'t> {
                 }
                 object.into()
             }
-            Token::Text => {
-                let text = self.as_text().unwrap_or_default();
+            Token::Text(text) => {
+                let text = text.get(self.copied);
                 let limits = limits.with_max_elements(usize::MAX);
                 Diagnostics::strictly(|own| Json::parse(text, &limits, own).map(Some))?
             }
         })
     }
 
-    #[inline]
-    fn as_text(mut self) -> Option<&'t str> {
-        matches!(*self.token, Token::Text).then(|| self.take_child()?.as_str())?
-    }
-
     #[inline(always)]
-    fn children(mut self) -> impl Iterator<Item = Self> {
-        std::iter::from_fn(move || self.take_child())
+    fn children(self) -> impl Iterator<Item = Self> {
+        self.pairs().map(|(_, value)| value)
     }
 
     #[inline(always)]
     fn pairs(mut self) -> impl Iterator<Item = (&'t str, Self)> {
         std::iter::from_fn(move || {
-            let token = self.content.split_off_first()?;
-            Some((Self { token, ..self }.as_str()?, self.take_child()?))
-        })
-    }
-
-    #[inline(always)]
-    fn take_child(&mut self) -> Option<Self> {
-        let token = self.content.split_off_first()?;
-        let content = match *token {
-            Token::Array { tokens } | Token::Object { tokens } => {
-                self.content.split_off(..tokens)?
-            }
-            Token::Text => self.content.split_off(..1)?,
-            _ => &[],
-        };
-        Some(Self {
-            token,
-            content,
-            ..*self
+            let Entry { key, token } = self.content.split_off_first()?;
+            let content = match *token {
+                Token::Array { entries } | Token::Object { entries } => {
+                    self.content.split_off(..entries)?
+                }
+                _ => &[],
+            };
+            Some((
+                key.get(self.copied),
+                Self {
+                    token,
+                    content,
+                    ..self
+                },
+            ))
         })
     }
 }
@@ -289,12 +324,13 @@ impl Serialize for Taped<'_> {
             Token::Null => serializer.serialize_unit(),
             Token::Bool(value) => serializer.serialize_bool(value),
             Token::Number(value) => serializer.serialize_f64(value),
-            Token::Borrowed(_) | Token::Copied { .. } => self.as_str().serialize(serializer),
-            Token::LargeInteger { start, end } => {
-                View::Integer(&self.copied[start..end]).serialize(serializer)
+            Token::Integer(value) => serializer.serialize_i64(value),
+            Token::String(text) => serializer.serialize_str(text.get(self.copied)),
+            Token::LargeInteger(digits) => {
+                View::Integer(digits.get(self.copied)).serialize(serializer)
             }
-            Token::Text => {
-                let value = self.as_text().unwrap_or_default().parse::<Value<'_>>();
+            Token::Text(text) => {
+                let value = text.get(self.copied).parse::<Value<'_>>();
                 value.map_err(ser::Error::custom)?.serialize(serializer)
             }
             Token::Array { .. } => serializer.collect_seq(self.children()),

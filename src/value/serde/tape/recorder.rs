@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Deserializer;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
-use super::{Tape, Token};
+use super::{Str, Tape, Token};
 use crate::value::MAX_SAFE_INTEGER;
 use crate::value::serde::raw;
 use crate::{Error, Limit, Limits};
@@ -40,54 +40,52 @@ impl Guide for OpenValue {
     }
 }
 
-/// Appends one value to a tape.
+/// Records one value, in the last entry of a tape.
 pub(super) struct Recorder<'t, 'de, G> {
-    tape: &'t mut Tape<'de>,
-    /// How many more objects and arrays may be opened.
-    levels: u32,
-    guide: G,
-    /// Whether the format has been asked for this value's text.
-    may_be_text: bool,
+    pub(super) tape: &'t mut Tape<'de>,
+    pub(super) guide: G,
 }
 
-impl<'t, 'de, G> Recorder<'t, 'de, G> {
+impl<'de, G> Recorder<'_, 'de, G> {
     #[inline(always)]
-    pub(super) fn new(tape: &'t mut Tape<'de>, guide: G, levels: u32) -> Self {
-        Self {
-            tape,
-            levels,
-            guide,
-            may_be_text: false,
-        }
-    }
-
-    #[inline]
-    fn push<E>(self, token: Token<'de>) -> Result<(), E> {
-        self.tape.tokens.push(token);
+    fn set<E>(self, token: Token<'de>) -> Result<(), E> {
+        self.tape.set(token);
         Ok(())
     }
 
-    /// Keeps a place for a container's token, and gives that place and the levels left inside it.
-    #[inline]
-    fn open<E: de::Error>(&mut self) -> Result<(usize, u32), E> {
-        let Some(levels) = self.levels.checked_sub(1) else {
+    /// Begins a container, and gives the place at which its content starts.
+    #[inline(always)]
+    fn open<E: de::Error>(&mut self) -> Result<usize, E> {
+        let Some(levels) = self.tape.levels.checked_sub(1) else {
             return Err(E::custom(Error::limit(Limit::Depth, &Limits::DEFAULT)));
         };
-        self.tape.tokens.push(Token::Null);
-        Ok((self.tape.tokens.len() - 1, levels))
+        self.tape.levels = levels;
+        Ok(self.tape.entries.len())
+    }
+
+    #[inline(always)]
+    fn close(&mut self, start: usize, token: Token<'de>) {
+        self.tape.entries[start - 1].token = token;
+        self.tape.levels += 1;
+    }
+
+    #[inline(always)]
+    fn with(&mut self, guide: G) -> Recorder<'_, 'de, G> {
+        let tape = &mut *self.tape;
+        Recorder { tape, guide }
     }
 }
 
 impl<'de, G: Guide> DeserializeSeed<'de> for Recorder<'_, 'de, G> {
     type Value = ();
 
-    #[inline(always)]
-    fn deserialize<D: Deserializer<'de>>(mut self, deserializer: D) -> Result<(), D::Error> {
-        self.may_be_text = raw::is_given_by::<D>() && self.guide.is_open();
-        match self.may_be_text {
-            true => deserializer.deserialize_newtype_struct(raw::NAME, self),
-            false => deserializer.deserialize_any(self),
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        if raw::is_given_by::<D>() && self.guide.is_open() {
+            self.tape.last_asked = self.tape.entries.len();
+            return deserializer.deserialize_newtype_struct(raw::NAME, self);
         }
+        deserializer.deserialize_any(self)
     }
 }
 
@@ -96,9 +94,9 @@ macro_rules! visit_integers {
         #[inline]
         fn $method<E>(self, value: $integer) -> Result<(), E> {
             if u128::from(value.abs_diff(0)) <= MAX_SAFE_INTEGER as u128 {
-                return self.push(Token::Number(value as i64 as f64));
+                return self.set(Token::Integer(value as i64));
             }
-            self.tape.push_number(&value.into());
+            self.tape.set_number(&value.into());
             Ok(())
         }
     )*};
@@ -114,11 +112,11 @@ impl<'de, G: Guide> Visitor<'de> for Recorder<'_, 'de, G> {
     visit_integers!(visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
 
     fn visit_unit<E>(self) -> Result<(), E> {
-        self.push(Token::Null)
+        self.set(Token::Null)
     }
 
     fn visit_none<E>(self) -> Result<(), E> {
-        self.push(Token::Null)
+        self.set(Token::Null)
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -126,21 +124,18 @@ impl<'de, G: Guide> Visitor<'de> for Recorder<'_, 'de, G> {
     }
 
     /// So answers a format that has no text to give, such as the buffer of an untagged enum.
-    fn visit_newtype_struct<D: Deserializer<'de>>(
-        mut self,
-        deserializer: D,
-    ) -> Result<(), D::Error> {
-        self.may_be_text = false;
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        self.tape.last_asked = 0;
         deserializer.deserialize_any(self)
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<(), E> {
-        self.push(Token::Bool(value))
+        self.set(Token::Bool(value))
     }
 
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
         match value.is_finite() {
-            true => self.push(Token::Number(value)),
+            true => self.set(Token::Number(value)),
             false => Err(E::invalid_value(
                 de::Unexpected::Float(value),
                 &"a finite number",
@@ -150,49 +145,48 @@ impl<'de, G: Guide> Visitor<'de> for Recorder<'_, 'de, G> {
 
     #[inline]
     fn visit_borrowed_str<E>(self, text: &'de str) -> Result<(), E> {
-        self.push(Token::Borrowed(text))
+        self.set(Token::String(Str::Borrowed(text)))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        let (start, end) = self.tape.copy(text);
-        self.push(Token::Copied { start, end })
+        let text = self.tape.copy(text);
+        self.set(Token::String(text))
     }
 
     fn visit_string<E: de::Error>(self, text: String) -> Result<(), E> {
-        self.tape.last_owned = self.tape.tokens.len();
+        self.tape.last_owned = self.tape.entries.len();
         self.visit_str(&text)
     }
 
     #[inline(never)]
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<(), A::Error> {
-        let (start, levels) = self.open()?;
-        let guide = self.guide.element();
-        while let Some(()) = elements.next_element_seed(Recorder::new(self.tape, guide, levels))? {}
-        let tokens = self.tape.tokens.len() - start - 1;
-        self.tape.tokens[start] = Token::Array { tokens };
+        let (start, guide) = (self.open()?, self.guide.element());
+        self.tape.begin(Str::Borrowed(""));
+        while let Some(()) = elements.next_element_seed(self.with(guide))? {
+            self.tape.begin(Str::Borrowed(""));
+        }
+        self.tape.entries.pop();
+        let entries = self.tape.entries.len() - start;
+        self.close(start, Token::Array { entries });
         Ok(())
     }
 
     #[inline(never)]
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
-        let (start, levels) = self.open()?;
+        let (start, asked) = (self.open()?, self.tape.last_asked);
         while let Some(guide) = members.next_key_seed(KeyRecorder(self.tape, self.guide))? {
-            members.next_value_seed(Recorder::new(self.tape, guide, levels))?;
+            members.next_value_seed(self.with(guide))?;
         }
-        let tokens = self.tape.tokens.len() - start - 1;
-        self.tape.tokens[start] = Token::Object { tokens };
-        // A number's digits arrive owned, while the strings of JSON text never do.
-        if tokens == 2 && self.tape.last_owned == start + 2 {
-            self.tape.unwrap_number(start).map_err(de::Error::custom)?;
-        }
-        if self.may_be_text && self.tape.tokens.len() == start + 3 {
-            self.tape.unwrap_text(start);
+        let entries = self.tape.entries.len() - start;
+        self.close(start, Token::Object { entries });
+        if entries == 1 {
+            (self.tape.unwrap_private(asked == start)).map_err(de::Error::custom)?;
         }
         Ok(())
     }
 }
 
-/// Appends a key, which must be a string, and gives the guide for its value.
+/// Begins an entry with its key, which must be a string, and gives the guide for its value.
 struct KeyRecorder<'t, 'de, G>(&'t mut Tape<'de>, G);
 
 impl<'de, G: Guide> DeserializeSeed<'de> for KeyRecorder<'_, 'de, G> {
@@ -213,13 +207,13 @@ impl<'de, G: Guide> Visitor<'de> for KeyRecorder<'_, 'de, G> {
 
     #[inline(always)]
     fn visit_borrowed_str<E: de::Error>(self, key: &'de str) -> Result<G, E> {
-        self.0.tokens.push(Token::Borrowed(key));
+        self.0.begin(Str::Borrowed(key));
         Ok(self.1.member(key))
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<G, E> {
-        let (start, end) = self.0.copy(key);
-        self.0.tokens.push(Token::Copied { start, end });
+        let copied = self.0.copy(key);
+        self.0.begin(copied);
         Ok(self.1.member(key))
     }
 
