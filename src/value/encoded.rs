@@ -10,6 +10,7 @@ use super::bytes::Bytes;
 use super::text::print;
 use super::{Entries, Json, View};
 use crate::Error;
+use crate::limits::{Budget, Limits};
 
 /// Any JSON value, held as the canonical bytes of a `google.protobuf.Value`.
 ///
@@ -165,7 +166,8 @@ macro_rules! encoded {
 
             /// Reads JSON text within the default limits.
             fn from_str(text: &str) -> Result<Self, Error> {
-                match super::text::Scanner::whole_value(text) {
+                let budget = &mut Budget::new(Limits::DEFAULT.max_elements());
+                match super::text::Scanner::whole_value(text, budget) {
                     Some(value) => Self::from_value(value),
                     None => Self::try_from(&text.parse::<Json>()?),
                 }

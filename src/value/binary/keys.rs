@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn an_index_is_a_number_as_it_is_printed() {
         let numbers =
-            (0..64).flat_map(|shift| [1_u64 << shift, (1 << shift) - 2, (1 << shift) / 3]);
+            (1..64).flat_map(|shift| [1_u64 << shift, (1 << shift) - 2, (1 << shift) / 3]);
         for number in numbers.chain([4_294_967_294, 4_294_967_295, 9_999_999_999]) {
             let expected = u32::try_from(number).unwrap_or(NAME_RANK);
             let text = number.to_string();

@@ -4,17 +4,19 @@ use std::borrow::Cow;
 
 use super::string::short_plain_len;
 use super::{Scanner, Scratch};
-use crate::Limits;
+use crate::limits::{Budget, Limits};
 use crate::value::binary::{ARRAY, Key, KeyOrder, Node, OBJECT, Part, Place};
 use crate::value::span::{self, Span};
 use crate::value::{Map, Value};
 
 impl Scanner<'_, '_> {
-    /// A text that is one value, within the default limits.
-    pub(crate) fn whole_value(text: &str) -> Option<Value<'static>> {
+    /// A text that is one value, within `budget` and the default limit on depth.
+    pub(crate) fn whole_value(text: &str, budget: &mut Budget) -> Option<Value<'static>> {
         Scratch::shared(|scratch| {
             let mut scanner = Scanner::new(text, &Limits::DEFAULT, None, scratch);
+            scanner.budget = budget.clone();
             let value = scanner.value()?.into_owned();
+            *budget = scanner.budget.clone();
             scanner.end().map(|()| value)
         })
     }

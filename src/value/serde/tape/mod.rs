@@ -18,8 +18,8 @@ use self::recorder::Recorder;
 pub(crate) use self::recorder::{Guide, OpenValue};
 use super::{raw, to_value_within};
 use crate::limits::Budget;
+use crate::value::text::Scanner;
 use crate::value::text::parse::PROTOCOL_DEPTH;
-use crate::value::text::{Scanner, Scratch};
 use crate::value::{Json, Number, Object, Value, View};
 use crate::{Diagnostics, Error, Limits};
 
@@ -239,15 +239,10 @@ impl<'t> Taped<'t> {
 
     /// Spends `budget` on the value, within the default limit on depth.
     pub(crate) fn to_value(self, budget: &mut Budget) -> Option<Value<'static>> {
-        let Token::Text(text) = *self.token else {
-            return to_value_within(&self, budget).ok();
-        };
-        let mut scratch = Scratch::default();
-        let mut scanner = Scanner::new(text.get(self.copied), &Limits::DEFAULT, None, &mut scratch);
-        scanner.budget = budget.clone();
-        let value = scanner.value()?.into_owned();
-        *budget = scanner.budget.clone();
-        scanner.end().map(|()| value)
+        match *self.token {
+            Token::Text(text) => Scanner::whole_value(text.get(self.copied), budget),
+            _ => to_value_within(&self, budget).ok(),
+        }
     }
 
     /// A tree may be as large as a thread's state, so only its depth is limited.
