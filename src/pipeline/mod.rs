@@ -63,7 +63,7 @@ pub use normalizer::Normalizer;
 pub use repair::Repair;
 pub use stages::Pipeline;
 #[cfg(feature = "resume")]
-pub(crate) use stages::{Checker, run_middleware};
+pub(crate) use stages::{Checker, edit_in_place, run_middleware};
 pub use thread::Thread;
 pub use verifier::{Ending, Verifier};
 pub use version::PROTOCOL_VERSION;

@@ -296,7 +296,7 @@ impl Checker {
 /// Runs middleware for as long as it can edit the item where it stands. Gives the rest of the chain,
 /// or `None` if the item was dropped.
 #[inline(always)]
-fn edit_in_place<'c>(
+pub(crate) fn edit_in_place<'c>(
     chain: &'c mut [Box<dyn Middleware>],
     item: &mut Item<'_>,
     diagnostics: &mut Diagnostics,

@@ -125,6 +125,24 @@ async fn repairs_are_opt_in() {
 }
 
 #[tokio::test]
+async fn a_trace_with_nulls_reaches_every_client_through_a_default_gateway() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/corpus/traces/pydanticai0110-nulls"
+    );
+    let [text, binary] = ["sse", "bin"].map(|it| std::fs::read(format!("{path}.{it}")).unwrap());
+    let head = [("content-type", SSE)];
+    for flags in [&[][..], &["--resumable"], &["--repair"]] {
+        let pair = Pair::start(flags).await;
+        let standard = pair
+            .exchange(&[("accept", PROTOBUF)], (200, &head), &text)
+            .await;
+        assert!(standard.body() == &binary, "{flags:?}");
+        assert!(pair.relay(EXACT, &text).await == pair.relay(SSE, &text).await);
+    }
+}
+
+#[tokio::test]
 async fn raw_is_stripped_on_request() {
     let copied = r#"{"type":"RUN_STARTED","threadId":"t","runId":"r","rawEvent":{"a":1}}"#;
     let stream = [copied, r#"{"type":"RAW","event":1}"#, FINISHED];

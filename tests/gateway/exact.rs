@@ -42,13 +42,14 @@ const SOUND: [&str; 15] = [
 ];
 
 /// A strict consumer refuses each of these, or translates it.
-const UNSOUND: [&str; 9] = [
+const UNSOUND: [&str; 10] = [
     r#"{"type":"STATE_DELTA","delta":[{"op":"replace","path":"/selected"}]}"#,
     r#"{"type":"TEXT_MESSAGE_CHUNK","timestamp":null,"messageId":"m","role":null,"delta":"c"}"#,
     r#"{"type":"CUSTOM","name":"a","value":#,"timestamp":1.5}"#,
     r#"{"type":"STEP_STARTED"}"#,
     r#"{"type":"TEXT_MESSAGE_END","messageId":"never"}"#,
     r#"{"type":"THINKING_START"}"#,
+    r#"{"type":"THINKING_TEXT_MESSAGE_CONTENT","delta":"Hm"}"#,
     r#"{"kind":"token","n":#}"#,
     r#"{"type":"CUSTOM","#,
     "[DONE]",

@@ -309,7 +309,9 @@ async fn kill_a_gateway(store: &str) {
     let fails = |attempt| fastrand::Rng::with_seed(attempt as u64).u8(..10) < 3;
     let receiver =
         Receiver::start(move |attempt| (if fails(attempt) { 500 } else { 200 }, vec![])).await;
-    let (upstream, flags) = (Upstream::start().await, ["--store", store, "--lease", "2s"]);
+    // The agent hangs up after its runs, which a transparent gateway would report.
+    let flags = ["--store", store, "--lease", "2s", "--strict"];
+    let upstream = Upstream::start().await;
     let mut gateways = [
         receiver.gateway(&upstream.url, &flags).await,
         receiver.gateway(&upstream.url, &flags).await,

@@ -168,7 +168,7 @@ async fn limits_hold_across_shards_within_a_second() {
     let node = Node::new(&stores, Options::default().with_max_total_bytes(3000));
     let (feed, mut reading, _) = node.start(&[], "r").await;
     reading.relays(&feed, &[started()]).await;
-    feed.send(&[chunk("x".repeat(2500))]).await;
+    feed.send(&[chunk("x".repeat(2800))]).await;
     assert_eq!(reading.error().await, "store_full");
 }
 

@@ -4,12 +4,6 @@ use crate::codec::Item;
 use crate::http::KEEP_ALIVE_SOURCE;
 use crate::{Event, Json};
 
-/// The event, if the item has been read into one.
-#[inline]
-pub(crate) fn event<'i, 'a>(item: &'i Item<'a>) -> Option<&'i Event<'a>> {
-    item.event()
-}
-
 /// A string in an item that has been read as JSON. It is empty if there is none.
 pub(crate) fn member<'i>(item: &'i Item<'_>, name: &str) -> &'i str {
     let json = match item {
@@ -24,7 +18,7 @@ pub(crate) fn member<'i>(item: &'i Item<'_>, name: &str) -> &'i str {
 /// Keep-alives are no events of a run, and count nowhere.
 #[inline]
 pub(crate) fn is_keep_alive(item: &Item<'_>) -> bool {
-    match event(item) {
+    match item.event() {
         Some(event) => {
             matches!(event, Event::Raw(raw) if raw.source.as_deref() == Some(KEEP_ALIVE_SOURCE))
         }

@@ -8,7 +8,7 @@ use super::stored::{self, Content};
 use super::{Failure, Mode, Outcome, Policy};
 use crate::client::peek;
 use crate::codec::{Format, Item};
-use crate::pipeline::{Checker, Compatibility, Middleware, run_middleware};
+use crate::pipeline::{Checker, Compatibility, Middleware, Repair, edit_in_place, run_middleware};
 use crate::server::phase::Phase;
 use crate::{Diagnostics, Error, Event, Position, sse};
 
@@ -40,6 +40,8 @@ pub(super) struct Forwarder {
     pub(super) received: u64,
     pub(super) unreported: u64,
     pub(super) violations: Vec<Error>,
+    /// The violation of the first event with a null, which stands for those of the later ones too.
+    null_violation: Option<Error>,
 }
 
 /// The bytes that an item came in, and how many of them have been written already.
@@ -66,6 +68,7 @@ impl Forwarder {
             received: 0,
             unreported: 0,
             violations: Vec::new(),
+            null_violation: None,
         }
     }
 
@@ -78,8 +81,8 @@ impl Forwarder {
         diagnostics: &mut Diagnostics,
     ) -> Result<(), Error> {
         self.received += 1;
-        if self.policy.mode == Mode::Transparent {
-            // The reader's own count starts again after each fault.
+        if self.policy.mode == Mode::Transparent || self.is_verified {
+            // The reader's own count starts again after each fault, and lacks what was stored unread.
             diagnostics.set_position(Position::of_event(self.received));
         }
         self.output.diagnostics.set_position(diagnostics.position());
@@ -120,14 +123,21 @@ impl Forwarder {
     ) -> Result<(), Error> {
         let original =
             (block.is_some() || self.policy.mode == Mode::Transparent).then(|| item.clone());
-        let (item, mut passed) = (replace(item, Item::Done), None);
+        let is_original = |item: &Item<'_>| match (&original, item) {
+            // `Item` would build both trees to compare two loose items that differ.
+            (Some(Item::Loose(original)), Item::Loose(item)) => original == item,
+            (original, item) => original.as_ref() == Some(item),
+        };
         let changes = &mut self.output.diagnostics;
-        let result = run_middleware(chain, item, changes, &mut |item, _| {
+        let rest = match edit_in_place(chain, item, changes) {
+            None => return Ok(()),
+            Some([]) => return self.pass_on(item, block, is_original(item), diagnostics),
+            Some(rest) => rest,
+        };
+        let (item, mut passed) = (replace(item, Item::Done), None);
+        let result = run_middleware(rest, item, changes, &mut |item, _| {
             // No middleware of a policy makes several items of one.
-            passed = Some(match original.as_ref() == Some(&item) {
-                true => None,
-                false => Some(item.into_owned()),
-            });
+            passed = Some((!is_original(&item)).then(|| item.into_owned()));
             Ok(())
         });
         match (result, passed, original) {
@@ -184,16 +194,30 @@ impl Forwarder {
         if self.skips_verifier {
             return Ok(true);
         }
-        let mut copy;
-        let mut item = item;
+        let is_transparent = self.policy.mode == Mode::Transparent;
+        let mut copy = (is_transparent && !matches!(item, Item::Event(_))).then(|| item.clone());
+        let item = copy.as_mut().unwrap_or(item);
         if !self.translates() {
-            if !matches!(item, Item::Event(_)) {
-                copy = item.clone();
-                item = &mut copy;
-            }
             self.compatibility.translate(item, diagnostics);
         }
+        if is_transparent
+            && matches!(item, Item::Loose(it) if it.strays().any(|it| !it.is_unknown()))
+        {
+            self.report_nulls(item, diagnostics);
+        }
         self.checker.verify(item, diagnostics)
+    }
+
+    /// Reports an event's nulls and leaves them out, so that the rest of it can be verified. Python
+    /// agents write them in every token, and finding the error takes a tree, so that is done once.
+    fn report_nulls(&mut self, item: &mut Item<'_>, diagnostics: &mut Diagnostics) {
+        if self.null_violation.is_none() {
+            let enforced = item.clone().enforce(&self.policy.limits, diagnostics);
+            self.null_violation =
+                (enforced.err()).map(|it| it.with_position(diagnostics.position()));
+        }
+        self.violations.extend(self.null_violation.clone());
+        Repair::NullOptionals.keeps(item, diagnostics);
     }
 
     #[inline]

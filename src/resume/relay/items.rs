@@ -1,7 +1,7 @@
 //! What an item means for its run, even if it is malformed or newer than the schema.
 
 use crate::Event;
-use crate::client::peek::{self, member};
+use crate::client::peek::member;
 use crate::codec::Item;
 use crate::event::EventType;
 use crate::server::phase::Phase;
@@ -9,7 +9,7 @@ use crate::server::phase::Phase;
 /// The item's `type`. It is empty if there is none.
 #[inline]
 pub(super) fn event_type<'i>(item: &'i Item<'_>) -> &'i str {
-    match peek::event(item) {
+    match item.event() {
         Some(event) => event.tag(),
         None => member(item, "type"),
     }
@@ -17,13 +17,13 @@ pub(super) fn event_type<'i>(item: &'i Item<'_>) -> &'i str {
 
 /// Whether the item has one of the protocol's types.
 pub(super) fn is_known(item: &Item<'_>) -> bool {
-    peek::event(item).is_some() || member(item, "type").parse::<EventType>().is_ok()
+    item.event().is_some() || member(item, "type").parse::<EventType>().is_ok()
 }
 
 /// The `runId`, if the item is a `RUN_STARTED`.
 #[inline]
 pub(super) fn started_run<'i>(item: &'i Item<'_>) -> Option<&'i str> {
-    match peek::event(item) {
+    match item.event() {
         Some(Event::RunStarted(run)) => Some(&run.run_id),
         Some(_) => None,
         None => (member(item, "type") == "RUN_STARTED").then(|| member(item, "runId")),
@@ -38,7 +38,7 @@ impl Phase {
         item: &Item<'_>,
         is_requested: impl FnOnce(&str) -> bool,
     ) -> Self {
-        if let Some(event) = peek::event(item) {
+        if let Some(event) = item.event() {
             return Self::after(event, is_requested);
         }
         match (item, member(item, "type")) {

@@ -15,6 +15,7 @@ use crate::pipeline::Compatibility;
 use crate::server::body::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::server::log::WarningLog;
 use crate::server::phase::Phase;
+use crate::sse::BYTE_ORDER_MARK;
 use crate::{Diagnostics, Error};
 
 /// Turns stored lines into the format of one reader. They were verified on the way in, and are
@@ -96,8 +97,13 @@ impl Playback {
             if is_sse {
                 let mut id = self.last_id.as_mut();
                 let (keeps_ids, output) = (id.is_none(), &mut self.to.output);
+                let mut is_first = count == 0 && self.to.phase == Phase::BeforeRun;
                 // The id waits for the first piece, since a damaged line has none.
                 to_sse(line, keeps_ids, |piece| {
+                    // The relay has dropped a mark that began the stream, so this one did not.
+                    if take(&mut is_first) && piece.starts_with(BYTE_ORDER_MARK) {
+                        output.copy(b"\n");
+                    }
                     write_id(output, id.take());
                     output.copy(piece);
                 })?;

@@ -115,7 +115,10 @@ impl Relay {
             match block.strip_prefix(b"data: {\"type\":\"") {
                 // The phase follows `RUN_…` events, and a `RAW` may be a keep-alive.
                 Some([b'R', b'U' | b'A', ..]) | None => self.push(block),
-                Some(_) => (self.forwarder.output).copy(&block["data: ".len()..=line_end]),
+                Some(_) => {
+                    self.forwarder.received += 1;
+                    (self.forwarder.output).copy(&block["data: ".len()..=line_end]);
+                }
             }
         }
         self.push(bytes);
@@ -510,6 +513,7 @@ fn is_about_a_copy(kind: &WarningKind) -> bool {
             | WarningKind::UnknownMember { .. }
             | WarningKind::UnknownValue { .. }
             | WarningKind::UnknownField { .. }
+            | WarningKind::NullOptional
             | WarningKind::NewerVersion { .. }
     )
 }

@@ -356,3 +356,20 @@ fn a_transparent_relay_reports_a_fault_once_and_not_for_every_later_event() {
     assert_eq!((count, places), (6, vec![Some(1), Some(3), Some(5)]));
     assert_eq!(relay.outcome(), Some(Outcome::Success));
 }
+
+#[test]
+fn a_transparent_relay_counts_each_event_with_nulls_and_verifies_the_rest_of_it() {
+    let with_null = |event: &str| event.replace('}', r#","timestamp":null}"#);
+    let events = [2, 4, 5, 11, 11, 16].map(|index| with_null(EVENTS[index]));
+    for format in [Format::Sse, Format::Frames, Format::ExactFrames, STORED] {
+        let mut relay = relay(Mode::Transparent, Format::Sse, Some(format));
+        relay.push(&sse(&events.each_ref().map(String::as_str)));
+        relay.end(None);
+        let (count, violations) = relay.report();
+        let is_of_order = |it: &&crate::Error| matches!(it.kind(), crate::ErrorKind::Violation(_));
+        // Only the second end of the message is out of order.
+        let of_order = violations.iter().filter(is_of_order).count();
+        assert_eq!((count, violations.len(), of_order), (6, 7, 1));
+        assert_eq!(relay.outcome(), Some(Outcome::Success));
+    }
+}
