@@ -45,10 +45,16 @@ pub fn data_value(line: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// The data in the lines of one event, if it has any.
+/// The data in the lines of one event, if it has any. Like the codec's reader, it passes over byte
+/// order marks.
 #[inline]
 pub fn data(event: &[u8]) -> Option<Cow<'_, [u8]>> {
-    let mut values = lines(event).filter_map(data_value);
+    let mut values = lines(event).filter_map(|mut line| {
+        while let Some(rest) = line.strip_prefix(BYTE_ORDER_MARK) {
+            line = rest;
+        }
+        data_value(line)
+    });
     let first = Cow::Borrowed(values.next()?);
     Some(values.fold(first, |mut data, value| {
         data.to_mut().push(b'\n');

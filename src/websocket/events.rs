@@ -182,7 +182,7 @@ impl Events {
             let is_done = self.format == Format::ExactFrames && block == *WRAPPED_DONE;
             return (!is_done).then(|| batch.slice_ref(event));
         }
-        let data = match sse::data(block.strip_prefix(sse::BYTE_ORDER_MARK).unwrap_or(block))? {
+        let data = match sse::data(block)? {
             Cow::Borrowed(data) => batch.slice_ref(data),
             Cow::Owned(data) => data.into(),
         };

@@ -194,15 +194,26 @@ impl Forwarder {
         if self.skips_verifier {
             return Ok(true);
         }
-        let is_transparent = self.policy.mode == Mode::Transparent;
-        let mut copy = (is_transparent && !matches!(item, Item::Event(_))).then(|| item.clone());
-        let item = copy.as_mut().unwrap_or(item);
+        match item {
+            _ if self.policy.mode == Mode::Strict => self.checker.verify(item, diagnostics),
+            // Of the events that fit the schema, translation follows only the start of a run.
+            Item::Event(event) if !matches!(event, Event::RunStarted(_)) => {
+                self.checker.verify(item, diagnostics)
+            }
+            _ => self.verify_copy(&mut item.clone(), diagnostics),
+        }
+    }
+
+    #[inline(never)]
+    fn verify_copy(
+        &mut self,
+        item: &mut Item<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<bool, Error> {
         if !self.translates() {
             self.compatibility.translate(item, diagnostics);
         }
-        if is_transparent
-            && matches!(item, Item::Loose(it) if it.strays().any(|it| !it.is_unknown()))
-        {
+        if matches!(item, Item::Loose(it) if it.strays().any(|it| !it.is_unknown())) {
             self.report_nulls(item, diagnostics);
         }
         self.checker.verify(item, diagnostics)

@@ -71,6 +71,14 @@ impl SseState {
         if at == 1 && !self.is_inside_block {
             return Some(1);
         }
+        // A piece is usually one whole event on one line.
+        if at == 0
+            && !self.is_inside_block
+            && let Some(len @ 1..) = memchr2(b'\n', b'\r', bytes)
+            && bytes[len..].starts_with(b"\n\n")
+        {
+            return Some(len + 2);
+        }
         self.is_inside_block = true;
         loop {
             let found = match bytes.get(at)? {

@@ -310,20 +310,18 @@ impl Relay {
             self.hold(piece, forwarded);
             return Ok(());
         }
-        let mut held = take(&mut self.held);
-        let block = match held.is_empty() {
-            true => piece,
-            false => {
-                held.extend_from_slice(piece);
-                &held
-            }
-        };
         self.state = State::Reading { forwarded: 0 };
-        self.take_block(Block {
-            bytes: block,
+        let block = |bytes| Block {
+            bytes,
             forwarded,
             is_terminated: true,
-        })
+        };
+        if self.held.is_empty() {
+            return self.take_block(block(piece));
+        }
+        let mut held = take(&mut self.held);
+        held.extend_from_slice(piece);
+        self.take_block(block(&held))
     }
 
     /// Some clients read SSE line by line, so a transparent relay passes on all that it can at
@@ -488,12 +486,12 @@ impl Relay {
 
     #[inline]
     fn log_warnings(&mut self) {
-        let (translates, output) = (self.forwarder.translates(), &mut self.forwarder.output);
         for warning in self.diagnostics.fresh_warnings() {
-            if translates && !is_about_a_copy(warning.kind()) {
-                output.log.warn(warning);
+            if self.forwarder.translates() && !is_about_a_copy(warning.kind()) {
+                self.forwarder.output.log.warn(warning);
             }
         }
+        let output = &mut self.forwarder.output;
         output.log.drain(&mut output.diagnostics);
     }
 }
