@@ -32,7 +32,7 @@ impl WarningLog {
     #[cold]
     pub(crate) fn warn(&mut self, message: impl Display) {
         let (subject, id) = (self.subject, self.run_id.as_ref());
-        let id = id.map(tracing::field::display);
+        let id = id.map(Excerpt::as_str);
         match self.lines {
             ..MAX_LINES => tracing::warn!(id, "{subject}: {message}"),
             MAX_LINES => tracing::warn!(id, "{subject}: further warnings are not logged"),
