@@ -51,7 +51,8 @@ pub fn add<'a>(rows: &mut Rows<'a>, inputs: &'a Inputs) {
         message_id: id.into(),
         delta,
     };
-    let texts: [(_, usize, fn(usize) -> String, _); 3] = [
+    type Text = fn(usize) -> String;
+    let texts: [(_, usize, Text, _); 3] = [
         ("tokens", 2000, |seed| english(seed, 1 + mix(seed) % 9), 1.2),
         ("long text", 50, |seed| english(seed, 4000), 1.0),
         (

@@ -69,7 +69,11 @@ impl Writer {
         if protobuf::gap(event) != Gap::None || wrapper::resembles(event) {
             return self.write_unfit(event, diagnostics);
         }
-        self.append(diagnostics, |out| protobuf::put(event, out))
+        match self.append(diagnostics, |out| protobuf::put(event, out)) {
+            // Small numbers take five times the room in protobuf, so the JSON may still fit.
+            Err(_) if self.format == Format::ExactFrames => self.write_unfit(event, diagnostics),
+            written => written,
+        }
     }
 
     /// Like [`write`](Self::write), but to the caller's buffer. The usual frame is written there

@@ -185,3 +185,21 @@ fn frames_keep_an_unknown_field_and_text_warns_of_it() {
     ));
     assert_eq!(Event::decode(&message), Ok(Event::text_message_end("m")));
 }
+
+#[test]
+fn exact_frames_carry_an_event_that_fits_the_limit_only_as_json() {
+    let limits = Limits::default().with_max_event_size(1000);
+    let text = snapshot_json(&format!("[{}0]", "0,".repeat(200)));
+    let (event, diagnostics) = (Event::from_json(&text).unwrap(), &mut Diagnostics::new());
+    assert!(
+        Writer::new(Format::Frames, limits)
+            .write(&event, diagnostics)
+            .is_err()
+    );
+    let mut writer = Writer::new(Format::ExactFrames, limits);
+    writer.write(&event, diagnostics).unwrap();
+    assert_eq!(
+        read(Format::ExactFrames, writer.as_bytes()).items,
+        [event.into()]
+    );
+}

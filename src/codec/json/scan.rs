@@ -209,7 +209,7 @@ impl<'a, T: Scan<'a>> Scan<'a> for NonEmpty<T> {
 macro_rules! leaves {
     ($($name:ty => |$scanner:ident| $scan:expr;)*) => {$(
         impl<'a> Scan<'a> for $name {
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn scan($scanner: &mut Scanner<'a, '_>) -> Option<Self> {
                 $scan
             }

@@ -34,7 +34,7 @@ pub(super) trait MemberSink {
     /// `text` is `,"name":"value"`.
     fn fixed(&mut self, name: &str, value: &str, text: &str) -> Result<(), Self::Error>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn optional<T: Print + Serialize>(
         &mut self,
         name: &str,
@@ -60,7 +60,7 @@ pub(super) trait MemberSink {
 impl MemberSink for Vec<u8> {
     type Error = Infallible;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn member<T: Print + ?Sized>(
         &mut self,
         _: &str,
@@ -72,7 +72,7 @@ impl MemberSink for Vec<u8> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn fixed(&mut self, _: &str, _: &str, text: &str) -> Result<(), Infallible> {
         self.extend_from_slice(text.as_bytes());
         Ok(())

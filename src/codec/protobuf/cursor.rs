@@ -75,7 +75,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         T::take(self)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::codec) fn end(self) -> Option<()> {
         self.rest.is_empty().then_some(())
     }
@@ -87,7 +87,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         (key & 7 == u64::from(DELIMITED)).then_some(key >> 3)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::codec) fn always<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
         if self.eat_key::<T>(number) {
             self.take()
@@ -96,7 +96,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::codec) fn plain<T: Take<'a>>(&mut self, number: u32) -> Option<T> {
         if self.eat_key::<T>(number) {
             self.take()
@@ -105,7 +105,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::codec) fn optional<T: Take<'a>>(&mut self, number: u32) -> Option<Option<T>> {
         if self.eat_key::<T>(number) {
             T::take_optional(self).map(Some)
@@ -114,7 +114,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::codec) fn exactly<T: Take<'a> + PartialEq>(
         &mut self,
         number: u32,
@@ -123,7 +123,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         (self.plain::<T>(number)? == value).then_some(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn non_null(&mut self, number: u32) -> Option<Option<Value<'a>>> {
         if !self.eat_key::<Value<'a>>(number) {
             return Some(None);
@@ -167,7 +167,7 @@ impl<'a, 'p> Cursor<'a, 'p> {
         Some((!values.is_empty()).then_some(values))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn base(&mut self, number: u32, kind: u32) -> Option<BaseEvent<'a>> {
         let typed: Typed<BaseEvent<'a>> = self.always(number)?;
         (typed.kind == kind).then_some(typed.base)

@@ -53,13 +53,13 @@ pub(in crate::codec) trait Out: Sink {
 /// The methods of [`Sink`] that every [`Out`] shares.
 macro_rules! write_fields {
     () => {
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
             self.varint(varint::key(number, T::WIRE_TYPE));
             value.put(self);
         }
 
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         fn optional<T: Put + ?Sized>(&mut self, number: u32, value: Option<&T>) {
             match value {
                 // Most events have a timestamp.

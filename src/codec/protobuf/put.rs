@@ -53,14 +53,14 @@ pub(in crate::codec) enum Spare {
 pub(in crate::codec) trait Sink: Sized {
     fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T);
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn plain<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
         if !value.is_zero() {
             self.always(number, value);
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn optional<T: Put + ?Sized>(&mut self, number: u32, value: Option<&T>) {
         if let Some(value) = value {
             self.always(number, value);
@@ -130,26 +130,26 @@ pub(in crate::codec) trait FlatSink: Sink {
 }
 
 impl FlatSink for Vec<u8> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn header(&mut self, number: u32, size: usize) {
         varint::put(self, varint::key(number, DELIMITED));
         varint::put(self, size as u64);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn encoded(&mut self, fields: &[u8]) {
         self.extend_from_slice(fields);
     }
 }
 
 impl FlatSink for Size {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn header(&mut self, number: u32, size: usize) {
         self.0 +=
             varint::size(varint::key(number, DELIMITED)) + varint::delimited_size(size) - size;
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn encoded(&mut self, fields: &[u8]) {
         self.0 += fields.len();
     }
@@ -158,7 +158,7 @@ impl FlatSink for Size {
 pub(in crate::codec) struct Size(pub usize);
 
 impl Sink for Size {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn always<T: Put + ?Sized>(&mut self, number: u32, value: &T) {
         self.0 += varint::size(varint::key(number, T::WIRE_TYPE)) + value.size();
     }
@@ -174,7 +174,7 @@ pub(super) fn size_of_fields(message: &impl Fields) -> usize {
 }
 
 impl Sink for Gap {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn always<T: Put + ?Sized>(&mut self, _: u32, value: &T) {
         *self = value.gap().max(*self);
     }

@@ -37,7 +37,7 @@ struct Printer<'a, 'o> {
 /// Each method writes one member: its `lead`, which is `,"name":`, and then its value. They stay out
 /// of line, so that the generated code is small. The length of `lead` makes its copy a few moves.
 impl<'a> Printer<'a, '_> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn literal<const N: usize>(&mut self, text: &[u8; N]) {
         self.out.extend_from_slice(text);
     }

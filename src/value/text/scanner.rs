@@ -153,7 +153,7 @@ impl<'a, 's> Scanner<'a, 's> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         if found {
@@ -167,7 +167,7 @@ impl<'a, 's> Scanner<'a, 's> {
         self.eat(byte).then_some(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn eat_exactly(&mut self, bytes: &[u8]) -> bool {
         let found = self.text.as_bytes().get(self.at..self.at + bytes.len()) == Some(bytes);
         if found {
@@ -185,7 +185,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     /// Passes `lead`, which is `,"name":`, if that member comes next and is written compactly.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn guess(&mut self, lead: &[u8], progress: &mut Progress) -> bool {
         if *progress != Progress::Nothing {
             return self.eat_exactly(lead);
@@ -198,7 +198,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     /// Passes the next member's name and colon. The inner `None` is the end of the object.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn next_key(&mut self, progress: &mut Progress) -> Option<Option<&'a [u8]>> {
         match self.eat(b'}') {
             true => Some(None),
@@ -218,7 +218,7 @@ impl<'a, 's> Scanner<'a, 's> {
     }
 
     /// A part of the text, such as a key that [`next_key`](Self::next_key) gave.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn text_of(&self, key: &[u8]) -> Option<&'a str> {
         let start = key.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
         self.text.get(start..start + key.len())
@@ -226,7 +226,7 @@ impl<'a, 's> Scanner<'a, 's> {
 
     /// The value of the member `name`, in an object that has just been opened. It is passed if it
     /// comes first, as in `opening`, and otherwise looked for.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn tag(
         &mut self,
         name: &str,
@@ -353,7 +353,7 @@ impl<'a, 's> Scanner<'a, 's> {
         Some(Span::new(rest, len))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn string(&mut self) -> Option<Cow<'a, str>> {
         match self.borrowed_string() {
             Some(text) => Some(Cow::Borrowed(text)),

@@ -62,7 +62,7 @@ impl<'a> Scanner<'a, '_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_at_null(&mut self) -> bool {
         self.peek() == Some(b'n')
     }
@@ -131,7 +131,7 @@ impl<'a> Scanner<'a, '_> {
     }
 
     /// Reads a member or an element, and puts `step` before the path of each stray that is new in it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn inside<T>(&mut self, step: Step, scan: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.stray_count;
         let scanned = scan(self);

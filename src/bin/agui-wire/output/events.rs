@@ -3,7 +3,7 @@
 use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
 use agui_wire::{Diagnostics, Event, Limits, WarningKind};
 
-use super::{Output, OutputArgs};
+use super::destination::{Output, OutputArgs};
 use crate::failure::{Failure, Result};
 use crate::input::Consumer;
 use crate::report::Totals;
