@@ -53,7 +53,7 @@ pub(super) use records::{
 
 use self::channels::Channels;
 use self::memory::Memory;
-use self::records::{Usage, skip_lines};
+use self::records::skip_lines;
 
 /// Holds runs and pending interrupts, in memory or in Redis. Clones share it.
 #[derive(Clone)]

@@ -1,6 +1,7 @@
 //! What a gateway's metrics say of its store.
 
-use super::{Backend, Store, StoreError, Usage};
+use super::records::Usage;
+use super::{Backend, Store, StoreError};
 
 impl Store {
     /// The runs and bytes in the whole store. On a Cluster they may be a second old.

@@ -313,9 +313,9 @@ impl Memory {
     }
 
     #[cfg(feature = "gateway")]
-    pub(super) fn usage(&self) -> super::Usage {
+    pub(super) fn usage(&self) -> super::records::Usage {
         let all = self.lock();
-        super::Usage {
+        super::records::Usage {
             runs: all.runs.len() as u64,
             bytes: all.bytes,
         }

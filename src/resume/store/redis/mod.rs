@@ -20,9 +20,10 @@ use self::script::{Call, Script};
 use self::totals::Totals;
 use super::channels::Channels;
 use super::ids::PARTITIONS;
+use super::records::Usage;
 use super::{
     Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, RunName,
-    Size, Stage, StoreError, Successor, Usage, retry, skip_lines,
+    Size, Stage, StoreError, Successor, retry, skip_lines,
 };
 use crate::resume::Options;
 
