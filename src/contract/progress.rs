@@ -70,9 +70,10 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Reads the `progress` member of the activity. A part of the wrong type counts as absent.
+    /// Reads the `progress` member of the activity. A part of the wrong type counts as absent, and so
+    /// does an integer that is too long for a double.
     pub fn from_json(json: &'a Json) -> Self {
-        let number = |name| Some(json.get(name)?.as_number()?.as_f64());
+        let number = |name| Some(json.get(name)?.as_number()?.as_f64()).filter(|it| it.is_finite());
         Self {
             current: number("current"),
             total: number("total"),

@@ -9,8 +9,13 @@ pub(crate) const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 /// A double holds this one too. An integer beyond it is *long*, and is kept as its digits.
 pub(crate) const MAX_EXACT_INTEGER: u64 = 1 << 53;
 
+/// The digits of the largest double, and a sign.
+const MAX_DOUBLE_LEN: usize = f64::MAX_10_EXP as usize + 2;
+
 /// The double nearest to a long integer, if that is the integer itself.
 pub(crate) fn exact_double(digits: &str) -> Option<f64> {
+    // A peer can have one huge integer compared again and again, so it must not be read each time.
+    (digits.len() <= MAX_DOUBLE_LEN).then_some(())?;
     (digits.parse().ok()).filter(|double: &f64| format!("{double:.0}") == digits)
 }
 

@@ -259,3 +259,10 @@ fn a_top_level_mark_moves_into_the_metadata() {
     let event = item.enforce(&limits, &mut diagnostics).unwrap().unwrap();
     assert_eq!(event.to_open().get("input"), Some(&read.to_open()));
 }
+
+#[test]
+fn progress_that_no_double_holds_is_absent() {
+    let json = format!(r#"{{"current":{0},"total":{0}}}"#, "9".repeat(400));
+    let json: Json = json.parse().unwrap();
+    assert_eq!(Progress::from_json(&json), Progress::default());
+}

@@ -550,3 +550,30 @@ fn a_value_too_heavy_for_the_thread_never_becomes_a_tree() {
     }
     apply(delta("test")).unwrap();
 }
+
+#[test]
+fn the_digits_of_a_long_integer_count_against_the_limit() {
+    let apply =
+        |thread: &mut Thread, event: Event<'_>| thread.apply(&event, &mut Diagnostics::new());
+    let snapshot = |digits: usize| {
+        let state = format!(r#"{{"a":{}}}"#, "7".repeat(digits));
+        Event::state_snapshot(state.parse::<agui_wire::Value>().unwrap())
+    };
+    let mut thread = Thread::new("t", small());
+    assert_eq!(
+        limit_of(apply(&mut thread, snapshot(100_000))),
+        Limit::RetainedBytes
+    );
+
+    let mut thread = Thread::new("t", small());
+    apply(&mut thread, snapshot(60_000)).unwrap();
+    let copy = r#"{"type":"STATE_DELTA","delta":[{"op":"copy","from":"/a","path":"/b"}]}"#;
+    let copied = apply(&mut thread, Event::from_json(copy).unwrap());
+    assert_eq!(limit_of(copied), Limit::RetainedBytes);
+}
+
+#[test]
+fn the_largest_double_still_equals_its_digits() {
+    let digits: Json = format!("{:.0}", f64::MIN).parse().unwrap();
+    assert_eq!(digits, format!("{:e}", f64::MIN).parse::<Json>().unwrap());
+}

@@ -47,6 +47,7 @@ pub(super) fn measure_encoded(value: View<'_>) -> Size {
         View::Object(entries) => entries.fold(Size::CONTAINER, |size, (key, child)| {
             size.with_child(Some(key), measure_encoded(child))
         }),
+        View::Integer(digits) => Size::of_scalar(Some(digits)),
         scalar => Size::of_scalar(scalar.as_str()),
     }
 }
@@ -74,6 +75,7 @@ pub(super) fn measure_within(json: &Json, steps: &mut usize) -> Option<Size> {
             .try_fold(Size::CONTAINER, |size, (key, child)| {
                 Some(size.with_child(Some(key), measure_within(child, steps)?))
             }),
+        Json::Number(number) => Some(Size::of_scalar(number.literal())),
         scalar => Some(Size::of_scalar(scalar.as_str())),
     }
 }
