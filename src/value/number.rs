@@ -95,6 +95,15 @@ impl Number {
         }
     }
 
+    /// The number, if it is held as nothing but a double.
+    #[inline(always)]
+    pub(crate) fn as_double(&self) -> Option<f64> {
+        match self.0 {
+            Repr::Double(value) => Some(value),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn node(&self) -> Node<'_> {
         match &self.0 {

@@ -95,3 +95,10 @@ fn a_part_is_named_by_the_index_at_which_it_was_sent() {
         run(&["encode"], input).says(1, &words);
     }
 }
+
+#[test]
+fn a_translation_that_drops_a_member_does_not_replace_its_input() {
+    let input = br#"{"type":"THINKING_START","title":"Tides"}"#;
+    run(&["encode"], input).says(0, &["/title"]);
+    assert_eq!(in_place(&["encode"], input, 1, &["left as it was"]), input);
+}

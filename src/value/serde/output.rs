@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use super::single;
+use crate::value::Value;
 use crate::value::binary::{self, ARRAY, Builder, Container, Key, KeyOrder, Node, Place, Prints};
 use crate::value::text::print;
-use crate::value::{Number, Value};
 
 /// A [`Place`] whose kind is known from its type, so that the code for a value has no branch on it.
 pub(super) trait At: Copy {
@@ -188,7 +188,7 @@ impl Output for Text {
         match node {
             Node::Null => out.extend_from_slice(b"null"),
             Node::Bool(value) => print::boolean(out, value),
-            Node::Number(value) => print::number(out, &Number::finite(value)),
+            Node::Number(value) => print::double(out, value),
             Node::String(text) => print::string(out, text),
             other => print::value(out, other),
         }

@@ -26,19 +26,19 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0 {
-            Json::Number(number) => View::from(number.node()).deserialize_f32(visitor),
-            _ => self.unexpected(visitor),
+        match self.double() {
+            Some(value) => View::Number(value).deserialize_f32(visitor),
+            None => self.other_float(visitor, View::deserialize_f32),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.0 {
-            Json::Number(number) => View::from(number.node()).deserialize_f64(visitor),
-            _ => self.unexpected(visitor),
+        match self.double() {
+            Some(value) => visitor.visit_f64(value),
+            None => self.other_float(visitor, View::deserialize_f64),
         }
     }
 
@@ -132,6 +132,28 @@ impl<'de> Deserializer<'de> for TreeDeserializer<'de> {
 }
 
 impl<'de> TreeDeserializer<'de> {
+    #[inline(always)]
+    fn double(&self) -> Option<f64> {
+        match self.0 {
+            Json::Number(number) => number.as_double(),
+            _ => None,
+        }
+    }
+
+    /// For a long integer, or no number at all, where a float is asked for.
+    #[cold]
+    #[inline(never)]
+    fn other_float<V: Visitor<'de>>(
+        self,
+        visitor: V,
+        read: fn(View<'de>, V) -> Result<V::Value, Error>,
+    ) -> Result<V::Value, Error> {
+        match self.0 {
+            Json::Number(number) => read(number.node().into(), visitor),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
     /// For a value of another kind than the type asked for. Out of line, it keeps the usual case small.
     #[cold]
     #[inline(never)]

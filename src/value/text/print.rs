@@ -96,9 +96,12 @@ fn node(out: &mut Vec<u8>, node: Node<'_>, whole: &[u8]) {
         Node::Number(value) => double(out, value),
         Node::Integer(digits) => out.extend_from_slice(digits),
         Node::String(bytes) => {
-            out.push(b'"');
-            inside_quotes::<{ span::TEXT }>(out, Span::within(whole, bytes));
-            out.push(b'"');
+            between::<{ span::TEXT }, { span::TEXT + 2 }>(
+                out,
+                b"\"",
+                Span::within(whole, bytes),
+                b"\"",
+            );
         }
         Node::Array(bytes) => array(out, bytes, whole),
         Node::Object(bytes) => object(out, bytes, whole),
@@ -122,9 +125,7 @@ fn array(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
 fn object(out: &mut Vec<u8>, bytes: &[u8], whole: &[u8]) {
     let start = out.len();
     for (key, value) in Members(bytes) {
-        out.extend_from_slice(b",\"");
-        inside_quotes::<{ span::KEY }>(out, Span::within(whole, key));
-        out.extend_from_slice(b"\":");
+        between::<{ span::KEY }, { span::KEY + 4 }>(out, b",\"", Span::within(whole, key), b"\":");
         node(out, value, whole);
     }
     enclose(out, start, *b"{}");
@@ -191,12 +192,42 @@ fn checked<const WINDOW: usize, const ROOM: usize>(
     let Some(window) = text.unmarked::<WINDOW>(special_or_wide) else {
         return checked_slowly(out, before, text, after);
     };
-    let end = out.len() + before.len() + text.len();
+    append_between::<WINDOW, ROOM>(out, before, window, text.len(), after)
+}
+
+/// The same for text that is known to be UTF-8.
+#[inline(always)]
+fn between<const WINDOW: usize, const ROOM: usize>(
+    out: &mut Vec<u8>,
+    before: &[u8],
+    text: Span<'_>,
+    after: &[u8],
+) {
+    match text.unmarked::<WINDOW>(special) {
+        Some(window) => _ = append_between::<WINDOW, ROOM>(out, before, window, text.len(), after),
+        None => {
+            out.extend_from_slice(before);
+            escaped(out, text.bytes());
+            out.extend_from_slice(after);
+        }
+    }
+}
+
+/// Appends the three parts with one check of the capacity.
+#[inline(always)]
+fn append_between<const WINDOW: usize, const ROOM: usize>(
+    out: &mut Vec<u8>,
+    before: &[u8],
+    window: &[u8; WINDOW],
+    len: usize,
+    after: &[u8],
+) -> Option<()> {
+    let end = out.len() + before.len() + len;
     out.extend_from_slice(&[0; ROOM]);
     let room = out.last_chunk_mut::<ROOM>()?;
     room[..before.len()].copy_from_slice(before);
     room[before.len()..][..WINDOW].copy_from_slice(window);
-    room[before.len() + text.len()..][..after.len()].copy_from_slice(after);
+    room[before.len() + len..][..after.len()].copy_from_slice(after);
     out.truncate(end + after.len());
     Some(())
 }
@@ -273,9 +304,20 @@ pub(crate) fn integer(out: &mut Vec<u8>, value: i64) {
 
 /// The shortest text that reads back as the same double. Unlike JavaScript, it keeps the sign of zero.
 #[inline(always)]
-fn double(out: &mut Vec<u8>, value: f64) {
+pub(crate) fn double(out: &mut Vec<u8>, value: f64) {
     /// Adding this to a small number, and taking it away again, rounds the number.
     const ROUNDER: f64 = (3_u64 << 51) as f64;
+    let rounded = value + ROUNDER;
+    if (rounded - ROUNDER).to_bits() == value.to_bits() && value.abs() < 1e15 {
+        // The sum's lowest bits are the integer, which spares a conversion.
+        return integer(
+            out,
+            rounded
+                .to_bits()
+                .wrapping_sub(ROUNDER.to_bits())
+                .cast_signed(),
+        );
+    }
     let scaled = value * 1e4;
     // A computed number, such as an embedding's, has many digits, and no shortcut applies to it.
     match (scaled - (scaled + ROUNDER - ROUNDER)).abs() > 1e-6 && value.abs() < 1e9 {

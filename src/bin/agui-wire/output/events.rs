@@ -103,7 +103,12 @@ impl Consumer for EventOutput {
     fn end(&mut self, diagnostics: &Diagnostics) {
         let mut warnings = diagnostics.warnings().iter();
         self.has_skipped = diagnostics.check_lossless().is_err()
-            || warnings.any(|it| *it.kind() == WarningKind::IgnoredLine);
+            || warnings.any(|it| {
+                matches!(
+                    it.kind(),
+                    WarningKind::IgnoredLine | WarningKind::RetiredMember
+                )
+            });
     }
 
     fn uses_terminal(&self) -> bool {
