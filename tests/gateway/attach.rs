@@ -53,3 +53,20 @@ async fn run_counts_after_as_the_location_does() {
         );
     }
 }
+
+#[tokio::test]
+async fn run_does_not_keep_rejoining_a_run_whose_agent_stopped_early() {
+    let pair = Pair::start(&["--resumable"]).await;
+    for (sent, cause) in [(&RUN[..2], "ends inside the run"), (&[], "is empty")] {
+        let arguments = ["run", &pair.gateway.url, "-mHi", "--rejoin-timeout=1h"];
+        let upstream = async {
+            let call = pair.upstream.call().await;
+            call.answer(200, &[("content-type", SSE)], sse(sent)).await;
+        };
+        let (output, ()) = tokio::join!(soon(program().args(arguments).output()), upstream);
+        let output = output.unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.contains(cause), "{said}");
+        assert_eq!(output.status.code(), Some(1));
+    }
+}

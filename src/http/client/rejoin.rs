@@ -63,8 +63,8 @@ impl Client {
         // A front door may take its key from the query of the client's URL.
         let own = self.url.query().unwrap_or_default().split('&');
         let own = own.filter(|pair| !matches!(pair.split('=').next(), Some("" | "after")));
-        let after = after.map(|count| format!("after={count}"));
-        for (index, pair) in own.chain(after.as_deref()).enumerate() {
+        let after_pair = after.map(|count| format!("after={count}"));
+        for (index, pair) in own.chain(after_pair.as_deref()).enumerate() {
             path.extend([if index == 0 { "?" } else { "&" }, pair]);
         }
         let mut request = Request::new(Empty::new());
@@ -72,6 +72,10 @@ impl Client {
             .try_into()
             .map_err(|_| Error::invalid("invalid location"))?;
         *request.headers_mut() = self.usual_headers();
+        if let Some(count) = after {
+            // With this header, the answer is 204 if the run has ended and has no more events.
+            request.headers_mut().insert("last-event-id", count.into());
+        }
         if method == Method::POST {
             // Some proxies refuse a POST of no stated length.
             request
@@ -99,6 +103,8 @@ pub(super) struct Rejoin {
     pub(super) successes: u64,
     /// When the present connection was made, and how many events had come by then.
     connected: (Instant, u64),
+    /// Whether the server has said that the run has no more events, so that no rejoin can help.
+    has_all_events: bool,
     outage: Option<Outage>,
     attempt: Option<BoxFuture<'static, Result<(Items, Outage), Error>>>,
 }
@@ -118,6 +124,7 @@ impl Rejoin {
             location,
             successes: 0,
             connected: (Instant::now(), 0),
+            has_all_events: false,
             outage: None,
             attempt: None,
         }
@@ -126,6 +133,7 @@ impl Rejoin {
     /// Starts to rejoin if that could cure `fault`, and otherwise gives it back.
     pub(super) fn begin(&mut self, fault: Error, items: &Items) -> Result<(), Error> {
         let is_curable = match fault.kind() {
+            _ if self.has_all_events => false,
             ErrorKind::Truncated | ErrorKind::Empty => true,
             // If a new connection is silent as well, it is the server that is.
             ErrorKind::Timeout => self.successes == 0 || items.source.has_bytes(),
@@ -166,6 +174,7 @@ impl Rejoin {
             let result = ready!(attempt.as_mut().poll(cx));
             self.attempt = None;
             let (rest, outage) = result?;
+            self.has_all_events = rest.head().status == StatusCode::NO_CONTENT;
             items.continue_with(rest);
             (self.connected, self.outage) = ((Instant::now(), items.count()), Some(outage));
             self.successes += 1;
