@@ -29,12 +29,17 @@ const DELIMITER_BYTES: usize = 1 << 10;
 /// A transparent gateway passes on those of its upstream.
 static KEEP_ALIVE: LazyLock<Vec<u8>> = LazyLock::new(|| keep_alive_event().encode_to_vec());
 
-/// The frame in which a transparent gateway passes `[DONE]` on to a client of our own binding.
-static WRAPPED_DONE: LazyLock<Bytes> = LazyLock::new(|| {
-    let mut writer = Writer::new(Format::ExactFrames, Limits::DEFAULT);
-    let written = writer.write_wrapped("[DONE]", &mut Diagnostics::new());
-    written.expect("it is within the limit");
-    writer.take()
+/// These texts are no events, and the second would reach a client after its run's last.
+const NO_EVENTS: [&str; 2] = ["", "[DONE]"];
+
+/// The frames in which a transparent gateway passes those on to a client of our own binding.
+static WRAPPED_NO_EVENTS: LazyLock<[Bytes; 2]> = LazyLock::new(|| {
+    NO_EVENTS.map(|text| {
+        let mut writer = Writer::new(Format::ExactFrames, Limits::DEFAULT);
+        let written = writer.write_wrapped(text, &mut Diagnostics::new());
+        written.expect("it is within the limit");
+        writer.take()
+    })
 });
 
 pub(super) struct Events {
@@ -179,16 +184,16 @@ impl Events {
     fn message(&self, block: &[u8], batch: &Bytes) -> Option<Bytes> {
         if self.format.is_frames() {
             let event = block.get(LENGTH_BYTES..).filter(|it| *it != *KEEP_ALIVE)?;
-            let is_done = self.format == Format::ExactFrames && block == *WRAPPED_DONE;
-            return (!is_done).then(|| batch.slice_ref(event));
+            let is_event = self.format != Format::ExactFrames
+                || WRAPPED_NO_EVENTS.iter().all(|it| it != block);
+            return is_event.then(|| batch.slice_ref(event));
         }
         let data = match sse::data(block)? {
             Cow::Borrowed(data) => batch.slice_ref(data),
             Cow::Owned(data) => data.into(),
         };
         match simdutf8::basic::from_utf8(&data).map(str::trim_ascii) {
-            // These are no events, and the second would reach a client after its run's last.
-            Ok("" | "[DONE]") => None,
+            Ok(text) if NO_EVENTS.contains(&text) => None,
             Ok(_) => Some(data),
             // This is how a browser reads SSE, whereas it would close the socket.
             Err(_) => Some(String::from_utf8_lossy(&data).into_owned().into()),

@@ -159,6 +159,18 @@ async fn a_transparent_gateway_sends_each_data_text_and_nothing_else() {
 }
 
 #[tokio::test]
+async fn empty_data_is_no_message_in_text_or_in_our_own_binding() {
+    let pair = pair(&[]).await;
+    for form in [TEXT, &[("sec-websocket-protocol", "agui-wire.exact-proto")]] {
+        let mut socket = open(&pair, form).await;
+        socket.is_binary = form != TEXT;
+        socket.send(INPUT).await;
+        answered(&pair, &[STARTED, "", FINISHED]).await.end().await;
+        socket.expect(&[STARTED, FINISHED]).await;
+    }
+}
+
+#[tokio::test]
 async fn closing_the_socket_stops_the_run() {
     let pair = pair(&[]).await;
     let mut socket = open(&pair, TEXT).await;
