@@ -56,6 +56,36 @@ async fn a_stored_run_stays_whole_for_other_readers() {
 }
 
 #[tokio::test]
+async fn the_error_names_the_event_by_its_number_in_the_run() {
+    let stream = sse(&[STARTED, OPENED, CLOSED, LONG_IDS[1], FINISHED]);
+    let (head, standard) = ([("content-type", SSE)], [("accept", PROTOBUF)]);
+    for flags in [&["--resumable"][..], &["--resumable", "--strict"]] {
+        let pair = Pair::start(flags).await;
+        let run = location(&pair.exchange(&standard, (200, &head), stream.clone()).await);
+        for after in 0..=3 {
+            let seen = events(pair.gateway.rejoin(&run, after, &standard).await).await;
+            let message = fails_after(
+                &seen,
+                &[STARTED, OPENED, CLOSED][after..],
+                "unrepresentable",
+            );
+            assert!(message.contains("event 4 (STATE_SNAPSHOT)"), "{message}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn half_a_surrogate_pair_is_not_replaced_in_silence() {
+    let half = r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"a\ud83d"}"#;
+    for accept in [PROTOBUF, EXACT] {
+        let pair = Pair::start(&[]).await;
+        let stream = sse(&[STARTED, OPENED, half, CLOSED, FINISHED]);
+        assert_eq!(pair.relay(accept, stream).await[2]["delta"], "a\u{fffd}");
+        pair.gateway.process.says("half of a surrogate pair").await;
+    }
+}
+
+#[tokio::test]
 async fn a_malformed_event_ends_the_run() {
     let oversized = format!(
         r#"{{"type":"CUSTOM","name":"a","value":"{}"}}"#,

@@ -16,7 +16,7 @@ use crate::server::body::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::server::log::WarningLog;
 use crate::server::phase::Phase;
 use crate::sse::BYTE_ORDER_MARK;
-use crate::{Diagnostics, Error};
+use crate::{Diagnostics, Error, Position};
 
 /// Turns stored lines into the format of one reader. They were verified on the way in, and are
 /// not verified again. For SSE they are not even parsed.
@@ -36,6 +36,8 @@ struct Destination {
     compatibility: Compatibility,
     policy: Policy,
     phase: Phase,
+    /// The number in the run of the event that is being converted.
+    number: u64,
     /// How many more frames the reader has already.
     to_skip: u64,
     /// Whether the response has ended at an event that its format cannot carry.
@@ -63,6 +65,7 @@ impl Playback {
                 compatibility: Compatibility::new(),
                 policy,
                 phase,
+                number: 0,
                 to_skip,
                 has_failed: false,
             },
@@ -72,6 +75,8 @@ impl Playback {
     /// Gives each SSE event the number of events so far as its `id`, where `count` came before.
     pub(crate) fn with_ids_after(mut self, count: Option<u64>) -> Self {
         self.last_id = count.filter(|_| self.to.output.format() == Format::Sse);
+        // The frames that are skipped are read from the start of the run.
+        self.to.number = count.unwrap_or(0) - self.to.to_skip;
         self
     }
 
@@ -108,6 +113,7 @@ impl Playback {
                     output.copy(piece);
                 })?;
             } else if !self.to.has_failed {
+                self.to.number += 1;
                 to_sse(line, true, |piece| self.sse.extend_from_slice(piece))?;
                 self.reader.push(&self.sse[..]);
                 self.convert(is_object(line), &is_requested)?;
@@ -210,12 +216,14 @@ impl Destination {
             return;
         }
         let (start, before) = (self.output.bytes.len(), self.phase);
+        let position = Position::of_event(self.number);
+        self.output.diagnostics.set_position(position);
         let result = encode(self);
         if self.to_skip > 0 && (result.is_err() || self.output.bytes.len() > start) {
             self.output.bytes.truncate(start);
             self.to_skip -= 1;
         } else if let Err(error) = result {
-            self.refuse(&SourceError::from(&error), before);
+            self.refuse(&SourceError::from(&error.with_position(position)), before);
         }
     }
 

@@ -487,7 +487,11 @@ impl Relay {
     #[inline]
     fn log_warnings(&mut self) {
         for warning in self.diagnostics.fresh_warnings() {
-            if self.forwarder.translates() && !is_about_a_copy(warning.kind()) {
+            let is_changed = match warning.kind() {
+                WarningKind::LoneSurrogate => !self.forwarder.copies_blocks,
+                kind => self.forwarder.translates() && !is_about_a_copy(kind),
+            };
+            if is_changed {
                 self.forwarder.output.log.warn(warning);
             }
         }
