@@ -6,6 +6,9 @@
 #[path = "../../src/bin/agui-wire/input/detect/mod.rs"]
 mod detect;
 #[allow(dead_code, reason = "the program uses the rest")]
+#[path = "../../src/bin/agui-wire/escape.rs"]
+mod escape;
+#[allow(dead_code, reason = "the program uses the rest")]
 #[path = "../../src/bin/agui-wire/failure.rs"]
 mod failure;
 

@@ -40,7 +40,7 @@ fn check_value(message: &[u8]) {
     let Ok(Ok(value)) = pb::Value::decode(message).map(|raw| Value::try_from(&raw)) else {
         return;
     };
-    let raw = pb::Value::from(value.clone());
+    let raw = pb::Value::try_from(value.clone()).unwrap();
     assert_eq!(Value::try_from(&raw).as_ref(), Ok(&value));
     let text = value.to_string();
     assert_eq!(text.parse::<Value<'_>>().unwrap().to_string(), text);

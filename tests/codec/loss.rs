@@ -203,3 +203,16 @@ fn exact_frames_carry_an_event_that_fits_the_limit_only_as_json() {
         [event.into()]
     );
 }
+
+#[test]
+fn a_long_integer_that_a_repeated_key_replaces_needs_no_wrapper() {
+    let bytes = |value| {
+        Event::from_json(&snapshot_json(value))
+            .unwrap()
+            .encode_to_vec()
+    };
+    assert_eq!(
+        bytes(r#"{"a":18446744073709551615,"a":1}"#),
+        bytes(r#"{"a":1}"#)
+    );
+}

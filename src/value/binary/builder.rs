@@ -69,6 +69,7 @@ pub(crate) struct Mark {
     offset: usize,
     lengths: usize,
     growth: usize,
+    has_long_integer: bool,
 }
 
 impl Builder {
@@ -313,6 +314,7 @@ impl Builder {
             offset: self.bytes.len(),
             lengths: self.lengths.len(),
             growth: self.growth,
+            has_long_integer: self.has_long_integer,
         }
     }
 
@@ -336,6 +338,8 @@ impl Builder {
         self.lengths.truncate(mark.lengths);
         self.growth = mark.growth;
         let sorted = super::reorder(&Value::new(&bytes[..], self.has_long_integer), depth);
+        // A repeated key may have replaced the only long integer.
+        self.has_long_integer = mark.has_long_integer || sorted.has_long_integer();
         self.bytes.extend_from_slice(sorted.as_bytes());
     }
 
