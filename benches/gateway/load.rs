@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use agui_wire::Event;
 use agui_wire::client::{self, Client, Events};
-use agui_wire::codec::Format;
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream};
@@ -146,7 +145,7 @@ pub async fn large_events(proxy: &Proxy) {
 
 async fn open_at(proxy: &Proxy, count: usize, tokens: usize, suffix: &str) -> Vec<Stream> {
     let client = Client::new(&format!("http://{}/{tokens}{suffix}", proxy.address)).unwrap();
-    let client = client.with_protobuf(proxy.format() == Format::Frames);
+    let client = client.with_protobuf(proxy.format().is_frames());
     let open = async |_| {
         let request = client.request(&client::input("Hello")).unwrap();
         let response = client.send(request.map(http_body_util::Full::new)).await;

@@ -123,7 +123,7 @@ impl Proxy {
 
     pub fn format(&self) -> Format {
         match self.kind {
-            Kind::Strict | Kind::Resumable | Kind::Redis | Kind::Cluster => Format::Frames,
+            Kind::Strict | Kind::Resumable | Kind::Redis | Kind::Cluster => Format::ExactFrames,
             _ => Format::Sse,
         }
     }

@@ -1,10 +1,12 @@
 //! What the standard binding cannot carry, and what becomes of it.
 
+use super::protobuf::{self, Gap};
 use super::{Document, Item};
 use crate::report::Path;
 use crate::schema::descriptors::{self, Kind};
 use crate::schema::{Shape, shapes, visit_records};
-use crate::value::{Number, exact_double};
+use crate::value::text::{Scanner, Scratch};
+use crate::value::{Number, View, exact_double};
 use crate::{Diagnostics, Error, Event, Excerpt, Json, Limits, WarningKind};
 
 /// What a [`Writer`](super::Writer) of [`Format::Frames`](super::Format::Frames) does with what the
@@ -71,6 +73,31 @@ impl Loss {
             .and_then(|()| fitter.round(&mut json, &Path::Root))
             .map_err(|error| error.in_event(event.tag()).with_position(position))?;
         Diagnostics::strictly(|diagnostics| Event::from_open(json, &Limits::UNBOUNDED, diagnostics))
+    }
+}
+
+impl Event<'_> {
+    /// The path of the first integer beyond ±2^53, which a consumer in JavaScript may round.
+    ///
+    /// ```
+    /// let event = agui_wire::Event::custom("order", u64::MAX);
+    /// assert_eq!(event.find_long_integer().as_deref(), Some("/value"));
+    /// ```
+    pub fn find_long_integer(&self) -> Option<String> {
+        fn find(view: View<'_>, path: &Path<'_>) -> Option<String> {
+            match view {
+                View::Integer(_) => Some(path.to_string()),
+                View::Array(elements) => {
+                    (elements.enumerate()).find_map(|(index, it)| find(it, &path.index(index)))
+                }
+                View::Object(mut entries) => entries.find_map(|(key, it)| find(it, &path.key(key))),
+                _ => None,
+            }
+        }
+        let json = (protobuf::gap(self) == Gap::Data).then(|| self.to_json())?;
+        let mut scratch = Scratch::default();
+        let whole = Scanner::new(&json, &Limits::UNBOUNDED, None, &mut scratch).value()?;
+        find(whole.view(), &Path::Root)
     }
 }
 

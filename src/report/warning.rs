@@ -135,6 +135,8 @@ pub enum WarningKind {
     /// An integer was rounded, because the standard binding has only doubles. See
     /// [`Loss::Allow`](crate::codec::Loss::Allow).
     RoundedInteger,
+    /// An integer beyond ±2^53 was kept, though other consumers may not keep it. `agui-wire check` says this.
+    LongInteger,
     /// An extra member of a patch operation has no field on the binary wire.
     #[non_exhaustive]
     NotCarried {
@@ -253,6 +255,9 @@ impl fmt::Display for WarningKind {
                 "ignored a line that looks like an event; in SSE it must start with `data: `",
             ),
             Self::LoneSurrogate => f.write_str("replaced half of a surrogate pair with U+FFFD"),
+            Self::LongInteger => f.write_str(
+                "kept an integer beyond ±2^53, which JavaScript and standard protobuf may not; for those, send it as a string",
+            ),
             Self::RoundedInteger => {
                 f.write_str("rounded an integer that a double cannot hold; send it as a string")
             }

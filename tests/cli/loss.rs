@@ -102,3 +102,13 @@ fn a_translation_that_drops_a_member_does_not_replace_its_input() {
     run(&["encode"], input).says(0, &["/title"]);
     assert_eq!(in_place(&["encode"], input, 1, &["left as it was"]), input);
 }
+
+#[test]
+fn check_keeps_a_long_integer_and_warns_that_others_may_not() {
+    let ids = r#""threadId":"t","runId":"r""#;
+    let input =
+        format!(r#"{{"type":"RUN_STARTED",{ids}}}{LONG_ID}{{"type":"RUN_FINISHED",{ids}}}"#);
+    let report = run(&["check", "--json"], input).says(0, &["/snapshot/id", "JavaScript"]);
+    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    assert_eq!(report["state"]["id"], 1_234_567_890_123_456_789_u64);
+}

@@ -515,6 +515,7 @@ fn is_about_a_copy(kind: &WarningKind) -> bool {
             | WarningKind::UnknownMember { .. }
             | WarningKind::UnknownValue { .. }
             | WarningKind::UnknownField { .. }
+            | WarningKind::IncompleteBinaryPart { .. }
             | WarningKind::NullOptional
             | WarningKind::NewerVersion { .. }
     )

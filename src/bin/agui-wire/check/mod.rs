@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Ending, Pipeline, StripRaw, Thread};
-use agui_wire::{Diagnostics, Limits, Position};
+use agui_wire::{Diagnostics, Limits, Position, WarningKind};
 
 use self::json::JsonReport;
 use self::summary::Summary;
@@ -113,6 +113,9 @@ impl Consumer for Checker {
         self.pipeline
             .push_in_place(item, diagnostics, |event, diagnostics| {
                 self.thread.apply(event, diagnostics)?;
+                if let Some(path) = event.find_long_integer() {
+                    diagnostics.warn(WarningKind::LongInteger, path);
+                }
                 self.summary.note(event);
                 if let Some(json) = &mut self.json {
                     json.add_event(event);
