@@ -106,14 +106,15 @@ pub fn assert_encodes(case: &EncodeCase) {
     assert_eq!(encoded.bytes, frame(&unhex(&case.hex)), "{name}");
     let alone = event.encode_to_vec();
     assert_eq!(event.encoded_len(), alone.len(), "{name}");
-    match is_beyond_protobuf(&encoded) {
+    match is_beyond_protobuf(&case.json, &encoded) {
         true => assert_eq!(Event::decode(&alone).as_ref(), Ok(event), "{name}"),
         false => assert_eq!(hex::encode(alone), case.hex, "{name}"),
     }
 }
 
 /// Whether the event has an integer beyond ±2^53, or a patch member that the writer had to drop.
-fn is_beyond_protobuf(encoded: &Converted) -> bool {
+/// The input decides, because our JSON writes a double such as 6e20 with the digits of an integer.
+fn is_beyond_protobuf(json: &str, encoded: &Converted) -> bool {
     fn has_long_integer(view: View<'_>) -> bool {
         match view {
             View::Integer(_) => true,
@@ -123,7 +124,9 @@ fn is_beyond_protobuf(encoded: &Converted) -> bool {
         }
     }
     let mut warnings = encoded.warnings.iter();
-    has_long_integer(encoded.events[0].to_json().parse::<Value>().unwrap().view())
+    // Half of a surrogate pair is no `Value`, and such a case must give the official bytes.
+    json.parse::<Value>()
+        .is_ok_and(|it| has_long_integer(it.view()))
         || warnings.any(|it| matches!(it.kind(), WarningKind::NotCarried { .. }))
 }
 
@@ -154,7 +157,7 @@ pub fn assert_crosses_pb(case: &EncodeCase) {
     assert_eq!(hex::encode(message.encode_to_vec()), case.hex, "{name}");
     let encoded = encode(&case.json).unwrap();
     let converted = pb::Event::from(&encoded.events[0]);
-    match is_beyond_protobuf(&encoded) {
+    match is_beyond_protobuf(&case.json, &encoded) {
         true => assert_eq!(
             Event::try_from(converted).as_ref(),
             Ok(&encoded.events[0]),
