@@ -4,6 +4,7 @@ import { type ObservedValueOf, Subject } from "rxjs";
 import { Transient } from "./retry.js";
 
 export const PROTOBUF = "application/vnd.ag-ui.event+proto";
+export const EXACT_PROTOBUF = "application/vnd.agui-wire.event+proto";
 export const SSE = "text/event-stream";
 
 const PREFIX_BYTES = 4;
@@ -61,7 +62,8 @@ export async function decode(
   if (!bytes) return;
 
   // Some servers label their answer with the type that was asked for, and write SSE anyway.
-  const isBinary = contentType?.toLowerCase().startsWith(PROTOBUF) && bytes[0] < TAB;
+  const isExact = contentType?.toLowerCase().startsWith(EXACT_PROTOBUF) && bytes[0] < TAB;
+  const isBinary = isExact || (contentType?.toLowerCase().startsWith(PROTOBUF) && bytes[0] < TAB);
   const frames = isBinary ? new Frames() : undefined;
   const source = new Subject<HttpEvent>();
   const failures: unknown[] = [];
@@ -71,7 +73,8 @@ export async function decode(
     error: (error) => failures.push(error),
   });
   const deliver = (): void => {
-    for (const event of events.splice(0)) {
+    for (let event of events.splice(0)) {
+      if (isExact && event.type === "RAW" && event.source === "agui-wire.json") event = JSON.parse(event.event as string);
       const marker = event.type === "RAW" && event.source;
       if (marker !== "agui-wire.keep-alive") take(marker === "agui-wire.placeholder" ? undefined : event);
     }

@@ -12,7 +12,7 @@ import {
   enforceOutgoingInput,
 } from "@ag-ui/client";
 import { type Observable, catchError, tap } from "rxjs";
-import { PROTOBUF, SSE } from "./decode.js";
+import { EXACT_PROTOBUF, PROTOBUF, SSE } from "./decode.js";
 import { restorer } from "./restore.js";
 import { Run, type Server } from "./run.js";
 
@@ -47,6 +47,12 @@ export class AlreadyAnsweredError extends Error {
     super(message);
   }
 }
+
+/**
+ * Naming our own type also asks a gateway for a run that outlives its connection. CORS lets any
+ * `Accept` pass that has at most 128 bytes, and no quotes, colons or brackets.
+ */
+const ACCEPT = `${EXACT_PROTOBUF}, ${PROTOBUF}, ${SSE}`;
 
 /** The inputs of connects. `apply` is called before `connect`, so it asks only when events come. */
 const connects = new WeakSet<RunAgentInput>();
@@ -121,11 +127,16 @@ export class ResumableAgent extends HttpAgent {
   /**
    * Stops reading at once, as `HttpAgent` does, and cancels the run on the server. To leave the run
    * going, use `detachActiveRun()` or abort `abortController`.
+   *
+   * The promise rejects if the run may still be going, and another call then tries again. The failure
+   * is logged too, so a caller that ignores the promise causes no unhandled rejection.
    */
-  override abortRun(): void {
+  override abortRun(): Promise<void> {
     const run = this.latest;
-    run?.cancel(() => this.latest === run).catch((error) => console.error("The run could not be cancelled:", error));
+    const cancelled = Promise.resolve(run?.cancel(() => this.latest === run));
+    cancelled.catch((error) => console.error("The run could not be cancelled:", error));
     super.abortRun();
+    return cancelled;
   }
 
   override clone(): ResumableAgent {
@@ -136,7 +147,7 @@ export class ResumableAgent extends HttpAgent {
   protected override requestInit(input: RunAgentInput): RequestInit {
     const init = super.requestInit(input);
     const retry = this.retryOf && input.resume && { "Agui-Retry-Of": this.retryOf };
-    return { ...init, headers: { ...init.headers, ...retry, Accept: `${PROTOBUF}, ${SSE}` } };
+    return { ...init, headers: { ...init.headers, ...retry, Accept: ACCEPT } };
   }
 
   protected override connect(input: RunAgentInput): Observable<BaseEvent> {

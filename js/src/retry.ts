@@ -62,7 +62,9 @@ export class Backoff {
     // Clients that lost their connections together should not come back together.
     const pause = Math.min((this.pause * (1 + Math.random())) / 2, limit - this.spent);
     this.pause = Math.min(2 * this.pause || FIRST_PAUSE, LONGEST_PAUSE);
-    await within(new Promise(() => {}), pause, signal).catch(() => signal?.throwIfAborted());
+    // The first attempt needs no timer, which a browser would delay in a tab that is hidden.
+    if (pause) await within(new Promise(() => {}), pause, signal).catch(() => {});
+    signal?.throwIfAborted();
     return true;
   }
 }

@@ -63,7 +63,6 @@ export class Run {
   private connection?: AbortController;
   /** Settles when the latest request has its response's headers. */
   private answer?: Promise<Response>;
-  private init: RequestInit = {};
   private location?: string;
   /** The run's events so far, as the server counts them for `after`. */
   private count = 0;
@@ -71,7 +70,9 @@ export class Run {
   private ending?: BaseEvent;
   private hasStream = false;
   private isDetached = false;
-  private stage: "following" | "cancelling" | "over" = "following";
+  private isOver = false;
+  /** The cancel that is under way, or has succeeded. */
+  private cancelled?: Promise<void>;
 
   constructor(
     private readonly settings: Settings,
@@ -94,35 +95,65 @@ export class Run {
 
   /** Whether a connect could take over. A run whose headers have not come may not be stored yet. */
   canBeLeft(): boolean {
-    return this.kind === "connect" || !!this.location || this.stage !== "following";
+    return this.kind === "connect" || !!this.location || this.isOver || !!this.cancelled;
   }
 
-  /** Cancels the run on the server. `isLatest` tells whether the agent has begun no other since. */
+  /**
+   * Cancels the run on the server, and fails unless the server confirms it or needs no more than a
+   * closed connection. `isLatest` tells whether the agent has begun no other run since.
+   */
   async cancel(isLatest: () => boolean): Promise<void> {
-    const { server, rejoinTimeout, idleTimeout } = this.settings;
-    if (this.stage !== "following" || !this.answer) return;
-    if (!this.location && server.isResumable === false) return;
-    this.stage = "cancelling";
-    const response = this.location ? undefined : await within(this.answer, HEADERS_WAIT).catch(() => undefined);
-    this.connection?.abort();
-    if (response && this.kind === "connect") this.locate(locationOf(server.url, response));
-    if (response && response.status < 500 && !this.location && !locationOf(server.url, response)) return;
+    const isPlain = !this.location && this.settings.server.isResumable === false;
+    if (!this.cancelled && (this.isOver || !this.answer || isPlain)) return;
+    this.cancelled ??= this.stop(isLatest).finally(() => this.connection?.abort());
+    await this.cancelled.catch((error: unknown) => {
+      this.cancelled = undefined;
+      throw causeOf(error);
+    });
+  }
 
-    // A connect does not know its run's id. Without one, the thread's latest run is cancelled.
-    const { threadId } = this.input;
+  private async stop(isLatest: () => boolean): Promise<void> {
+    const { server, idleTimeout } = this.settings;
+    if (await this.hasNothingToCancel(HEADERS_WAIT)) return;
+    if (!this.location) {
+      // Hanging up is what stops a plain server's run. A gateway's answer may still be needed.
+      if (!server.isResumable) this.connection?.abort();
+      // A connect does not know its run's id. Without one, the thread's latest run is cancelled.
+      if (this.kind === "connect" && !isLatest()) return;
+      try {
+        return await this.requestCancel(threadUrl(server.url, "cancel"));
+      } catch (error) {
+        // A gateway that keeps no threads finds a run only by the location in its answer.
+        if (await this.hasNothingToCancel(server.isResumable ? idleTimeout : 0)) return;
+        if (!this.location) throw error;
+      }
+    }
+    this.connection?.abort();
+    await this.requestCancel(runUrl(server.url, `${this.location}/cancel`));
+  }
+
+  /** Waits for the response's headers, which give a location or show that no run was stored. */
+  private async hasNothingToCancel(limit: number): Promise<boolean> {
+    const response = this.location ? undefined : await within(this.answer!, limit).catch(() => undefined);
+    if (response && this.kind === "connect") this.locate(locationOf(response));
+    return !!response && response.status < 500 && !this.location && !locationOf(response);
+  }
+
+  private async requestCancel(url: string): Promise<void> {
+    const { server, rejoinTimeout, idleTimeout } = this.settings;
     const runId = this.kind === "run" ? this.input.runId : undefined;
-    if (!this.location && !runId && !isLatest()) return;
-    const url = this.location ? runUrl(server.url, `${this.location}/cancel`) : threadUrl(server.url, "cancel");
-    const request = { method: "POST", body: JSON.stringify({ threadId, runId }), keepalive: true };
+    const request = { method: "POST", body: JSON.stringify({ threadId: this.input.threadId, runId }), keepalive: true };
     const mayRepeat = this.location || (runId && server.isResumable);
     for (const backoff = new Backoff(idleTimeout); ; ) {
       const connection = new AbortController();
       try {
         const response = await within(this.ask(url, { ...request, signal: connection.signal }), idleTimeout);
-        if (response.ok || NO_THREAD.includes(response.status)) return;
+        if (response.status === 202) return;
+        // A portal that stands in for the network answers 200.
+        if (response.ok) throw new Transient(new Error("The answer to the cancel was not a gateway's."));
         throw await within(refusal(response), idleTimeout);
       } catch (error) {
-        if (!(error instanceof Transient && mayRepeat && (await backoff.wait(rejoinTimeout)))) throw causeOf(error);
+        if (!(error instanceof Transient && mayRepeat && (await backoff.wait(rejoinTimeout)))) throw error;
       } finally {
         connection.abort();
       }
@@ -130,33 +161,33 @@ export class Run {
   }
 
   private async follow(): Promise<void> {
-    this.init = this.settings.requestInit(this.input);
-    const { signal } = this.init;
+    const init = this.settings.requestInit(this.input);
+    const { signal } = init;
     signal?.throwIfAborted();
     const abort = (): void => this.reading.abort(signal?.reason);
     signal?.addEventListener("abort", abort);
     try {
-      await (this.kind === "run" ? this.post() : this.connect()).catch((fault) => this.rejoin(fault));
-      this.stage = "over";
+      await (this.kind === "run" ? this.post(init) : this.connect()).catch((fault) => this.rejoin(fault));
+      this.isOver = true;
     } finally {
       signal?.removeEventListener("abort", abort);
-      if (this.stage !== "cancelling") {
+      if (!this.cancelled) {
         this.connection?.abort();
         // A run that was only left, or could not be rejoined, can still be cancelled.
-        if (!this.location) this.stage = "over";
+        if (!this.location) this.isOver = true;
       }
     }
   }
 
-  private async post(): Promise<void> {
+  private async post(init: RequestInit): Promise<void> {
     const { agent, server } = this.settings;
     const { isResumable, latestLocation } = server;
     const mayBeFound = isResumable && !isOffline();
     const send = async (signal: AbortSignal): Promise<Response> => {
-      const response = await agent.fetch(server.url, { ...this.init, signal });
+      const response = await agent.fetch(server.url, { ...init, signal });
       if (response.ok) {
         server.isResumable ??= false;
-        this.locate(locationOf(server.url, response));
+        this.locate(locationOf(response));
       }
       return response;
     };
@@ -205,7 +236,7 @@ export class Run {
       try {
         const url = threadUrl(server.url, "connect");
         const response = await this.open((signal) => this.ask(url, { ...request, signal }), idleTimeout);
-        const location = locationOf(server.url, response);
+        const location = locationOf(response);
         const added = Number(response.headers.get("Agui-Run-Prelude") ?? NaN);
         // A gateway refuses as problem+json, which is how a new thread's agent learns of it.
         if (response.status === 404 && isProblem(response)) server.isResumable = true;
@@ -267,18 +298,11 @@ export class Run {
     return within(this.answer, limit, this.reading.signal);
   }
 
-  /** A request other than the run's own, with the same headers and options. */
+  /** A request other than the run's own. It has the headers of this moment, since tokens are refreshed. */
   private async ask(url: string, request: RequestInit): Promise<Response> {
     const { agent, requestInit } = this.settings;
     // A redirect would take headers such as an API key along to any origin.
-    const send = (): Promise<Response> => agent.fetch(url, { ...this.init, ...request, redirect: "manual" });
-    const response = await send();
-    if (response.status !== 401 && response.status !== 403) return response;
-
-    // The run belongs to the credential that started it, so a newer one is only the second choice.
-    response.body?.cancel().catch(() => {});
-    this.init = requestInit(this.input);
-    return send();
+    return agent.fetch(url, { ...requestInit(this.input), ...request, redirect: "manual" });
   }
 
   private locate(location: string | undefined): void {
@@ -289,10 +313,10 @@ export class Run {
   }
 
   private async read(response: Response, take: (item: Item) => void): Promise<void> {
-    const { agent, server, idleTimeout } = this.settings;
+    const { agent, idleTimeout } = this.settings;
     const { signal } = this.reading;
     // Only a resumable run has keep-alives for sure, and a cure for silence.
-    const limit = this.location || locationOf(server.url, response) ? idleTimeout : Infinity;
+    const limit = this.location || locationOf(response) ? idleTimeout : Infinity;
     if (!response.ok || !response.body) throw await within(refusal(response), limit, signal);
 
     this.hasStream = true;

@@ -1,9 +1,10 @@
 // The addresses under an agent's URL. They are joined as text, because the URL may be relative.
 // Each keeps the URL's query, from which a proxy in front may take its key.
 
-function split(url: string): { origin: string; path: string; query: string } {
-  const [, origin = "", path, query = ""] = /^((?:[a-z][a-z\d+.-]*:)?\/\/[^/?#]*)?([^?#]*)(?:\?([^#]*))?/i.exec(url)!;
-  return { origin, path, query };
+/** `base` is all before the query, with no slash at its end. */
+function split(url: string): { base: string; query: string } {
+  const [, base, query = ""] = /^([^?#]*?)\/?(?:\?([^#]*))?(?:#|$)/.exec(url)!;
+  return { base, query };
 }
 
 function join(address: string, pairs: string[]): string {
@@ -12,22 +13,21 @@ function join(address: string, pairs: string[]): string {
 }
 
 export function threadUrl(url: string, request: "connect" | "cancel"): string {
-  const { origin, path, query } = split(url);
-  return join(`${origin}${path.replace(/\/$/, "")}/${request}`, [query]);
+  const { base, query } = split(url);
+  return join(`${base}/${request}`, [query]);
 }
 
-/** A path on the agent's own origin. With `after`, it asks for the events after that many. */
-export function runUrl(url: string, path: string, after?: number): string {
-  const { origin, query } = split(url);
+/** With `after`, it asks for the events after that many. */
+export function runUrl(url: string, location: string, after?: number): string {
+  const { base, query } = split(url);
   const pairs = query.split("&").filter((pair) => pair.split("=")[0] !== "after");
-  return join(origin + path, after === undefined ? pairs : [...pairs, `after=${after}`]);
+  return join(base + location, after === undefined ? pairs : [...pairs, `after=${after}`]);
 }
 
-/** The path of a resumable run. One that would take credentials to another origin is ignored. */
-export function locationOf(url: string, response: Response): string | undefined {
-  const { origin } = split(url);
-  const location = response.headers.get("Agui-Run-Location") ?? "";
-  const path = location.startsWith(origin) ? location.slice(origin.length) : location;
-  // URL parsers read a backslash as a slash, and skip tabs.
-  return /^\/(?!\/)[^\s\\?#]*$/.test(path) ? path : undefined;
+/**
+ * Where a resumable run is, below the agent's URL. The rest of the header is ignored: the gateway
+ * cannot know of a prefix that a proxy removes, and another origin must not get the credentials.
+ */
+export function locationOf(response: Response): string | undefined {
+  return /\/agui-runs\/[\w-]+$/.exec(response.headers.get("Agui-Run-Location") ?? "")?.[0];
 }

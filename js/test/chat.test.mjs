@@ -4,7 +4,7 @@ import { once } from "node:events";
 import net from "node:net";
 import { after, before, test } from "node:test";
 import { chromium } from "playwright-core";
-import { PROGRAM, PROTOBUF, ROOT, network, start, until } from "./support.mjs";
+import { EXACT_PROTOBUF, PROGRAM, ROOT, network, start, until } from "./support.mjs";
 
 const ROUTE = /^The night train leaves Oslo .* God tur!$/;
 const cleanUps = [];
@@ -85,7 +85,7 @@ test("a reload in mid-message gives the whole text", async (t) => {
   const page = await open(t);
   const response = await askForRoute(page);
   await whileAgentIsPaused(async () => {
-    assert.equal(response.headers()["content-type"], PROTOBUF);
+    assert.equal(response.headers()["content-type"], EXACT_PROTOBUF);
     await page.reload();
     assert.doesNotMatch(await page.textContent(".assistant"), ROUTE);
     assert(await page.isVisible("#stop"));

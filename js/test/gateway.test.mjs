@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { beforeEach, test } from "node:test";
 import { AlreadyAnsweredError, ResumableAgent } from "agui-wire";
-import { PROTOBUF, finished, gateway, network, record, serve, started, text, until } from "./support.mjs";
+import { EXACT_PROTOBUF, finished, gateway, network, record, serve, started, text, until } from "./support.mjs";
 
 const question = { id: "u", role: "user", content: "Hi" };
 const answer = text("m", "Blå", "bær 🚆");
@@ -41,18 +41,18 @@ async function setUp(t, ...options) {
 }
 
 for (const options of [[], ["--gzip"], ["--strict"]]) {
-  test(`a run outlives an outage, with keep-alives and a placeholder before it [${options}]`, async (t) => {
+  test(`a run outlives an outage, with keep-alives and a newer event before it [${options}]`, async (t) => {
     const { upstream, link, page, halfway } = await setUp(t, "--keep-alive", "10ms", ...options);
     let wire = "";
     const spy = async (url, init) => {
       const response = await fetch(url, init);
-      assert.equal(response.headers.get("Content-Type"), PROTOBUF);
+      assert.equal(response.headers.get("Content-Type"), EXACT_PROTOBUF);
       const transform = (bytes, stream) => ((wire += Buffer.from(bytes)), stream.enqueue(bytes));
       return new Response(response.body.pipeThrough(new TransformStream({ transform })), response);
     };
     const agent = page({ fetch: spy });
     const { run, call, events, finish } = await halfway(agent, { type: "OF_A_LATER_PROTOCOL" });
-    await until(() => wire.includes("placeholder") && (options[0] === "--gzip" || wire.includes("keep-alive")));
+    await until(() => wire.includes("OF_A_LATER_PROTOCOL") && (options[0] === "--gzip" || wire.includes("keep-alive")));
     link.isDown = true;
     link.cut();
     finish();
@@ -211,6 +211,37 @@ test("abortRun() cancels before the agent's headers", async (t) => {
   agent.abortRun();
   await run;
   await until(() => call.isClosed);
+});
+
+test("abortRun() before the agent's headers cancels when they come, if the gateway keeps no threads", async (t) => {
+  const upstream = await serve(t, (call) => call.url.endsWith("/cancel") && call.response.writeHead(404).end());
+  const agent = new ResumableAgent({ url: await gateway(t, upstream.url, "--resumable") });
+  const first = agent.runAgent();
+  await until(() => upstream.requests.length === 1);
+  upstream.requests[0].end(started(upstream.requests[0].input), finished(upstream.requests[0].input));
+  await first;
+
+  const run = agent.runAgent();
+  await until(() => upstream.requests.length === 2);
+  const cancelled = agent.abortRun();
+  await run;
+  await until(() => upstream.requests[2]?.isClosed);
+  upstream.requests[1].send(started(upstream.requests[1].input));
+  await cancelled;
+  await until(() => upstream.requests[1].isClosed);
+});
+
+test("a run is rejoined and cancelled through a proxy that removes a prefix", async (t) => {
+  const { link, page, halfway, outcome } = await setUp(t);
+  const proxy = (url, init) => (url.includes("/api/") ? fetch(url.replace("/api/", "/"), init) : new Response("", { status: 404 }));
+  const agent = page({ url: `${link.url}/api/agent`, fetch: proxy });
+  const { run, call, events } = await halfway(agent);
+  link.cut();
+  call.send(answer[2]);
+  await until(() => events.at(-1).delta === answer[2].delta);
+  await Promise.all([agent.abortRun(), run]);
+  await until(() => call.isClosed);
+  assert.equal(await outcome(), "cancelled");
 });
 
 test("abortRun() cancels its own run, and not the next", async (t) => {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { beforeEach, test } from "node:test";
 import { ResumableAgent } from "agui-wire";
-import { PROTOBUF, SSE, finished, frames, record, sse, started, text, until } from "./support.mjs";
+import { EXACT_PROTOBUF, PROTOBUF, SSE, finished, frames, record, sse, started, text, until } from "./support.mjs";
 
 const ids = { threadId: "t", runId: "r" };
 const whole = [started(ids), ...text("m", "Blå", "bær 🚆"), finished(ids)];
@@ -216,25 +216,80 @@ test("every request keeps the URL's query and a subclass's options, in a clone t
     ["GET", `${LOCATION}?key=a%26b&after=3`, "manual"],
     ["POST", `${LOCATION}/cancel?key=a%26b`, "manual"],
   ]);
-  const expected = { Authorization: "ada", "X-Signed": "yes", "Content-Type": "application/json", Accept: `${PROTOBUF}, ${SSE}` };
+  const expected = { Authorization: "ada", "X-Signed": "yes", "Content-Type": "application/json", Accept: `${EXACT_PROTOBUF}, ${PROTOBUF}, ${SSE}` };
   for (const { credentials, headers } of requests) assert.deepEqual([credentials, headers], ["include", expected]);
 });
 
-test("a rejoin uses the run's own credential, and a newer one once that is refused", async () => {
-  const refresh = () => ((agent.headers.Authorization = "new"), broken());
-  const { agent, requests, run } = agentWith([refresh, () => status(401), rest], { headers: { Authorization: "old" } });
+test("Accept is a header that CORS lets pass", async () => {
+  const { requests, run } = agentWith([() => respond(frames(whole))]);
   await run();
-  assert.deepEqual(requests.map(({ headers }) => headers.Authorization), ["old", "old", "new"]);
+  assert.match(requests[0].headers.Accept, /^[\w/.+,;=* -]{1,128}$/);
 });
 
-test("a cancel that fails for good is reported", async () => {
-  const { agent, events, run } = agentWith([() => respond(frames([whole[0]]), "hang"), unreachable], { rejoinTimeout: 50 });
+test("a run is found under the agent's own URL, whatever precedes its handle", async () => {
+  for (const start of ["", "/other", "https://b.example", "//b.example/agent"]) {
+    for (const [url, base] of [["/", ""], ["https://a.example", "https://a.example"], ["api/agent/#top", "api/agent"]]) {
+      const cut = () => respond(frames(whole.slice(0, 3)), "break", { "Agui-Run-Location": `${start}/agui-runs/1f` });
+      const { requests, run } = agentWith([cut, rest], { url });
+      await run();
+      assert.equal(requests[1].url, `${base}/agui-runs/1f?after=3`);
+    }
+  }
+});
+
+test("a rejoin and a cancel have the headers of their moment", async () => {
+  const refresh = (token, answer) => () => ((agent.headers = { Authorization: token }), answer());
+  const answers = [refresh("second", broken), refresh("third", () => respond(frames([]), "hang")), () => status(202)];
+  const { agent, requests, run } = agentWith(answers, { headers: { Authorization: "first" } });
   const running = run();
-  await until(() => events.length);
-  agent.abortRun();
-  await running;
-  await until(() => console.error.mock.callCount());
-  assert.match(console.error.mock.calls[0].arguments[0], /could not be cancelled/);
+  await until(() => requests.length === 2);
+  await Promise.all([agent.abortRun(), running]);
+  assert.deepEqual(requests.map(({ headers }) => headers.Authorization), ["first", "second", "third"]);
+});
+
+for (const code of [401, 403]) {
+  test(`${code} at a rejoin is an error at once`, async () => {
+    const { requests, run } = agentWith([broken, () => status(code), rest]);
+    await assert.rejects(run(), { status: code });
+    assert.equal(requests.length, 2);
+  });
+}
+
+test("a stream that ends early is rejoined with no pause, as often as it makes progress", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const next = (url) => respond(frames([whole[after(url)]]));
+  const { events, run } = agentWith([() => respond(frames([whole[0]])), next]);
+  await run();
+  assert.deepEqual(events, whole);
+});
+
+for (const [name, answer, error] of [
+  ["no network", unreachable, /fetch failed/],
+  ["404", () => status(404), { status: 404 }],
+  ["401", () => status(401), { status: 401 }],
+  ["a portal's page", () => new Response("<p>Sign in"), /not a gateway's/],
+]) {
+  test(`a cancel that gets ${name} is reported, and can be tried again`, async () => {
+    const answers = [() => respond(frames([whole[0]]), "hang"), answer];
+    const { agent, events, requests, run } = agentWith(answers, { rejoinTimeout: 50 });
+    const running = run();
+    await until(() => events.length);
+    await Promise.all([assert.rejects(agent.abortRun(), error), running]);
+    assert.match(console.error.mock.calls[0].arguments[0], /could not be cancelled/);
+
+    answers[1] = () => status(202);
+    const before = requests.length;
+    await Promise.all([agent.abortRun(), agent.abortRun()]);
+    assert.equal(requests.length, before + 1);
+  });
+}
+
+test("a cancel before the headers that gets 404 is reported", async () => {
+  const { agent, requests, run } = agentWith([() => new Promise(() => {}), () => status(404)]);
+  const running = run();
+  await until(() => requests.length);
+  await Promise.all([assert.rejects(agent.abortRun(), { status: 404 }), running]);
+  assert(requests[0].signal.aborted);
 });
 
 test("times that make no sense are refused", () => {

@@ -11,6 +11,7 @@ import { EventEncoder } from "@ag-ui/encoder";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const PROGRAM = process.env.AGUI_WIRE ?? `${ROOT}target/debug/agui-wire`;
 export const PROTOBUF = "application/vnd.ag-ui.event+proto";
+export const EXACT_PROTOBUF = "application/vnd.agui-wire.event+proto";
 export const SSE = "text/event-stream";
 
 export const started = ({ threadId, runId }) => ({ type: "RUN_STARTED", threadId, runId });
