@@ -45,6 +45,8 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[doc(hidden)]
+pub mod binding;
 pub mod codec;
 pub mod contract;
 pub mod event;

@@ -50,7 +50,21 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// The same for the standard binding, in which a wrapper is a `RAW` event like any other.
+    /// Reads the JSON text of one event, and lends its item to `handle`.
+    #[doc(hidden)]
+    pub fn lend_json<T>(
+        json: &str,
+        limits: &Limits,
+        diagnostics: &mut Diagnostics,
+        handle: impl FnOnce(&mut Item<'_>, &mut Diagnostics) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        limits.admit(crate::Limit::EventSize, json.len())?;
+        let arena = bumpalo::Bump::new();
+        let mut item = text::read_document(json, Some(&arena), limits, diagnostics)?;
+        handle(&mut item, diagnostics)
+    }
+
+    /// Like [`decode`](Self::decode), but for the standard binding, in which a wrapper is a `RAW` event like any other.
     pub(crate) fn decode_standard(
         message: &'a [u8],
         limits: &Limits,

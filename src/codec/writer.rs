@@ -4,9 +4,10 @@ use super::json::Print;
 use super::protobuf::Gap;
 use super::{
     Document, Format, Item, Loss, NewerFrame, RETAINED_BYTES, UnknownFrame, frames, protobuf,
-    wrapper,
+    transcode, wrapper,
 };
-use crate::value::text::print;
+use crate::pipeline::Repair;
+use crate::value::text::{Scanner, Scratch, print};
 use crate::{Diagnostics, Error, Event, Json, Limit, Limits, WarningKind};
 
 /// The most that the official client reads in one frame or SSE event.
@@ -121,6 +122,40 @@ impl Writer {
             }
             other => self.write_general(other, diagnostics),
         }
+    }
+
+    /// Appends an item for a client that is to get what it would over SSE. The standard binding
+    /// refuses one that is malformed.
+    #[doc(hidden)]
+    #[inline]
+    pub fn write_as_sent(
+        &mut self,
+        item: &mut Item<'_>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), Error> {
+        match (self.format, &*item) {
+            (_, Item::Event(_)) => {}
+            (Format::ExactFrames, Item::Done) => return self.write_wrapped("[DONE]", diagnostics),
+            // Protobuf has no null, and leaving one out loses nothing.
+            (Format::Frames, _) => drop(Repair::NullOptionals.keeps(item, diagnostics)),
+            _ => {}
+        }
+        self.write_item(item, diagnostics)
+    }
+
+    /// Appends the frame for the JSON text of a usual event in one pass, and says whether it was one.
+    /// No start or end of a run is. The format must be binary.
+    #[doc(hidden)]
+    pub fn transcode_usual(&mut self, json: &str) -> bool {
+        let (limits, arena) = (&self.limits.clone(), &bumpalo::Bump::new());
+        json.len() <= limits.max_event_size()
+            && Scratch::shared(|scratch| {
+                let scanner = Scanner::new(json, limits, Some(arena), scratch);
+                self.transcode_to_frame(|out| {
+                    transcode::to_frame(scanner, out).filter(|len| *len == json.len())
+                })
+            })
+            .is_some()
     }
 
     /// Appends the compact JSON of an event. The format must be text.

@@ -20,10 +20,6 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[cfg(feature = "client")]
 pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
 
-/// The `source` of the `RAW` event that is a keep-alive in protobuf, which has no comments. `RAW` is
-/// the one event that changes nothing and leaves chunked items open. Outside a run it is fatal.
-const KEEP_ALIVE_SOURCE: &str = "agui-wire.keep-alive";
-
 /// Wherever a time can be turned off, zero does so too.
 pub(crate) fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {
     time.into().filter(|time| !time.is_zero())

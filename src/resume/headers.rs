@@ -4,13 +4,12 @@ use http::header::{ACCEPT, CACHE_CONTROL, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::codec::Format;
-use crate::http::headers::{Element, admits, elements, elements_of};
+use crate::http::headers::{Element, elements, elements_of};
 use crate::http::media;
 
 /// The format that `Accept` names outright, and not by a wildcard. Protobuf comes first.
 pub(crate) fn named_format(headers: &HeaderMap) -> Option<Format> {
-    let is_named = |format: &Format| admits(elements(headers, ACCEPT), &[media::of(*format)]);
-    media::FORMATS.into_iter().find(is_named)
+    media::named(|| elements(headers, ACCEPT))
 }
 
 /// One header line of these elements, or `None` if there are none.
@@ -35,8 +34,7 @@ pub(crate) fn add_elements(headers: &mut HeaderMap, name: &HeaderName, added: &[
 
 /// Removes the headers that describe the exact bytes of a body, for one that has been changed.
 pub(crate) fn remove_body_headers(headers: &mut HeaderMap) {
-    let names = "accept-ranges content-digest content-encoding content-length content-md5 digest etag repr-digest transfer-encoding";
-    names.split(' ').for_each(|name| drop(headers.remove(name)));
+    media::body_headers().for_each(|name| drop(headers.remove(name)));
 }
 
 /// Gives the response of a relayed stream the agent's headers too. Ours replace those about the

@@ -10,15 +10,16 @@ use http::{Response, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::socket::End;
+use crate::binding::keep_alive_event;
+use crate::binding::split::{LENGTH_BYTES, Splitter};
 use crate::client::{format_of, refusal};
 use crate::codec::{Format, Writer};
 use crate::http::RUN_LOCATION;
 use crate::http::messages::phase_after;
 use crate::resume::Body;
-use crate::resume::relay::split::{LENGTH_BYTES, Splitter};
 use crate::resume::relay::{Policy, Relay, Relayed};
 use crate::resume::request::Envelope;
-use crate::server::body::{EventSource, keep_alive_event};
+use crate::server::body::EventSource;
 use crate::server::phase::Phase;
 use crate::server::{Options, request::scan};
 use crate::{Diagnostics, Limits, sse};

@@ -12,7 +12,8 @@ use http_body_util::BodyDataStream;
 use tokio::task::coop;
 
 use super::body::{Coding, Decompressed};
-use super::{Error, ErrorKind, peek, refusal};
+use super::{Error, ErrorKind, refusal};
+use crate::binding::is_keep_alive;
 use crate::codec::{Format, Item, Reader};
 use crate::http::{BoxError, media};
 use crate::{Diagnostics, Excerpt, Limits, Position, WarningKind, sse};
@@ -256,7 +257,7 @@ impl Counter {
         diagnostics: &mut Diagnostics,
     ) -> Result<bool, Error> {
         match read {
-            Ok(Some(item)) if peek::is_keep_alive(item) => {
+            Ok(Some(item)) if is_keep_alive(item) => {
                 self.hidden += 1;
                 Ok(false)
             }

@@ -8,7 +8,6 @@ mod delivery;
 mod error;
 mod events;
 mod items;
-pub(crate) mod peek;
 pub(crate) mod refusal;
 mod rejoin;
 mod request;

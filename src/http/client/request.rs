@@ -319,11 +319,7 @@ impl Client {
 
     pub(super) fn usual_headers(&self) -> HeaderMap {
         let (mut headers, value) = (HeaderMap::new(), HeaderValue::from_static);
-        // SSE is last, since some agents repeat `Accept` as the `Content-Type` of their SSE.
-        let accept = match self.protobuf {
-            true => media::FORMATS.map(media::of).join(", "),
-            false => media::SSE.to_owned(),
-        };
+        let accept = media::accept(self.protobuf);
         headers.insert(ACCEPT, accept.try_into().expect("it is printable ASCII"));
         #[cfg(feature = "gzip")]
         headers.insert(http::header::ACCEPT_ENCODING, value("gzip"));

@@ -10,20 +10,8 @@ use http_body::{Frame, SizeHint};
 
 #[cfg(feature = "gzip")]
 use super::gzip::Gzip;
-use crate::event::RawEvent;
-use crate::http::KEEP_ALIVE_SOURCE;
 use crate::http::idle::IdleTimer;
 use crate::http::wake::WakeFilter;
-use crate::{Event, Map};
-
-/// The keep-alive of SSE, which is a comment.
-pub(crate) const SSE_KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
-
-/// The keep-alive of protobuf, for use inside a run.
-pub(crate) fn keep_alive_event() -> Event<'static> {
-    let raw = RawEvent::new(Map::default());
-    raw.with_source(KEEP_ALIVE_SOURCE).into()
-}
 
 /// Encoded events that are ready together.
 #[derive(Default)]
@@ -31,7 +19,7 @@ pub(crate) struct Batch {
     pub(crate) bytes: Bytes,
     /// Only the last batch of a stream can be empty.
     pub(crate) is_last: bool,
-    /// Whether all its events are known to have been written from an [`Event`], and so fit the schema.
+    /// Whether all its events are known to have been written from an `Event`, and so fit the schema.
     #[cfg_attr(not(feature = "resume"), expect(dead_code))]
     pub(crate) is_typed: bool,
 }

@@ -31,7 +31,7 @@ impl Default for Options {
         Self {
             limits: Limits::DEFAULT,
             // Well under the 30 or 60 seconds after which proxies usually give up.
-            keep_alive: Some(Duration::from_secs(15)),
+            keep_alive: Some(crate::binding::KEEP_ALIVE_AFTER),
             request_timeout: Some(Duration::from_secs(30)),
             cancel_grace: None,
             gzip: false,

@@ -5,11 +5,11 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use tokio::time::Instant;
 
-use super::body::{SSE_KEEP_ALIVE, keep_alive_event};
 use super::calls::Calls;
 use super::log::WarningLog;
 use super::phase::{self, Phase, UNREPRESENTABLE};
 use super::{Options, SHUTDOWN, SendError};
+use crate::binding::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::codec::{Format, Item, Writer};
 use crate::event::EventType;
 use crate::pipeline::{Compatibility, Verifier};

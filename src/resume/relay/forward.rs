@@ -2,11 +2,11 @@
 
 use std::mem::replace;
 
-use super::items::{event_type, is_known, started_run};
 use super::output::{Output, STORED};
 use super::stored::{self, Content};
 use super::{Failure, Mode, Outcome, Policy};
-use crate::client::peek;
+use crate::binding::is_keep_alive;
+use crate::binding::peek::{event_type, is_known, started_run};
 use crate::codec::{Format, Item};
 use crate::pipeline::{Checker, Compatibility, Middleware, Repair, edit_in_place, run_middleware};
 use crate::server::phase::Phase;
@@ -86,7 +86,7 @@ impl Forwarder {
             diagnostics.set_position(Position::of_event(self.received));
         }
         self.output.diagnostics.set_position(diagnostics.position());
-        if peek::is_keep_alive(item) {
+        if is_keep_alive(item) {
             // The source's keep-alives are no events of the run, and must not count in a store.
             let is_copied = self.copies_blocks && self.output.format() != STORED;
             if let Some(block) = block.filter(|_| is_copied) {

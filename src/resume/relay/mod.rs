@@ -4,13 +4,11 @@
 //! HTTP response, and [`stored`] has the lines that it writes for a store.
 
 mod forward;
-mod items;
 mod outcome;
 mod output;
 pub(crate) mod playback;
 mod policy;
 pub(crate) mod response;
-pub(crate) mod split;
 pub(crate) mod stored;
 mod stream;
 #[cfg(test)]

@@ -4,7 +4,6 @@ use bytes::{Bytes, BytesMut};
 
 use super::Policy;
 use crate::codec::{Format, Item, Reader, Writer};
-use crate::pipeline::Repair;
 use crate::server::log::WarningLog;
 use crate::{Diagnostics, Error, Event, sse};
 
@@ -81,14 +80,7 @@ impl Output {
     /// Encodes an item anew. The standard binding refuses one that is malformed, or would be rounded.
     #[inline]
     pub(super) fn encode(&mut self, item: &mut Item<'_>) -> Result<(), Error> {
-        match (self.format(), &*item) {
-            (_, Item::Event(_)) => {}
-            (Format::ExactFrames, Item::Done) => return self.wrap("[DONE]"),
-            // Protobuf has no null, and leaving one out loses nothing.
-            (Format::Frames, _) => drop(Repair::NullOptionals.keeps(item, &mut self.diagnostics)),
-            _ => {}
-        }
-        self.writer.write_item(item, &mut self.diagnostics)?;
+        self.writer.write_as_sent(item, &mut self.diagnostics)?;
         self.empty_writer();
         Ok(())
     }

@@ -6,13 +6,13 @@ use std::mem::take;
 use bytes::Bytes;
 use memchr::memchr_iter;
 
-use super::items::event_type;
 use super::output::Output;
 use super::stored::{Damaged, is_object, phase_after, placeholder, to_sse};
 use super::{LARGE_EVENT_BYTES, Policy, SourceError};
+use crate::binding::peek::event_type;
+use crate::binding::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::codec::{Format, Item, Reader};
 use crate::pipeline::Compatibility;
-use crate::server::body::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::server::log::WarningLog;
 use crate::server::phase::Phase;
 use crate::sse::BYTE_ORDER_MARK;

@@ -10,8 +10,8 @@ use bytes::BytesMut;
 use memchr::{memmem, memrchr};
 use serde::de::IgnoredAny;
 
-use super::items::{event_type, started_run};
 use super::output::Output;
+use crate::binding::peek::{event_type, started_run};
 use crate::codec::{Format, Item, Reader};
 use crate::event::RawEvent;
 use crate::server::phase::Phase;

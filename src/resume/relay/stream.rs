@@ -6,12 +6,13 @@ use bytes::Bytes;
 
 use super::forward::{Block, Forwarder, RunIds};
 use super::output::{Output, STORED};
-use super::split::Splitter;
 use super::stored::Content;
 use super::{Failure, LARGE_EVENT_BYTES, Mode, Origin, Outcome, Policy, Reason, SourceError};
+use crate::binding::split::Splitter;
+use crate::binding::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::codec::{Format, Reader};
 use crate::pipeline::Middleware;
-use crate::server::body::{Batch, SSE_KEEP_ALIVE, keep_alive_event};
+use crate::server::body::Batch;
 use crate::server::log::WarningLog;
 use crate::server::phase::{Phase, cancellation};
 use crate::sse::{self, BYTE_ORDER_MARK};

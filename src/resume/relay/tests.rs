@@ -6,9 +6,9 @@ use proptest::test_runner::RngSeed;
 
 use super::playback::Playback;
 use super::*;
+use crate::binding::SSE_KEEP_ALIVE;
 use crate::codec::{Format, Loss, Reader, Writer};
 use crate::pipeline::{Ending, Pipeline};
-use crate::server::body::SSE_KEEP_ALIVE;
 use crate::server::{self, phase::Phase};
 use crate::{Diagnostics, Limits};
 

@@ -9,19 +9,25 @@ use memchr::memchr2;
 
 use crate::codec::Format;
 
-pub(crate) const LENGTH_BYTES: usize = size_of::<u32>();
+/// The size of the length before a frame.
+pub const LENGTH_BYTES: usize = size_of::<u32>();
 
-pub(crate) enum Splitter {
+/// Follows one stream.
+pub enum Splitter {
+    /// Server-sent events.
     Sse(SseState),
-    /// `seen` counts the bytes of the current frame, those of its length among them.
+    /// Either binary format.
     Frames {
+        /// What the current frame declares, as far as that has come.
         length: u64,
+        /// The bytes of the current frame so far, those of its length among them.
         seen: u64,
     },
 }
 
+/// Where a stream of SSE stands.
 #[derive(Default)]
-pub(crate) struct SseState {
+pub struct SseState {
     is_inside_block: bool,
     is_inside_line: bool,
     /// A line feed that follows a carriage return ends no line of its own.
@@ -29,7 +35,8 @@ pub(crate) struct SseState {
 }
 
 impl Splitter {
-    pub(crate) fn new(format: Format) -> Self {
+    /// A splitter at the start of a stream.
+    pub fn new(format: Format) -> Self {
         match format {
             Format::Frames | Format::ExactFrames => Self::Frames { length: 0, seen: 0 },
             _ => Self::Sse(SseState::default()),
@@ -39,7 +46,7 @@ impl Splitter {
     /// How many of the next bytes complete the current block, or `None` if it takes them all and
     /// goes on.
     #[inline]
-    pub(crate) fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
+    pub fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
         let (length, seen) = match self {
             Self::Sse(state) => return state.find_end(bytes),
             Self::Frames { length, seen } => (length, seen),
@@ -56,7 +63,7 @@ impl Splitter {
     }
 
     /// The length that the current frame declares, or 0 while that is not known.
-    pub(crate) fn declared_length(&self) -> u64 {
+    pub fn declared_length(&self) -> u64 {
         match *self {
             Self::Frames { length, seen } if seen >= LENGTH_BYTES as u64 => length,
             _ => 0,
