@@ -126,7 +126,14 @@ async fn an_https_upstream_must_be_trusted_and_gets_http1() {
 #[tokio::test]
 async fn an_unusable_store_in_the_environment_is_named_and_not_shown() {
     use std::os::unix::ffi::OsStrExt;
-    for url in [&b""[..], b"sql://:hunter2@127.0.0.1", b"hunter2\xff"] {
+    for (url, cure) in [
+        (&b"sql://:hunter2@127.0.0.1"[..], "expected redis://"),
+        (b"hunter2\xff", "UTF-8"),
+        (b"redis://:hunter2/a+b=@127.0.0.1:1", "/ as %2F"),
+        (b"redis-cluster://:hunter2/@127.0.0.1:1", "/ as %2F"),
+        // To a parser this is a host, a port and a fragment.
+        (b"redis://127.0.0.1:1#hunter2@127.0.0.1:2", "# as %23"),
+    ] {
         let mut program = program();
         program.env("AGUI_WIRE_STORE", std::ffi::OsStr::from_bytes(url));
         program.args([
@@ -139,11 +146,20 @@ async fn an_unusable_store_in_the_environment_is_named_and_not_shown() {
         eventually(async || !process.log().is_empty()).await;
         let log = process.log();
         assert!(
-            log.contains("AGUI_WIRE_STORE") && !log.contains("hunter2"),
+            log.contains("AGUI_WIRE_STORE") && log.contains(cure) && !log.contains("hunter2"),
             "{log}"
         );
         assert_eq!(process.exit().await.code(), Some(2));
     }
+}
+
+#[tokio::test]
+async fn an_empty_store_in_the_environment_is_unset() {
+    let (upstream, mut program) = (Upstream::start().await, program());
+    let program = program.env("AGUI_WIRE_STORE", "");
+    let gateway = Gateway::start_as(program, &upstream.url, &["--resumable"]).await;
+    let pair = Pair { upstream, gateway };
+    assert_eq!(pair.relay(PROTOBUF, sse(&RUN)).await, values(&RUN));
 }
 
 #[tokio::test]

@@ -167,7 +167,7 @@ async fn a_draining_gateway_stores_the_end_of_a_run_with_no_reader_there() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn without_redis_runs_fail_and_new_ones_get_503_until_it_is_back() {
+async fn without_redis_runs_break_off_and_new_ones_get_503_until_it_is_back() {
     let cluster = Cluster::start(&["--lease=3s", "--admin-listen=0"]).await;
     let (_, stream, call) = cluster.follow().await;
     let pair = &cluster.pair;
@@ -176,7 +176,7 @@ async fn without_redis_runs_fail_and_new_ones_get_503_until_it_is_back() {
     assert_eq!(pair.gateway.post(ADA, &input).await.status(), 503);
     assert_eq!(pair.gateway.admin("/ready").await.0, 503);
     assert_eq!(pair.gateway.admin("/health").await.0, 200);
-    fails_after(&stream.rest().await, &[], "store_unavailable");
+    stream.breaks_off().await;
     call.expect_hang_up().await;
     assert!(pair.upstream.is_left_alone().await);
     pair.gateway.process.says("runs must wait").await;

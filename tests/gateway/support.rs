@@ -270,6 +270,13 @@ impl Stream {
         }
     }
 
+    /// Sees that the response breaks off with no further event.
+    pub async fn breaks_off(mut self) {
+        while let Ok(has_more) = soon(self.0.fill()).await {
+            assert!(has_more && self.0.read().unwrap().is_none());
+        }
+    }
+
     pub async fn rest(mut self) -> Vec<Value> {
         let mut events = Vec::new();
         while let Some(event) = self.next().await {

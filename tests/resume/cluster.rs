@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::time::sleep;
 
+use crate::outages::LEASE;
 use crate::stores::{Cluster, Stores};
 use crate::support::*;
 
@@ -106,6 +107,36 @@ async fn a_failover_loses_nothing_in_silence() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn by_default_a_dead_shard_pauses_all_until_full_coverage_is_not_required() {
+    let cluster = Cluster::start(0).await;
+    let stores = Stores::Cluster(cluster.clone());
+    let node = Node::new(&stores, Options::default().with_lease(LEASE));
+    let (feed, mut reading, location) = node.start(ALICE, "r").await;
+    reading.relays(&feed, &[started()]).await;
+    let port = stores.record(&location).0.port;
+    let (dead, living) = {
+        let mut nodes = cluster.nodes.clone();
+        nodes.sort_by_key(|it| it.port == port);
+        (nodes.remove(0), nodes)
+    };
+    dead.kill();
+    for shard in &living {
+        soon(shard.until(&["CLUSTER", "INFO"], "cluster_state:fail")).await;
+    }
+    feed.end(&[finished()]).await;
+    assert_eq!(soon(node.post(BOB, "r")).await.unwrap().status(), 503);
+    sleep(2 * LEASE).await;
+
+    for shard in &living {
+        shard.query::<()>(&["CONFIG", "SET", "cluster-require-full-coverage", "no"]);
+    }
+    assert_eq!(soon(reading.rest()).await, [finished()]);
+    // The ids choose the shard, so this run is on one that lives.
+    soon(node.play(BOB, "r", &short_run())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_shard_that_is_down_hides_no_lost_run_on_the_others() {
     let cluster = Cluster::start(0).await;
     for node in &cluster.nodes {
@@ -115,10 +146,7 @@ async fn a_shard_that_is_down_hides_no_lost_run_on_the_others() {
     let location = crate::outages::orphan_in(stores.clone(), "r", vec![started()]).await;
     let store = stores.connect();
     store.check().await.unwrap();
-    let reader = Node::new(
-        &stores,
-        Options::default().with_lease(crate::outages::LEASE),
-    );
+    let reader = Node::new(&stores, Options::default().with_lease(LEASE));
     let reading = Reading::of(reader.get(&location, ALICE).await).await;
     let is_empty = |node: &&_| crate::stores::Redis::query::<u64>(node, &["DBSIZE"]) == 0;
     cluster

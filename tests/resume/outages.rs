@@ -15,7 +15,7 @@ use crate::support::*;
 on_redis_and_cluster!(
     readers_of_a_killed_owner_get_an_error_when_its_lease_lapses,
     a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more,
-    without_redis_new_runs_get_503_and_live_ones_an_error,
+    without_redis_new_runs_get_503_and_live_ones_are_stopped,
     a_run_survives_a_restart_of_redis_that_keeps_its_data,
     damaged_events_are_blamed_on_the_store,
     a_restart_of_redis_from_an_older_copy_is_an_error,
@@ -98,7 +98,7 @@ async fn a_silent_run_keeps_its_lease_and_an_owner_that_lost_it_writes_no_more(s
     assert_eq!(soon(second.error()).await, "run_lost");
 }
 
-async fn without_redis_new_runs_get_503_and_live_ones_an_error(stores: Stores) {
+async fn without_redis_new_runs_get_503_and_live_ones_are_stopped(stores: Stores) {
     let (owner, other) = Node::pair(&stores, Options::default().with_lease(LEASE));
     let (feed, mut first, location) = owner.start(ALICE, "r").await;
     let mut second = Reading::of(other.get(&location, ALICE).await).await;
@@ -115,13 +115,12 @@ async fn without_redis_new_runs_get_503_and_live_ones_an_error(stores: Stores) {
         stores.launch().await;
     }
     soon(feed.stopped()).await;
-    let code = if is_cluster {
-        "expired"
-    } else {
-        "store_unavailable"
-    };
-    assert_eq!(soon(first.error()).await, code);
-    assert_eq!(soon(second.error()).await, code);
+    for reading in [first, second] {
+        match is_cluster {
+            true => assert_eq!(soon(reading.error()).await, "expired"),
+            false => soon(reading.breaks_off()).await,
+        }
+    }
 
     if !is_cluster {
         stores.launch().await;
@@ -294,7 +293,7 @@ async fn no_secret_reaches_the_log() {
     redis.kill();
     other.get(&location, ALICE).await;
     soon(feed.stopped()).await;
-    soon(reading.error()).await;
+    soon(reading.breaks_off()).await;
 
     let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
     assert!(log.contains("the store is unavailable"), "{log}");

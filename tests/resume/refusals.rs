@@ -3,10 +3,82 @@
 use agui_wire::contract::{Decision, Proposal, judge};
 use agui_wire::event::{Interrupt, RunAgentInput};
 use agui_wire::resume::{ApprovalError, Approvals, Claim, Options, Store};
+use tokio::time::sleep;
 
 use crate::outages::{LEASE, orphan, with_redis};
 use crate::stores::{Redis, Stores};
 use crate::support::*;
+
+on_redis_and_cluster!(
+    while_redis_cannot_save_reads_go_on_and_writes_wait,
+    while_redis_lacks_replicas_reads_go_on_and_writes_wait,
+);
+
+async fn while_redis_cannot_save_reads_go_on_and_writes_wait(stores: Stores) {
+    let refuse = async || {
+        for node in stores.nodes() {
+            node.fail_to_save().await;
+        }
+    };
+    reads_go_on_and_writes_wait(&stores, refuse, &["CONFIG", "SET", "save", ""]).await;
+}
+
+async fn while_redis_lacks_replicas_reads_go_on_and_writes_wait(stores: Stores) {
+    let require = |replicas| ["CONFIG", "SET", "min-replicas-to-write", replicas];
+    let refuse = async || stores.on_each_node(&require("1"));
+    reads_go_on_and_writes_wait(&stores, refuse, &require("0")).await;
+}
+
+async fn reads_go_on_and_writes_wait(stores: &Stores, refuse: impl AsyncFn(), mend: &[&str]) {
+    let options = Options::default().with_lease(LEASE);
+    let (owner, other) = Node::pair(stores, options.clone());
+    let (run, ended) = (short_run(), owner.play(ALICE, "ended", &short_run()).await);
+    let (feed, mut first, live) = owner.start(ALICE, "r").await;
+    first.relays(&feed, &run[..1]).await;
+    let (silent_feed, _silent, silent) = owner.start(ALICE, "silent").await;
+    refuse().await;
+    feed.end(&run[1..]).await;
+    sleep(3 * LEASE).await;
+
+    // This process has not connected before.
+    assert_eq!(other.read(&ended, ALICE).await, run);
+    assert_eq!(location(&other.post(ALICE, "ended").await.unwrap()), ended);
+    let mut second = Reading::of(other.get(&live, ALICE).await).await;
+    assert_eq!(second.next().await, Some(started()));
+    assert_eq!(other.post(ALICE, "new").await.unwrap().status(), 503);
+    stores.connect().check().await.unwrap();
+
+    stores.on_each_node(mend);
+    // This one has seen nothing of it, and may find a lapsed lease before its owner renews that.
+    let third = Reading::of(Node::new(stores, options).get(&silent, ALICE).await).await;
+    silent_feed.end(&run).await;
+    assert_eq!(third.rest().await, run);
+    assert_eq!(first.rest().await, run[1..]);
+    assert_eq!(second.rest().await, run[1..]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_process_that_redis_refuses_gives_no_ending_to_a_run_that_succeeds_elsewhere() {
+    let (redis, owner, _) = with_redis(Options::default().with_lease(LEASE)).await;
+    let set_user = |rules: &[&str]| redis.query::<()>(&[&["ACL", "SETUSER", "b"], rules].concat());
+    set_user(&["on", ">a/b", "~*", "&*", "+@all"]);
+    let store = Store::redis(&format!("redis://b:a%2Fb@127.0.0.1:{}", redis.port)).unwrap();
+    let refused = Node::new(&Stores::Memory(store), Options::default().with_lease(LEASE));
+    let (feed, mut first, location) = owner.start(ALICE, "r").await;
+    let mut second = Reading::of(refused.get(&location, ALICE).await).await;
+    soon(second.relays(&feed, &[started()])).await;
+    assert_eq!(first.next().await, Some(started()));
+
+    set_user(&["off"]);
+    redis.query::<()>(&["CLIENT", "KILL", "USER", "b"]);
+    soon(second.breaks_off()).await;
+    feed.end(&[finished()]).await;
+    assert_eq!(soon(first.rest()).await, [finished()]);
+    set_user(&["on"]);
+    let rest = format!("{location}?after=1");
+    assert_eq!(soon(refused.read(&rest, ALICE)).await, [finished()]);
+}
 
 /// The scripts go too, so they must be loaded into a full Redis.
 fn fill(redis: &Redis) {
@@ -152,7 +224,7 @@ async fn the_documented_acl_is_enough_and_a_missing_right_is_named() {
         .propose(&proposal)
         .await
         .unwrap();
-    let denials = format!("{:?}", redis.query::<redis::Value>(&["ACL", "LOG"]));
+    let denials = format!("{:?}", redis.query::<::redis::Value>(&["ACL", "LOG"]));
     assert!(!denials.contains("lua"), "{denials}");
 
     redis.query::<()>(&["ACL", "SETUSER", "agui-wire", "-time"]);

@@ -272,6 +272,13 @@ impl Reading {
         events
     }
 
+    /// Sees that the response breaks off with no further event.
+    pub async fn breaks_off(mut self) {
+        while let Ok(has_more) = self.0.fill().await {
+            assert!(has_more && self.0.read().unwrap().is_none());
+        }
+    }
+
     /// The code of the `RUN_ERROR` that is all that is left.
     pub async fn error(self) -> String {
         let rest = self.rest().await;

@@ -176,10 +176,19 @@ impl Redis {
         .unwrap()
     }
 
-    async fn until(&self, command: &[&str], text: &str) {
+    pub async fn until(&self, command: &[&str], text: &str) {
         while !self.query::<String>(command).contains(text) {
             sleep(Duration::from_millis(50)).await;
         }
+    }
+
+    /// Makes Redis answer writes with `MISCONF`, as it does by default when its disk is full.
+    pub async fn fail_to_save(&self) {
+        // No file can take the place of a folder.
+        std::fs::create_dir(self.folder.path().join("dump.rdb")).unwrap();
+        self.query::<()>(&["CONFIG", "SET", "save", "3600 1"]);
+        self.query::<()>(&["BGSAVE"]);
+        (self.until(&["INFO", "persistence"], "rdb_last_bgsave_status:err")).await;
     }
 
     /// Everything that is stored, uncompressed.

@@ -42,8 +42,9 @@ enum Read {
 enum Missing {
     Expired,
     Lost,
-    StoreUnavailable,
-    /// The store gives this process no answer. The run may well go on, with another ending.
+    /// The record is damaged, or has another version.
+    Unreadable,
+    /// This process cannot use the store. The run may well go on, with another ending.
     CutOff,
 }
 
@@ -53,9 +54,7 @@ impl Missing {
         match self {
             Self::Expired => Some(("expired", "The run is no longer stored.")),
             Self::Lost => Some(("run_lost", "The server that ran the agent has gone.")),
-            Self::StoreUnavailable => {
-                Some(("store_unavailable", "The store of runs cannot be read."))
-            }
+            Self::Unreadable => Some(("store_unavailable", "The stored run cannot be read.")),
             Self::CutOff => None,
         }
     }
@@ -159,7 +158,10 @@ impl Cursor {
         let Some(Page { count, stage, .. }) = read(u64::MAX).await? else {
             return Ok(None);
         };
-        let last = read(count.saturating_sub(1)).await?;
+        let last = match count.checked_sub(1) {
+            Some(before) => read(before).await?,
+            None => None,
+        };
         let phase = last.and_then(|page| self.phase_after(&page.batch.lines));
         Ok(Some((stage, phase.unwrap_or_default(), count)))
     }
@@ -218,9 +220,9 @@ impl Cursor {
                 Ok(None) => break Missing::Expired,
                 Err(error) => {
                     tracing::error!("cannot read a run: {error}");
-                    break match error.is_silent() && !self.watch.was_given_up() {
+                    break match error.is_unavailable() {
                         true => Missing::CutOff,
-                        false => Missing::StoreUnavailable,
+                        false => Missing::Unreadable,
                     };
                 }
             };
@@ -240,8 +242,8 @@ impl Cursor {
         Read::Missing { cause, is_behind }
     }
 
-    /// Waits for a store that is down for longer than the run's owner would, so that no reader is told
-    /// of a failure in a run that then goes on.
+    /// Waits for a store that is down for longer than the run's owner would, so that no response is
+    /// broken off while its run is only waiting.
     async fn read(&self) -> Result<Option<Page>, StoreError> {
         let is_behind = self.position == 0 || self.position < self.known;
         let size = if is_behind { Size::Large } else { Size::Small };

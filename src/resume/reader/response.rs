@@ -186,12 +186,12 @@ impl EventSource for RunReader {
         loop {
             // The reads stop short only if the runtime has dropped their task.
             let read = ready!(self.reads.poll_next_unpin(cx)).unwrap_or(Read::Missing {
-                cause: Missing::StoreUnavailable,
+                cause: Missing::CutOff,
                 is_behind: false,
             });
             let is_last = self.write(read).unwrap_or_else(|Damaged| {
                 tracing::error!("cannot read a run: {}", StoreError::corrupt());
-                self.fail(Missing::StoreUnavailable);
+                self.fail(Missing::Unreadable);
                 true
             });
             let bytes = self.playback.take();

@@ -15,7 +15,7 @@ pub(super) enum StoreErrorKind {
     Url(&'static str),
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
-    /// It is there, and does not answer or serve for now.
+    /// It is there, and does not answer, serve or take writes for now.
     #[error("the store is unavailable: {0}")]
     Paused(String),
     #[error("a stored record has format version {found}, and this build reads only {known}")]
@@ -35,11 +35,6 @@ impl StoreError {
         )
     }
 
-    /// Whether the store gives no answer, which it may well give to other processes.
-    pub(in crate::resume) fn is_silent(&self) -> bool {
-        matches!(self.0, StoreErrorKind::Paused(_))
-    }
-
     /// Whether a record is damaged, or in the format of another version.
     pub(in crate::resume) fn is_unreadable(&self) -> bool {
         matches!(
@@ -57,13 +52,16 @@ impl StoreError {
 /// lost while it is, so the run can go on afterwards.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
+/// A write that waits for the store is tried again at least this often.
+pub(super) const LONGEST_BACKOFF: Duration = Duration::from_millis(250);
+
 /// Repeats an attempt until the store has been down for `time_limit`, or paused for much longer.
 pub(in crate::resume) async fn retry<T, F: Future<Output = Result<T, StoreError>>>(
     time_limit: Duration,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, StoreError> {
     let (start, mut down_since) = (Instant::now(), None);
-    let longest = (time_limit / 10).min(Duration::from_millis(250));
+    let longest = (time_limit / 10).min(LONGEST_BACKOFF);
     let mut backoff = Backoff::new(Duration::from_millis(20), longest);
     loop {
         let result = attempt().await;

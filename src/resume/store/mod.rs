@@ -82,7 +82,8 @@ impl Store {
     ///
     /// The URL is `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or with the `tls` feature
     /// `rediss://…`. For a Cluster it is `redis-cluster://[[USER]:PASSWORD@]HOST:PORT[,HOST:PORT…]`
-    /// or `rediss-cluster://…`. It connects at its first use, and again whenever the connection has broken.
+    /// or `rediss-cluster://…`. Percent-encode any `/`, `?`, `#` or `%` in the password. It connects at
+    /// its first use, and again whenever the connection has broken.
     ///
     /// TLS uses the process's default provider of rustls. A program that also has `aws-lc-rs` in
     /// its rustls must call `CryptoProvider::install_default` first, or rustls panics.
@@ -104,7 +105,8 @@ impl Store {
         Ok(Self { backend, channels })
     }
 
-    /// Whether the store answers, for a health check. A read-only replica fails it.
+    /// Whether the store answers, for a health check. A read-only replica fails it. A primary that
+    /// takes no writes for now passes, since runs can still be read.
     pub async fn check(&self) -> Result<(), StoreError> {
         on_backend!(&self.backend,
             Memory(_) => Ok(()),

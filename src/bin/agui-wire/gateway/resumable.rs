@@ -1,5 +1,6 @@
 //! The options of resumable runs. The library has the defaults, and does the work.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -100,10 +101,7 @@ impl ResumableArgs {
         let is_on = self.resumable || self.threads || self.webhook.is_some();
         let (origin, url) = match (&self.store, is_on) {
             (Some(url), _) => ("--store", url.into()),
-            (None, true) => (
-                STORE_VARIABLE,
-                std::env::var_os(STORE_VARIABLE).unwrap_or("memory".into()),
-            ),
+            (None, true) => (STORE_VARIABLE, store_variable().unwrap_or("memory".into())),
             (None, false) => return Ok(None),
         };
         let unusable = |cause: &dyn Display| Failure::usage(format!("{origin}: {cause}"));
@@ -151,6 +149,11 @@ impl ResumableArgs {
     }
 }
 
+/// An empty value counts as unset, since that is what a template makes of a setting that is missing.
+fn store_variable() -> Option<OsString> {
+    std::env::var_os(STORE_VARIABLE).filter(|url| !url.is_empty())
+}
+
 /// Says at the start what would otherwise show only with the first run.
 pub async fn warn_of_set_up(store: Option<&Store>) {
     match store {
@@ -159,7 +162,7 @@ pub async fn warn_of_set_up(store: Option<&Store>) {
                 tracing::warn!("runs get 503 for as long as {error}");
             }
         }
-        None if std::env::var_os(STORE_VARIABLE).is_some() => {
+        None if store_variable().is_some() => {
             tracing::warn!("{STORE_VARIABLE} has no effect without --resumable");
         }
         None => {}

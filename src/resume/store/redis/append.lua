@@ -13,6 +13,8 @@ elseif run.count == last then
   return 1
 elseif run.count ~= first then
   return redis.error_reply('AGUILAPSED events are missing')
+elseif write_error then
+  return write_error
 elseif is_full or not has_room(#lines, max_bytes) then
   return 0
 end

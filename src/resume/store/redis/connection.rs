@@ -79,6 +79,11 @@ impl Connection {
 
 impl Connector {
     pub(super) fn new(url: &str, channels: Arc<Channels>) -> Result<Self, StoreError> {
+        if has_unescaped_credentials(url) {
+            return Err(StoreError(StoreErrorKind::Url(
+                "percent-encode the user and the password: write / as %2F, ? as %3F, # as %23 and % as %25",
+            )));
+        }
         // The library's own words might quote the URL, with its password.
         let invalid = |_| {
             StoreError(StoreErrorKind::Url(
@@ -261,6 +266,14 @@ impl Connector {
     }
 }
 
+/// A `/`, `?` or `#` ends a URL's authority. The start of such a password would be taken for the port,
+/// and the user for the host.
+fn has_unescaped_credentials(url: &str) -> bool {
+    let parts = url.split_once("://").filter(|it| !it.0.ends_with("unix"));
+    let credentials = parts.and_then(|(_, rest)| rest.rsplit_once('@'));
+    credentials.is_some_and(|(it, _)| it.contains(['/', '?', '#']))
+}
+
 /// The URL of each node that a Cluster's URL names, with its credentials.
 fn cluster_urls(url: &str) -> Option<Vec<String>> {
     let (scheme, rest) = url.split_once("://")?;
@@ -307,9 +320,15 @@ fn explain(error: &RedisError) -> StoreError {
         },
         Some("AGUILAPSED") => StoreErrorKind::Lapsed,
         Some("AGUIDAMAGED" | "WRONGTYPE") => StoreErrorKind::Corrupt,
-        Some(code @ ("BUSY" | "CLUSTERDOWN" | "LOADING" | "TRYAGAIN")) => {
+        Some(code @ ("BUSY" | "LOADING" | "MISCONF" | "NOREPLICAS" | "TRYAGAIN")) => {
             StoreErrorKind::Paused(answer(code))
         }
+        // Redis 6.2 has the code only inside the text of a script's error.
+        Some(code) if detail.contains("MISCONF") => StoreErrorKind::Paused(answer(code)),
+        Some(code @ "CLUSTERDOWN") => StoreErrorKind::Paused(format!(
+            "{}; unless cluster-require-full-coverage is no, one dead shard stops them all",
+            answer(code)
+        )),
         Some("CROSSSLOT") => {
             StoreErrorKind::Unavailable("this is a Cluster: use redis-cluster://".into())
         }

@@ -114,7 +114,9 @@ function operations.settle()
 end
 
 local function entries_of(index, last)
-  prune(index)
+  if not write_error then
+    prune(index)
+  end
   local entries = {}
   for _, name in ipairs(redis.call('ZRANGE', index, 0, last)) do
     local record = load(name)

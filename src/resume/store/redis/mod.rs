@@ -14,11 +14,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redis::FromRedisValue;
+use tokio::time::sleep;
 
 use self::connection::Connector;
 use self::script::{Call, Script};
 use self::totals::Totals;
 use super::channels::Channels;
+use super::error::LONGEST_BACKOFF;
 use super::ids::PARTITIONS;
 use super::records::Usage;
 use super::{
@@ -308,6 +310,8 @@ impl Redis {
                 if stage(&reply).starts_with(OVERDUE)
                     && !self.connector.is_recovering(call.partition) =>
             {
+                // Redis may have come back a moment ago, from a pause that this process did not see.
+                sleep(2 * LONGEST_BACKOFF).await;
                 self.connector.invoke(&call.arg(true)).await
             }
             reply => Ok(reply),

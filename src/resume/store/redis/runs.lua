@@ -46,8 +46,9 @@ end
 
 -- Once a reader has been told that the run is lost, the owner can write no more. A lease also lapses
 -- while Redis stands still, which only the caller can know. So that is asked first, by `overdue`.
+-- While Redis takes no writes, no owner can renew its lease.
 local function notice_lapse(is_lost)
-  if is_live() and tonumber(run.lease) < now then
+  if is_live() and tonumber(run.lease) < now and not write_error then
     if is_lost ~= '1' then
       return 'overdue '
     end
@@ -64,7 +65,7 @@ local function live_runs_of(caller, retention)
 end
 
 local function usage(caller, retention)
-  while sweep() do end
+  while not write_error and sweep() do end
   return { redis.call('ZCARD', runs_key), total_bytes(), caller ~= '' and live_runs_of(caller, retention) or 0 }
 end
 
@@ -135,6 +136,10 @@ end
 function anyone.read(after, is_lost)
   local overdue = notice_lapse(is_lost)
   local count, reached = tonumber(run.count), tonumber(after)
+  if write_error and is_live() and reached == count then
+    -- This reader has every event and cannot ask to be woken, so it waits as the run's owner does.
+    return write_error
+  end
   local first, parts, bytes = 0, {}, 0
   while reached < count and bytes < PAGE_BYTES do
     -- Entries are tokens or megabytes, so ask for many only after a small one.
@@ -152,7 +157,7 @@ function anyone.read(after, is_lost)
       end
     end
   end
-  if is_live() then
+  if is_live() and not write_error then
     redis.call('HSET', record_key, 'read', whole(now))
     if reached >= count and run.owner ~= process then
       redis.call('SADD', waiting_key, process)
