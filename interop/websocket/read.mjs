@@ -16,8 +16,8 @@ export function read(socket, count) {
   socket.onerror = () => {};
   socket.onmessage = ({ data }) => {
     messages.push(typeof data === "string" ? data : [...new Uint8Array(data)]);
-    if (messages.length === count) socket.send(input);
-    if (messages.length === 2 * count) socket.send("{}");
+    if (messages.length === count) ["ping", input].forEach((text) => socket.send(text));
+    if (messages.length === 2 * count) socket.send('{"messages":[]}');
   };
   return new Promise((resolve) => {
     socket.onclose = ({ code }) => resolve({ protocol: socket.protocol, messages, code });

@@ -1,13 +1,17 @@
 //! The few headers that a proxy must not pass on as they are.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONNECTION, COOKIE, HOST, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue, Request};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONNECTION, COOKIE, FORWARDED, HOST, TRANSFER_ENCODING,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
 
-use crate::http::headers::elements;
+use crate::http::headers::{Element, elements};
 use crate::http::media::SSE;
 use crate::resume::headers::{add_elements, join};
+
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// These describe one connection (RFC 9110, section 7.6.1).
 const HOP_BY_HOP: [&str; 9] = [
@@ -41,29 +45,54 @@ pub(super) fn host<B>(request: &Request<B>) -> Option<HeaderValue> {
     in_uri.or_else(|| request.headers().get(HOST).cloned())
 }
 
-/// Servers such as uvicorn believe these headers from loopback, so a client must not choose them.
-pub(super) fn replace_forwarded<B>(request: &mut Request<B>) {
+/// Servers such as uvicorn believe a proxy on loopback, and take the last address that is no proxy of
+/// theirs. So the last must never be one that the client chose.
+pub(super) fn append_peer<B>(request: &mut Request<B>) {
     let peer = request.extensions().get::<SocketAddr>();
-    let address = peer.and_then(|peer| peer.ip().to_canonical().to_string().try_into().ok());
-    let seen = [
-        ("x-forwarded-for", address),
-        ("x-forwarded-proto", Some(HeaderValue::from_static("http"))),
-        ("x-forwarded-host", host(request)),
-    ];
-    let headers = request.headers_mut();
-    // WSGI servers read an underscore in a name as a hyphen.
-    let is_claim = |name: String| {
-        name.starts_with("x-forwarded-") || name == "forwarded" || name == "x-real-ip"
+    let (peer, headers) = (peer.map(|it| it.ip().to_canonical()), request.headers_mut());
+    // WSGI servers read an underscore in a name as a hyphen, and would add such a line after ours.
+    remove_named(headers, |name| {
+        name.contains('_') && is_about_the_client(name)
+    });
+    let Some(peer) = peer else {
+        return remove_named(headers, |name| name == X_FORWARDED_FOR || name == FORWARDED);
     };
-    let claims = headers
-        .keys()
-        .filter(|name| is_claim(name.as_str().replace('_', "-")));
-    for name in claims.cloned().collect::<Vec<_>>() {
+    append(headers, X_FORWARDED_FOR, &peer.to_string());
+    if headers.contains_key(FORWARDED) {
+        // RFC 7239, section 6.
+        let element = match peer {
+            IpAddr::V4(_) => format!("for={peer}"),
+            IpAddr::V6(_) => format!("for=\"[{peer}]\""),
+        };
+        append(headers, FORWARDED, &element);
+    }
+}
+
+/// With no proxy in front, whatever a request says of its way here is the client's own claim.
+pub(super) fn replace_forwarded<B>(request: &mut Request<B>) {
+    let (host, headers) = (host(request), request.headers_mut());
+    remove_named(headers, is_about_the_client);
+    headers.insert("x-forwarded-proto", HeaderValue::from_static("http"));
+    host.map(|host| headers.insert("x-forwarded-host", host));
+}
+
+fn is_about_the_client(name: &str) -> bool {
+    let name = name.replace('_', "-");
+    name.starts_with("x-forwarded-") || name == "forwarded" || name == "x-real-ip"
+}
+
+fn remove_named(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
+    let unwanted = headers.keys().filter(|name| is_unwanted(name.as_str()));
+    for name in unwanted.cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
-    for (name, value) in seen {
-        value.map(|value| headers.insert(name, value));
-    }
+}
+
+/// It leaves one line, since some servers read only the first of several.
+fn append(headers: &mut HeaderMap, name: HeaderName, last: &str) {
+    let lines = headers.get_all(&name).iter().map(HeaderValue::as_bytes);
+    let list = (lines.chain([last.as_bytes()]).filter(|it| !it.is_empty())).map(Element);
+    join(list).map(|line| headers.insert(name, line));
 }
 
 /// HTTP/2 may send each cookie on a line of its own, which HTTP/1.1 does not allow.

@@ -6,6 +6,7 @@ mod metrics;
 mod options;
 mod proxy;
 mod sniff;
+mod upload;
 mod upstream;
 
 use std::convert::Infallible;
@@ -57,7 +58,7 @@ impl Gateway {
         let rest = upstream.into().map(|client| (String::new(), client));
         let routes = std::mem::take(&mut options.routes).into_iter().chain(rest);
         let proxy = Arc::new(Proxy {
-            upstreams: Upstreams::new(routes, options.preserve_host),
+            upstreams: Upstreams::new(routes, &options),
             metrics: metrics.clone(),
             options,
         });
@@ -118,6 +119,7 @@ where
                 if gateway.forwarded_headers {
                     headers::replace_forwarded(&mut request);
                 }
+                headers::append_peer(&mut request);
                 gateway.inner.oneshot(request).await?
             };
             gateway.metrics.count_response(&response);

@@ -75,9 +75,9 @@ impl Options {
         self
     }
 
-    /// Replaces what a client claims in `X-Forwarded-*`, `Forwarded` and `X-Real-IP` with what the
-    /// gateway saw. The address is the `SocketAddr` in the request's extensions, where our
-    /// [`Server`](server::Server) puts it, and the scheme is `http`.
+    /// For a gateway with no proxy in front: removes what a client claims in `X-Forwarded-*`,
+    /// `Forwarded` and `X-Real-IP`, and sends the host that it asked for and the scheme `http`. The
+    /// peer's address is [appended](super) to `X-Forwarded-For` either way.
     #[must_use]
     pub fn with_forwarded_headers(mut self, enabled: bool) -> Self {
         self.forwarded_headers = enabled;

@@ -30,9 +30,9 @@ use crate::http::wake::when_woken;
 use crate::resume::headers::{inherit, named_format, remove_body_headers};
 use crate::resume::relay::response::RelaySlot;
 use crate::resume::relay::{Mode, Relay, Relayed, RunIds, STORED};
-use crate::resume::request::{Envelope, may_be_a_run};
+use crate::resume::request::{Envelope, LONGEST_ID, check_id, may_be_a_run};
 use crate::resume::{Body, Unanswered, cors};
-use crate::server::request::{read_body, scan};
+use crate::server::request::{parse, read_body, scan};
 use crate::server::{Problem, Responder, Shutdown};
 
 /// How long the head of an answer waits for its first event, where only that shows the protocol.
@@ -94,6 +94,9 @@ impl Proxy {
         let mut request = read_body(request, &self.options.server).await?;
         let envelope = scan(request.body(), |body| Some(Envelope::read(body))).await;
         let envelope = envelope.unwrap_or_default();
+        for id in envelope.ids.thread_id.iter().chain(&envelope.ids.run_id) {
+            check_id(id, LONGEST_ID)?;
+        }
         let (likeness, named) = (Likeness::of(&envelope), named_format(request.headers()));
         let names_protobuf = named.is_some_and(Format::is_frames);
         // Only a client of AG-UI names its protobuf, and a transparent relay does no harm by looking.
@@ -119,7 +122,7 @@ impl Proxy {
             shutdown: Shutdown::of(request.extensions()),
         };
         if likeness >= Likeness::Likely || (likeness == Likeness::Possible && names_protobuf) {
-            self.adapt_run(&mut request, requested.format).await;
+            self.adapt_run(&mut request, requested.format).await?;
         }
         let (head, body) = self.upstreams.send(request.map(whole)).await?.into_parts();
         let (mut body, status) = (Peeked::new(body), head.status);
@@ -170,7 +173,11 @@ impl Proxy {
     }
 
     /// Asks for an answer that the gateway can read. This is the one place that changes a body.
-    async fn adapt_run(&self, request: &mut Request<Bytes>, format: Option<Format>) {
+    async fn adapt_run(
+        &self,
+        request: &mut Request<Bytes>,
+        format: Option<Format>,
+    ) -> Result<(), Problem> {
         match format {
             // An agent that wrote the standard binding itself might refuse what we are to round.
             Some(Format::Frames) if self.options.server.loss == Loss::Allow => {
@@ -181,13 +188,15 @@ impl Proxy {
         }
         headers::accept_only_gzip(request.headers_mut());
         let limits = self.options.server.limits;
-        if self.options.legacy_interrupts
-            && let Some(body) =
-                scan(request.body(), move |body| to_legacy_resume(body, &limits)).await
-        {
-            remove_body_headers(request.headers_mut());
-            *request.body_mut() = body.into();
+        if self.options.legacy_interrupts {
+            let translate = move |body: &[u8]| to_legacy_resume(body, &limits);
+            let parsed = parse(request.body(), &self.options.server, translate).await?;
+            if let Some(body) = parsed.output {
+                remove_body_headers(request.headers_mut());
+                *request.body_mut() = parsed.claim.keep(body);
+            }
         }
+        Ok(())
     }
 
     /// Answers with the events of an upstream's stream, which is labelled as `format`.

@@ -1,10 +1,13 @@
 //! The servers that the gateway calls, and where on them each request goes.
 
+use std::time::Duration;
+
 use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 
-use super::headers;
+use super::upload::Upload;
+use super::{Options, headers};
 use crate::client::{self, Client, ErrorKind};
 use crate::resume::Body;
 use crate::server::Problem;
@@ -29,10 +32,11 @@ pub(super) struct Upstreams {
     /// Each prefix has no slash at its end, and the longest comes first.
     routes: Vec<(String, Client)>,
     preserve_host: bool,
+    request_timeout: Option<Duration>,
 }
 
 impl Upstreams {
-    pub(super) fn new(routes: impl Iterator<Item = (String, Client)>, preserve_host: bool) -> Self {
+    pub(super) fn new(routes: impl Iterator<Item = (String, Client)>, options: &Options) -> Self {
         let adapt = |client: Client| {
             client
                 .with_http1_only(true)
@@ -44,7 +48,8 @@ impl Upstreams {
         routes.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
         Self {
             routes,
-            preserve_host,
+            preserve_host: options.preserve_host,
+            request_timeout: options.server.request_timeout,
         }
     }
 
@@ -71,7 +76,13 @@ impl Upstreams {
         self.adapt_headers(&mut request);
         let (client, path) = self.route(request.uri().path())?;
         *request.uri_mut() = Self::target(&client.url, path, request.uri())?;
-        let mut response = client.send(request).await.map_err(unanswered)?;
+        let (head, body) = request.into_parts();
+        let (upload, stalled) = Upload::watch(body, self.request_timeout);
+        let mut response = tokio::select! {
+            biased;
+            response = client.send(Request::from_parts(head, upload)) => response.map_err(unanswered)?,
+            problem = stalled => return Err(Refusal::Sent(problem)),
+        };
         refuse_what_cannot_be_carried(&response)?;
         headers::remove_hop_by_hop(response.headers_mut());
         // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.

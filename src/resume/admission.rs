@@ -7,7 +7,7 @@ use http::{Request, StatusCode};
 
 use super::reader::Cursor;
 use super::recorder::Recorder;
-use super::request::Submission;
+use super::request::{LONGEST_ID, Submission, check_id};
 use super::store::{
     Appended, Attachment, Claim, Digest, Handle, Ids, Limit, NewRun, Owner, Record,
 };
@@ -15,7 +15,7 @@ use super::threads::{self, Candidate, Input, Joined, Member};
 use super::webhook::delivery::Delivery;
 use super::{Runs, cors};
 use crate::resume::relay::Mode;
-use crate::server::{Problem, Shutdown, request::scan};
+use crate::server::{Problem, Shutdown, request::parse};
 
 /// Each request to a webhook repeats both ids.
 const LONGEST_DELIVERED_ID: usize = 1 << 10;
@@ -54,13 +54,19 @@ pub(super) async fn admit(
     submission: Submission,
 ) -> Result<Admission, Problem> {
     let (limits, Ids { thread_id, run_id }) = (runs.options.limits, &submission.ids);
-    if runs.options.webhook.is_some() && thread_id.len().max(run_id.len()) > LONGEST_DELIVERED_ID {
-        let detail =
-            format!("`threadId` and `runId` may have at most {LONGEST_DELIVERED_ID} bytes");
-        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
-    }
+    let longest = match runs.options.webhook {
+        Some(_) => LONGEST_DELIVERED_ID,
+        None => LONGEST_ID,
+    };
+    check_id(thread_id, longest).and(check_id(run_id, longest))?;
     let input = match runs.options.threads {
-        true => scan(request.body(), move |body| Some(Input::read(body, &limits))).await,
+        true => {
+            let read = move |body: &[u8]| Input::read(body, &limits);
+            let parsed = parse(request.body(), &runs.options.server, read).await?;
+            let mut input = parsed.output?;
+            input.prelude = parsed.claim.keep(input.prelude);
+            Some(input)
+        }
         false => None,
     };
     let mut applicant = Applicant {
@@ -68,7 +74,7 @@ pub(super) async fn admit(
         request,
         submission,
         caller,
-        input: input.transpose()?,
+        input,
         superseded: Vec::new(),
     };
     loop {

@@ -81,8 +81,12 @@ pub(super) fn refuse_after_preflight(problem: Problem, request: &HeaderMap) -> R
 
 /// A refusal with no CORS headers yet.
 pub(super) fn refusal(problem: Problem) -> Response<Body> {
+    let limit = problem.limit;
     let mut response = problem.into_http_response().map(Body::new);
-    response.extensions_mut().insert(Served::Refusal(None));
+    response.extensions_mut().insert(Served::Refusal(limit));
+    if limit.is_some() {
+        expose(response.headers_mut(), "Retry-After");
+    }
     response
 }
 

@@ -4,13 +4,25 @@
 use std::fmt;
 
 use http::header::CONTENT_TYPE;
-use http::{Method, Request, Uri};
+use http::{Method, Request, StatusCode, Uri};
 use serde::Deserializer as _;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 
 use super::relay::RunIds;
 use super::store::{Digest, Ids, Replay, RunName};
 use crate::http::headers;
+use crate::server::Problem;
+
+/// A run keeps several copies of its ids, which do not count as in flight.
+pub(crate) const LONGEST_ID: usize = 64 << 10;
+
+pub(crate) fn check_id(id: &str, longest: usize) -> Result<(), Problem> {
+    if id.len() > longest {
+        let detail = format!("`threadId` and `runId` may have at most {longest} bytes");
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
+    Ok(())
+}
 
 /// Whether a request's body is worth gathering. Any other, such as an upload, is streamed.
 pub(crate) fn may_be_a_run<B>(request: &Request<B>) -> bool {

@@ -6,7 +6,9 @@ use std::mem::take;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
+use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
+use serde_json::Value;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::socket::End;
@@ -209,8 +211,21 @@ async fn relay(input: &Bytes, from: Format, to: Format, options: &Options) -> Re
 }
 
 pub(super) async fn refused(response: Response<Body>) -> End {
-    let status = response.status();
-    let reason = refusal::reason(&refusal::gather(response).await);
+    let response = refusal::gather(response).await;
+    let (status, reason) = (response.status(), refusal::reason(&response));
     let reason = reason.as_deref().or(status.canonical_reason());
-    End::refusal(status, reason.unwrap_or_default().trim())
+    let retry_after = response.headers().get(RETRY_AFTER);
+    let retry_after = retry_after.and_then(|it| it.to_str().ok()).map(|it| {
+        // It is a number of seconds, or a date.
+        it.parse::<u32>().map_or_else(|_| it.into(), Value::from)
+    });
+    let problem: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let members = [
+        ("retryAfter", retry_after),
+        ("runId", problem.get("runId").cloned()),
+    ];
+    let members = members
+        .into_iter()
+        .filter_map(|(name, it)| Some((name, it?)));
+    End::refusal_with(status, reason.unwrap_or_default().trim(), members)
 }

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use http::header::{
-    ACCEPT, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, ORIGIN, SEC_WEBSOCKET_ACCEPT,
-    SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
+    ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HOST, LOCATION,
+    ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION,
+    UPGRADE,
 };
 use http::request::Parts;
 use http::{
@@ -21,6 +22,12 @@ use crate::http::messages::{BINARY_PROTOCOLS, NOTICES, PATH_SUFFIX, agent_url, w
 use crate::resume::Body;
 use crate::resume::headers::add_elements;
 use crate::server::Problem;
+use crate::server::request::Counted;
+
+/// A page cannot set a handshake's headers. So it offers this subprotocol, and its token as the next.
+const BEARER: &str = "bearer";
+
+const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// These describe the handshake itself, or would ask for something other than a run's whole stream.
 const NOT_FOR_RUNS: [&str; 13] = [
@@ -67,6 +74,7 @@ impl Handshake {
         let is_offered = |name| has(&head.headers, SEC_WEBSOCKET_PROTOCOL, name);
         let binary = (BINARY_PROTOCOLS.into_iter()).find(|(name, _)| is_offered(name));
         let wants_notices = is_offered(NOTICES);
+        let (bearer, authorization) = bearer(&head.headers)?.unzip();
 
         let (mut response, value) = (Response::new(Body::default()), HeaderValue::from_static);
         *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
@@ -75,8 +83,9 @@ impl Handshake {
         answer.insert(UPGRADE, value("websocket"));
         answer.insert(SEC_WEBSOCKET_ACCEPT, accept_key);
         // A browser gives up unless exactly one of those that it offered is chosen.
-        if let Some(chosen) = (binary.map(|(name, _)| name)).or(wants_notices.then_some(NOTICES)) {
-            answer.insert(SEC_WEBSOCKET_PROTOCOL, value(chosen));
+        let ours = (binary.map(|(name, _)| name)).or(wants_notices.then_some(NOTICES));
+        if let Some(chosen) = ours.map(value).or(bearer) {
+            answer.insert(SEC_WEBSOCKET_PROTOCOL, chosen);
         }
 
         let format = binary.map_or(Format::Sse, |(_, format)| format);
@@ -90,6 +99,19 @@ impl Handshake {
         head.headers.insert(ACCEPT, value(media::of(format)));
         add_elements(&mut head.headers, &ACCEPT, media::SSE.as_bytes());
         head.headers.insert(CONTENT_TYPE, value(media::JSON));
+        // A proxy in front may have checked or set the header, and has not seen the subprotocol.
+        if let Some(authorization) = authorization {
+            head.headers.entry(AUTHORIZATION).or_insert(authorization);
+        }
+        if wants_notices {
+            head.headers.insert("prefer", value("resumable"));
+        }
+        // Traefik names a socket's own scheme, and each run is a plain request.
+        for (of_socket, of_run) in [("wss", "https"), ("ws", "http")] {
+            if has(&head.headers, X_FORWARDED_PROTO, of_socket) {
+                head.headers.insert(X_FORWARDED_PROTO, value(of_run));
+            }
+        }
         let handshake = Self {
             post: head,
             format,
@@ -105,6 +127,7 @@ impl Handshake {
     pub(super) fn run_request(&self, input: Bytes) -> Request<Body> {
         let mut head = self.post.clone();
         head.headers.insert(CONTENT_LENGTH, input.len().into());
+        head.extensions.insert(Counted::of(&input));
         Request::from_parts(head, Body::new(Full::new(input)))
     }
 
@@ -153,6 +176,42 @@ fn has(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
     elements(headers, name).any(|it| it.name() == wanted)
 }
 
+/// The subprotocol [`BEARER`] as it was spelled, and the `Authorization` for the token after it.
+fn bearer(headers: &HeaderMap) -> Result<Option<(HeaderValue, HeaderValue)>, Problem> {
+    let mut offered = elements(headers, SEC_WEBSOCKET_PROTOCOL).map(|it| it.0);
+    let Some(name) = offered.find(|it| it.eq_ignore_ascii_case(BEARER.as_bytes())) else {
+        return Ok(None);
+    };
+    let authorization = offered.next().and_then(|token| {
+        // Of a token's characters (RFC 6750, section 2.1), `encodeURIComponent` escapes only these.
+        // A browser allows neither of the last two in a subprotocol.
+        let token = str::from_utf8(token).ok()?;
+        let token = token
+            .replace("%2B", "+")
+            .replace("%2F", "/")
+            .replace("%3D", "=");
+        let mut authorization = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+        authorization.set_sensitive(true);
+        Some(authorization)
+    });
+    let both = HeaderValue::from_bytes(name).ok().zip(authorization);
+    let detail = "the subprotocol `bearer` must be followed by a token";
+    both.map(Some)
+        .ok_or_else(|| Problem::new(StatusCode::BAD_REQUEST, detail))
+}
+
+/// Whether any proxy in front says that the client used TLS.
+fn is_secure(headers: &HeaderMap) -> bool {
+    ["https", "wss"].into_iter().any(|scheme| {
+        let pair = format!("proto={scheme}");
+        let has_pair = |line: &HeaderValue| {
+            let line = String::from_utf8_lossy(line.as_bytes());
+            line.to_ascii_lowercase().replace('"', "").contains(&pair)
+        };
+        has(headers, X_FORWARDED_PROTO, scheme) || headers.get_all(FORWARDED).iter().any(has_pair)
+    })
+}
+
 /// The checks of RFC 6455, section 4.2.1.
 fn accept_key(head: &Parts) -> Result<HeaderValue, Problem> {
     let required = |detail| Err(Problem::new(StatusCode::UPGRADE_REQUIRED, detail));
@@ -176,12 +235,11 @@ fn accept_key(head: &Parts) -> Result<HeaderValue, Problem> {
 
 /// A browser sends a site's cookies with a handshake from any page, and applies no CORS to it.
 fn check_origin(headers: &HeaderMap, allowed: &[String]) -> Result<(), Problem> {
-    let text = |name| headers.get(name).and_then(|it| it.to_str().ok());
-    let host = text(HOST.as_str()).unwrap_or_default();
+    let host = headers.get(HOST).and_then(|it| it.to_str().ok());
+    let host = host.unwrap_or_default();
     // TLS ends at a proxy, so the page may have either scheme unless that says which.
-    let is_secure = text("x-forwarded-proto") == Some("https");
     let own = ["https", "http"].map(|scheme| format!("{scheme}://{host}"));
-    let own = &own[..if is_secure { 1 } else { 2 }];
+    let own = &own[..if is_secure(headers) { 1 } else { 2 }];
     for origin in headers.get_all(ORIGIN) {
         let origin = canonical(&String::from_utf8_lossy(origin.as_bytes()));
         if !(own.iter().chain(allowed)).any(|it| it == "*" || canonical(it) == origin) {

@@ -2,6 +2,7 @@
 
 mod events;
 mod handshake;
+mod meter;
 mod options;
 mod session;
 mod socket;
@@ -26,7 +27,8 @@ use crate::server::listen::Upgrades;
 ///
 /// Each input on a socket is a POST to the wrapped service, with the headers, query and extensions
 /// of the handshake. So put this outermost, around authentication, a router,
-/// [`Resumable`](crate::resume::Resumable) or the gateway. Every other request passes through.
+/// [`Resumable`](crate::resume::Resumable) or the gateway. A layer outside it sees only the handshake,
+/// and what that adds holds for all of the socket's runs. Every other request passes through.
 ///
 /// ```
 /// use agui_wire::client::{self, Client};

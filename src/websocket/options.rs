@@ -26,8 +26,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Sets the limit on a message, the silence after which a ping is sent, and rounding. Give it the
-    /// options of the wrapped service.
+    /// Sets the limits on a message and on bytes in flight, the silence after which a ping is sent,
+    /// and rounding. Give it the options of the wrapped service.
     #[must_use]
     pub fn with_server(mut self, options: server::Options) -> Self {
         self.server = options;

@@ -24,7 +24,9 @@ use crate::http::wake::when_woken;
 use crate::http::{BoxError, messages};
 use crate::resume::body::{Answer, Body};
 use crate::resume::location::EarlyLocation;
+use crate::resume::request::Envelope;
 use crate::server::listen::Upgrades;
+use crate::server::request::scan;
 use crate::server::{SHUTDOWN, Shutdown};
 
 /// Together these may be no larger than one message.
@@ -33,8 +35,8 @@ const MAX_WAITING_INPUTS: usize = 16;
 /// A longer message is not looked into for a command.
 const MAX_COMMAND_BYTES: usize = 64;
 
-/// After an input of more than this, the buffer that it came in is freed.
-const LARGE_INPUT_BYTES: usize = 32 << 10;
+/// A longer message takes too long to look into while a run's events are being sent.
+const MAX_HEARTBEAT_BYTES: usize = 32 << 10;
 
 /// How long a cancelled run's answer is waited for. It may yet show that the run is resumable, and so
 /// would go on if we only hung up.
@@ -89,9 +91,6 @@ pub(super) async fn serve(
             Ok(input) => input,
             Err(end) => break end,
         };
-        if input.json.len() > LARGE_INPUT_BYTES {
-            socket = socket.shrink().await;
-        }
         if let Err(end) = session.run(input, &mut socket).await {
             break end;
         }
@@ -127,9 +126,15 @@ impl Session {
                 if self.is_draining {
                     return Err(going_away());
                 }
-                match self.waiting.pop_front() {
-                    Some(input) => return Ok(input),
-                    None => self.attend(socket).await?,
+                let Some(mut input) = self.waiting.pop_front() else {
+                    self.attend(socket).await?;
+                    continue;
+                };
+                input.json = socket.hand_over(input.json).await?;
+                if input.json.len() <= MAX_HEARTBEAT_BYTES
+                    || scan(&input.json, |it| Some(is_run(it))).await == Some(true)
+                {
+                    return Ok(input);
                 }
             }
         };
@@ -261,20 +266,22 @@ impl Session {
                 self.is_draining = true;
                 Ok(())
             }
-            text = socket.next() => text?.map_or(Ok(()), |text| self.receive(text)),
+            text = socket.next() => text?.map_or(Ok(()), |text| self.receive(text, socket)),
         }
     }
 
-    fn receive(&mut self, text: Bytes) -> Result<(), End> {
+    fn receive(&mut self, text: Bytes, socket: &mut Socket) -> Result<(), End> {
         let is_cancel = |json: serde_json::Value| json == serde_json::json!({"command": "cancel"});
         if text.len() <= MAX_COMMAND_BYTES && serde_json::from_slice(&text).is_ok_and(is_cancel) {
             self.is_cancel_due = true;
             (self.waiting.iter_mut()).for_each(|input| input.is_cancelled = true);
+        }
+        if text.len() <= MAX_HEARTBEAT_BYTES && !is_run(&text) {
+            socket.forget(text);
             return Ok(());
         }
-        let held: usize = self.waiting.iter().map(|input| input.json.len()).sum();
         if self.waiting.len() == MAX_WAITING_INPUTS
-            || held + text.len() > self.options.server.limits.max_event_size()
+            || socket.waiting_bytes() > self.options.server.limits.max_event_size()
         {
             let reason = "too many inputs are waiting; send each after the last event of a run";
             return Err(End::refusal(StatusCode::TOO_MANY_REQUESTS, reason));
@@ -313,6 +320,22 @@ impl Session {
             socket.send(Data::Text, notice().into());
         }
     }
+}
+
+/// Whether a message is meant as a run's input, however faulty. Many clients also send heartbeats,
+/// such as `ping` or `{"type":"ping"}`.
+fn is_run(text: &[u8]) -> bool {
+    let envelope = Envelope::read(text);
+    let is_run = match (&envelope.ids.thread_id, &envelope.ids.run_id) {
+        _ if envelope.has_messages => true,
+        (Some(_), Some(_)) => true,
+        (None, None) => false,
+        _ => !envelope.has_foreign_members,
+    };
+    if !is_run {
+        tracing::debug!("a message on a WebSocket starts no run");
+    }
+    is_run
 }
 
 async fn until(timer: Option<impl Future<Output = ()>>) {

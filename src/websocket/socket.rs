@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use futures_util::{FutureExt, SinkExt, StreamExt};
 use http::StatusCode;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tokio::io::{self, AsyncReadExt, AsyncWriteExt, Join, ReadHalf, Take, WriteHalf};
+use serde_json::{Map, Value};
+use tokio::io::{self, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::{CapacityError, ProtocolError};
@@ -19,9 +21,11 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
+use super::meter::Metered;
 use crate::http::idle::IdleTimer;
 use crate::http::messages;
-use crate::server::{self, Problem};
+use crate::server::inflight::{Claim, Pool, Stage};
+use crate::server::{self, Problem, RETRY_AFTER_SECONDS};
 
 /// A larger message goes out in fragments. So a slow reader's progress through it shows, and the
 /// buffer for writing, which never shrinks, stays small.
@@ -29,6 +33,9 @@ const FRAGMENT_BYTES: usize = 32 << 10;
 
 /// Every socket has a buffer of this size for reading, however idle it is.
 const READ_BUFFER_BYTES: usize = 4 << 10;
+
+/// After a frame of more than this, the buffer that it came in is freed.
+const LARGE_FRAME_BYTES: usize = 32 << 10;
 
 /// Only the pongs for a peer that pings and never reads could fill this.
 const MAX_WRITE_BUFFER_BYTES: usize = 8 * FRAGMENT_BYTES;
@@ -39,9 +46,6 @@ const MAX_REASON_BYTES: usize = 123;
 /// How long a peer has to close its side. Closing on unread bytes resets the connection, and a
 /// client that is still sending would never see why.
 const LINGER: Duration = Duration::from_secs(2);
-
-/// The reading half counts down, and so tells how much has been read.
-type Io = Join<Take<ReadHalf<TokioIo<Upgraded>>>, WriteHalf<TokioIo<Upgraded>>>;
 
 /// Why a socket is to be closed.
 pub(super) enum End {
@@ -54,11 +58,37 @@ impl End {
     pub(super) fn refusal(status: StatusCode, reason: impl Into<String>) -> Self {
         Self::Closing((messages::REFUSED + status.as_u16()).into(), reason.into())
     }
+
+    /// If the client needs any `members` to act on a refusal, the reason is a JSON object of those,
+    /// and of as much of the `detail` as fits.
+    pub(super) fn refusal_with(
+        status: StatusCode,
+        detail: &str,
+        members: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        let members = members.into_iter().map(|(name, it)| (name.to_owned(), it));
+        let mut object = Map::from_iter(members);
+        let whole = (!object.is_empty()).then_some(detail.len().min(MAX_REASON_BYTES));
+        let ends = whole.into_iter().flat_map(|whole| (0..=whole).rev());
+        let mut reasons = ends.filter_map(|end| {
+            let ellipsis = if end < detail.len() { "…" } else { "" };
+            object.insert(
+                "detail".into(),
+                format!("{}{ellipsis}", detail.get(..end)?).into(),
+            );
+            serde_json::to_string(&object).ok()
+        });
+        let reason = reasons.find(|it| it.len() <= MAX_REASON_BYTES);
+        Self::refusal(status, reason.unwrap_or_else(|| detail.to_owned()))
+    }
 }
 
 impl From<Problem> for End {
     fn from(problem: Problem) -> Self {
-        Self::refusal(problem.status(), problem.detail())
+        let retry_after = problem
+            .limit
+            .map(|_| ("retryAfter", RETRY_AFTER_SECONDS.into()));
+        Self::refusal_with(problem.status(), problem.detail(), retry_after)
     }
 }
 
@@ -79,11 +109,14 @@ impl From<Error> for End {
 }
 
 pub(super) struct Socket {
-    stream: WebSocketStream<Io>,
+    stream: WebSocketStream<Metered>,
     queue: VecDeque<Message>,
     is_flushed: bool,
-    /// The fewest bytes in which the messages received so far could have come.
-    parsed: u64,
+    /// The size of the messages that [`next`](Self::next) has given, and that are still waiting.
+    waiting_bytes: usize,
+    /// Stands for those and for the buffers. No run has them yet, so they can all be refused.
+    claim: Claim,
+    inflight: Arc<Pool>,
     /// Runs while there is nothing to send.
     silence: IdleTimer,
     /// Runs while the peer takes nothing of what there is to send.
@@ -99,17 +132,18 @@ impl Socket {
         options: &server::Options,
         send_timeout: Option<Duration>,
     ) -> Self {
-        let (reader, writer) = io::split(TokioIo::new(connection));
         let config = messages::config(&options.limits)
             .read_buffer_size(READ_BUFFER_BYTES)
             .write_buffer_size(FRAGMENT_BYTES)
             .max_write_buffer_size(MAX_WRITE_BUFFER_BYTES);
-        let io = io::join(reader.take(u64::MAX), writer);
+        let io = Metered::new(TokioIo::new(connection));
         Self {
             stream: WebSocketStream::from_raw_socket(io, Role::Server, Some(config)).await,
             queue: VecDeque::new(),
             is_flushed: true,
-            parsed: 0,
+            waiting_bytes: 0,
+            claim: options.inflight.claim(),
+            inflight: options.inflight.clone(),
             silence: IdleTimer::new(options.keep_alive),
             stall: IdleTimer::new(send_timeout),
             pong: IdleTimer::new(send_timeout),
@@ -139,20 +173,28 @@ impl Socket {
     }
 
     /// The next text message, or `None` when the queue has just been flushed. It is cancel safe.
+    ///
+    /// The message counts as waiting until it is given to [`forget`](Self::forget) or
+    /// [`hand_over`](Self::hand_over).
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, End> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
-    /// Frees the buffer for reading, which tungstenite keeps as large as the largest frame so far.
-    /// That takes a new stream, and so is done only if the old one holds nothing.
-    pub(super) async fn shrink(mut self) -> Self {
-        let read = u64::MAX - self.stream.get_ref().reader().limit();
-        if read == self.parsed && matches!(self.stream.flush().now_or_never(), Some(Ok(()))) {
-            let config = Some(*self.stream.get_config());
-            let io = self.stream.into_inner();
-            self.stream = WebSocketStream::from_raw_socket(io, Role::Server, config).await;
-        }
-        self
+    pub(super) fn waiting_bytes(&self) -> usize {
+        self.waiting_bytes
+    }
+
+    pub(super) fn forget(&mut self, text: Bytes) {
+        self.waiting_bytes -= text.len();
+    }
+
+    /// Makes a message the body of a request, which counts as in flight by itself.
+    pub(super) async fn hand_over(&mut self, text: Bytes) -> Result<Bytes, End> {
+        poll_fn(|cx| self.poll_claim(cx)).await?;
+        self.waiting_bytes -= text.len();
+        let body = self.inflight.claim().keep(text);
+        poll_fn(|cx| self.poll_claim(cx)).await?;
+        Ok(body)
     }
 
     pub(super) async fn close(mut self, end: End) {
@@ -169,7 +211,12 @@ impl Socket {
         }
         let reason = reason.into();
         (self.queue).push_back(Message::Close(Some(CloseFrame { code, reason })));
+        // These buffers may have been refused, so a peer that reads nothing must not keep them.
+        if self.buffered_bytes() > LARGE_FRAME_BYTES {
+            self.stall = IdleTimer::new(Some(Duration::ZERO));
+        }
         if poll_fn(|cx| self.poll_flush(cx)).await.is_ok() {
+            drop(self.claim);
             let mut connection = self.stream.into_inner();
             let linger = async {
                 connection.shutdown().await?;
@@ -202,16 +249,26 @@ impl Socket {
 
     fn poll_text(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, End>> {
         loop {
-            let message = ready!(self.stream.poll_next_unpin(cx)).ok_or(End::Disconnected)??;
-            self.is_pong_due = false;
-            // A client's frame has two bytes of header, a mask, and perhaps more of its length.
-            self.parsed += match message.len() as u64 {
-                len @ ..126 => len + 6,
-                len @ 126..65536 => len + 8,
-                len => len + 14,
+            ready!(self.poll_claim(cx))?;
+            let Poll::Ready(message) = self.stream.poll_next_unpin(cx) else {
+                ready!(self.poll_claim(cx))?;
+                return Poll::Pending;
             };
+            let (message, meter) = (
+                message.ok_or(End::Disconnected)??,
+                &mut self.stream.get_mut().meter,
+            );
+            meter.note_message();
+            self.is_pong_due = false;
             return Poll::Ready(match message {
-                Message::Text(text) => Ok(text.into()),
+                Message::Text(text) => {
+                    self.waiting_bytes += text.len();
+                    // A slice of a larger buffer would keep all of it.
+                    Ok(match text.len() < meter.largest_frame() {
+                        true => Bytes::copy_from_slice(text.as_bytes()),
+                        false => text.into(),
+                    })
+                }
                 Message::Binary(_) => Err(End::Closing(
                     CloseCode::Unsupported,
                     "send a run's input as JSON in a text message, under any subprotocol".into(),
@@ -219,6 +276,41 @@ impl Socket {
                 Message::Close(_) => Err(End::Disconnected),
                 _ => continue,
             });
+        }
+    }
+
+    /// Counts what the socket holds as in flight. Nothing more may be read while it is pending.
+    #[inline]
+    fn poll_claim(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+        if self.stream.get_ref().meter.largest_frame() > LARGE_FRAME_BYTES {
+            self.shrink(cx);
+        }
+        let bytes = self.buffered_bytes().saturating_add(self.waiting_bytes);
+        if bytes == 0 && self.claim.bytes() == 0 {
+            return Poll::Ready(Ok(()));
+        }
+        (self.claim.poll_hold(cx, bytes, Stage::Arriving)).map_err(End::from)
+    }
+
+    /// What tungstenite holds, beyond the small buffer that any socket may keep.
+    #[inline]
+    fn buffered_bytes(&self) -> usize {
+        let meter = &self.stream.get_ref().meter;
+        let frames = Some(meter.largest_frame()).filter(|&it| it > LARGE_FRAME_BYTES);
+        meter.fragments().saturating_add(frames.unwrap_or(0))
+    }
+
+    /// Frees the buffer for reading, which tungstenite keeps as large as the largest frame so far.
+    /// That takes a new stream, and so is done only if the old one holds nothing.
+    fn shrink(&mut self, cx: &mut Context<'_>) {
+        if self.stream.get_ref().meter.is_drained()
+            && matches!(self.stream.poll_flush_unpin(cx), Poll::Ready(Ok(())))
+        {
+            let (config, io) = (*self.stream.get_config(), self.stream.get_mut().take());
+            let stream = WebSocketStream::from_raw_socket(io, Role::Server, Some(config));
+            self.stream = stream
+                .now_or_never()
+                .expect("there is no handshake to wait for");
         }
     }
 

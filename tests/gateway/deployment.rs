@@ -203,7 +203,7 @@ async fn the_documented_nginx_settings_carry_a_resumable_run() {
         }
     );
     assert_eq!(call.line(), "POST /chat HTTP/1.1");
-    assert_eq!(call.header("x-forwarded-for"), ["127.0.0.1"]);
+    assert_eq!(call.header("x-forwarded-for"), ["127.0.0.1, 127.0.0.1"]);
     let run = location(&response);
     call.send(sse(&RUN[..2])).await;
     Stream::of(response).await.expect(&RUN[..2]).await;

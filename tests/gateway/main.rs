@@ -20,6 +20,8 @@ mod detection;
 mod exact;
 mod failures;
 mod framing;
+#[cfg(target_os = "linux")]
+mod inflight;
 mod logs;
 #[cfg(target_os = "linux")]
 mod memory;
@@ -36,5 +38,6 @@ mod standard;
 mod support;
 mod threads;
 mod transparent;
+mod uploads;
 mod webhooks;
 mod websocket;

@@ -45,9 +45,20 @@ impl Process {
     /// What is resident, apart from the program's own code.
     #[cfg(target_os = "linux")]
     pub fn anonymous_bytes(&self) -> u64 {
+        self.bytes_of("RssAnon:")
+    }
+
+    /// The most that has been resident at once.
+    #[cfg(target_os = "linux")]
+    pub fn peak_bytes(&self) -> u64 {
+        self.bytes_of("VmHWM:")
+    }
+
+    #[cfg(target_os = "linux")]
+    fn bytes_of(&self, field: &str) -> u64 {
         let path = format!("/proc/{}/status", self.child.id().unwrap());
         let status = std::fs::read_to_string(path).unwrap();
-        let (_, rest) = status.split_once("RssAnon:").unwrap();
+        let (_, rest) = status.split_once(field).unwrap();
         rest.split_whitespace()
             .next()
             .unwrap()

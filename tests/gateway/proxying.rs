@@ -98,7 +98,7 @@ async fn the_body_and_end_to_end_headers_are_unchanged() {
         ("authorization", "Bearer a"),
         ("content-type", "application/json; charset=utf-8"),
         ("cookie", "a=1; b=2"),
-        ("x-forwarded-for", "192.0.2.1"),
+        ("x-forwarded-proto", "https"),
         ("x-twice", "1"),
         ("x-twice", "2"),
     ];
@@ -117,7 +117,15 @@ async fn the_body_and_end_to_end_headers_are_unchanged() {
 
     let length = body.len().to_string();
     let host = pair.upstream.url.trim_start_matches("http://");
-    let mut expected = [&kept[..], &[("content-length", &length), ("host", host)]].concat();
+    let mut expected = [
+        &kept[..],
+        &[
+            ("content-length", &length),
+            ("host", host),
+            ("x-forwarded-for", "127.0.0.1"),
+        ],
+    ]
+    .concat();
     let mut seen: Vec<_> = (call.head.lines().filter_map(|it| it.split_once(": "))).collect();
     expected.sort_by_key(|(name, _)| *name);
     seen.sort_by_key(|(name, _)| *name);
@@ -265,6 +273,36 @@ async fn the_agents_cache_directives_are_kept() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn the_real_peer_comes_last_whatever_a_client_claims() {
+    let pair = Pair::start(&[]).await;
+    let claims = [
+        ("x-forwarded-for", "192.0.2.1, \"open"),
+        ("x-forwarded-for", ""),
+        ("x-forwarded-for", "192.0.2.2"),
+        ("x_forwarded_for", "192.0.2.3"),
+        ("x-forwarded_for", "192.0.2.4"),
+        ("forwarded", "for=192.0.2.1"),
+    ];
+    let (_, call) = pair.open(&claims, &[]).await;
+    assert_eq!(
+        call.header("x-forwarded-for"),
+        ["192.0.2.1, \"open, 192.0.2.2, 127.0.0.1"]
+    );
+    assert_eq!(call.header("forwarded"), ["for=192.0.2.1, for=127.0.0.1"]);
+    assert!(!call.head.contains("_for"), "{}", call.head);
+
+    // With no peer to put last, nothing that the client said of it is passed on.
+    let client = agui_wire::client::Client::new(&pair.upstream.url).unwrap();
+    let library = agui_wire::gateway::Gateway::new(client, Default::default());
+    let request = http::Request::get("/").header(claims[0].0, claims[0].1);
+    tokio::spawn(tower::ServiceExt::oneshot(
+        library,
+        request.body(String::new()).unwrap(),
+    ));
+    assert!(!pair.upstream.call().await.head.contains("forwarded"));
 }
 
 #[tokio::test]

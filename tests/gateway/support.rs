@@ -63,6 +63,13 @@ impl Upstream {
 
     /// The next request. Each has a connection of its own, as every answer says `close`.
     pub async fn call(&self) -> Call {
+        let mut call = self.accept().await;
+        call.read_body().await;
+        call
+    }
+
+    /// The next request, whose body has not been read.
+    pub async fn accept(&self) -> Call {
         let (socket, _) = soon(self.listener.accept()).await.unwrap();
         socket.set_nodelay(true).unwrap();
         let mut call = Call {
@@ -73,9 +80,6 @@ impl Upstream {
         while !call.head.ends_with("\r\n\r\n") {
             assert_ne!(call.socket.read_line(&mut call.head).await.unwrap(), 0);
         }
-        let length = call.header("content-length").first().map(|it| it.parse());
-        call.body = vec![0; length.unwrap_or(Ok(0)).unwrap()];
-        call.socket.read_exact(&mut call.body).await.unwrap();
         call
     }
 
@@ -97,6 +101,12 @@ pub struct Call {
 }
 
 impl Call {
+    pub async fn read_body(&mut self) {
+        let length = self.header("content-length").first().map(|it| it.parse());
+        self.body = vec![0; length.unwrap_or(Ok(0)).unwrap()];
+        self.socket.read_exact(&mut self.body).await.unwrap();
+    }
+
     pub fn line(&self) -> &str {
         self.head.lines().next().unwrap()
     }

@@ -144,3 +144,20 @@ fn an_endless_request_is_refused_with_its_limit() {
         assert!(memory < MEMORY, "{http2}: {memory}");
     }
 }
+
+#[tokio::test]
+async fn an_input_is_in_flight_for_as_long_as_its_request_is_held() {
+    let options = Options::default().with_max_inflight_bytes(1 << 20);
+    let read = async |padding: usize| {
+        let input =
+            r#"{"threadId":"t","runId":"r","messages":[]}"#.to_owned() + &" ".repeat(padding);
+        let request = http::Request::post("/").header("content-type", "application/json");
+        agui_wire::server::read_input(request.body(input).unwrap(), &options).await
+    };
+    let held = read(600_000).await.unwrap();
+    assert_eq!(read(600_000).await.unwrap_err().status(), 503);
+    read(1000).await.unwrap();
+    drop(held);
+    // Alone, a body is limited only by the size of an event.
+    read(2 << 20).await.unwrap();
+}

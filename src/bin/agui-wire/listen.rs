@@ -16,7 +16,7 @@ use tower_service::Service;
 
 use crate::failure::{Failure, Result};
 use crate::log::{self, LogFormat};
-use crate::{allocator, duration, report};
+use crate::{allocator, duration, limits, report};
 
 /// Connections that may wait to be accepted, as when every client returns after a restart.
 const BACKLOG: u32 = 4096;
@@ -51,6 +51,10 @@ pub struct ListenArgs {
     #[arg(long, value_name = "TIME", value_parser = duration::parse_positive)]
     client_idle_timeout: Option<Duration>,
 
+    /// The memory for all request bodies together; past it, the largest get 503 [default: 224MiB]
+    #[arg(long, value_name = "BYTES", value_parser = limits::parse_size)]
+    max_inflight_bytes: Option<usize>,
+
     /// Serve runs over WebSockets too, at the agent's path plus /ws
     #[arg(long)]
     websocket: bool,
@@ -61,8 +65,13 @@ pub struct ListenArgs {
 }
 
 impl ListenArgs {
+    /// Each call makes a limit of its own on bytes in flight, so clone what it gives.
     pub fn options(&self, limits: Limits) -> Options {
-        (Options::default().with_limits(limits))
+        let options = match self.max_inflight_bytes {
+            Some(bytes) => Options::default().with_max_inflight_bytes(bytes),
+            None => Options::default(),
+        };
+        (options.with_limits(limits))
             .with_keep_alive(self.keep_alive)
             .with_gzip(self.gzip)
             .with_lossy(self.lossy)
@@ -74,11 +83,11 @@ impl ListenArgs {
     }
 
     /// `None` if there are to be no WebSockets.
-    pub fn websocket(&self, limits: Limits) -> Result<Option<websocket::Options>> {
+    pub fn websocket(&self, server: &Options) -> Result<Option<websocket::Options>> {
         if !self.websocket {
             return Ok(None);
         }
-        let mut options = websocket::Options::default().with_server(self.options(limits));
+        let mut options = websocket::Options::default().with_server(server.clone());
         if let Some(timeout) = self.client_idle_timeout {
             options = options.with_idle_timeout(timeout);
         }

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use http_body_util::BodyExt;
+use tokio::sync::Notify;
 
 use super::connect::{Pool, Settings};
 use super::error::Evidence;
@@ -295,7 +296,12 @@ impl Client {
         B: http_body::Body<Data = Bytes> + Send + 'static,
         B::Error: Into<BoxError>,
     {
-        let mut request = request.map(|body| body.map_err(Into::into).boxed_unsync());
+        let progress = Arc::new(Notify::new());
+        let mut request = request.map(|body| {
+            let progress = progress.clone();
+            let body = body.inspect_frame(move |_| progress.notify_one());
+            body.map_err(Into::into).boxed_unsync()
+        });
         let mut url = self.url.clone().into_parts();
         url.path_and_query = request.uri().path_and_query().cloned();
         let url = Uri::from_parts(url)
@@ -306,12 +312,11 @@ impl Client {
 
         let timeout = self.idle_timeout.unwrap_or(Duration::MAX);
         if let Some(transport) = &self.transport {
-            let response = tokio::time::timeout(timeout, transport(request.map(Body::boxed))).await;
-            let response = response.map_err(|_| Error::timed_out(timeout))??;
+            let response = transport(request.map(Body::boxed));
+            let response = unless_idle(timeout, &progress, response).await??;
             return Ok(response.map(|body| body.with_idle_timeout(self.idle_timeout)));
         }
-        let response = tokio::time::timeout(timeout, self.pool()?.request(request)).await;
-        match response.map_err(|_| Error::timed_out(timeout))? {
+        match unless_idle(timeout, &progress, self.pool()?.request(request)).await? {
             Ok(response) => Ok(response.map(|body| Body::new(body, self.idle_timeout))),
             Err(cause) => Err(self.unanswered(cause)),
         }
@@ -369,6 +374,23 @@ impl Client {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Client").field("host", &self.host())).finish_non_exhaustive()
+    }
+}
+
+/// Waits for a response. An upload that keeps moving is not idle, however long it takes.
+async fn unless_idle<F: Future + Unpin>(
+    timeout: Duration,
+    progress: &Notify,
+    mut response: F,
+) -> Result<F::Output, Error> {
+    loop {
+        tokio::select! {
+            biased;
+            response = &mut response => return Ok(response),
+            moved = tokio::time::timeout(timeout, progress.notified()) => {
+                moved.map_err(|_| Error::timed_out(timeout))?;
+            }
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use http::header::{
-    CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
-    SEC_WEBSOCKET_VERSION, UPGRADE,
+    CONNECTION, CONTENT_TYPE, RETRY_AFTER, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
+    SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use http_body::Frame;
@@ -164,6 +164,10 @@ fn as_refusal(close: Option<&CloseFrame>) -> Option<Response<Body>> {
         close?.reason.clone().into(),
     )));
     *response.status_mut() = status;
+    let reason: serde_json::Value = serde_json::from_str(&close?.reason).unwrap_or_default();
+    if let Some(seconds) = reason["retryAfter"].as_u64() {
+        response.headers_mut().insert(RETRY_AFTER, seconds.into());
+    }
     (status.as_u16() >= 300).then_some(response)
 }
 

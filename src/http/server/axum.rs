@@ -1,8 +1,12 @@
 //! What makes a handler in axum a few lines: an extractor, and responses.
 
+use std::sync::Arc;
+
 use axum_core::extract::{FromRequest, Request};
 use axum_core::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 
+use super::inflight::Claim;
 use super::{BoxError, Options, Problem, Responder, Run, RunRequest, read_input, service};
 use crate::event::{AgentCapabilities, RunAgentInput};
 
@@ -53,11 +57,13 @@ impl AgentRequest {
         E: Into<BoxError> + 'static,
     {
         let responder = Responder::negotiate(&self.request, &self.options);
-        let input = self.request.into_body();
+        let (head, input) = self.request.into_parts();
+        let claim = head.extensions.get::<Arc<Claim>>().cloned();
         let (thread_id, run_id) = (input.thread_id.to_string(), input.run_id.to_string());
         (responder.run(thread_id, run_id, |run| {
             run.note_history(&input);
-            agent(input, run)
+            // The input counts as in flight for as long as the agent may have it.
+            agent(input, run).inspect(move |_| drop(claim))
         }))
         .into_response()
     }

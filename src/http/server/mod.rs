@@ -8,6 +8,7 @@ mod builders;
 mod calls;
 #[cfg(feature = "gzip")]
 mod gzip;
+pub(crate) mod inflight;
 pub(crate) mod listen;
 pub(crate) mod log;
 mod long_call;
@@ -38,6 +39,8 @@ pub use options::Options;
 #[cfg(feature = "client")]
 pub use pipe::Piped;
 pub use problem::Problem;
+#[cfg(feature = "websocket")]
+pub(crate) use problem::RETRY_AFTER_SECONDS;
 pub use request::{RunRequest, read_input};
 pub use responder::Responder;
 pub use run::Run;

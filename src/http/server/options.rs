@@ -1,8 +1,14 @@
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use super::inflight::Pool;
 use crate::Limits;
 use crate::codec::Loss;
 use crate::http::unless_zero;
+
+/// Memory belongs to the process, so all default options share this. Twice as much is still under
+/// 512 MB, as an allocator may keep what one burst of bodies has freed while the next arrives.
+static DEFAULT_POOL: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new(224 << 20));
 
 /// How requests are read and responses are written.
 ///
@@ -19,7 +25,8 @@ use crate::http::unless_zero;
 pub struct Options {
     pub(crate) limits: Limits,
     pub(crate) keep_alive: Option<Duration>,
-    pub(super) request_timeout: Option<Duration>,
+    pub(crate) request_timeout: Option<Duration>,
+    pub(crate) inflight: Arc<Pool>,
     pub(super) cancel_grace: Option<Duration>,
     pub(super) gzip: bool,
     /// What a client of the standard protobuf binding may lose.
@@ -33,6 +40,7 @@ impl Default for Options {
             // Well under the 30 or 60 seconds after which proxies usually give up.
             keep_alive: Some(crate::binding::KEEP_ALIVE_AFTER),
             request_timeout: Some(Duration::from_secs(30)),
+            inflight: DEFAULT_POOL.clone(),
             cancel_grace: None,
             gzip: false,
             loss: Loss::StripUnknown,
@@ -57,10 +65,18 @@ impl Options {
     }
 
     /// Sets the time in which a request's whole body must arrive: 30 seconds by default. `None` or
-    /// zero waits for ever.
+    /// zero waits for ever. An upload that a gateway streams may take longer, and pause for this long.
     #[must_use]
     pub fn with_request_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.request_timeout = unless_zero(timeout);
+        self
+    }
+
+    /// Sets the memory for [all request bodies together](super#bodies-in-flight), which clones of these
+    /// options share. By default the whole process shares 224 MiB.
+    #[must_use]
+    pub fn with_max_inflight_bytes(mut self, bytes: usize) -> Self {
+        self.inflight = Pool::new(bytes);
         self
     }
 

@@ -1,9 +1,12 @@
 use std::fmt;
 
-use http::header::{ALLOW, CONTENT_TYPE};
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::Body;
+
+/// Bodies in flight come and go within moments.
+pub(crate) const RETRY_AFTER_SECONDS: u16 = 1;
 
 /// A refusal before any stream, answered as `application/problem+json` (RFC 9457).
 ///
@@ -26,6 +29,8 @@ pub struct Problem {
     pointer: Option<String>,
     /// One more member for the document, as RFC 9457 allows.
     pub(crate) extension: Option<(&'static str, String)>,
+    /// The name of a limit that other requests have reached, so that a retry may soon succeed.
+    pub(crate) limit: Option<&'static str>,
 }
 
 impl Problem {
@@ -36,7 +41,13 @@ impl Problem {
             detail: detail.into(),
             pointer: None,
             extension: None,
+            limit: None,
         }
+    }
+
+    pub(super) fn at_limit(mut self, limit: &'static str) -> Self {
+        self.limit = Some(limit);
+        self
     }
 
     /// Names the field of the request that is at fault, as a JSON Pointer.
@@ -84,6 +95,9 @@ impl Problem {
         headers.insert(CONTENT_TYPE, media_type);
         if self.status == StatusCode::METHOD_NOT_ALLOWED {
             headers.insert(ALLOW, HeaderValue::from_static("POST"));
+        }
+        if self.limit.is_some() {
+            headers.insert(RETRY_AFTER, RETRY_AFTER_SECONDS.into());
         }
         response
     }

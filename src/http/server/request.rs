@@ -1,6 +1,9 @@
 //! Reads the request that starts a run, or refuses it.
 
+use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -8,9 +11,10 @@ use http::header::EXPECT;
 use http::request::Parts;
 use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
-use tokio::task::coop::{consume_budget, cooperative};
+use tokio::task::coop::{consume_budget, poll_proceed};
 use tokio::time::timeout;
 
+use super::inflight::{Claim, Stage};
 use super::log::WarningLog;
 use super::{Options, Problem};
 use crate::event::RunAgentInput;
@@ -23,13 +27,21 @@ pub type RunRequest = Request<RunAgentInput<'static>>;
 /// A larger body takes milliseconds to parse, which other connections should not wait for.
 const PARSED_IN_PLACE: usize = 256 << 10;
 
+/// A parser may hold a text as a tree, as typed values, and in an output that is growing.
+const PARSER_COPIES: usize = 4;
+
+/// What each JSON value takes beyond its text: in a parser, and in the input that an agent gets.
+const PARSER_BYTES_PER_VALUE: usize = 200;
+const INPUT_BYTES_PER_VALUE: usize = 64;
+
 /// How long the rest of a refused body is read. Closing on unread bytes resets the connection,
 /// and a client that is still sending would never see why.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Checks a request's method and media type, and reads its body as a run's input.
 ///
-/// Unknown members are stripped and retired shapes translated, each with a logged warning.
+/// Unknown members are stripped and retired shapes translated, each with a logged warning. The input
+/// counts as [in flight](super#bodies-in-flight) until the extensions of the request are dropped.
 /// [`Problem`] and [`Responder`](super::Responder) have examples.
 pub async fn read_input<B>(request: Request<B>, options: &Options) -> Result<RunRequest, Problem>
 where
@@ -41,13 +53,31 @@ where
         return Err(problem);
     }
     let request = read_body(Request::from_parts(head, body), options).await?;
-    let ((head, body), limits) = (request.into_parts(), options.limits);
-    let input = scan(&body, move |body| Some(parse(body, &limits))).await;
-    let stopped = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the input was not read");
-    Ok(Request::from_parts(head, input.ok_or_else(stopped)??))
+    let ((mut head, body), limits) = (request.into_parts(), options.limits);
+    let parsed = parse(&body, options, move |body| input_of(body, &limits)).await?;
+    let (input, size) = (parsed.output?, body.len());
+    let size = size.saturating_add(parsed.values.saturating_mul(INPUT_BYTES_PER_VALUE));
+    head.extensions.insert(Arc::new(parsed.claim.settle(size)));
+    Ok(Request::from_parts(head, input))
 }
 
-/// Gathers a request's body as it is, within the size limit and the request timeout.
+/// In a request's extensions, this names a body that is in flight already. An inner service then
+/// neither copies it nor counts it again, unless a layer in between has replaced it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Counted {
+    address: usize,
+    len: usize,
+}
+
+impl Counted {
+    pub(crate) fn of(body: &[u8]) -> Self {
+        let (address, len) = (body.as_ptr().addr(), body.len());
+        Self { address, len }
+    }
+}
+
+/// Gathers a request's body as it is, within the size limit and the request timeout. It counts as
+/// in flight until its last clone is dropped.
 pub(crate) async fn read_body<B>(
     request: Request<B>,
     options: &Options,
@@ -55,7 +85,7 @@ pub(crate) async fn read_body<B>(
 where
     B: http_body::Body + Send + 'static,
 {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let max = options.limits.max_event_size();
     let time_limit = options.request_timeout.unwrap_or(Duration::MAX);
     if body.size_hint().lower() > max as u64 {
@@ -63,8 +93,12 @@ where
         return Err(too_large(max));
     }
     let mut body = Box::pin(body);
-    match timeout(time_limit, gather(&mut body, max)).await {
-        Ok(Ok(bytes)) => Ok(Request::from_parts(head, bytes)),
+    let counted = head.extensions.get().copied();
+    match timeout(time_limit, gather(&mut body, counted, options)).await {
+        Ok(Ok(bytes)) => {
+            head.extensions.insert(Counted::of(&bytes));
+            Ok(Request::from_parts(head, bytes))
+        }
         Ok(Err(problem)) => {
             discard(body);
             Err(problem)
@@ -77,6 +111,7 @@ where
 }
 
 /// Runs `work` on a body, on another thread if it is large. `None` if the runtime is shutting down.
+/// Work that builds a tree or a copy goes through [`parse`].
 pub(crate) async fn scan<T: Send + 'static>(
     body: &Bytes,
     work: impl FnOnce(&[u8]) -> Option<T> + Send + 'static,
@@ -87,6 +122,65 @@ pub(crate) async fn scan<T: Send + 'static>(
     let (body, span) = (body.clone(), tracing::Span::current());
     let scanned = tokio::task::spawn_blocking(move || span.in_scope(|| work(&body)));
     scanned.await.ok()?
+}
+
+pub(crate) struct Parsed<T> {
+    pub(crate) output: T,
+    /// Others may be waiting for this. So drop it, or settle it at the size of the output, at once.
+    pub(crate) claim: Claim,
+    /// About how many JSON values a large body has.
+    values: usize,
+}
+
+/// Like [`scan`], for work whose memory can be many times the body's. It waits until that much is free.
+pub(crate) async fn parse<T: Send + 'static>(
+    body: &Bytes,
+    options: &Options,
+    work: impl FnOnce(&[u8]) -> T + Send + 'static,
+) -> Result<Parsed<T>, Problem> {
+    let stopped = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the input was not read");
+    let (mut claim, mut values) = (options.inflight.claim(), 0);
+    // The number of the runtime's threads bounds how many small bodies are parsed at once.
+    if body.len() > PARSED_IN_PLACE {
+        values = (scan(body, |body| Some(count_values(body))).await).ok_or_else(stopped)?;
+        let bytes = (body.len().saturating_mul(PARSER_COPIES))
+            .saturating_add(values.saturating_mul(PARSER_BYTES_PER_VALUE))
+            .min(options.inflight.largest_claim().saturating_sub(body.len()));
+        poll_fn(|cx| claim.poll_hold(cx, bytes, Stage::Parsing)).await?;
+    }
+    // The claim goes with the work, which does not stop when the client hangs up.
+    let parsed = scan(body, move |body| {
+        let output = work(body);
+        Some(Parsed {
+            output,
+            claim,
+            values,
+        })
+    });
+    parsed.await.ok_or_else(stopped)
+}
+
+/// Each value but the first follows a comma or an opening bracket that is outside any string.
+fn count_values(mut json: &[u8]) -> usize {
+    let mut values = 1;
+    while let [byte, rest @ ..] = json {
+        json = rest;
+        match byte {
+            b',' | b'[' | b'{' => values += 1,
+            b'"' => loop {
+                let Some(at) = memchr::memchr2(b'"', b'\\', json) else {
+                    return values;
+                };
+                let is_escape = json[at] == b'\\';
+                json = json.get(at + 1 + usize::from(is_escape)..).unwrap_or(&[]);
+                if !is_escape {
+                    break;
+                }
+            },
+            _ => {}
+        }
+    }
+    values
 }
 
 fn check_head(head: &Parts) -> Result<(), Problem> {
@@ -113,19 +207,56 @@ fn check_head(head: &Parts) -> Result<(), Problem> {
     Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail))
 }
 
-async fn gather<B: http_body::Body>(body: &mut Pin<Box<B>>, max: usize) -> Result<Bytes, Problem> {
-    let mut bytes = Vec::new();
-    // The timeout can end only a body that yields now and then.
-    while let Some(frame) = cooperative(body.frame()).await {
-        let broken = |_| Problem::new(StatusCode::BAD_REQUEST, "the body broke off");
-        if let Ok(data) = frame.map_err(broken)?.into_data() {
-            if data.remaining() > max - bytes.len() {
-                return Err(too_large(max));
+async fn gather<B: http_body::Body>(
+    body: &mut Pin<Box<B>>,
+    counted: Option<Counted>,
+    options: &Options,
+) -> Result<Bytes, Problem> {
+    let max = options.limits.max_event_size();
+    let declared = body.size_hint().upper().and_then(|it| it.try_into().ok());
+    let (mut bytes, mut claim) = (Vec::new(), options.inflight.claim());
+    let as_it_came = poll_fn(|cx| {
+        loop {
+            ready!(claim.poll_hold(cx, bytes.capacity(), Stage::Arriving))?;
+            // The timeout can end only a body that yields now and then.
+            let budget = ready!(poll_proceed(cx));
+            let Some(frame) = ready!(body.as_mut().poll_frame(cx)) else {
+                return Poll::Ready(Ok(None));
+            };
+            budget.made_progress();
+            let broken = |_| Problem::new(StatusCode::BAD_REQUEST, "the body broke off");
+            let Ok(mut data) = frame.map_err(broken)?.into_data() else {
+                continue;
+            };
+            let len = bytes.len().saturating_add(data.remaining());
+            if len > max {
+                return Poll::Ready(Err(too_large(max)));
+            }
+            if counted == Some(Counted::of(data.chunk()))
+                && bytes.is_empty()
+                && body.is_end_stream()
+            {
+                return Poll::Ready(Ok(Some(data.copy_to_bytes(len))));
+            }
+            if len > bytes.capacity() {
+                bytes.reserve_exact(capacity_for(len, declared).min(max) - bytes.len());
             }
             bytes.put(data);
         }
+    });
+    Ok(as_it_came.await?.unwrap_or_else(|| {
+        bytes.shrink_to_fit();
+        claim.keep(bytes)
+    }))
+}
+
+/// The size to which a buffer grows once `len` bytes have arrived. Each step leaves a block that the
+/// allocator keeps for a while, so there are few. With doubling, those took more than the bodies.
+fn capacity_for(len: usize, declared: Option<usize>) -> usize {
+    match declared.filter(|&it| it >= len) {
+        Some(declared) => declared.min(len.saturating_mul(64)),
+        None => len.saturating_mul(4),
     }
-    Ok(bytes.into())
 }
 
 fn too_large(max: usize) -> Problem {
@@ -150,7 +281,7 @@ fn discard<B: http_body::Body + Send + 'static>(mut body: Pin<Box<B>>) {
     }
 }
 
-fn parse(body: &[u8], limits: &Limits) -> Result<RunAgentInput<'static>, Problem> {
+fn input_of(body: &[u8], limits: &Limits) -> Result<RunAgentInput<'static>, Problem> {
     if body.is_empty() {
         let detail = "the body is empty; send a run's input as JSON";
         return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
@@ -177,5 +308,15 @@ fn refusal(error: Error) -> Problem {
         }
         (_, "") => problem,
         (_, path) => problem.with_pointer(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::count_values;
+
+    #[test]
+    fn values_are_counted_outside_strings_only() {
+        assert_eq!(count_values(br#"{"a,[":[1,"\",{\\",2],"b":"\"#), 6);
     }
 }

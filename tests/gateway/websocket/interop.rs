@@ -84,7 +84,7 @@ async fn chromium_reads_both_forms_where_its_origin_is_allowed() {
     let (allowed, forbidden) = (ws(&gateway.url, "/ws"), ws(&agent, "/ws"));
     let page = format!(
         "<script type=module>{}
-        const sockets = [['{allowed}'], ['{allowed}', 'agui-wire.proto'], ['{forbidden}']];
+        const sockets = [['{allowed}'], ['{allowed}', ['agui-wire.proto', 'bearer', encodeURIComponent('a+/=')]], ['{forbidden}']];
         const seen = await Promise.all(sockets.map((it) => read(new WebSocket(...it), 5)));
         await fetch('/report', {{ method: 'POST', body: JSON.stringify(seen) }});
         </script>",
@@ -109,10 +109,17 @@ async fn chromium_reads_both_forms_where_its_origin_is_allowed() {
 
 #[tokio::test]
 #[ignore = "needs nginx"]
-async fn behind_the_documented_nginx_only_pings_keep_a_silent_run_alive() {
+async fn behind_nginx_only_pings_keep_a_silent_run_alive() {
     let survives = async |keep_alive| {
         let pair = pair(&["--keep-alive", keep_alive]).await;
-        let page = include_str!("../../../docs/websocket.md");
+        let page = "```nginx
+            location / {
+                proxy_pass http://127.0.0.1:8080;
+                proxy_http_version 1.1;
+                proxy_set_header Host $http_host;
+                proxy_set_header Upgrade $http_upgrade;
+                proxy_set_header Connection upgrade;
+            }```";
         let nginx = Nginx::start(page, "proxy_read_timeout 2s;", &pair.gateway).await;
         let origin = format!("http://{}", nginx.address);
         let socket = Socket::open(&ws(&origin, "/ws"), &[("origin", &origin)]).await;

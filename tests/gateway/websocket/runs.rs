@@ -123,6 +123,30 @@ async fn a_refusal_closes_with_its_status_and_as_much_of_its_reason_as_fits() {
 }
 
 #[tokio::test]
+async fn a_refusal_keeps_what_the_client_needs_to_go_on() {
+    let pair = pair(&[]).await;
+    let problem = json!({"detail": "\"潮".repeat(99), "runId": "earlier"}).to_string();
+    let refuse = async || {
+        let call = pair.upstream.call().await;
+        call.answer(409, &[("retry-after", "7")], &problem).await;
+    };
+    let mut socket = open(&pair, TEXT).await;
+    socket.send(INPUT).await;
+    refuse().await;
+    let reason: Value = serde_json::from_str(&socket.closes_with(4409).await).unwrap();
+    let detail = "\"潮".repeat(14) + "\"…";
+    assert_eq!(
+        reason,
+        json!({"retryAfter": 7, "runId": "earlier", "detail": detail})
+    );
+
+    let client = agui_wire::client::Client::new(&ws(&pair.gateway.url, "/ws")).unwrap();
+    let input = agui_wire::client::input("Hi");
+    let error = tokio::join!(client.run(&input), refuse()).0.unwrap_err();
+    assert_eq!(error.headers().unwrap()["retry-after"], "7");
+}
+
+#[tokio::test]
 async fn an_agent_that_dies_fails_its_run_and_leaves_the_socket_open() {
     let pair = pair(&[]).await;
     let mut socket = open(&pair, TEXT).await;

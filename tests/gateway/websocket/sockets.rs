@@ -25,6 +25,19 @@ async fn only_the_sockets_own_host_and_the_allowed_origins_get_in() {
         ("https://own.test", &[proxied, tls], None),
         ("https://own.test", &[("host", "own.test:443")], None),
         ("http://own.test", &[proxied, tls], Some(403)),
+        ("https://own.test", &[proxied, (tls.0, "wss")], None),
+        ("http://own.test", &[proxied, (tls.0, "ws")], None),
+        ("http://own.test", &[proxied, (tls.0, "wss")], Some(403)),
+        (
+            "http://own.test",
+            &[proxied, (tls.0, "HTTPS, http")],
+            Some(403),
+        ),
+        (
+            "http://own.test",
+            &[proxied, ("forwarded", "for=a;proto=\"https\"")],
+            Some(403),
+        ),
         ("https://own.test:8443", &[proxied], Some(403)),
         (
             "https://own.test",
@@ -147,4 +160,117 @@ async fn a_silent_run_gets_pings_and_only_a_socket_with_no_run_is_idle() {
     assert!(soon(busy.stream.next()).await.unwrap().unwrap().is_ping());
     call.send(sse(&RUN[2..])).await;
     busy.expect(&RUN[2..]).await;
+}
+
+#[tokio::test]
+async fn a_message_that_is_no_run_calls_no_agent_and_leaves_the_socket_open() {
+    let pair = pair(&[]).await;
+    let long = format!(r#"{{"padding":"{}"}}"#, "a".repeat(300_000));
+    let others = [
+        "ping",
+        r#"{"type":"ping"}"#,
+        r#"{"type":"ping","threadId":"t"}"#,
+        "",
+        "{}",
+        "[1]",
+        "2",
+    ];
+    let mut socket = open(&pair, TEXT).await;
+    for _ in 0..2 {
+        socket.send(&long).await;
+        let mut call = start(&pair, &mut socket, &RUN[..2]).await;
+        assert_eq!(call.body, INPUT.as_bytes());
+        // These are more than may wait.
+        for text in others.repeat(3) {
+            socket.send(text).await;
+        }
+        call.send(sse(&RUN[2..])).await;
+        call.end().await;
+        socket.expect(&RUN[2..]).await;
+        assert!(pair.upstream.is_left_alone().await);
+    }
+}
+
+#[tokio::test]
+async fn a_token_in_a_subprotocol_authorizes_each_run_and_is_not_repeated() {
+    let pair = pair(&["--log-requests"]).await;
+    let url = ws(&pair.gateway.url, "/ws");
+    for (offered, own, chosen, sent) in [
+        ("bearer, Se.cr-et", None, "bearer", "Bearer Se.cr-et"),
+        (
+            "Bearer, Se%2Bcr%2Fet%3D%3D",
+            None,
+            "Bearer",
+            "Bearer Se+cr/et==",
+        ),
+        (
+            "bearer, Se.cr-et, agui-wire.proto",
+            None,
+            "agui-wire.proto",
+            "Bearer Se.cr-et",
+        ),
+        (
+            "bearer, Se.cr-et",
+            Some("Bearer checked"),
+            "bearer",
+            "Bearer checked",
+        ),
+    ] {
+        let mut request = (&url).into_client_request().unwrap();
+        let headers = request.headers_mut();
+        headers.insert("sec-websocket-protocol", offered.parse().unwrap());
+        headers.insert("x-forwarded-proto", "wss".parse().unwrap());
+        own.map(|own| headers.insert("authorization", own.parse().unwrap()));
+        let (stream, response) = connect_async(request).await.unwrap();
+        assert_eq!(lines(&response, "sec-websocket-protocol"), [chosen]);
+        let is_binary = chosen.contains("proto");
+        let mut socket = Socket { stream, is_binary };
+        for _ in 0..2 {
+            let call = start(&pair, &mut socket, &RUN).await;
+            assert_eq!(call.header("authorization"), [sent]);
+            assert_eq!(call.header("x-forwarded-proto"), ["https"]);
+            assert!(!call.head.contains("websocket"));
+            call.end().await;
+        }
+    }
+    assert!(!pair.gateway.process.log().contains("Se.cr-et"));
+    let without_token = Socket::open(&url, &[("sec-websocket-protocol", "bearer")]).await;
+    assert_eq!(without_token.err(), Some(400));
+}
+
+#[tokio::test]
+async fn only_inputs_that_are_still_held_count_as_in_flight() {
+    let pair = pair(&["--max-inflight-bytes=2MiB"]).await;
+    let large = INPUT.to_owned() + &" ".repeat(1 << 20);
+    let fragment = |bytes: &str, kind, is_final| {
+        Message::Frame(Frame::message(
+            bytes.to_owned(),
+            OpCode::Data(kind),
+            is_final,
+        ))
+    };
+    let mut busy = Vec::new();
+    for _ in 0..2 {
+        let mut socket = open(&pair, TEXT).await;
+        // A browser sends a large message in fragments.
+        for frame in [
+            fragment(INPUT, Data::Text, false),
+            fragment(" ", Data::Continue, true),
+        ] {
+            socket.stream.send(frame).await.unwrap();
+        }
+        answered(&pair, &RUN).await.end().await;
+        socket.expect(&RUN).await;
+        socket.send(&large).await;
+        let call = answered(&pair, &RUN[..2]).await;
+        socket.expect(&RUN[..2]).await;
+        busy.push((socket, call));
+    }
+    // Both of these would wait behind a run, and only one fits.
+    for (socket, _) in &mut busy {
+        socket.send(&large).await;
+    }
+    let closes = (busy.iter_mut()).map(|(socket, _)| Box::pin(socket.message()));
+    let (close, ..) = futures_util::future::select_all(closes).await;
+    assert!(matches!(close, Message::Close(Some(it)) if u16::from(it.code) == 4503));
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use agui_wire::client::Client;
 use agui_wire::gateway::{Gateway, Options};
 use agui_wire::resume::Store;
-use agui_wire::websocket::WebSockets;
+use agui_wire::websocket::{self, WebSockets};
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, CommandFactory, FromArgMatches};
@@ -55,7 +55,7 @@ pub struct Args {
     #[arg(long)]
     preserve_host: bool,
 
-    /// Replace a client's X-Forwarded-* with what the gateway saw; for use with no proxy in front
+    /// With no proxy in front, replace a client's X-Forwarded-* with what the gateway saw; its address is appended anyway
     #[arg(long)]
     forwarded_headers: bool,
 
@@ -114,8 +114,10 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         .as_ref()
         .map(|url| args.client("--upstream", url))
         .transpose()?;
+    let server = args.listen.options(limits());
+    let websocket = args.listen.websocket(&server)?;
     let mut options = Options::default()
-        .with_server(args.listen.options(limits()))
+        .with_server(server)
         .with_strict(args.strict)
         .with_repairs(args.repair)
         .with_strip_raw(args.strip_raw)
@@ -147,12 +149,17 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
     allow_many_connections();
     // The gateway is made inside the runtime, where it can start to take over deliveries.
     listen::block_on_logging(args.log_format, async {
-        serve(args, Gateway::new(upstream, options), store).await
+        serve(args, Gateway::new(upstream, options), websocket, store).await
     })
 }
 
-async fn serve(args: &Args, gateway: Gateway, store: Option<Store>) -> Result {
-    let serving = args.listen.serve(match args.listen.websocket(limits())? {
+async fn serve(
+    args: &Args,
+    gateway: Gateway,
+    websocket: Option<websocket::Options>,
+    store: Option<Store>,
+) -> Result {
+    let serving = args.listen.serve(match websocket {
         Some(options) => Either::Left(WebSockets::new(gateway.clone(), options)),
         None => Either::Right(gateway.clone()),
     });

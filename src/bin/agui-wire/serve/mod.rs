@@ -39,11 +39,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, limits: Limits) -> Result {
-    let websocket = args.listen.websocket(limits)?;
+    let options = args.listen.options(limits);
+    let websocket = args.listen.websocket(&options)?;
     let recording = Recording::read(Input::open(&args.recording, limits)?, limits)?;
     let (recording, delay) = (Arc::new(recording), args.delay);
     let agent = AgentService::new(move |_, run| recording.clone().replay(run, delay));
-    let agent = agent.with_options(args.listen.options(limits));
+    let agent = agent.with_options(options);
     let origins = origins(&args.listen)?;
     match websocket {
         Some(options) => {

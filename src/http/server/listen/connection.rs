@@ -32,6 +32,15 @@ const PING_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_STREAMS: u32 = 200;
 const MAX_HTTP2_HEAD: u32 = 16 << 10;
 
+/// The requests that a client may send and give up before we get to read them. Past this, h2 ends the
+/// connection with all its runs. Its default is 20, which a proxy's timeouts pass in any short stall.
+const MAX_UNREAD_RESETS: usize = 5 * MAX_STREAMS as usize;
+
+/// What a client may send ahead of our reading. hyper's default lets one upload, whose upstream is not
+/// reading, take the connection's whole window from the other requests.
+const STREAM_WINDOW: u32 = 256 << 10;
+const CONNECTION_WINDOW: u32 = 8 * STREAM_WINDOW;
+
 /// What hyper may hold for one response, beyond the piece that it was last given.
 const BUFFERED_BYTES: usize = 128 << 10;
 
@@ -107,6 +116,9 @@ fn builder(watchdog: Watchdog, idle_timeout: Duration) -> auto::Builder<Watchdog
         .keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT)
         .max_concurrent_streams(MAX_STREAMS)
+        .max_pending_accept_reset_streams(MAX_UNREAD_RESETS)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .max_header_list_size(MAX_HTTP2_HEAD)
         .max_send_buf_size(BUFFERED_BYTES);
     builder

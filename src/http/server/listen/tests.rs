@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -38,7 +38,11 @@ struct Served {
 
 impl Served {
     fn new(send_timeout: Option<Duration>) -> (Self, DuplexStream) {
-        let (near, far) = tokio::io::duplex(4096);
+        Self::with_buffer(send_timeout, 4096)
+    }
+
+    fn with_buffer(send_timeout: Option<Duration>, bytes: usize) -> (Self, DuplexStream) {
+        let (near, far) = tokio::io::duplex(bytes);
         let draining = CancellationToken::new();
         let options = Options::default().with_keep_alive(None);
         let connection = Connection {
@@ -198,4 +202,36 @@ async fn draining_closes_an_idle_connection_at_once_and_a_busy_one_after_its_run
         assert!(finishes(body).await);
         assert_eq!(served.closed().await, 200);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_were_given_up_during_a_stall_cut_no_other_run() {
+    let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
+        let len = (payload.len() as u32).to_be_bytes();
+        [&len[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
+    };
+    // In HPACK: POST, http, the path and the content type.
+    let head = b"\x83\x86\x04\x04/1/5\x0f\x10\x10application/json";
+    let post = |stream| {
+        [
+            frame(1, 4, stream, head),
+            frame(0, 1, stream, INPUT.as_bytes()),
+        ]
+        .concat()
+    };
+    let mut sent = [
+        &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
+        &frame(4, 0, 0, &[]),
+        &post(1),
+    ]
+    .concat();
+    for stream in (3..).step_by(2).take(500) {
+        sent.extend([post(stream), frame(3, 0, stream, &8_u32.to_be_bytes())].concat());
+    }
+    // The server finds all of it waiting, as it would after a stall.
+    let (_served, mut socket) = Served::with_buffer(Some(MINUTE), sent.len());
+    socket.write_all(&sent).await.unwrap();
+    let mut received = Vec::new();
+    socket.read_to_end(&mut received).await.unwrap();
+    assert!(String::from_utf8_lossy(&received).contains("RUN_FINISHED"));
 }
