@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use agui_wire::client::Client;
 use agui_wire::gateway::{Gateway, Options};
-use agui_wire::resume::{self, Store};
+use agui_wire::resume::{self, Store, User};
 use agui_wire::server::{BoxError, Server};
 use axum::Router;
 use axum::extract::{Request, State};
@@ -36,7 +36,8 @@ async fn authenticate(
     if given.map(Sha256::digest) != Some(Sha256::digest(format!("Bearer {key}"))) {
         return Err(StatusCode::UNAUTHORIZED);
     }
-    // This replaces whatever the client claimed. Runs belong to this user, and the agent sees it.
+    // Runs belong to this user. The agent gets the header, in place of any that the client sent.
+    request.extensions_mut().insert(User::new("ada"));
     request
         .headers_mut()
         .insert(USER, HeaderValue::from_static("ada"));
@@ -44,7 +45,7 @@ async fn authenticate(
 }
 
 fn app(upstream: &str, key: &str) -> Result<Router, BoxError> {
-    let runs = (resume::Options::default().with_identity_header(USER)).with_path_prefix("/agent");
+    let runs = resume::Options::default().with_path_prefix("/agent");
     let options = Options::default().with_resumable(Store::memory(), runs);
     let gateway = Gateway::new(Client::new(upstream)?, options);
     let metrics = gateway.clone();

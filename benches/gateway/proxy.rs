@@ -43,7 +43,7 @@ impl Kind {
         match self {
             Self::None | Self::Nginx | Self::Transparent => {}
             Self::Strict => arguments.push("--strict"),
-            _ => arguments.extend(["--strict", "--resumable"]),
+            _ => arguments.extend(["--strict", "--resumable", "--single-user"]),
         }
         arguments
     }

@@ -76,7 +76,11 @@ async fn soak(target: &str, duration: Duration) -> Report {
         let url = format!("http://{}", upstream.address);
         let mut gateway = vec!["gateway", "--upstream", &url, "--strict", "--gzip"];
         if target == "resumable" {
-            gateway.extend(["--resumable", "--retention=4s"]);
+            gateway.extend([
+                "--resumable",
+                "--retention=4s",
+                "--identity-header=authorization",
+            ]);
         }
         Process::ours(&gateway)
     };

@@ -100,7 +100,7 @@ async function main() {
   process.stdout.on("error", () => stop(1));
   const uvicorn = [python, "-B", "-m", "uvicorn", "chat_agent:app", "--port", "0", "--no-access-log"];
   const agent = await serve("agent", uvicorn, { cwd: AGENTS, env: { ...process.env, CHAT_ORIGIN: origin } });
-  const options = ["--listen", "127.0.0.1:0", "--upstream", agent, "--threads"];
+  const options = ["--listen", "127.0.0.1:0", "--upstream", agent, "--threads", "--single-user"];
   const gateway = await serve("gateway", [...program, "gateway", ...options], { cwd: ROOT });
 
   const files = new Map([

@@ -81,7 +81,7 @@ fn is_about_the_client(name: &str) -> bool {
     name.starts_with("x-forwarded-") || name == "forwarded" || name == "x-real-ip"
 }
 
-fn remove_named(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
+pub(super) fn remove_named(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
     let unwanted = headers.keys().filter(|name| is_unwanted(name.as_str()));
     for name in unwanted.cloned().collect::<Vec<_>>() {
         headers.remove(name);

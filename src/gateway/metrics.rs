@@ -181,7 +181,7 @@ impl Metrics {
                 let cause = cause.or(usual).unwrap_or("other");
                 add(&self.series.refusals, ("cause", cause), 1);
             }
-            None => {}
+            Some(Served::Other) | None => {}
         }
     }
 

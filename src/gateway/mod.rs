@@ -1,5 +1,6 @@
 #![doc = include_str!("../../docs/gateway-library.md")]
 
+mod auth;
 mod headers;
 mod likeness;
 mod metrics;
@@ -22,6 +23,7 @@ use tower::{ServiceExt, service_fn};
 
 pub use self::options::Options;
 
+use self::auth::Auth;
 use self::metrics::Metrics;
 use self::proxy::Proxy;
 use self::upstream::Upstreams;
@@ -37,6 +39,7 @@ use crate::server::Problem;
 pub struct Gateway {
     /// The proxy, inside the resumable wrapper if there is one.
     inner: BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>,
+    auth: Option<Arc<Auth>>,
     metrics: Arc<Metrics>,
     store: Option<Store>,
     webhook: Option<Webhook>,
@@ -55,6 +58,7 @@ impl Gateway {
         let store = resumable.as_ref().map(|(store, _)| store.clone());
         let webhook = resumable.as_ref().and_then(|(_, it)| it.webhook.clone());
         let metrics = Arc::new(Metrics::new(store.is_some(), webhook.is_some()));
+        let auth = options.auth.take().map(Arc::new);
         let rest = upstream.into().map(|client| (String::new(), client));
         let routes = std::mem::take(&mut options.routes).into_iter().chain(rest);
         let proxy = Arc::new(Proxy {
@@ -73,6 +77,7 @@ impl Gateway {
                 }
                 None => BoxCloneSyncService::new(proxy),
             },
+            auth,
             metrics,
             store,
             webhook,
@@ -120,7 +125,14 @@ where
                     headers::replace_forwarded(&mut request);
                 }
                 headers::append_peer(&mut request);
-                gateway.inner.oneshot(request).await?
+                let checked = match &gateway.auth {
+                    Some(auth) => Box::pin(auth.check(request)).await,
+                    None => Ok(request),
+                };
+                match checked {
+                    Ok(request) => gateway.inner.oneshot(request).await?,
+                    Err(refusal) => refusal,
+                }
             };
             gateway.metrics.count_response(&response);
             Ok(response)

@@ -1,8 +1,12 @@
 //! What a gateway does, and the relay's policy that follows from it.
 
+use http::HeaderName;
+
+use super::auth::{self, Auth};
 use crate::client::Client;
 use crate::pipeline::Repair;
 use crate::resume::relay::{Mode, Origin, Policy};
+use crate::resume::user::Identity;
 use crate::resume::{self, Store};
 use crate::server;
 
@@ -20,6 +24,7 @@ pub struct Options {
     pub(super) forwarded_headers: bool,
     pub(super) request_log: bool,
     pub(super) routes: Vec<(String, Client)>,
+    pub(super) auth: Option<Auth>,
     resumable: Option<(Store, resume::Options)>,
 }
 
@@ -101,7 +106,16 @@ impl Options {
         self
     }
 
-    /// Keeps runs in `store`, so that they outlive their connections. The limits and the server's
+    /// Asks the application who the user is, with a GET to the URL of `client`, before each run and
+    /// each request for a stored one. The answer names the user in `header`, by default `Agui-User`.
+    /// This takes the place of any other way to name the user.
+    #[must_use]
+    pub fn with_auth_url(mut self, client: Client, header: impl Into<Option<HeaderName>>) -> Self {
+        self.auth = Some(Auth::new(client, header.into().unwrap_or(auth::USER)));
+        self
+    }
+
+    /// Keeps runs in `store`, so that they can outlive their connections. The limits and the server's
     /// options in `options` give way to those of [`with_server`](Self::with_server).
     #[must_use]
     pub fn with_resumable(mut self, store: Store, options: resume::Options) -> Self {
@@ -129,6 +143,9 @@ impl Options {
         let mut options =
             (options.with_limits(self.server.limits)).with_server(self.server.clone());
         options.gateway = Some(self.policy().mode);
+        if self.auth.is_some() {
+            options.identity = Identity::Extension;
+        }
         Some((store, options))
     }
 }

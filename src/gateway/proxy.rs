@@ -271,8 +271,10 @@ fn warn_of_no_stream(status: StatusCode) {
 /// These answers hold none of its events, so any page may read them, without credentials.
 fn add_cors_for_outage(response: &mut Response<Body>, method: &Method, asked: &HeaderMap) {
     if let (&Method::OPTIONS, Some(wanted)) = (method, asked.get(ACCESS_CONTROL_REQUEST_METHOD)) {
-        *response = cors::preflight(asked, None);
+        *response = cors::preflight(asked);
         let headers = response.headers_mut();
+        cors::allow_anyone(asked, headers);
+        headers.insert(http::header::ACCESS_CONTROL_MAX_AGE, 0.into());
         headers.insert(ACCESS_CONTROL_ALLOW_METHODS, wanted.clone());
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     } else if response.extensions().get::<Unanswered>().is_some() {

@@ -20,6 +20,13 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[cfg(feature = "client")]
 pub const RUN_LOCATION: http::HeaderName = http::HeaderName::from_static("agui-run-location");
 
+#[cfg(feature = "client")]
+pub(crate) const PREFER: http::HeaderName = http::HeaderName::from_static("prefer");
+
+/// The preference (RFC 7240) of a client whose run is to go on when its connection is lost.
+#[cfg(feature = "client")]
+pub(crate) const RESUMABLE: &str = "resumable";
+
 /// Wherever a time can be turned off, zero does so too.
 pub(crate) fn unless_zero(time: impl Into<Option<Duration>>) -> Option<Duration> {
     time.into().filter(|time| !time.is_zero())

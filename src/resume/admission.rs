@@ -8,12 +8,10 @@ use http::{Request, StatusCode};
 use super::reader::Cursor;
 use super::recorder::Recorder;
 use super::request::{LONGEST_ID, Submission, check_id};
-use super::store::{
-    Appended, Attachment, Claim, Digest, Handle, Ids, Limit, NewRun, Owner, Record,
-};
+use super::store::{Appended, Attachment, Claim, Handle, Ids, Limit, NewRun, Owner, Record};
 use super::threads::{self, Candidate, Input, Joined, Member};
 use super::webhook::delivery::Delivery;
-use super::{Runs, cors};
+use super::{Runs, User, cors};
 use crate::resume::relay::Mode;
 use crate::server::{Problem, Shutdown, request::parse};
 
@@ -40,7 +38,7 @@ struct Applicant<'r> {
     runs: &'r Arc<Runs>,
     request: &'r Request<Bytes>,
     submission: Submission,
-    caller: Option<Digest>,
+    user: User,
     /// Present if threads are kept.
     input: Option<Input>,
     /// The runs whose answers to its interrupts have been found not to count.
@@ -50,7 +48,7 @@ struct Applicant<'r> {
 pub(super) async fn admit(
     runs: &Arc<Runs>,
     request: &Request<Bytes>,
-    caller: Option<Digest>,
+    user: User,
     submission: Submission,
 ) -> Result<Admission, Problem> {
     let (limits, Ids { thread_id, run_id }) = (runs.options.limits, &submission.ids);
@@ -73,7 +71,7 @@ pub(super) async fn admit(
         runs,
         request,
         submission,
-        caller,
+        user,
         input,
         superseded: Vec::new(),
     };
@@ -100,9 +98,8 @@ impl Applicant<'_> {
         // With no record, the agent refused the other request, and this one takes its turn.
         Ok(match cursor.wait_for_agent().await? {
             Some(record) if is_same => Some(Admission::Started(cursor, record)),
-            // Some clients reuse a `runId` to answer an interrupt, which works without a gateway.
             Some(_)
-                if runs.options.mode() == Mode::Transparent
+                if self.may_reuse_its_run_id()
                     && !self.submission.is_keyed_by_body
                     && cursor.has_ended().await? =>
             {
@@ -114,28 +111,26 @@ impl Applicant<'_> {
     }
 
     fn new_run(&self) -> NewRun {
-        let (options, submission, uri) = (&self.runs.options, &self.submission, self.request.uri());
-        let is_replayed = self.caller.is_some() || options.anonymous_replay;
+        let (submission, uri, caller) = (&self.submission, self.request.uri(), self.user.key());
+        // A run that reused this `runId` may have outlived the one before it.
+        let reused = self.user.keys().filter(|_| self.may_reuse_its_run_id());
+        let reused = reused.map(|caller| submission.key(caller, uri, true));
+        let former = (self.user.keys().skip(1)).map(|caller| submission.replay(caller, uri).key);
         NewRun {
             // On a Cluster, a run must lie where a repeated POST looks for it.
-            handle: Handle::beside(match self.may_be_found_again() {
-                true => submission.digest_of_ids(),
-                false => Digest::random(),
-            }),
-            caller: self.caller,
+            handle: Handle::beside(submission.digest_of_ids()),
+            caller,
             name: submission.name.clone(),
             cors: cors::BEFORE_THE_ANSWER,
-            replay: is_replayed.then(|| submission.replay(self.caller, uri)),
-            // A run that reused this `runId` may have outlived the one before it.
-            preferred: (is_replayed && options.mode() == Mode::Transparent)
-                .then(|| submission.key(self.caller, uri, true)),
+            replay: submission.replay(caller.as_str(), uri),
+            preferred: reused.chain(former).collect(),
         }
     }
 
-    /// Whether anything but its location can lead to the run. The agent's answer may set a cookie.
-    fn may_be_found_again(&self) -> bool {
-        let options = &self.runs.options;
-        self.caller.is_some() || options.anonymous_replay || options.identity_cookie.is_some()
+    /// Some clients answer an interrupt under the `runId` of the run that raised it. A transparent
+    /// gateway allows any reuse, since that works without a gateway.
+    fn may_reuse_its_run_id(&self) -> bool {
+        self.submission.may_resume || self.runs.options.mode() == Mode::Transparent
     }
 
     /// Stores what threads and webhooks need before the agent is called.
@@ -145,7 +140,7 @@ impl Applicant<'_> {
         if let Some(input) = &self.input {
             let candidate = Candidate {
                 handle: owner.handle(),
-                caller: self.caller,
+                user: &self.user,
                 agent_path: self.request.uri().path(),
                 ids,
                 answers: &input.answers,
@@ -184,11 +179,8 @@ impl Applicant<'_> {
             return Ok(Some(0));
         }
         let mut attachments = vec![(Attachment::Ids, ids.to_bytes())];
-        if let Some(input) = self.input.as_ref().filter(|_| self.may_be_found_again()) {
+        if let Some(input) = &self.input {
             attachments.push((Attachment::Prelude, input.prelude.clone()));
-        }
-        if let Some(caller) = member.as_ref().and_then(|it| it.first_caller()) {
-            attachments.push((Attachment::Caller, caller.as_str().to_owned().into()));
         }
         let bytes = attachments.iter().map(|(_, it)| it.len() as u64).sum();
         if bytes > options.max_run_bytes {

@@ -1,18 +1,91 @@
-//! Lets a page on another origin rejoin and cancel the runs that the agent let it start.
+//! Gives the answers that do not come from the agent the agent's own CORS policy.
+
+use std::time::Duration;
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
-    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
-    ACCESS_CONTROL_REQUEST_HEADERS, ORIGIN, VARY,
+    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_REQUEST_HEADERS,
+    ACCESS_CONTROL_REQUEST_METHOD, HOST, ORIGIN, VARY,
 };
-use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
+use tokio::time::timeout;
 
-use super::{Body, Served, headers};
+use super::recorder::ServiceCall;
+use super::threads::requests as thread_requests;
+use super::{Body, Served, headers, location};
 use crate::server::Problem;
 
 /// What is stored until the agent answers. A run that ends before that has only our own events,
 /// so any page may read them.
 pub(super) const BEFORE_THE_ANSWER: &str = "access-control-allow-origin:*\n";
+
+/// How long an answer waits to learn whether the agent allows its page.
+const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The page on another origin that a request came from.
+pub(super) struct Page {
+    origin: HeaderValue,
+    /// The preflight that this page would send before it started a run.
+    preflight: Box<Request<Body>>,
+}
+
+impl Page {
+    pub(super) fn of<B>(request: &Request<B>, has_threads: bool) -> Option<Self> {
+        let (headers, uri) = (request.headers(), request.uri());
+        let is_own = (headers.get("sec-fetch-site")).is_some_and(|site| site == "same-origin");
+        let origin = headers.get(ORIGIN).filter(|_| !is_own)?.clone();
+        let of_thread = || Some(thread_requests::route(uri).filter(|_| has_threads)?.1);
+        let agent_path = location::agent_path(uri.path()).or_else(of_thread);
+
+        let mut preflight = Box::new(Request::new(Body::default()));
+        *preflight.method_mut() = Method::OPTIONS;
+        *preflight.uri_mut() = agent_uri(uri, agent_path.unwrap_or(uri.path()));
+        *preflight.extensions_mut() = request.extensions().clone();
+        let asked = preflight.headers_mut();
+        asked.extend(headers.get(HOST).map(|host| (HOST, host.clone())));
+        asked.insert(ORIGIN, origin.clone());
+        asked.insert(
+            ACCESS_CONTROL_REQUEST_METHOD,
+            HeaderValue::from_static("POST"),
+        );
+        Some(Self { origin, preflight })
+    }
+
+    /// Lets this page read a response if it may start a run. The agent is asked that, unless it
+    /// allowed the same origin when the run began. So a run can be read while its agent is down.
+    pub(super) async fn let_read<E>(self, response: &mut Response<Body>, agent: ServiceCall<E>) {
+        let is_agent_down = matches!(response.status().as_u16(), 502 | 504);
+        let headers = response.headers_mut();
+        if is_agent_down || headers.get(ACCESS_CONTROL_ALLOW_ORIGIN) == Some(&self.origin) {
+            return;
+        }
+        headers::add_elements(headers, &VARY, b"Origin");
+        let Ok(Ok(answer)) = timeout(PREFLIGHT_TIMEOUT, agent(*self.preflight)).await else {
+            return;
+        };
+        // A gateway lets any page learn that its agent is down, but no more than that.
+        let is_stand_in = answer.extensions().get::<Served>().is_some();
+        let is_preflight = headers.contains_key(ACCESS_CONTROL_ALLOW_METHODS);
+        let Some(origin) = answer.headers().get(ACCESS_CONTROL_ALLOW_ORIGIN) else {
+            return;
+        };
+        if answer.status().is_success() && (is_preflight || !is_stand_in) {
+            headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+            headers.remove(ACCESS_CONTROL_ALLOW_CREDENTIALS);
+            let credentials = answer.headers().get(ACCESS_CONTROL_ALLOW_CREDENTIALS);
+            headers.extend(credentials.map(|it| (ACCESS_CONTROL_ALLOW_CREDENTIALS, it.clone())));
+        }
+    }
+}
+
+/// The same URI with the agent's own path, which is the start of its path.
+pub(super) fn agent_uri(uri: &Uri, agent_path: &str) -> Uri {
+    let path = Some(agent_path).filter(|it| !it.is_empty()).unwrap_or("/");
+    let query = uri.query().map(|it| format!("?{it}")).unwrap_or_default();
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = format!("{path}{query}").parse().ok();
+    Uri::from_parts(parts).unwrap_or_default()
+}
 
 /// The agent's CORS headers, and no others, as the lines that are stored with a run.
 pub(super) fn remember(response: &HeaderMap) -> String {
@@ -37,23 +110,14 @@ pub(super) fn expose(response: &mut HeaderMap, names: &str) {
     headers::add_elements(response, &ACCESS_CONTROL_EXPOSE_HEADERS, names.as_bytes());
 }
 
-/// A preflight has no credentials, so it is answered for whoever has the handle. For a run that
-/// is unknown it lets the page go on to read the refusal, and is not cached.
-pub(crate) fn preflight(request: &HeaderMap, remembered: Option<&str>) -> Response<Body> {
-    let (mut answer, value) = (Response::new(Body::default()), HeaderValue::from_static);
-    *answer.status_mut() = http::StatusCode::NO_CONTENT;
-    let response = answer.headers_mut();
-    match remembered {
-        Some(remembered) => repeat(remembered, response),
-        None => allow_anyone(request, response),
-    }
+/// The answer to a preflight, which allows no origin yet. A browser keeps it for five seconds.
+pub(crate) fn preflight(request: &HeaderMap) -> Response<Body> {
+    let mut answer = location::with_status(http::StatusCode::NO_CONTENT);
+    let (response, value) = (answer.headers_mut(), HeaderValue::from_static);
     response.insert(ACCESS_CONTROL_ALLOW_METHODS, value("GET, POST"));
-    response.remove(ACCESS_CONTROL_ALLOW_HEADERS);
     for names in request.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {
         response.append(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
     }
-    let seconds = if remembered.is_some() { "600" } else { "0" };
-    response.insert(ACCESS_CONTROL_MAX_AGE, value(seconds));
     response.append(VARY, value("Access-Control-Request-Headers"));
     answer
 }
@@ -63,19 +127,6 @@ pub(crate) fn preflight(request: &HeaderMap, remembered: Option<&str>) -> Respon
 pub(crate) fn refuse(problem: Problem, request: &HeaderMap) -> Response<Body> {
     let mut response = refusal(problem);
     allow_anyone(request, response.headers_mut());
-    response
-}
-
-/// Like [`refuse`], for a request that a page can send only if the agent's answer to its preflight
-/// allows that. So a page that sends cookies can read it too.
-pub(super) fn refuse_after_preflight(problem: Problem, request: &HeaderMap) -> Response<Body> {
-    let mut response = refuse(problem, request);
-    if let Some(origin) = request.get(ORIGIN) {
-        let (headers, value) = (response.headers_mut(), HeaderValue::from_static);
-        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
-        headers.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, value("true"));
-        headers.append(VARY, value("Origin"));
-    }
     response
 }
 
@@ -90,7 +141,7 @@ pub(super) fn refusal(problem: Problem) -> Response<Body> {
     response
 }
 
-fn allow_anyone(request: &HeaderMap, response: &mut HeaderMap) {
+pub(crate) fn allow_anyone(request: &HeaderMap, response: &mut HeaderMap) {
     if request.contains_key(ORIGIN) {
         response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
     }

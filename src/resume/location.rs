@@ -9,7 +9,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::reader::Cursor;
 use super::store::{Handle, Record, RunName};
-use super::{Body, RUN_LOCATION, Runs, Served, caller, cors};
+use super::{Body, RUN_LOCATION, Runs, Served, cors};
 use crate::server::Problem;
 
 const RUNS: &str = "agui-runs";
@@ -20,14 +20,14 @@ const RUNS: &str = "agui-runs";
 pub(crate) struct EarlyLocation(pub(crate) Arc<OnceLock<HeaderValue>>);
 
 #[derive(Clone, Copy)]
-pub(super) struct Route {
+pub(crate) struct Route {
     /// Absent if the path has something else in its place.
     handle: Option<Handle>,
     is_cancel: bool,
 }
 
 impl Route {
-    pub(super) fn of(path: &str) -> Option<Self> {
+    pub(crate) fn of(path: &str) -> Option<Self> {
         let run = path.strip_suffix("/cancel");
         let mut segments = run.unwrap_or(path).rsplit('/');
         let (handle, parent) = (segments.next()?, segments.next()?);
@@ -36,6 +36,12 @@ impl Route {
             is_cancel: run.is_some(),
         })
     }
+}
+
+/// The start of a path that leads to a run.
+pub(super) fn agent_path(path: &str) -> Option<&str> {
+    Route::of(path)?;
+    Some(path.split_once("/agui-runs/")?.0)
 }
 
 /// A mistyped path must not take a run's handle to the agent, and so into logs.
@@ -97,7 +103,7 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
         false => (Method::GET, "GET, OPTIONS"),
     };
     if request.method() == Method::OPTIONS {
-        return preflight(&runs, route, &request).await;
+        return cors::preflight(request.headers());
     }
     if request.method() != method {
         let detail = "GET a run's location to rejoin it, or POST to it with `/cancel` added";
@@ -122,18 +128,16 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
     uncached(response)
 }
 
-/// Another caller's run cannot be told from one that never was.
+/// Another user's run cannot be told from one that never was.
 async fn authorize(
     runs: &Runs,
     route: Route,
     request: &Request<()>,
 ) -> Result<(Handle, Record), Problem> {
-    let caller = caller::identify(request.headers(), &runs.options)?;
+    let user = runs.options.identity.user_of(request)?;
     let handle = route.handle.ok_or_else(unknown)?;
     let record = runs.store.describe(handle).await?;
-    let record = record.filter(|record| {
-        record.caller == caller || (caller.is_some() && record.successor == caller)
-    });
+    let record = record.filter(|record| user.keys().any(|key| record.belongs_to(key)));
     Ok((handle, record.ok_or_else(unknown)?))
 }
 
@@ -169,27 +173,16 @@ pub(super) async fn cancel(runs: &Runs, handle: Handle) -> Result<Response<Body>
 pub(super) fn with_status(status: StatusCode) -> Response<Body> {
     let mut response = Response::new(Body::default());
     *response.status_mut() = status;
+    response.extensions_mut().insert(Served::Other);
     response
 }
 
-async fn preflight(runs: &Runs, route: Route, request: &Request<()>) -> Response<Body> {
-    let record = match route.handle {
-        // The request that follows will report a store that is down.
-        Some(handle) => runs.store.describe(handle).await.unwrap_or_default(),
-        None => None,
-    };
-    cors::preflight(
-        request.headers(),
-        record.as_ref().map(|record| &*record.cors),
-    )
-}
-
 fn unknown() -> Problem {
-    let detail = "no such run: it has expired, or belongs to another caller, or never was";
+    let detail = "no such run: it has expired, or belongs to another user, or never was";
     Problem::new(StatusCode::NOT_FOUND, detail)
 }
 
-/// A cache knows nothing of the cookie or header that identifies the caller.
+/// A cache knows nothing of the cookie or header that names the user.
 pub(super) fn uncached(mut response: Response<Body>) -> Response<Body> {
     let value = HeaderValue::from_static("private, no-store, no-cache, no-transform");
     response.headers_mut().insert(CACHE_CONTROL, value);

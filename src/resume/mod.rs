@@ -4,7 +4,6 @@ mod admission;
 pub(crate) mod agent_paths;
 mod approvals;
 pub(crate) mod body;
-mod caller;
 pub(crate) mod cors;
 pub(crate) mod headers;
 pub(crate) mod location;
@@ -16,7 +15,9 @@ pub(crate) mod request;
 mod service;
 mod start;
 mod store;
+pub(crate) mod stranger;
 mod threads;
+pub(crate) mod user;
 mod webhook;
 
 use std::sync::OnceLock;
@@ -27,6 +28,7 @@ pub use options::Options;
 pub use recorder::Unanswered;
 pub use service::{Resumable, ResumableLayer};
 pub use store::{Store, StoreError};
+pub use user::User;
 pub use webhook::{Webhook, WebhookError};
 
 pub use crate::http::RUN_LOCATION;
@@ -43,6 +45,8 @@ struct Runs {
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "gateway"), expect(dead_code))]
 pub(crate) enum Served {
+    /// A preflight's answer or a cancel's, for example.
+    Other,
     Rejoin,
     Replay,
     /// It has the cause, where the status does not tell that.

@@ -4,11 +4,15 @@ use http::HeaderName;
 
 use super::Webhook;
 use super::store::LONGEST;
+use super::user::Identity;
 use crate::resume::agent_paths::AgentPaths;
 use crate::resume::relay::{Mode, Origin, Policy};
 use crate::{Limits, server};
 
 /// Who a run belongs to, and how much is kept. Processes that share a store should agree on it.
+///
+/// By default the user is the [`User`](super::User) in a request's extensions, and a request without
+/// one gets 401. Of the methods that choose another way, the last one counts.
 ///
 /// [`Resumable`](super::Resumable) has an example.
 #[derive(Clone, Debug)]
@@ -18,9 +22,7 @@ pub struct Options {
     /// The mode of the gateway that is wrapped, if one is. That has relayed every run already, so
     /// whatever else it answers is no run.
     pub(crate) gateway: Option<Mode>,
-    pub(super) identity_header: Option<HeaderName>,
-    pub(super) identity_cookie: Option<String>,
-    pub(super) anonymous_replay: bool,
+    pub(crate) identity: Identity,
     pub(super) agent_paths: AgentPaths,
     pub(super) threads: bool,
     pub(crate) webhook: Option<Webhook>,
@@ -41,9 +43,7 @@ impl Default for Options {
             server: server::Options::default(),
             limits: Limits::DEFAULT,
             gateway: None,
-            identity_header: None,
-            identity_cookie: None,
-            anonymous_replay: false,
+            identity: Identity::Extension,
             agent_paths: AgentPaths::default(),
             threads: false,
             webhook: None,
@@ -85,25 +85,25 @@ impl Options {
         self
     }
 
-    /// Identifies callers by this header alone, and answers 401 where it is missing.
+    /// Takes the user from this header. A proxy in front must set it on every request, or it must
+    /// hold a key that is one user's own and does not change.
     #[must_use]
     pub fn with_identity_header(mut self, name: impl Into<Option<HeaderName>>) -> Self {
-        self.identity_header = name.into();
+        self.identity = name.into().map_or(self.identity, Identity::Header);
         self
     }
 
-    /// Counts the cookie of this name as a credential, beside `Authorization`.
+    /// Takes the user from this cookie, which must be one user's own and must not change.
     #[must_use]
     pub fn with_identity_cookie(mut self, name: impl Into<String>) -> Self {
-        self.identity_cookie = Some(name.into());
+        self.identity = Identity::Cookie(name.into());
         self
     }
 
-    /// Replays a run to a caller with no credential who repeats its POST, or names its thread. Off
-    /// by default, as anyone who can send that request can then read and cancel the run.
+    /// Takes every request to be from the same user, who can read and cancel every run.
     #[must_use]
-    pub fn with_anonymous_replay(mut self, allowed: bool) -> Self {
-        self.anonymous_replay = allowed;
+    pub fn with_single_user(mut self) -> Self {
+        self.identity = Identity::single();
         self
     }
 

@@ -8,19 +8,18 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
+use tokio_util::sync::DropGuard;
 
 use super::body::Answer;
 use super::relay::response::RelaySlot;
 use super::relay::{Relay, Relayed, RunIds, STORED, stored};
 use super::request::Submission;
-use super::store::{
-    Appended, Digest, EventLines, Handle, Ids, Owner, RunName, StoreError, Successor,
-};
+use super::store::{Appended, EventLines, Handle, Ids, Owner, RunName, StoreError};
 use super::threads::Member;
-use super::{Body, Runs, caller, cors};
+use super::{Body, Runs, cors};
 use crate::Excerpt;
 use crate::client::format_of;
 use crate::codec::Format;
@@ -112,6 +111,11 @@ impl Recorder {
         self.owner.handle()
     }
 
+    /// Cancels the run when it is dropped.
+    pub(super) fn cancel_guard(&self) -> DropGuard {
+        self.owner.cancel_guard()
+    }
+
     pub(super) fn name(&self) -> &RunName {
         &self.submission.name
     }
@@ -153,7 +157,6 @@ impl Recorder {
         if let Some(slot) = &slot {
             request.extensions_mut().insert(slot.clone());
         }
-        let (sent, uri) = (request.headers().clone(), request.uri().clone());
         let mut call = agent(*request);
         let answer = loop {
             tokio::select! {
@@ -164,13 +167,13 @@ impl Recorder {
                     cors::repeat(cors::BEFORE_THE_ANSWER, &mut headers);
                     let source = Relayed::cancelled(self.relay(Format::Sse));
                     drop(call);
-                    return self.open(answered, headers, None, Ok(Box::new(source))).await;
+                    return self.open(answered, headers, Ok(Box::new(source))).await;
                 }
                 _ = self.heartbeat.tick() => if let Err(stop) = self.renew_lease().await {
                     // The agent may have acted, so the run stays, and a retry does not call it again.
                     let detail = "the run was stopped before the agent answered";
                     let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
-                    self.accept(None).await;
+                    self.accept().await;
                     let _ = answered.send(Answered::Failed(problem));
                     return Some(Err(stop));
                 },
@@ -179,15 +182,14 @@ impl Recorder {
         let (headers, source) = match answer.map(|response| self.source_of(response, slot)) {
             Ok(Ok(stream)) => stream,
             Ok(Err(response)) if response.extensions().get::<Unanswered>().is_some() => {
-                self.accept(None).await;
+                self.accept().await;
                 let _ = answered.send(Answered::Otherwise(Ok(*response)));
                 return Some(Err(Stop::Unanswered));
             }
             Ok(Err(response)) => return self.withdraw(answered, Ok(*response)).await,
             Err(error) => return self.withdraw(answered, Err(error)).await,
         };
-        let successor = self.successor(&sent, &uri, &headers);
-        self.open(answered, headers, successor, source).await
+        self.open(answered, headers, source).await
     }
 
     /// Lets readers in, since the agent's answer is a stream with these headers.
@@ -195,11 +197,10 @@ impl Recorder {
         &mut self,
         answered: oneshot::Sender<Answered<E>>,
         headers: HeaderMap,
-        successor: Option<Successor>,
         source: Result<Box<Relayed>, Stop>,
     ) -> Option<Result<Box<Relayed>, Stop>> {
-        self.accept(successor.map(|it| it.caller)).await;
-        if let Err(error) = self.owner.open(&cors::remember(&headers), successor).await {
+        self.accept().await;
+        if let Err(error) = self.owner.open(&cors::remember(&headers)).await {
             let _ = answered.send(Answered::Failed(error.into()));
             return None;
         }
@@ -208,9 +209,9 @@ impl Recorder {
     }
 
     /// Makes this its thread's latest run.
-    async fn accept(&mut self, successor: Option<Digest>) {
+    async fn accept(&mut self) {
         if let Some(member) = &mut self.member {
-            member.accept(successor).await;
+            member.accept().await;
         }
     }
 
@@ -269,12 +270,6 @@ impl Recorder {
         let (thread_id, run_id) = (Some(thread_id), Some(run_id));
         let ids = RunIds { thread_id, run_id };
         Relay::new(self.runs.options.policy(), ids, format, Some(STORED))
-    }
-
-    fn successor(&self, request: &HeaderMap, uri: &Uri, response: &HeaderMap) -> Option<Successor> {
-        let caller = caller::successor(request, response, &self.runs.options)?;
-        let replay = self.submission.replay(Some(caller), uri);
-        Some(Successor { caller, replay })
     }
 
     async fn record(&mut self, mut source: Box<Relayed>) -> Stop {

@@ -127,6 +127,8 @@ pub(super) struct Submission {
     pub(super) name: RunName,
     /// Whether the body is part of the key for a replay, because the `runId` has been used before.
     pub(super) is_keyed_by_body: bool,
+    /// Whether it may answer an interrupt, in the protocol's way or in LangGraph's.
+    pub(super) may_resume: bool,
     body: Digest,
 }
 
@@ -138,6 +140,7 @@ impl Submission {
             name: RunName::of(&run_id),
             ids: Ids { thread_id, run_id },
             is_keyed_by_body: false,
+            may_resume: memchr::memmem::find(body, b"\"resume\"").is_some(),
             body: Digest::of("body", [body]),
         })
     }
@@ -149,7 +152,7 @@ impl Submission {
     }
 
     /// What leads a repeated POST by this caller to the same run.
-    pub(super) fn replay(&self, caller: Option<Digest>, uri: &Uri) -> Replay {
+    pub(super) fn replay(&self, caller: &str, uri: &Uri) -> Replay {
         let key = self.key(caller, uri, self.is_keyed_by_body);
         Replay {
             key,
@@ -157,9 +160,9 @@ impl Submission {
         }
     }
 
-    pub(super) fn key(&self, caller: Option<Digest>, uri: &Uri, with_body: bool) -> Digest {
+    pub(super) fn key(&self, caller: &str, uri: &Uri, with_body: bool) -> Digest {
         let parts = [
-            Some(caller.as_ref().map_or("", Digest::as_str)),
+            Some(caller),
             Some(uri.path()),
             Some(uri.query().unwrap_or("")),
             Some(&self.ids.thread_id),

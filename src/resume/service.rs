@@ -15,20 +15,21 @@ use super::recorder::ServiceCall;
 use super::request::{Envelope, Submission, Unstorable, may_be_a_run};
 use super::threads::requests as thread_requests;
 use super::webhook::delivery::take_over_lapsed;
-use super::{Body, Options, Runs, Store, caller, cors, start};
+use super::{Body, Options, Runs, Served, Store, cors, start, stranger};
 use crate::http::BoxError;
 use crate::resume::relay::Mode;
 use crate::server::Problem;
 use crate::server::request::{read_body, scan};
 
-/// Wraps a tower service that answers AG-UI, so that its runs outlive their connections.
+/// Wraps a tower service that answers AG-UI, so that its runs can outlive their connections.
+///
+/// Each run belongs to a [`User`](super::User), whom a layer around this one names.
 ///
 /// It must be given the paths under the agent's own as well, where runs are rejoined. Whatever is
 /// not a run passes through. Around an application with other routes, name the agent's with
 /// [`Options::with_agent_path`].
 ///
 /// ```
-/// use std::time::Duration;
 /// use agui_wire::resume::{Options, RUN_LOCATION, Resumable, Store};
 /// use agui_wire::server::{AgentService, BoxError, Run, RunRequest};
 /// use http::Request;
@@ -42,12 +43,12 @@ use crate::server::request::{read_body, scan};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), BoxError> {
-/// let options = Options::default().with_retention(Duration::from_secs(60));
+/// let options = Options::default().with_single_user();
 /// let mut service = Resumable::new(AgentService::new(agent), Store::memory(), options);
 ///
 /// let input = r#"{"threadId":"t","runId":"r","messages":[]}"#.to_owned();
 /// let post = Request::post("/").header("content-type", "application/json");
-/// let first = service.call(post.body(input)?).await?;
+/// let first = service.call(post.header("prefer", "resumable").body(input)?).await?;
 /// let location = first.headers()[RUN_LOCATION].to_str()?.to_owned();
 /// drop(first);
 ///
@@ -138,8 +139,20 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let Self { inner, runs } = self.clone();
         runs.start_taking_over();
-        let agent: ServiceCall<S::Error> = Box::new(|request| call(inner, request));
-        Box::pin(answer(runs, agent, request.map(Body::new)))
+        let call_of =
+            |inner: S| -> ServiceCall<S::Error> { Box::new(|request| call(inner, request)) };
+        let page = cors::Page::of(&request, runs.options.threads);
+        let page = page.map(|page| (page, call_of(inner.clone())));
+        let answer = answer(runs, call_of(inner), request.map(Body::new));
+        Box::pin(async move {
+            let mut response = answer.await?;
+            if let Some((page, agent)) = page
+                && response.extensions().get::<Served>().is_some()
+            {
+                Box::pin(page.let_read(&mut response, agent)).await;
+            }
+            Ok(response)
+        })
     }
 }
 
@@ -166,20 +179,24 @@ async fn answer<E: Send + 'static>(
         return agent(request).await;
     }
     let action = of_thread.map(|(action, _)| action);
-    if action.is_some()
-        && request.method() == Method::OPTIONS
-        && let Some(uri) = thread_requests::preflight_uri(request.uri())
-    {
-        *request.uri_mut() = uri;
+    if action.is_some() && request.method() == Method::OPTIONS {
+        // The pages that may start a run are those that may connect to one, or cancel it.
+        *request.uri_mut() = cors::agent_uri(request.uri(), agent_path);
     }
     if request.method() != Method::POST {
         return agent(request).await;
     }
-    // An agent may take any POST for a run, whatever its media type.
-    let caller = match caller::identify(request.headers(), &runs.options) {
-        Ok(caller) => caller,
-        Err(problem) => return Ok(cors::refuse(problem, request.headers())),
+    let user = match runs.options.identity.user_of(&request) {
+        Ok(user) => user,
+        Err(problem) => {
+            let refusal = cors::refuse(problem, request.headers());
+            return match stranger::unless_a_run(request).await {
+                Some(request) => agent(request).await,
+                None => Ok(refusal),
+            };
+        }
     };
+    request.extensions_mut().insert(user.clone());
     let is_transparent = runs.options.mode() == Mode::Transparent;
     // Such a client and its agent resume runs in a way of their own.
     let is_resumed = is_transparent && request.headers().contains_key("last-event-id");
@@ -197,11 +214,11 @@ async fn answer<E: Send + 'static>(
         // The agent's server may have routes of its own with these names.
         if ids.thread_id.is_some() || !is_transparent {
             let request = request.map(drop);
-            return Ok(thread_requests::answer(runs, action, caller, ids, &request).await);
+            return Ok(thread_requests::answer(runs, action, &user, ids, &request).await);
         }
     }
     if let Some(submission) = scan(request.body(), Submission::read).await {
-        return start::answer(runs, agent, request, caller, submission).await;
+        return start::answer(runs, agent, request, user, submission).await;
     }
     if (runs.options.threads || runs.options.webhook.is_some())
         && let Some(unstorable) = scan(request.body(), Unstorable::read).await

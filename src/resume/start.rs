@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::Full;
 use tokio::sync::oneshot;
 use tracing::Instrument;
@@ -13,31 +13,39 @@ use super::admission::{Admission, admit};
 use super::reader::Cursor;
 use super::recorder::{Answered, ServiceCall};
 use super::request::Submission;
-use super::store::{Digest, Limit, Record, StoreError};
-use super::{Body, RUN_LOCATION, Runs, Served, cors, headers, location};
+use super::store::{Limit, Record, StoreError};
+use super::{Body, RUN_LOCATION, Runs, Served, User, cors, headers, location};
 use crate::client::format_of;
 use crate::codec::Format;
 use crate::http::headers::elements;
-use crate::http::media;
+use crate::http::{PREFER, RESUMABLE, media};
 use crate::resume::relay::Mode;
 use crate::server::Problem;
 
 /// Runs expire one by one, so a full store soon has space for another.
 const RETRY_AFTER_SECONDS: u16 = 5;
 
-const PREFER: HeaderName = HeaderName::from_static("prefer");
-
 /// The preference of a client that wants no stream (RFC 7240, section 4.1).
 const RESPOND_ASYNC: &str = "respond-async";
+
+/// The agent gets neither, since it must stop when we hang up on it.
+const OUR_PREFERENCES: [&str; 2] = [RESUMABLE, RESPOND_ASYNC];
+
+/// Whether a client says that it knows how to cancel. A browser's Stop looks like a lost connection,
+/// so any other client's run stops when it hangs up.
+fn asks_to_outlive_its_connection(request: &HeaderMap) -> bool {
+    elements(request, PREFER).any(|it| OUR_PREFERENCES.contains(&&*it.name()))
+        || headers::named_format(request) == Some(Format::ExactFrames)
+}
 
 pub(super) async fn answer<E: Send + 'static>(
     runs: Arc<Runs>,
     agent: ServiceCall<E>,
     request: Request<Bytes>,
-    caller: Option<Digest>,
+    user: User,
     submission: Submission,
 ) -> Result<Response<Body>, E> {
-    let admission = admit(&runs, &request, caller, submission).await;
+    let admission = admit(&runs, &request, user, submission).await;
     let (head, body) = request.into_parts();
     let mut for_agent = Box::new(Request::from_parts(
         head.clone(),
@@ -46,9 +54,9 @@ pub(super) async fn answer<E: Send + 'static>(
     let request = Request::from_parts(head, ());
     let refuse = |problem| Ok(cors::refuse(problem, request.headers()));
     let is_async = elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
-    let respond = |cursor: Cursor, sent| match is_async {
+    let respond = |cursor: Cursor, sent, cancel_guard| match is_async {
         true => accepted(),
-        false => cursor.respond(&request, sent),
+        false => cursor.respond(&request, sent, cancel_guard),
     };
 
     let (handle, mut response) = match admission {
@@ -84,7 +92,7 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(Admission::Started(cursor, record)) => {
             let handle = cursor.handle();
             // The agent's own `Cache-Control` is not stored, so a replay has the strictest.
-            let mut response = location::uncached(respond(cursor, None));
+            let mut response = location::uncached(respond(cursor, None, None));
             response.extensions_mut().insert(Served::Replay);
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
@@ -95,6 +103,8 @@ pub(super) async fn answer<E: Send + 'static>(
             if let Some(location::EarlyLocation(early)) = request.extensions().get() {
                 let _ = early.set(location::of("", request.uri().path(), cursor.handle()));
             }
+            let is_tied = !asks_to_outlive_its_connection(request.headers());
+            let cancel_guard = is_tied.then(|| recorder.cancel_guard());
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
             let mut agents = match answer.await {
@@ -107,7 +117,9 @@ pub(super) async fn answer<E: Send + 'static>(
                 }
             };
             let handle = cursor.handle();
-            let mut response = respond(cursor, format_of(&agents));
+            let mut response = respond(cursor, format_of(&agents), cancel_guard);
+            // The agent's own headers say which page may read this.
+            response.extensions_mut().remove::<Served>();
             agents.remove(CONTENT_TYPE);
             headers::inherit(response.headers_mut(), agents);
             (handle, response)
@@ -125,7 +137,7 @@ fn ask_for_a_stream(request: &mut HeaderMap, mode: Mode) {
         request.insert(ACCEPT, HeaderValue::from_static(media::SSE));
     }
     request.remove(ACCEPT_ENCODING);
-    let others = elements(request, PREFER).filter(|it| it.name() != RESPOND_ASYNC);
+    let others = elements(request, PREFER).filter(|it| !OUR_PREFERENCES.contains(&&*it.name()));
     match headers::join(others) {
         Some(others) => request.insert(PREFER, others),
         None => request.remove(PREFER),

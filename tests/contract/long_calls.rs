@@ -145,7 +145,11 @@ async fn a_client_that_cancels_a_resumable_run_gets_the_partial_result() {
     });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let client = Client::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
-    let service = Resumable::new(agent, Store::memory(), Default::default());
+    let service = Resumable::new(
+        agent,
+        Store::memory(),
+        agui_wire::resume::Options::default().with_single_user(),
+    );
     tokio::spawn(Server::new(service).serve(listener));
 
     let mut events = client.run(&client::input("Go")).await.unwrap();

@@ -119,7 +119,7 @@ async fn an_https_upstream_must_be_trusted_and_gets_http1() {
     wary.process.says("invalid peer certificate").await;
 
     let gateway = Gateway::start_as(&mut secured.trusted_by(), &url, &[]).await;
-    let pair = Pair { upstream, gateway };
+    let pair = Pair::of(upstream, gateway);
     assert_eq!(pair.relay(PROTOBUF, sse(&RUN)).await, values(&RUN));
 }
 
@@ -158,7 +158,7 @@ async fn an_empty_store_in_the_environment_is_unset() {
     let (upstream, mut program) = (Upstream::start().await, program());
     let program = program.env("AGUI_WIRE_STORE", "");
     let gateway = Gateway::start_as(program, &upstream.url, &["--resumable"]).await;
-    let pair = Pair { upstream, gateway };
+    let pair = Pair::of(upstream, gateway);
     assert_eq!(pair.relay(PROTOBUF, sse(&RUN)).await, values(&RUN));
 }
 
@@ -177,7 +177,7 @@ async fn gateways_share_a_store_over_tls_from_the_environment() {
     assert_eq!(wary.post(ADA, INPUT).await.status(), 503);
 
     let (gateway, other) = tokio::join!(start(secured.trusted_by()), start(secured.trusted_by()));
-    let pair = Pair { upstream, gateway };
+    let pair = Pair::of(upstream, gateway);
     let (response, mut call) = pair.open(ADA, &RUN[..2]).await;
     let mut stream = Stream::of(other.rejoin(&location(&response), 0, ADA).await).await;
     stream.expect(&RUN[..2]).await;

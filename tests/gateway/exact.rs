@@ -123,7 +123,10 @@ async fn serve(
     is_stored: bool,
     tasks: &mut JoinSet<()>,
 ) -> String {
-    let (store, runs) = (Store::memory(), resume::Options::default());
+    let (store, runs) = (
+        Store::memory(),
+        resume::Options::default().with_single_user(),
+    );
     let sockets = websocket::Options::default();
     let stream = events.iter().map(|event| sse(&[event])).collect();
     let events = events.to_vec();
@@ -138,6 +141,13 @@ async fn serve(
             options.with_resumable(store, runs),
         )),
     };
+    // Each POST is to start a run of its own, and the same one again would get a replay.
+    let service = tower::util::MapRequest::new(service, |mut request: Request<resume::Body>| {
+        if request.method() == "POST" && request.uri().path() == "/" {
+            *request.uri_mut() = format!("/?{}", fastrand::u64(..)).parse().unwrap();
+        }
+        request
+    });
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
     tasks.spawn(Server::new(WebSockets::new(service, sockets)).serve(listener));
@@ -178,6 +188,7 @@ async fn fetch(client: &Client, location: Option<String>, accept: &str) -> Answe
         Some(location) => Request::get(location).body(Full::default()),
         None => Request::post("/")
             .header("content-type", "application/json")
+            .header("prefer", "resumable")
             .body(Full::from(INPUT)),
     };
     let mut request = request.unwrap();

@@ -51,7 +51,8 @@ async fn metrics_tell_of_the_store_its_readers_and_why_runs_stop() {
     let run = location(&response);
     let mut stream = Stream::of(pair.gateway.rejoin(&run, 0, ADA).await).await;
     stream.expect(&[STARTED]).await;
-    assert_eq!(pair.gateway.post(&[], INPUT).await.status(), 503);
+    let other = INPUT.replace("\"r\"", "\"other\"");
+    assert_eq!(pair.gateway.post(&[], &other).await.status(), 503);
     let bytes = format!("store_bytes {}", STARTED.len() + 1);
     let live = [
         "readers 2",

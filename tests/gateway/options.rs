@@ -52,19 +52,22 @@ async fn every_option_comes_from_the_environment_and_a_flag_wins() {
         ("AGUI_WIRE_MAX_RUNS", "1"),
         ("AGUI_WIRE_LEASE", ""),
         ("AGUI_WIRE_FORWARDED_HEADERS", ""),
-        ("AGUI_WIRE_ANONYMOUS_REPLAY", "false"),
+        ("AGUI_WIRE_PRESERVE_HOST", "false"),
         ("AGUI_WIRE_MAX_DEPTH", "x"),
         ("AGUI_WIRE_MAX_EVENT_SIZE", "1kB"),
     ]);
     let gateway =
         Gateway::start_as(&mut command, &upstream.url, &["--max-depth=9", "--strict"]).await;
-    let pair = Pair { upstream, gateway };
+    let pair = Pair::of(upstream, gateway);
     fails_after(
         &pair.relay(SSE, sse(&[TOKEN])).await,
         &[],
         "upstream_malformed",
     );
-    let full = pair.gateway.post(&[], INPUT).await;
+    let full = pair
+        .gateway
+        .post(&[], &INPUT.replace("\"r\"", "\"other\""))
+        .await;
     assert_eq!(
         (full.status().as_u16(), lines(&full, "retry-after")),
         (503, vec!["5"])

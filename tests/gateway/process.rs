@@ -68,7 +68,11 @@ impl Process {
     }
 
     pub async fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.child.id().unwrap());
+        self.signal("TERM").await;
+    }
+
+    pub async fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id().unwrap());
         let status = Command::new("sh").args(["-c", &kill]).status().await;
         assert!(status.unwrap().success());
     }
@@ -102,7 +106,12 @@ impl Gateway {
 
     pub async fn start_as(program: &mut Command, upstream: &str, flags: &[&str]) -> Self {
         let arguments = ["gateway", "--listen", "0", "--upstream", upstream];
-        let process = Process::start(program.args(arguments).args(flags));
+        program.args(arguments).args(flags);
+        let names_users = |it: &&str| it.starts_with("--identity-") || it.starts_with("--auth-url");
+        if !flags.iter().any(names_users) {
+            program.env("AGUI_WIRE_SINGLE_USER", "1");
+        }
+        let process = Process::start(program);
         let url = process.says("listening on").await;
         let client = Client::new(&url).unwrap();
         Self {

@@ -19,7 +19,7 @@ async fn forwarded(pair: &Pair, path: &str, headers: Headers<'_>, body: &str) ->
 async fn under(base: &str) -> Pair {
     let upstream = Upstream::start().await;
     let gateway = Gateway::start(&format!("{}{base}", upstream.url), &[]).await;
-    Pair { upstream, gateway }
+    Pair::of(upstream, gateway)
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ impl Cluster {
     async fn start(flags: &[&str]) -> Self {
         let redis = Redis::start().await;
         let store = format!("--store={}", redis.url());
-        let flags = [&["--resumable", &store], flags].concat();
+        let flags = [&["--identity-header=authorization", &store], flags].concat();
         let pair = Pair::start(&flags).await;
         let other = Gateway::start(&pair.upstream.url, &flags).await;
         Self { pair, other, redis }
@@ -47,7 +47,13 @@ async fn a_run_is_followed_and_cancelled_on_another_gateway() {
     let (run, mut stream, mut call) = cluster.follow().await;
     call.send(sse(&[TOKEN])).await;
     stream.expect(&[TOKEN]).await;
-    assert_eq!(cluster.other.cancel(&run, &[]).await, 404);
+    assert_eq!(
+        cluster
+            .other
+            .cancel(&run, &[("authorization", "Bearer bob")])
+            .await,
+        404
+    );
     assert_eq!(cluster.other.cancel(&run, ADA).await, 202);
     assert_cancelled(&stream.rest().await);
     call.expect_hang_up().await;

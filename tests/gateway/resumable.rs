@@ -26,7 +26,7 @@ pub fn assert_cancelled(seen: &[Value]) {
 
 #[tokio::test]
 async fn a_run_goes_on_without_its_reader() {
-    let pair = Pair::start(&["--resumable"]).await;
+    let pair = Pair::start(&["--resumable", "--identity-header=authorization"]).await;
     let (response, mut call) = pair.open(ADA, &RUN[..2]).await;
     assert_eq!(call.header("authorization"), ["Bearer ada"]);
     let run = location(&response);
@@ -89,11 +89,10 @@ async fn a_cookie_can_identify_callers() {
 }
 
 #[tokio::test]
-async fn anonymous_replay_is_opt_in() {
+async fn a_single_user_has_every_run() {
     let (pair, run) = after_a_run(&[], &[]).await;
-    assert_ne!(location(&pair.open(&[], &[]).await.0), run);
-    let (pair, run) = after_a_run(&["--anonymous-replay"], &[]).await;
-    assert_eq!(location(&pair.gateway.post(&[], INPUT).await), run);
+    assert_eq!(location(&pair.gateway.post(ADA, INPUT).await), run);
+    assert_eq!(pair.gateway.rejoin(&run, 0, BOB).await.status(), 200);
 }
 
 #[tokio::test]
@@ -167,7 +166,9 @@ async fn an_upstream_that_gave_no_answer_is_not_called_again() {
         };
         let (first, ()) = tokio::join!(pair.gateway.post(&page, INPUT), upstream);
         assert_eq!(first.status(), status);
-        let again = pair.gateway.post(&page, INPUT).await;
+        let (again, ()) = tokio::join!(pair.gateway.post(&page, INPUT), async {
+            assert_eq!(pair.upstream.call().await.line(), "OPTIONS / HTTP/1.1");
+        });
         for response in [&first, &again] {
             assert_eq!(lines(response, "access-control-allow-origin"), ["*"]);
         }

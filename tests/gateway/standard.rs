@@ -37,7 +37,7 @@ async fn lossy_rounds_it_with_a_warning() {
 #[tokio::test]
 async fn a_stored_run_stays_whole_for_other_readers() {
     let (pair, head) = (Pair::start(&["--resumable"]).await, [("content-type", SSE)]);
-    let standard = [("accept", PROTOBUF)];
+    let standard = [("accept", PROTOBUF), ADA[1]];
     let first = pair.exchange(&standard, (200, &head), sse(&LONG_IDS)).await;
     let run = location(&first);
     fails_after(
@@ -58,7 +58,7 @@ async fn a_stored_run_stays_whole_for_other_readers() {
 #[tokio::test]
 async fn the_error_names_the_event_by_its_number_in_the_run() {
     let stream = sse(&[STARTED, OPENED, CLOSED, LONG_IDS[1], FINISHED]);
-    let (head, standard) = ([("content-type", SSE)], [("accept", PROTOBUF)]);
+    let (head, standard) = ([("content-type", SSE)], [("accept", PROTOBUF), ADA[1]]);
     for flags in [&["--resumable"][..], &["--resumable", "--strict"]] {
         let pair = Pair::start(flags).await;
         let run = location(&pair.exchange(&standard, (200, &head), stream.clone()).await);

@@ -1,6 +1,7 @@
 //! An upstream that tests drive byte by byte, and a client that keeps what it is sent.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use agui_wire::client::{self, Client, Items};
@@ -36,7 +37,8 @@ pub const LONG_IDS: [&str; 4] = [
     FINISHED,
 ];
 
-pub const ADA: Headers<'_> = &[("authorization", "Bearer ada")];
+/// Her runs go on without their reader.
+pub const ADA: Headers<'_> = &[("authorization", "Bearer ada"), ("prefer", "resumable")];
 
 /// The flags of a transparent gateway and a strict one, without a store and with one.
 pub const MODES: [&[&str]; 4] = [
@@ -78,7 +80,9 @@ impl Upstream {
             body: Vec::new(),
         };
         while !call.head.ends_with("\r\n\r\n") {
-            assert_ne!(call.socket.read_line(&mut call.head).await.unwrap(), 0);
+            let mut line = Vec::new();
+            assert_ne!(call.socket.read_until(b'\n', &mut line).await.unwrap(), 0);
+            call.head += &String::from_utf8_lossy(&line);
         }
         call
     }
@@ -158,22 +162,53 @@ impl Call {
 pub struct Pair {
     pub upstream: Upstream,
     pub gateway: Gateway,
+    runs: AtomicUsize,
 }
 
 impl Pair {
     pub async fn start(flags: &[&str]) -> Self {
         let upstream = Upstream::start().await;
         let gateway = Gateway::start(&upstream.url, flags).await;
-        Self { upstream, gateway }
+        Self::of(upstream, gateway)
+    }
+
+    pub fn of(upstream: Upstream, gateway: Gateway) -> Self {
+        let runs = AtomicUsize::new(0);
+        Self {
+            upstream,
+            gateway,
+            runs,
+        }
     }
 
     pub async fn strict(flags: &[&str]) -> Self {
         Self::start(&[&["--strict"], flags].concat()).await
     }
 
+    /// The agent's path, with a query that is new each time. A store would replay the same request.
+    pub fn new_target(&self) -> String {
+        match self.runs.fetch_add(1, Ordering::Relaxed) {
+            0 => "/".into(),
+            count => format!("/?run={count}"),
+        }
+    }
+
+    /// Only a test that has a credential can repeat a request here.
+    async fn post(&self, headers: Headers<'_>) -> Answer {
+        let has_credential = headers
+            .iter()
+            .any(|it| ["authorization", "cookie"].contains(&it.0));
+        let target = Some(self.new_target()).filter(|_| !has_credential);
+        let headers = [headers, &[("content-type", "application/json")]].concat();
+        (self
+            .gateway
+            .send("POST", target.as_deref().unwrap_or("/"), &headers, INPUT))
+        .await
+    }
+
     /// Starts a run whose upstream has sent `events` and goes on.
     pub async fn open(&self, headers: Headers<'_>, events: &[&str]) -> (Answer, Call) {
-        tokio::join!(self.gateway.post(headers, INPUT), async {
+        tokio::join!(self.post(headers), async {
             let mut call = self.upstream.call().await;
             call.begin(200, &[("content-type", SSE)]).await;
             call.send(sse(events)).await;
@@ -188,7 +223,7 @@ impl Pair {
         (status, upstream_headers): (u16, Headers<'_>),
         body: impl AsRef<[u8]>,
     ) -> Response<Bytes> {
-        let client = async { whole(self.gateway.post(headers, INPUT).await).await };
+        let client = async { whole(self.post(headers).await).await };
         let upstream = async {
             let call = self.upstream.call().await;
             call.answer(status, upstream_headers, body).await;

@@ -46,7 +46,12 @@ async fn replay(pair: &Pair, exchange: &Exchange) -> Response<Bytes> {
     let client = async {
         whole(
             pair.gateway
-                .send("POST", "/", &request.headers(), &request.body)
+                .send(
+                    "POST",
+                    &pair.new_target(),
+                    &request.headers(),
+                    &request.body,
+                )
                 .await,
         )
         .await

@@ -18,7 +18,7 @@ const ASYNC: Headers<'_> = &[ADA[0], ("prefer", "wait=1, Respond-Async")];
 async fn behind(receiver: &Receiver, flags: &[&str]) -> Pair {
     let upstream = Upstream::start().await;
     let gateway = receiver.gateway(&upstream.url, flags).await;
-    Pair { upstream, gateway }
+    Pair::of(upstream, gateway)
 }
 
 async fn delivered(receiver: &Receiver) -> Vec<Value> {
@@ -230,7 +230,7 @@ async fn the_standardwebhooks_package_verifies_our_signatures() {
     );
     let flags = ["--webhook", &receiver.url];
     let gateway = crate::process::Gateway::start_as(&mut program, &upstream.url, &flags).await;
-    let pair = Pair { upstream, gateway };
+    let pair = Pair::of(upstream, gateway);
     pair.exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
         .await;
     delivered(&receiver).await;

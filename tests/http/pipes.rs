@@ -144,7 +144,11 @@ async fn cancelling_or_dropping_a_pipe_stops_even_a_resumable_run() {
                 pending::<Outcome>().await
             }
         });
-        let inner = Resumable::new(inner, Store::memory(), resume::Options::default());
+        let inner = Resumable::new(
+            inner,
+            Store::memory(),
+            resume::Options::default().with_single_user(),
+        );
         let inner = Client::new("http://inner/").unwrap().with_transport(inner);
         let played = within_run(move |run: Run| {
             let inner = inner.clone();

@@ -27,7 +27,11 @@ async fn over_reqwest_a_run_is_rejoined_and_cancelled_with_the_urls_query() {
         run.say("Hello").await?;
         std::future::pending::<Outcome>().await
     });
-    let agent = Resumable::new(agent, Store::memory(), resume::Options::default());
+    let agent = Resumable::new(
+        agent,
+        Store::memory(),
+        resume::Options::default().with_single_user(),
+    );
     tokio::spawn(Server::new(agent).serve(listener));
 
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -130,8 +134,11 @@ async fn capabilities_are_declared_and_fetched() {
     let declared = AgentCapabilities::from_json(declared).unwrap();
     let client = || Client::new("http://agent/agent").unwrap();
     let service = AgentService::new(hello).with_capabilities(declared.clone());
-    let ours =
-        client().with_transport(Resumable::new(service, Store::memory(), Default::default()));
+    let ours = client().with_transport(Resumable::new(
+        service,
+        Store::memory(),
+        resume::Options::default().with_single_user(),
+    ));
     assert_eq!(ours.capabilities().await.unwrap().as_ref(), Some(&declared));
     call(&ours).await.finished();
     let routed = axum::Router::new().route("/agent", get(declared.clone()));

@@ -1,7 +1,8 @@
 //! Who may read and cancel a run, and from which page.
 
-use agui_wire::resume::Options;
-use http::HeaderName;
+use agui_wire::resume::{Options, User};
+use http::{HeaderName, Method};
+use tower::ServiceExt;
 
 use crate::stores::Stores;
 use crate::support::*;
@@ -49,7 +50,8 @@ async fn a_named_cookie_is_a_credential(stores: Stores) {
         ("cookie", "mysession=alice"),
         ("authorization", "alice"),
     ] {
-        assert_eq!(node.get(&first, &[header]).await.status(), 404);
+        let expected = if header.1 == "session=bob" { 404 } else { 401 };
+        assert_eq!(node.get(&first, &[header]).await.status(), expected);
     }
 }
 
@@ -131,7 +133,14 @@ async fn cors_headers_are_repeated_and_cookies_are_not(stores: Stores) {
         ("access-control-request-headers", "authorization"),
     ];
     for uri in [location.clone(), format!("{location}/cancel")] {
-        let answer = other.send("OPTIONS", &uri, &asking, "").await.unwrap();
+        let answer = other.send("OPTIONS", &uri, &asking, "");
+        let preflight = other.call().await;
+        assert_eq!(
+            (&preflight.head.method, preflight.head.uri.path()),
+            (&Method::OPTIONS, "/agent")
+        );
+        preflight.answer(200, &[("access-control-allow-origin", PAGE)], "");
+        let answer = answer.await.unwrap();
         assert_eq!(answer.status(), 204);
         assert_eq!(answer.headers()["access-control-allow-origin"], PAGE);
         assert_eq!(
@@ -152,7 +161,30 @@ async fn a_page_that_the_agent_did_not_allow_is_not_allowed() {
     let page = [("origin", "https://app.example.test")];
     let location = node.play(&page, "r", &short_run()).await;
     for method in ["OPTIONS", "GET"] {
-        let answer = node.send(method, &location, &page, "").await.unwrap();
+        let answer = node.send(method, &location, &page, "");
+        node.call().await.answer(405, &[], "");
+        let answer = answer.await.unwrap();
         assert!(!answer.headers().contains_key("access-control-allow-origin"));
     }
+}
+
+#[tokio::test]
+async fn a_request_whose_user_nobody_named_is_refused_with_the_cure() {
+    let node = Node::new(&Stores::memory(), Options::default().with_threads(true));
+    let location = node.play(ALICE, "r", &short_run()).await;
+    for (method, uri) in [
+        ("POST", "/agent"),
+        ("POST", "/agent/connect"),
+        ("GET", &location),
+    ] {
+        for user in [None, Some(User::new(""))] {
+            let mut request = request(method, uri, ALICE, &input("r"));
+            request.extensions_mut().clear();
+            user.map(|user| request.extensions_mut().insert(user));
+            let answer = node.service.clone().oneshot(request).await.unwrap();
+            assert_eq!(answer.status(), 401);
+            assert!(text(answer).await.contains("resume::User"));
+        }
+    }
+    assert!(!node.was_called());
 }

@@ -69,7 +69,12 @@ async fn site(stores: &Stores, bytes: std::ops::Range<u64>) -> Site {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         servers.push(listener.local_addr().unwrap());
         tokio::spawn(
-            Server::new(Resumable::new(counted, stores.connect(), options)).serve(listener),
+            Server::new(Resumable::new(
+                counted,
+                stores.connect(),
+                options.with_single_user(),
+            ))
+            .serve(listener),
         );
     }
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

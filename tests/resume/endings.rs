@@ -181,7 +181,11 @@ async fn a_draining_server_stores_the_end_of_a_run_that_nobody_reads(stores: Sto
             tokio::time::sleep(Duration::from_millis(300)).await;
             Ok::<_, BoxError>(run.finish().await?)
         });
-        let server = Server::new(Resumable::new(agent, store, Options::default()));
+        let server = Server::new(Resumable::new(
+            agent,
+            store,
+            Options::default().with_single_user(),
+        ));
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build();
@@ -195,7 +199,7 @@ async fn a_draining_server_stores_the_end_of_a_run_that_nobody_reads(stores: Sto
     let location = events.location().unwrap().to_owned();
     drop((events, stop));
     process.await.unwrap();
-    let events = Node::new(&stores, Options::default())
+    let events = Node::new(&stores, Options::default().with_single_user())
         .read(&location, &[])
         .await;
     assert_eq!(

@@ -43,7 +43,11 @@ async fn a_finished_run_is_read_whole() {
         let uri = format!("{FINISHED_PATH}?after={after}");
         assert_eq!(soon(node.read(&uri, WITH_COOKIE)).await, events[after..]);
     }
-    assert_eq!(node.get(FINISHED_PATH, ALICE).await.status(), 404);
+    assert_eq!(node.get(FINISHED_PATH, ALICE).await.status(), 401);
+    assert_eq!(
+        node.get(FINISHED_PATH, &WITH_COOKIE[1..]).await.status(),
+        404
+    );
 
     let post = |body: String| soon(node.send("POST", "/agent?v=1", WITH_COOKIE, &body));
     let again = post(body("r")).await.unwrap();
@@ -51,6 +55,65 @@ async fn a_finished_run_is_read_whole() {
     assert_eq!(again.headers()[CORS.0], CORS.1);
     assert_eq!(Reading::of(again).await.rest().await, events);
     assert_eq!(post(body("r") + " ").await.unwrap().status(), 409);
+}
+
+/// The hashes of `caller` and `successor` are as earlier releases made them for these credentials.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_run_opens_for_the_credential_that_stored_it() {
+    let by_token = || without_heartbeat().with_identity_header(http::header::AUTHORIZATION);
+    let token = ALICE[0].1;
+    let redis = holding(FINISHED).await;
+    for (options, headers, field, key_hash) in [
+        (
+            by_token(),
+            ALICE,
+            "caller",
+            hash(&["caller", "authorization", token]),
+        ),
+        (
+            by_token(),
+            ALICE,
+            "caller",
+            hash(&["caller", "header", token]),
+        ),
+        (
+            by_cookie(),
+            WITH_COOKIE,
+            "caller",
+            hash(&["caller", "cookie", "c00kie"]),
+        ),
+        (
+            by_cookie(),
+            WITH_COOKIE,
+            "successor",
+            hash(&["caller", "cookie", "c00kie"]),
+        ),
+        (
+            without_heartbeat().with_single_user(),
+            &[],
+            "caller",
+            String::new(),
+        ),
+    ] {
+        let (key, strangers) = (record_key(FINISHED_PATH), "0".repeat(64));
+        redis.query::<()>(&["HSET", &key, "caller", &strangers, "successor", &strangers]);
+        let node = node(&redis, options);
+        assert_eq!(node.get(FINISHED_PATH, headers).await.status(), 404);
+        redis.query::<()>(&["HSET", &key, field, &key_hash]);
+        assert_eq!(
+            soon(node.read(FINISHED_PATH, headers)).await,
+            finished_batches().concat()
+        );
+    }
+}
+
+fn hash(parts: &[&str]) -> String {
+    let parts = ["agui-wire"].iter().chain(parts);
+    let framed = parts.flat_map(|it| [&(it.len() as u64).to_be_bytes(), it.as_bytes()].concat());
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(
+        framed.collect::<Vec<_>>(),
+    ))
 }
 
 #[tokio::test]
@@ -202,7 +265,14 @@ async fn a_finished_run_is_written_as_pinned() {
     drop(feed);
     let has_ended = async || redis.query::<String>(&["HGET", &key, "stage"]) == "ended";
     soon(eventually(has_ended)).await;
-    assert_holds(&redis, FINISHED).await;
+    // The release that wrote the pin counted `Authorization` beside the cookie.
+    let caller = hash(&["caller", "cookie", "c00kie"]);
+    let former = hash(&["caller", "authorization", ALICE[0].1, "cookie", "c00kie"]);
+    let request = |caller| hash(&["request", caller, "/agent", "v=1", "t", "r"]);
+    let pin = FINISHED
+        .replace(&former, &caller)
+        .replace(&request(&former), &request(&caller));
+    assert_holds(&redis, &pin).await;
 }
 
 #[tokio::test]

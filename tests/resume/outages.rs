@@ -318,8 +318,11 @@ async fn any_page_can_read_that_a_run_was_lost_before_the_agent_answered() {
     let first = node.post(&page, "r");
     // The puppet panics, and takes the run's owner with it.
     drop(node.call().await);
+    node.call().await.answer(405, &[], "");
     assert_eq!(first.await.unwrap().status(), 500);
-    let again = soon(node.post(&page, "r")).await.unwrap();
+    let again = node.post(&page, "r");
+    node.call().await.answer(405, &[], "");
+    let again = soon(again).await.unwrap();
     assert_eq!(again.headers()["access-control-allow-origin"], "*");
     assert_eq!(Reading::of(again).await.error().await, "run_lost");
 }

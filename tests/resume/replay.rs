@@ -13,7 +13,7 @@ on_every_store!(
     another_caller_path_query_or_id_is_another_run,
     a_refusal_is_never_stored,
     a_retry_that_waited_for_a_refusal_takes_its_turn,
-    a_caller_with_no_credential_gets_a_replay_only_if_allowed,
+    an_approval_under_the_interrupted_runs_id_is_a_new_run,
 );
 
 async fn racing_retries_call_the_agent_once(stores: Stores) {
@@ -123,13 +123,16 @@ async fn a_retry_that_waited_for_a_refusal_takes_its_turn(stores: Stores) {
     );
 }
 
-async fn a_caller_with_no_credential_gets_a_replay_only_if_allowed(stores: Stores) {
-    let strict = Node::new(&stores, Options::default());
-    let first = strict.play(&[], "r", &short_run()).await;
-    assert_ne!(strict.play(&[], "r", &short_run()).await, first);
-    assert_eq!(strict.read(&first, &[]).await, short_run());
-
-    let open = Node::new(&stores, Options::default().with_anonymous_replay(true));
-    let first = open.play(&[], "r", &short_run()).await;
-    assert_eq!(location(&open.post(&[], "r").await.unwrap()), first);
+async fn an_approval_under_the_interrupted_runs_id_is_a_new_run(stores: Stores) {
+    let node = Node::new(&stores, Options::default());
+    let first = node.play(ALICE, "r", &short_run()).await;
+    let approval = crate::answers::answering("r", &["i"]);
+    let answer = node.send("POST", "/agent", ALICE, &approval);
+    node.call().await.stream(&[]).end(&short_run()).await;
+    let second = location(&answer.await.unwrap());
+    assert_ne!(second, first);
+    let again = node.send("POST", "/agent", ALICE, &approval);
+    assert_eq!(location(&again.await.unwrap()), second);
+    assert_eq!(location(&node.post(ALICE, "r").await.unwrap()), first);
+    assert!(!node.was_called());
 }

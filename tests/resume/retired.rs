@@ -58,7 +58,7 @@ async fn forwarded(events: Vec<Value>, early: usize) -> Vec<Value> {
             response
         }
     });
-    let mut service = Resumable::new(slow, Store::memory(), Options::default());
+    let mut service = Resumable::new(slow, Store::memory(), Options::default().with_single_user());
     let answer = service.call(request("POST", "/agent", ALICE, &input("r")));
     let mut reading = Reading::of(answer.await.unwrap()).await;
     let mut read = Vec::new();

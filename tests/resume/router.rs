@@ -18,7 +18,11 @@ async fn a_wrapped_router_rejoins_its_runs_and_keeps_its_other_routes() {
     let router: axum::Router = axum::Router::new()
         .route("/agent", post_service(AgentService::new(agent)))
         .route("/health", get(async || "well"));
-    let mut service = Resumable::new(router, Store::memory(), Options::default());
+    let mut service = Resumable::new(
+        router,
+        Store::memory(),
+        Options::default().with_single_user(),
+    );
     let mut send = async |method: &str, uri: &str, body: &str| {
         let answer = service.call(request(method, uri, ALICE, body));
         soon(answer).await.unwrap()
@@ -34,7 +38,10 @@ async fn a_wrapped_router_rejoins_its_runs_and_keeps_its_other_routes() {
 async fn a_layer_on_a_router_gets_the_paths_of_runs() {
     let mut router: axum::Router = axum::Router::new()
         .route("/agent", post_service(AgentService::new(agent)))
-        .layer(ResumableLayer::new(Store::memory(), Options::default()));
+        .layer(ResumableLayer::new(
+            Store::memory(),
+            Options::default().with_single_user(),
+        ));
     let first = router
         .call(request("POST", "/agent", ALICE, &input("r")))
         .await;

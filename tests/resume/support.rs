@@ -8,7 +8,7 @@ use std::time::Duration;
 use agui_wire::client::Items;
 use agui_wire::codec::{Format, Writer};
 use agui_wire::pipeline::Pipeline;
-use agui_wire::resume::{self, Options, RUN_LOCATION, Resumable};
+use agui_wire::resume::{self, Options, RUN_LOCATION, Resumable, User};
 use agui_wire::{Diagnostics, Limits};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -118,7 +118,16 @@ impl Node {
 
     /// Starts a run, whose agent has sent nothing yet.
     pub async fn start(&self, headers: Headers<'_>, run_id: &str) -> (Feed, Reading, String) {
-        let answer = self.post(headers, run_id);
+        // The same request again would get a replay, which only a test with a credential wants.
+        let answer = match headers {
+            [] => self.send(
+                "POST",
+                &format!("/agent?{}", fastrand::u64(..)),
+                &[],
+                &input(run_id),
+            ),
+            _ => self.post(headers, run_id),
+        };
         let feed = self.call().await.stream(&[]);
         let answer = answer.await.unwrap();
         let location = location(&answer);
@@ -143,9 +152,16 @@ pub fn request(method: &str, uri: &str, headers: Headers<'_>, body: &str) -> Req
     if !headers.iter().any(|(name, _)| *name == "content-type") {
         request = request.header("content-type", "application/json");
     }
+    if !headers.iter().any(|(name, _)| *name == "prefer") {
+        request = request.header("prefer", "resumable");
+    }
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
+    // This stands for the application's own authentication.
+    let tokens = headers.iter().filter(|it| it.0 == "authorization");
+    let user = tokens.fold("user".to_owned(), |name, (_, token)| name + token);
+    let request = request.extension(User::new(user));
     request.body(body.to_owned().into()).unwrap()
 }
 

@@ -16,7 +16,6 @@ on_every_store!(
     a_thread_lasts_as_long_as_its_run_and_no_longer,
     a_thread_belongs_to_its_caller,
     a_run_is_found_before_its_agent_answers,
-    a_thread_follows_a_cookie_that_changes,
 );
 
 /// On a Cluster the totals may be a second old.
@@ -166,8 +165,6 @@ async fn a_thread_belongs_to_its_caller(stores: Stores) {
     let node = Node::new(&stores, with_threads());
     let unknown = text(node.connect(BOB).await).await;
     node.play_as(ALICE, &full_input("r"), &[]).await;
-    node.play_as(&[], &full_input("r").replace("é", "anonymous"), &[])
-        .await;
     for stranger in [BOB, &[]] {
         let answer = node.connect(stranger).await;
         assert_eq!(answer.status(), 404);
@@ -176,14 +173,8 @@ async fn a_thread_belongs_to_its_caller(stores: Stores) {
     }
     let elsewhere = node.send("POST", "/other/connect", ALICE, &input("r"));
     assert_eq!(elsewhere.await.unwrap().status(), 404);
-    if let Stores::Redis(redis) = &stores {
-        assert!(
-            !redis.dump().contains("anonymous"),
-            "nobody could ask for that input"
-        );
-    }
 
-    let open = Node::new(&stores, with_threads().with_anonymous_replay(true));
+    let open = Node::new(&stores, with_threads().with_single_user());
     let run = open.play(&[], "open", &short_run()).await;
     assert_eq!(location(&open.connect(&[]).await), run);
     let named = with_threads().with_identity_header(HeaderName::from_static("x-user"));
@@ -213,33 +204,6 @@ async fn a_run_is_found_before_its_agent_answers(stores: Stores) {
         connected,
         [events[0].clone(), snapshot(json!([])), events[1].clone()]
     );
-}
-
-async fn a_thread_follows_a_cookie_that_changes(stores: Stores) {
-    let node = Node::new(&stores, with_threads().with_identity_cookie("s"));
-    let set = async |sent: &str, run_id: &str, set: &str| {
-        (node.play_as(&[("cookie", sent)], &input(run_id), &[("set-cookie", set)])).await
-    };
-    let first = set("other=1", "1", "s=a").await;
-    assert_eq!(location(&node.connect(&[("cookie", "s=a")]).await), first);
-    let strangers = set("other=1", "stranger", "s=z").await;
-    set("s=a", "2", "s=b").await;
-    let last = set("s=b", "3", "s=x").await;
-    let on_another_thread = input("4").replace("\"t\"", "\"u\"");
-    (node.play_as(
-        &[("cookie", "s=x")],
-        &on_another_thread,
-        &[("set-cookie", "s=c")],
-    ))
-    .await;
-    assert_eq!(location(&node.connect(&[("cookie", "s=c")]).await), last);
-    let earlier = json!({"threadId": "t", "runId": "1"});
-    assert_eq!(node.stop(&[("cookie", "s=c")], earlier.clone()).await, 202);
-    assert_eq!(
-        location(&node.connect(&[("cookie", "s=z")]).await),
-        strangers
-    );
-    assert_eq!(node.stop(&[("cookie", "s=z")], earlier).await, 404);
 }
 
 async fn inputs_count_against_the_limits(stores: Stores) {
@@ -315,7 +279,12 @@ async fn a_page_needs_the_agents_leave_to_connect_or_cancel() {
     call.answer(403, &[], "");
     assert_eq!(preflight.await.unwrap().status(), 403);
 
-    let unknown = node.connect(&page).await;
+    let allowed = [
+        ("access-control-allow-origin", page[1].1),
+        ("access-control-allow-credentials", "true"),
+    ];
+    let preflight = async |head| node.call().await.answer(200, head, "");
+    let (unknown, ()) = tokio::join!(node.connect(&page), preflight(&allowed[..]));
     assert_eq!(unknown.headers()["access-control-allow-origin"], page[1].1);
     assert_eq!(
         unknown.headers()["access-control-allow-credentials"],
@@ -327,9 +296,8 @@ async fn a_page_needs_the_agents_leave_to_connect_or_cancel() {
         &[("access-control-allow-origin", page[1].1)],
     )
     .await;
-    let answer = node
-        .connect(&[ALICE[0], ("origin", "https://other.example.test")])
-        .await;
+    let other = [ALICE[0], ("origin", "https://other.example.test")];
+    let (answer, ()) = tokio::join!(node.connect(&other), preflight(&[]));
     assert_eq!(answer.headers()["access-control-allow-origin"], page[1].1);
     let exposed = &answer.headers()["access-control-expose-headers"];
     assert_eq!(exposed, "Agui-Run-Location, Agui-Run-Prelude");

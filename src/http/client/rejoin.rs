@@ -32,8 +32,15 @@ impl Client {
         Ok(())
     }
 
+    /// A run lies under the URL that started it. The server's own idea of that URL lacks whatever a
+    /// proxy has removed from it.
     pub(super) fn location_in(&self, headers: &HeaderMap) -> Option<String> {
-        self.own_path(headers.get(RUN_LOCATION)?.to_str().ok()?)
+        let location = self.own_path(headers.get(RUN_LOCATION)?.to_str().ok()?)?;
+        let Some((_, handle)) = location.rsplit_once("/agui-runs/") else {
+            return Some(location);
+        };
+        let agent_path = self.url.path().trim_end_matches('/');
+        Some(format!("{agent_path}/agui-runs/{handle}"))
     }
 
     pub(super) async fn items_after(&self, location: &str, after: u64) -> Result<Items, Error> {

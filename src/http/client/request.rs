@@ -17,7 +17,7 @@ use super::error::Evidence;
 use super::{Body, Error, ErrorKind};
 use crate::codec::Document;
 use crate::event::{Content, Message, RunAgentInput};
-use crate::http::{BoxError, media, new_id, unless_zero};
+use crate::http::{BoxError, PREFER, RESUMABLE, media, new_id, unless_zero};
 use crate::{Diagnostics, Limit, Limits, pipeline};
 
 /// The input for a new thread that holds one message from the user. Every id in it is new.
@@ -282,6 +282,8 @@ impl Client {
         (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.url.clone());
         let headers = request.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
+        // We know how to rejoin and to cancel, so a lost connection need not stop the run.
+        headers.insert(PREFER, HeaderValue::from_static(RESUMABLE));
         headers.extend(self.usual_headers());
         headers.extend(self.headers.clone());
         Ok(request)

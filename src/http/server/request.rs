@@ -271,7 +271,7 @@ fn discard_unread<B: http_body::Body + Send + 'static>(head: &Parts, body: B) {
     }
 }
 
-fn discard<B: http_body::Body + Send + 'static>(mut body: Pin<Box<B>>) {
+pub(crate) fn discard<B: http_body::Body + Send + 'static>(mut body: Pin<Box<B>>) {
     if !body.is_end_stream() {
         tokio::spawn(timeout(LINGER, async move {
             while body.frame().await.is_some_and(|frame| frame.is_ok()) {

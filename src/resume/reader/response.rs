@@ -5,6 +5,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use http::{Request, Response, StatusCode};
+use tokio_util::sync::DropGuard;
 
 use super::{Cursor, Missing, Read};
 use crate::Event;
@@ -30,17 +31,24 @@ struct Start {
     last_id: Option<u64>,
     /// What comes before the cursor's own reads.
     first: Vec<Read>,
+    cancel_guard: Option<DropGuard>,
 }
 
 impl Cursor {
     /// Answers with the whole run. `sent` is the format that the agent sent, where that is known.
+    /// The guard is dropped with the response.
     pub(in crate::resume) fn respond(
         self,
         request: &Request<()>,
         sent: Option<Format>,
+        cancel_guard: Option<DropGuard>,
     ) -> Response<Body> {
         let responder = self.negotiate(request, sent);
-        self.play(&responder, Start::default())
+        let start = Start {
+            cancel_guard,
+            ..Start::default()
+        };
+        self.play(&responder, start)
     }
 
     /// Answers with the whole run, and the lines of `prelude` after its `RUN_STARTED`. It also gives
@@ -138,6 +146,7 @@ impl Cursor {
                 false => stream::iter(start.first).chain(self.into_reads()).boxed(),
             },
             name,
+            _cancel_guard: start.cancel_guard,
         };
         responder.respond(reader).map(Body::new)
     }
@@ -151,6 +160,7 @@ struct RunReader {
     name: RunName,
     /// Whether the response must break off, so that its client does not take it for whole.
     is_cut: bool,
+    _cancel_guard: Option<DropGuard>,
 }
 
 impl RunReader {

@@ -48,7 +48,7 @@ pub(super) use links::{Links, Targets};
 pub(super) use owner::Owner;
 pub(super) use records::{
     Appended, Attachment, Claim, EventLines, LONGEST, Limit, NewRun, Page, Record, Replay, Size,
-    Stage, Successor,
+    Stage,
 };
 
 use self::channels::Channels;

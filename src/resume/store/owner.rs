@@ -5,11 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio_util::sync::DropGuard;
 
 use super::channels::{Channel, Local, Ownership};
-use super::{
-    Appended, Attachment, Backend, Claim, EventLines, Handle, NewRun, Store, StoreError, Successor,
-};
+use super::{Appended, Attachment, Backend, Claim, EventLines, Handle, NewRun, Store, StoreError};
 use crate::resume::Options;
 
 /// A larger batch is not worth keeping beside the store for as long as the run is silent.
@@ -68,6 +67,11 @@ impl Owner {
         self.channel.cancellation.clone().cancelled_owned()
     }
 
+    /// Cancels the run when it is dropped.
+    pub(in crate::resume) fn cancel_guard(&self) -> DropGuard {
+        self.channel.cancellation.clone().drop_guard()
+    }
+
     pub(in crate::resume) async fn claim(
         &mut self,
         new: &NewRun,
@@ -110,16 +114,12 @@ impl Owner {
     }
 
     /// The agent has answered with a stream.
-    pub(in crate::resume) async fn open(
-        &self,
-        cors: &str,
-        successor: Option<Successor>,
-    ) -> Result<(), StoreError> {
+    pub(in crate::resume) async fn open(&self, cors: &str) -> Result<(), StoreError> {
         on_backend!(&self.store.backend,
-            Memory(memory) => memory.open(self.handle(), cors, successor),
+            Memory(memory) => memory.open(self.handle(), cors),
             Redis(redis) => {
                 redis
-                    .open(self.handle(), cors, successor, self.lease)
+                    .open(self.handle(), cors, self.lease)
                     .await?
             },
         );

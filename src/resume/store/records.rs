@@ -25,27 +25,19 @@ pub(crate) struct Usage {
 
 pub(in crate::resume) struct NewRun {
     pub(in crate::resume) handle: Handle,
-    pub(in crate::resume) caller: Option<Digest>,
+    pub(in crate::resume) caller: Digest,
     pub(in crate::resume) name: RunName,
     /// It stands until the run is opened.
     pub(in crate::resume) cors: &'static str,
-    /// Absent if a repeated request starts another run.
-    pub(in crate::resume) replay: Option<Replay>,
-    /// A run under this key is looked for before one under the key of `replay`.
-    pub(in crate::resume) preferred: Option<Digest>,
+    pub(in crate::resume) replay: Replay,
+    /// A run under one of these keys is looked for before one under the key of `replay`.
+    pub(in crate::resume) preferred: Vec<Digest>,
 }
 
 #[derive(Clone, Copy)]
 pub(in crate::resume) struct Replay {
     pub(in crate::resume) key: Digest,
     pub(in crate::resume) body: Digest,
-}
-
-/// The caller with the cookie that the agent's answer set, who owns the run too.
-#[derive(Clone, Copy)]
-pub(in crate::resume) struct Successor {
-    pub(in crate::resume) caller: Digest,
-    pub(in crate::resume) replay: Replay,
 }
 
 /// What can be kept of a run's request. It counts against the limits, and expires with the run.
@@ -55,7 +47,7 @@ pub(in crate::resume) enum Attachment {
     Ids,
     /// The snapshots of the messages and the state, one on each line.
     Prelude,
-    /// The hash of the caller's first cookie, where that changes with each response.
+    /// In a run of an earlier release, the hash of the first of its caller's changing cookies.
     Caller,
 }
 
@@ -94,11 +86,20 @@ pub(in crate::resume) enum Stage {
 }
 
 pub(in crate::resume) struct Record {
+    /// Absent in a run that an earlier release stored for a caller with no credential.
     pub(in crate::resume) caller: Option<Digest>,
+    /// Earlier releases also gave a run to the cookie that its response set.
     pub(in crate::resume) successor: Option<Digest>,
     pub(in crate::resume) name: RunName,
     pub(in crate::resume) cors: String,
     pub(in crate::resume) stage: Stage,
+}
+
+impl Record {
+    pub(in crate::resume) fn belongs_to(&self, key: &str) -> bool {
+        self.caller.as_ref().map_or("", Digest::as_str) == key
+            || self.successor.is_some_and(|it| it.as_str() == key)
+    }
 }
 
 pub(in crate::resume) struct Page {

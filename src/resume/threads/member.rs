@@ -4,15 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Link, Thread, first_caller, input, link_of_caller};
-use crate::resume::Runs;
+use super::{Link, Thread, input, owners};
 use crate::resume::reader::Cursor;
-use crate::resume::store::{Digest, Handle, Ids, Links, RunName, StoreError, Targets, retry};
+use crate::resume::store::{Handle, Ids, Links, RunName, StoreError, Targets, retry};
+use crate::resume::{Runs, User};
 
 /// A new run, as far as its thread is concerned.
 pub(in crate::resume) struct Candidate<'a> {
     pub(in crate::resume) handle: Handle,
-    pub(in crate::resume) caller: Option<Digest>,
+    pub(in crate::resume) user: &'a User,
     pub(in crate::resume) agent_path: &'a str,
     pub(in crate::resume) ids: &'a Ids,
     /// The ids of the interrupts that it answers.
@@ -33,9 +33,6 @@ pub(in crate::resume) enum Joined {
 pub(in crate::resume) struct Member {
     runs: Arc<Runs>,
     handle: Handle,
-    caller: Option<Digest>,
-    first_caller: Option<Digest>,
-    agent_path: String,
     ids: Ids,
     thread: Thread,
     /// The links that must last as long as the run, and where each led before.
@@ -50,25 +47,32 @@ impl Member {
         runs: &Arc<Runs>,
         run: &Candidate<'_>,
     ) -> Result<Joined, StoreError> {
-        let first_caller = first_caller(runs, run.caller).await?;
+        let thread_of = |owner: &str| Thread::of(owner, run.agent_path, &run.ids.thread_id);
         let mut member = Box::new(Self {
             runs: runs.clone(),
             handle: run.handle,
-            caller: run.caller,
-            first_caller,
-            agent_path: run.agent_path.to_owned(),
             ids: run.ids.clone(),
-            thread: Thread::of(first_caller, run.agent_path, &run.ids.thread_id),
+            thread: thread_of(run.user.key().as_str()),
             taken: Vec::new(),
             raised_by_another: Vec::new(),
         });
         if run.answers.is_empty() {
             return Ok(Joined::Member(member));
         }
+        let blocker = |old: &Targets| {
+            let mut others = old.iter().flatten().copied();
+            others.find(|it| !run.superseded.contains(it))
+        };
+        for former in &owners(runs, run.user).await?[1..] {
+            let answers = thread_of(former).links(run.answers.iter().map(|id| Link::Answer(id)));
+            if let Some(other) = blocker(&runs.store.follow(&answers).await?) {
+                return Ok(Joined::Blocked(other));
+            }
+        }
         let answers = member.answers(run.answers);
         loop {
             let old = runs.store.follow(&answers).await?;
-            if let Some(&other) = old.iter().flatten().find(|it| !run.superseded.contains(it)) {
+            if let Some(other) = blocker(&old) {
                 return Ok(Joined::Blocked(other));
             }
             if (member.relink(&answers, Some(&old), &member.own(&answers))).await? {
@@ -78,11 +82,6 @@ impl Member {
         }
     }
 
-    /// What the run must keep, so that its caller's next cookie finds the same threads.
-    pub(in crate::resume) fn first_caller(&self) -> Option<Digest> {
-        (self.first_caller).filter(|_| self.runs.options.identity_cookie.is_some())
-    }
-
     /// Lets the run be connected to and cancelled, also before its agent has answered.
     pub(in crate::resume) async fn announce(&mut self) -> Result<(), StoreError> {
         let links = (self.thread).links([Link::Requested, Link::Run(&self.ids.run_id)]);
@@ -90,21 +89,11 @@ impl Member {
         self.take(links, old).await
     }
 
-    /// The agent has not refused the run. `successor` is the caller with the cookie that it set.
-    pub(in crate::resume) async fn accept(&mut self, successor: Option<Digest>) {
-        let mut all = vec![self.thread.links([Link::Accepted])];
-        if self.first_caller().is_some() {
-            all.extend(self.caller.into_iter().chain(successor).map(link_of_caller));
-        } else if successor.is_some() {
-            // Anonymous callers share their threads, so a first cookie must begin one of its own.
-            let owner = (first_caller(&self.runs, successor).await).unwrap_or(successor);
-            let thread = Thread::of(owner, &self.agent_path, &self.ids.thread_id);
-            all.push(thread.links([Link::Accepted, Link::Run(&self.ids.run_id)]));
-        }
-        for links in all {
-            if let Err(error) = self.take(links, Targets::new()).await {
-                tracing::error!("cannot link a thread to its run: {error}");
-            }
+    /// The agent has not refused the run.
+    pub(in crate::resume) async fn accept(&mut self) {
+        let links = self.thread.links([Link::Accepted]);
+        if let Err(error) = self.take(links, Targets::new()).await {
+            tracing::error!("cannot link a thread to its run: {error}");
         }
     }
 

@@ -10,8 +10,9 @@ use http::{HeaderMap, HeaderName};
 
 pub(super) use self::input::Input;
 pub(super) use self::member::{Candidate, Joined, Member};
-use super::Runs;
 use super::store::{Attachment, Digest, Links, StoreError};
+use super::user::Identity;
+use super::{Runs, User};
 
 /// The request header that names a failed run, whose answers may then be given once more.
 const RETRY_OF: HeaderName = HeaderName::from_static("agui-retry-of");
@@ -33,9 +34,7 @@ enum Link<'i> {
 struct Thread(Digest);
 
 impl Thread {
-    /// `caller` is what [`first_caller`] gives.
-    fn of(caller: Option<Digest>, agent_path: &str, thread_id: &str) -> Self {
-        let caller = caller.as_ref().map_or("", Digest::as_str);
+    fn of(caller: &str, agent_path: &str, thread_id: &str) -> Self {
         let parts = [caller, agent_path.trim_end_matches('/'), thread_id];
         Self(Digest::of("thread", parts.map(str::as_bytes)))
     }
@@ -54,25 +53,25 @@ impl Thread {
     }
 }
 
-/// A cookie that is signed anew on each response would make each request another caller. So a run
-/// links the next cookie to itself, and keeps the hash of the first. Threads belong to that one.
-async fn first_caller(runs: &Runs, caller: Option<Digest>) -> Result<Option<Digest>, StoreError> {
-    let Some(own) = caller.filter(|_| runs.options.identity_cookie.is_some()) else {
-        return Ok(caller);
-    };
-    let [Some(run)] = runs.store.follow(&link_of_caller(own)).await?[..] else {
-        return Ok(caller);
-    };
-    let first = runs.store.attachment(run, Attachment::Caller).await?;
-    Ok((first.and_then(|it| Digest::parse(str::from_utf8(&it).ok()?))).or(caller))
-}
-
-/// It leads to the last run that this caller started, or whose response set its cookie.
-fn link_of_caller(caller: Digest) -> Links {
-    Links {
-        group: caller,
-        names: vec![link_name(caller, "caller", "")],
+/// The hashes under which a store may hold this user's threads, with today's first.
+///
+/// Earlier releases followed a cookie that was signed anew on each response. They linked it to its
+/// last run, which has the hash of the first cookie, and kept the threads under that.
+async fn owners(runs: &Runs, user: &User) -> Result<Vec<String>, StoreError> {
+    let mut owners: Vec<_> = user.keys().map(str::to_owned).collect();
+    let is_by_cookie = matches!(runs.options.identity, Identity::Cookie(_));
+    for cookie in user
+        .keys()
+        .filter(|_| is_by_cookie)
+        .filter_map(Digest::parse)
+    {
+        let (group, names) = (cookie, vec![link_name(cookie, "caller", "")]);
+        if let [Some(run)] = runs.store.follow(&Links { group, names }).await?[..] {
+            let first = runs.store.attachment(run, Attachment::Caller).await?;
+            owners.extend(first.map(|it| String::from_utf8_lossy(&it).into_owned()));
+        }
     }
+    Ok(owners)
 }
 
 fn link_name(group: Digest, kind: &str, id: &str) -> Digest {

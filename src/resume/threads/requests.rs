@@ -5,12 +5,12 @@ use std::sync::Arc;
 use http::header::ORIGIN;
 use http::{HeaderName, Request, Response, StatusCode, Uri};
 
-use super::{Link, Thread, first_caller};
+use super::{Link, Thread, owners};
 use crate::http::media;
 use crate::resume::reader::Cursor;
 use crate::resume::relay::RunIds;
-use crate::resume::store::{Attachment, Digest, Handle, Record};
-use crate::resume::{Body, RUN_LOCATION, Runs, Served, cors, location};
+use crate::resume::store::{Attachment, Handle, Record};
+use crate::resume::{Body, RUN_LOCATION, Runs, Served, User, cors, location};
 use crate::server::Problem;
 
 /// The response header that says how many events were added, which do not count for `after`.
@@ -31,21 +31,10 @@ pub(in crate::resume) fn route(uri: &Uri) -> Option<(Action, &str)> {
     }
 }
 
-/// A preflight names no thread, so it goes to the agent's own path. Then the pages that may start
-/// a run are those that may connect to one, or cancel it.
-pub(in crate::resume) fn preflight_uri(uri: &Uri) -> Option<Uri> {
-    let (_, agent_path) = route(uri)?;
-    let path = Some(agent_path).filter(|it| !it.is_empty()).unwrap_or("/");
-    let query = uri.query().map(|it| format!("?{it}")).unwrap_or_default();
-    let mut parts = uri.clone().into_parts();
-    parts.path_and_query = format!("{path}{query}").parse().ok();
-    Uri::from_parts(parts).ok()
-}
-
 pub(in crate::resume) async fn answer(
     runs: Arc<Runs>,
     action: Action,
-    caller: Option<Digest>,
+    user: &User,
     ids: RunIds,
     request: &Request<()>,
 ) -> Response<Body> {
@@ -56,7 +45,7 @@ pub(in crate::resume) async fn answer(
         let problem = Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail);
         return cors::refuse(problem, request.headers());
     }
-    let response = match act(runs, action, caller, ids, request).await {
+    let response = match act(runs, action, user, ids, request).await {
         Ok((mut response, record)) => {
             cors::repeat(&record.cors, response.headers_mut());
             cors::expose(
@@ -65,7 +54,7 @@ pub(in crate::resume) async fn answer(
             );
             response
         }
-        Err(problem) => cors::refuse_after_preflight(problem, request.headers()),
+        Err(problem) => cors::refuse(problem, request.headers()),
     };
     location::uncached(response)
 }
@@ -73,7 +62,7 @@ pub(in crate::resume) async fn answer(
 async fn act(
     runs: Arc<Runs>,
     action: Action,
-    caller: Option<Digest>,
+    user: &User,
     ids: RunIds,
     request: &Request<()>,
 ) -> Result<(Response<Body>, Record), Problem> {
@@ -82,16 +71,17 @@ async fn act(
             "the body must be a JSON object whose `threadId` is a string, as is any `runId`";
         Problem::new(StatusCode::BAD_REQUEST, detail).with_pointer("/threadId")
     })?;
-    if caller.is_none() && !runs.options.anonymous_replay {
-        return Err(unknown());
-    }
     let (_, agent_path) = route(request.uri()).ok_or_else(unknown)?;
-    let thread = Thread::of(first_caller(&runs, caller).await?, agent_path, thread_id);
-    let links = match (action, &ids.run_id) {
-        (Action::Cancel, Some(run_id)) => thread.links([Link::Run(run_id)]),
-        _ => thread.links([Link::Requested, Link::Accepted]),
-    };
-    for handle in runs.store.follow(&links).await?.into_iter().flatten() {
+    let mut handles = Vec::new();
+    for owner in owners(&runs, user).await? {
+        let thread = Thread::of(&owner, agent_path, thread_id);
+        let links = match (action, &ids.run_id) {
+            (Action::Cancel, Some(run_id)) => thread.links([Link::Run(run_id)]),
+            _ => thread.links([Link::Requested, Link::Accepted]),
+        };
+        handles.extend(runs.store.follow(&links).await?.into_iter().flatten());
+    }
+    for handle in handles {
         let found = match action {
             Action::Connect => connect(&runs, handle, agent_path, request).await?,
             Action::Cancel => match runs.store.describe(handle).await? {
@@ -131,6 +121,6 @@ async fn connect(
 }
 
 fn unknown() -> Problem {
-    let detail = "this caller has no such run: it has expired, or never was, or the request has no credential";
+    let detail = "this user has no such run: it has expired, or never was";
     Problem::new(StatusCode::NOT_FOUND, detail)
 }

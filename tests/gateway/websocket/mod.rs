@@ -117,7 +117,7 @@ async fn answered(pair: &Pair, events: &[&str]) -> Call {
 
 /// Starts a run, and reads as far as the upstream has sent.
 async fn start(pair: &Pair, socket: &mut Socket, events: &[&str]) -> Call {
-    socket.send(INPUT).await;
+    socket.send(&new_input()).await;
     let call = answered(pair, events).await;
     socket.expect(events).await;
     call
@@ -125,4 +125,9 @@ async fn start(pair: &Pair, socket: &mut Socket, events: &[&str]) -> Call {
 
 fn token(delta: &str) -> String {
     TOKEN.replace("é潮🌊", delta)
+}
+
+/// The usual input with one more member, since a store would replay the same one.
+fn new_input() -> String {
+    INPUT.replace('}', &format!(r#","parentRunId":"{}"}}"#, fastrand::u64(..)))
 }

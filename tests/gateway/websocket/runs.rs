@@ -225,9 +225,9 @@ async fn a_cancelled_run_finishes_in_order_and_the_next_is_not_touched() {
         start(&pair, &mut socket, &RUN).await.end().await;
 
         // The agent has not answered the first of these, and must not hear of the second.
-        socket.send(INPUT).await;
+        socket.send(&new_input()).await;
         let unanswered = pair.upstream.call().await;
-        socket.send(INPUT).await;
+        socket.send(&new_input()).await;
         socket.send(CANCEL).await;
         for _ in 0..2 {
             let events = socket.rest_of_run().await;
@@ -237,7 +237,7 @@ async fn a_cancelled_run_finishes_in_order_and_the_next_is_not_touched() {
         unanswered.expect_hang_up().await;
         assert!(pair.upstream.is_left_alone().await);
 
-        socket.send(INPUT).await;
+        socket.send(&new_input()).await;
         let unanswered = pair.upstream.call().await;
         socket.send(CANCEL).await;
         socket.stream.close(None).await.unwrap();

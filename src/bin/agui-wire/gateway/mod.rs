@@ -2,6 +2,7 @@
 
 mod admin;
 mod resumable;
+mod user;
 
 use std::future::pending;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use tower::util::Either;
 
 use self::admin::Admin;
 use self::resumable::ResumableArgs;
+use self::user::UserArgs;
 use crate::duration;
 use crate::failure::{Failure, Result};
 use crate::listen::{self, ListenArgs};
@@ -105,6 +107,9 @@ pub struct Args {
 
     #[command(flatten)]
     resumable: ResumableArgs,
+
+    #[command(flatten)]
+    user: UserArgs,
 }
 
 pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
@@ -125,9 +130,8 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         .with_preserve_host(args.preserve_host)
         .with_forwarded_headers(args.forwarded_headers)
         .with_request_log(args.log_requests);
-    if let Some(store) = store.clone() {
-        options = options.with_resumable(store, args.resumable.options()?);
-    }
+    let resumable = store.clone().zip(Some(args.resumable.options()?));
+    options = args.user.apply(options, resumable)?;
     let mut prefixes = Vec::new();
     for route in args.route.iter().flat_map(|it| it.split_whitespace()) {
         if route.contains(",/") {

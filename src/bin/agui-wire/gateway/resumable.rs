@@ -7,7 +7,6 @@ use std::time::Duration;
 use agui_wire::client::Client;
 use agui_wire::resume::{Options, Store, Webhook};
 use clap::{ArgGroup, Args, value_parser};
-use http::HeaderName;
 
 use crate::duration;
 use crate::failure::{Failure, Result};
@@ -23,7 +22,7 @@ const SECRET_VARIABLE: &str = "AGUI_WIRE_WEBHOOK_SECRET";
 #[command(next_help_heading = "Resumable runs")]
 #[command(group(ArgGroup::new("on").args(["resumable", "store", "threads", "webhook"]).multiple(true)))]
 pub struct ResumableArgs {
-    /// Let runs go on without their reader, to be rejoined, replayed or cancelled
+    /// Keep runs, to be rejoined, replayed or cancelled; needs a way to name the user
     #[arg(long)]
     resumable: bool,
 
@@ -45,24 +44,7 @@ pub struct ResumableArgs {
     #[arg(long, value_name = "TIME", requires = "webhook", value_parser = duration::parse_positive)]
     webhook_retry_for: Option<Duration>,
 
-    /// Identify callers by this header and not by Authorization; 401 where it is missing
-    #[arg(long, value_name = "NAME", requires = "on")]
-    identity_header: Option<HeaderName>,
-
-    /// Identify callers by this cookie as well as by Authorization
-    #[arg(
-        long,
-        value_name = "NAME",
-        requires = "on",
-        conflicts_with = "identity_header"
-    )]
-    identity_cookie: Option<String>,
-
-    /// Replay a run to anyone who repeats its POST, or names its thread, with no credential
-    #[arg(long, requires = "on", conflicts_with = "identity_header")]
-    anonymous_replay: bool,
-
-    /// What a proxy in front removes from each path, to be put back in a run's location
+    /// What a proxy in front removes from each path, to be put back in Agui-Run-Location; our own clients do not need it
     #[arg(long, value_name = "PATH", requires = "on")]
     path_prefix: Option<String>,
 
@@ -118,9 +100,6 @@ impl ResumableArgs {
         Ok(Options::default()
             .with_threads(self.threads)
             .given(self.webhook()?, Options::with_webhook)
-            .with_identity_header(self.identity_header.clone())
-            .with_anonymous_replay(self.anonymous_replay)
-            .given(self.identity_cookie.as_ref(), Options::with_identity_cookie)
             .given(self.path_prefix.as_ref(), Options::with_path_prefix)
             .given(self.retention, Options::with_retention)
             .given(self.max_unattended, Options::with_max_unattended)

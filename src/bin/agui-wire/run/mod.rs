@@ -22,6 +22,8 @@ use crate::input::Warnings;
 use crate::output::OutputArgs;
 use crate::{duration, report};
 
+const WAIT_FOR_LOCATION: Duration = Duration::from_secs(3);
+
 /// Run an agent and print its events
 ///
 /// A terminal shows the text as it streams; anything else gets JSON Lines. The events have been
@@ -97,7 +99,7 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let shown = runtime.block_on(async {
         let mut events = match &attached {
             Some(location) => client.rejoin(location).await?,
-            None => client.run(&input).await?,
+            None => start(&client, &input).await?,
         };
         if args.repair {
             events = events.with_pipeline(Pipeline::new(limits).with_repairs());
@@ -165,6 +167,27 @@ fn input(args: &Args, limits: Limits) -> Result<RunAgentInput<'_>> {
     let mut input = client::input(args.message.as_deref().unwrap_or_default());
     input.messages.retain(|_| args.message.is_some());
     Ok(input)
+}
+
+/// Starts the run. A resumable one can be cancelled only once its answer has said where it is, so
+/// Ctrl-C waits a moment for that.
+async fn start(client: &Client, input: &RunAgentInput<'_>) -> Result<Events> {
+    let mut answer = pin!(client.run(input));
+    tokio::select! {
+        events = &mut answer => return Ok(events?),
+        Ok(()) = tokio::signal::ctrl_c() => {}
+    }
+    let cancelled = tokio::time::timeout(WAIT_FOR_LOCATION, async {
+        match answer.await.as_ref().map(Events::location) {
+            Ok(Some(location)) => client.cancel(location).await,
+            _ => Ok(()),
+        }
+    });
+    Err(Failure::Rejected(match cancelled.await {
+        Ok(Ok(())) => "interrupted".into(),
+        Ok(Err(error)) => format!("interrupted, and the run could not be cancelled: {error}"),
+        Err(_) => "interrupted before the server answered, so a resumable run may go on".into(),
+    }))
 }
 
 /// Leaving stops any run but a resumable one, which is cancelled. This returns only if the run's end

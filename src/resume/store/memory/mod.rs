@@ -17,7 +17,7 @@ use self::interrupts::Records;
 use self::log::{LARGE_BYTES, Log, Segment};
 use super::{
     Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, Replay,
-    RunName, Stage, Successor,
+    RunName, Stage,
 };
 use crate::resume::Options;
 
@@ -45,8 +45,8 @@ struct Tables {
 }
 
 impl Tables {
-    fn end_live_run_of(&mut self, caller: Option<Digest>) {
-        if let Some(Entry::Occupied(mut live)) = caller.map(|it| self.live_per_caller.entry(it)) {
+    fn end_live_run_of(&mut self, caller: Digest) {
+        if let Entry::Occupied(mut live) = self.live_per_caller.entry(caller) {
             *live.get_mut() -= 1;
             if *live.get() == 0 {
                 live.remove();
@@ -56,9 +56,8 @@ impl Tables {
 }
 
 struct StoredRun {
-    caller: Option<Digest>,
-    replay: Option<Replay>,
-    successor: Option<Box<Successor>>,
+    caller: Digest,
+    replay: Replay,
     name: RunName,
     cors: String,
     stage: Stage,
@@ -84,25 +83,19 @@ impl StoredRun {
         let attached: u64 = self.attachments.iter().map(|(_, log)| log.bytes()).sum();
         self.log.bytes() + attached + self.links.len() as u64 * LINK_BYTES
     }
-
-    fn replays(&self) -> impl Iterator<Item = Replay> {
-        (self.replay.into_iter()).chain(self.successor.as_ref().map(|it| it.replay))
-    }
 }
 
 impl Memory {
     pub(super) fn claim(&self, new: &NewRun, options: &Options) -> Claim {
         let mut all = self.lock();
-        if let Some(replay) = new.replay
-            && let Some(&handle) = (new.preferred.iter().chain([&replay.key]))
-                .find_map(|key| all.by_replay_key.get(key))
-        {
+        let mut keys = new.preferred.iter().chain([&new.replay.key]);
+        if let Some(&handle) = keys.find_map(|key| all.by_replay_key.get(key)) {
             let first = all.runs.get(&handle);
-            let is_same = first.is_some_and(|run| run.replays().any(|it| it.body == replay.body));
+            let is_same = first.is_some_and(|run| run.replay.body == new.replay.body);
             return Claim::Taken { handle, is_same };
         }
         let live = |caller| all.live_per_caller.get(&caller).copied().unwrap_or(0);
-        if (new.caller).is_some_and(|caller| live(caller) >= options.max_runs_per_caller) {
+        if live(new.caller) >= options.max_runs_per_caller {
             return Claim::Refused(Limit::RunsPerCaller);
         }
         if all.runs.len() as u64 >= options.max_runs {
@@ -111,14 +104,11 @@ impl Memory {
         if all.bytes >= options.total_bytes_for_new_runs() {
             return Claim::Refused(Limit::TotalBytes);
         }
-        if let Some(caller) = new.caller {
-            *all.live_per_caller.entry(caller).or_default() += 1;
-        }
-        (all.by_replay_key).extend(new.replay.map(|replay| (replay.key, new.handle)));
+        *all.live_per_caller.entry(new.caller).or_default() += 1;
+        all.by_replay_key.insert(new.replay.key, new.handle);
         let run = StoredRun {
             caller: new.caller,
             replay: new.replay,
-            successor: None,
             name: new.name.clone(),
             cors: new.cors.to_owned(),
             stage: Stage::Starting,
@@ -192,16 +182,10 @@ impl Memory {
         self.lock().runs.contains_key(&handle)
     }
 
-    pub(super) fn open(&self, handle: Handle, cors: &str, successor: Option<Successor>) {
+    pub(super) fn open(&self, handle: Handle, cors: &str) {
         let all = &mut *self.lock();
         if let Some(run) = all.runs.get_mut(&handle) {
             (run.stage, run.cors) = (Stage::Running, cors.to_owned());
-            run.successor = successor.map(Box::new);
-            if let Some(successor) = successor {
-                all.by_replay_key
-                    .entry(successor.replay.key)
-                    .or_insert(handle);
-            }
         }
     }
 
@@ -267,11 +251,7 @@ impl Memory {
                 all.links.remove(name);
             }
         }
-        for replay in run.replays() {
-            if all.by_replay_key.get(&replay.key) == Some(&handle) {
-                all.by_replay_key.remove(&replay.key);
-            }
-        }
+        all.by_replay_key.remove(&run.replay.key);
         if matches!(run.stage, Stage::Starting | Stage::Running) {
             all.end_live_run_of(run.caller);
         }
@@ -286,8 +266,8 @@ impl Memory {
 
     pub(super) fn describe(&self, handle: Handle) -> Option<Record> {
         self.lock().runs.get(&handle).map(|run| Record {
-            caller: run.caller,
-            successor: run.successor.as_ref().map(|it| it.caller),
+            caller: Some(run.caller),
+            successor: None,
             name: run.name.clone(),
             cors: run.cors.clone(),
             stage: run.stage,

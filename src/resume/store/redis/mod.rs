@@ -25,7 +25,7 @@ use super::ids::PARTITIONS;
 use super::records::Usage;
 use super::{
     Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, RunName,
-    Size, Stage, StoreError, Successor, retry, skip_lines,
+    Size, Stage, StoreError, retry, skip_lines,
 };
 use crate::resume::Options;
 
@@ -65,7 +65,7 @@ impl Redis {
         self.refresh_totals().await;
         let partition = self.partition(new.handle);
         let elsewhere = self.totals.outside(partition);
-        let per_caller = match (options.max_runs_per_caller, partition.and(new.caller)) {
+        let per_caller = match (options.max_runs_per_caller, partition.and(Some(new.caller))) {
             (max, None) => max,
             // Twice the share leaves room for the partitions that get more than others.
             (max @ EVENLY_SPREAD_RUNS.., _) => max.saturating_mul(2).div_ceil(PARTITIONS.into()),
@@ -74,19 +74,12 @@ impl Redis {
                 max.saturating_sub(live.await)
             }
         };
-        let digests = [
-            new.caller,
-            new.replay.map(|it| it.key),
-            new.replay.map(|it| it.body),
-            new.preferred,
-        ];
-        let [caller, request, body, preferred] = digests
-            .each_ref()
-            .map(|it| it.as_ref().map_or("", Digest::as_str));
-        let call = (self.call("claim", new.handle))
-            .key(&["caller:", caller])
-            .key(&["request:", request])
-            .key(&["request:", preferred])
+        let [caller, request, body] =
+            [&new.caller, &new.replay.key, &new.replay.body].map(Digest::as_str);
+        let preferred: Vec<_> = new.preferred.iter().map(Digest::as_str).collect();
+        let keys = preferred.iter().chain([&request]);
+        let call = self.call("claim", new.handle).key(&["caller:", caller]);
+        let call = (keys.fold(call, |call, key| call.key(&["request:", key])))
             .arg(&[caller, request, body])
             .arg(&[millis(options.lease), millis(options.retention), per_caller])
             .arg(options.max_runs.saturating_sub(elsewhere.runs))
@@ -96,7 +89,7 @@ impl Redis {
                     .saturating_sub(elsewhere.bytes),
             )
             .arg(&[new.name.as_str(), new.cors])
-            .arg(new.preferred.map(|_| preferred));
+            .arg(&preferred);
 
         // The claim may stand though its reply never comes, and would then block every retry.
         let mut undo = Undo(Some((self.clone(), new.handle, options.lease)));
@@ -176,14 +169,9 @@ impl Redis {
         &self,
         handle: Handle,
         cors: &str,
-        successor: Option<Successor>,
         lease: Duration,
     ) -> Result<(), StoreError> {
-        let mut call = self.call("open", handle).arg(cors);
-        if let Some(Successor { caller, replay }) = successor {
-            let hashes = [caller.as_str(), replay.key.as_str(), replay.body.as_str()];
-            call = call.key(&["request:", replay.key.as_str()]).arg(&hashes);
-        }
+        let call = self.call("open", handle).arg(cors);
         self.write(&call, lease).await
     }
 

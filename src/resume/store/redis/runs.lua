@@ -31,9 +31,6 @@ local function expire_at(expiry)
   if run.request ~= '' then
     redis.call('PEXPIREAT', request_key(), time)
   end
-  if run.successor_request then
-    redis.call('PEXPIREAT', prefix .. 'request:' .. run.successor_request, time)
-  end
   if run.caller ~= '' then
     redis.call('ZADD', caller_key(), time, handle)
     keep_until(caller_key(), expiry)
@@ -71,13 +68,16 @@ end
 
 local anyone, owner = {}, {}
 
-local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors, preferred)
+local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors, ...)
   if run then
     return { 'granted', '' }
   end
   run = { caller = caller, request = request }
-  local other = preferred and redis.call('GET', prefix .. 'request:' .. preferred)
-  other = other or request ~= '' and redis.call('GET', request_key())
+  local other
+  for _, preferred in ipairs({ ... }) do
+    other = other or redis.call('GET', prefix .. 'request:' .. preferred)
+  end
+  other = other or redis.call('GET', request_key())
   if other and not may_use(prefix .. 'run:' .. other) then
     return ask_for_keys()
   end
@@ -192,15 +192,7 @@ function owner.attach(bytes, max_bytes, ...)
   return 1
 end
 
--- The successor is the caller with the cookie that the agent's answer set.
-function owner.open(cors, successor, request, body)
-  if successor then
-    redis.call('HSET', record_key, 'successor', successor)
-    if redis.call('SETNX', prefix .. 'request:' .. request, handle) == 1 then
-      redis.call('PEXPIREAT', prefix .. 'request:' .. request, run.expiry)
-      redis.call('HSET', record_key, 'successor_request', request, 'body', body)
-    end
-  end
+function owner.open(cors)
   redis.call('HSET', record_key, 'stage', 'running', 'cors', cors)
   wake()
 end
@@ -224,9 +216,7 @@ end
 
 local refusal = wrong_version(run)
 if run and not refusal and (operation == 'renew' or operation == 'close' or operation == 'abandon') then
-  for _, hash in ipairs({ run.request, run.successor_request }) do
-    may_use(prefix .. 'request:' .. hash)
-  end
+  may_use(request_key())
   may_use(caller_key())
   refusal = ask_for_keys()
 end
