@@ -58,7 +58,7 @@ REWRITES = [
 ]
 
 SERVERS = [
-    ("gateway", "8080", "--upstream http://127.0.0.1:8000 --resumable"),
+    ("gateway", "8080", "--upstream http://127.0.0.1:8000 --resumable --single-user"),
     ("serve", "8000", "run.sse"),
 ]
 

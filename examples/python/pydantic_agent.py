@@ -4,10 +4,10 @@ The model is scripted, so it needs no key. From this folder:
 
     pip install -r requirements.txt
     uvicorn pydantic_agent:app --port 8000
-    agui-wire gateway --upstream http://127.0.0.1:8000 --resumable
+    agui-wire gateway --upstream http://127.0.0.1:8000 --resumable --single-user
     agui-wire run http://127.0.0.1:8080 --message "Book the night train to Bergen"
 
-A repeated POST books no second ticket if it has an `Authorization` header.
+A repeated POST books no second ticket.
 """
 
 import asyncio
