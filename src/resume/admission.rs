@@ -57,15 +57,16 @@ pub(super) async fn admit(
         None => LONGEST_ID,
     };
     check_id(thread_id, longest).and(check_id(run_id, longest))?;
-    let input = match runs.options.threads {
+    // The claim stays here, since a store may keep the prelude itself.
+    let (input, _claim) = match runs.options.threads {
         true => {
             let read = move |body: &[u8]| Input::read(body, &limits);
             let parsed = parse(request.body(), &runs.options.server, read).await?;
-            let mut input = parsed.output?;
-            input.prelude = parsed.claim.keep(input.prelude);
-            Some(input)
+            let input = parsed.output?;
+            let claim = parsed.claim.settle(input.prelude.len());
+            (Some(input), Some(claim))
         }
-        false => None,
+        false => (None, None),
     };
     let mut applicant = Applicant {
         runs,

@@ -14,8 +14,8 @@ use crate::server::Problem;
 
 const RUNS: &str = "agui-runs";
 
-/// An extension of a run's request. The wrapper puts the run's location there before it calls the
-/// agent, so that a WebSocket can cancel a run whose agent has not yet answered.
+/// An extension of each run's request from a WebSocket. The wrapper puts the run's location there before
+/// it calls the agent, so that the socket can cancel a run whose agent has not yet answered.
 #[derive(Clone, Default)]
 pub(crate) struct EarlyLocation(pub(crate) Arc<OnceLock<HeaderValue>>);
 

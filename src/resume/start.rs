@@ -33,9 +33,14 @@ const OUR_PREFERENCES: [&str; 2] = [RESUMABLE, RESPOND_ASYNC];
 
 /// Whether a client says that it knows how to cancel. A browser's Stop looks like a lost connection,
 /// so any other client's run stops when it hangs up.
-fn asks_to_outlive_its_connection(request: &HeaderMap) -> bool {
-    elements(request, PREFER).any(|it| OUR_PREFERENCES.contains(&&*it.name()))
-        || headers::named_format(request) == Some(Format::ExactFrames)
+fn asks_to_outlive_its_connection(request: &Request<()>) -> bool {
+    // There the media type stands for a subprotocol that tells the client no location.
+    let is_on_socket = request
+        .extensions()
+        .get::<location::EarlyLocation>()
+        .is_some();
+    elements(request.headers(), PREFER).any(|it| OUR_PREFERENCES.contains(&&*it.name()))
+        || (!is_on_socket && headers::named_format(request.headers()) == Some(Format::ExactFrames))
 }
 
 pub(super) async fn answer<E: Send + 'static>(
@@ -103,7 +108,7 @@ pub(super) async fn answer<E: Send + 'static>(
             if let Some(location::EarlyLocation(early)) = request.extensions().get() {
                 let _ = early.set(location::of("", request.uri().path(), cursor.handle()));
             }
-            let is_tied = !asks_to_outlive_its_connection(request.headers());
+            let is_tied = !asks_to_outlive_its_connection(&request);
             let cancel_guard = is_tied.then(|| recorder.cancel_guard());
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());

@@ -17,8 +17,8 @@ use super::Options;
 use crate::Excerpt;
 use crate::codec::Format;
 use crate::http::headers::elements;
-use crate::http::media;
 use crate::http::messages::{BINARY_PROTOCOLS, NOTICES, PATH_SUFFIX, agent_url, with_path};
+use crate::http::{PREFER, RESUMABLE, media};
 use crate::resume::Body;
 use crate::resume::headers::add_elements;
 use crate::server::Problem;
@@ -104,7 +104,7 @@ impl Handshake {
             head.headers.entry(AUTHORIZATION).or_insert(authorization);
         }
         if wants_notices {
-            head.headers.insert("prefer", value("resumable"));
+            head.headers.insert(PREFER, value(RESUMABLE));
         }
         // Traefik names a socket's own scheme, and each run is a plain request.
         for (of_socket, of_run) in [("wss", "https"), ("ws", "http")] {

@@ -183,3 +183,19 @@ async fn an_id_that_would_keep_a_copy_of_its_body_is_refused() {
         assert_eq!(pair.gateway.post(ADA, &input).await.status(), 413);
     }
 }
+
+#[tokio::test]
+async fn what_a_store_keeps_of_an_input_is_no_longer_in_flight() {
+    let agent = serve(&[]).await;
+    let flags = [
+        "--threads",
+        "--identity-header=authorization",
+        "--max-inflight-bytes=64KiB",
+    ];
+    let gateway = Gateway::start(&agent.url, &flags).await;
+    let state = "a".repeat(10_000);
+    for id in 0..8 {
+        let input = format!(r#"{{"threadId":"{id}","runId":"r","messages":[],"state":"{state}"}}"#);
+        assert_eq!(gateway.post(ADA, &input).await.status(), 200, "{id}");
+    }
+}

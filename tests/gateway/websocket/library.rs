@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use agui_wire::resume::{self, Resumable, Store, User};
 use agui_wire::server::{self, AgentService, BoxError, Run, RunRequest, Server};
 use agui_wire::websocket::{Options, WebSockets};
 use axum::Router;
@@ -54,6 +55,52 @@ async fn a_router_is_served_under_axum_whatever_its_routes_answer_with() {
         socket.expect(&[OPENED]).await;
         socket.send(CANCEL).await;
         assert_cancelled(&socket.rest_of_run().await);
+    }
+}
+
+#[tokio::test]
+async fn each_run_and_cancel_has_the_handshakes_user_and_is_authenticated_anew() {
+    use tower::{ServiceExt, service_fn};
+
+    let agent = AgentService::new(waits_to_be_cancelled);
+    let runs = Resumable::new(agent, Store::memory(), resume::Options::default());
+    let (report, mut reports) = mpsc::unbounded_channel();
+    // The user's credential is good for three requests.
+    let checked = Arc::new(AtomicUsize::new(0));
+    let authenticated = service_fn(move |mut request: http::Request<resume::Body>| {
+        let user = request.extensions().get::<User>().unwrap().as_str();
+        report.send(format!("{user} {}", request.uri())).unwrap();
+        if checked.fetch_add(1, Ordering::Relaxed) >= 3 {
+            request.extensions_mut().remove::<User>();
+        }
+        runs.clone().oneshot(request)
+    });
+    let sockets = WebSockets::new(authenticated, Options::default());
+    let named = sockets.map_request(|mut request: http::Request<_>| {
+        request.extensions_mut().insert(User::new("ada"));
+        request
+    });
+    let (listener, url) = listen().await;
+    tokio::spawn(Server::new(named).serve(listener));
+
+    let mut socket = Socket::open(&format!("{url}/ws"), &[("agui-user", "bob")])
+        .await
+        .unwrap();
+    socket.send(INPUT).await;
+    let (started, opened) = (socket.next().await, socket.next().await);
+    socket.send(CANCEL).await;
+    let rest = socket.rest_of_run().await;
+    assert_cancelled(&rest);
+    socket.send(INPUT).await;
+    assert_eq!(
+        socket.rest_of_run().await,
+        [vec![started, opened], rest].concat()
+    );
+    socket.send(INPUT).await;
+    socket.closes_with(4401).await;
+    for end in [" /", "/cancel", " /", " /"] {
+        let seen = reports.recv().await.unwrap();
+        assert!(seen.starts_with("ada ") && seen.ends_with(end), "{seen}");
     }
 }
 

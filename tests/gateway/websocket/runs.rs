@@ -211,6 +211,20 @@ async fn closing_the_socket_stops_the_run() {
 }
 
 #[tokio::test]
+async fn without_notices_closing_the_socket_stops_a_resumable_run_too() {
+    let pair = pair(&["--resumable", "--identity-header=authorization"]).await;
+    let exact = [("sec-websocket-protocol", "agui-wire.exact-proto")];
+    let claims = [("prefer", "resumable"), ("accept", EXACT)];
+    for (user, form) in [("a", TEXT), ("b", BINARY), ("c", &exact)] {
+        let mut socket = open(&pair, &[form, &claims, &[("authorization", user)]].concat()).await;
+        socket.is_binary = form != TEXT;
+        let call = start(&pair, &mut socket, &RUN[..2]).await;
+        drop(socket);
+        call.expect_hang_up().await;
+    }
+}
+
+#[tokio::test]
 async fn a_cancelled_run_finishes_in_order_and_the_next_is_not_touched() {
     let resumable = ["--resumable", "--path-prefix", "/outside"];
     for flags in [&[][..], &["--strict"], &resumable] {

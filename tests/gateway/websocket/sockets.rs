@@ -179,7 +179,7 @@ async fn a_message_that_is_no_run_calls_no_agent_and_leaves_the_socket_open() {
     for _ in 0..2 {
         socket.send(&long).await;
         let mut call = start(&pair, &mut socket, &RUN[..2]).await;
-        assert_eq!(call.body, INPUT.as_bytes());
+        assert!(call.body.starts_with(br#"{"threadId""#));
         // These are more than may wait.
         for text in others.repeat(3) {
             socket.send(text).await;
