@@ -33,7 +33,7 @@ pub use calls::{CallReport, checkpoints};
 pub use decision::Decision;
 pub use digest::call_digest;
 pub use judge::{Ruling, judge};
-pub use legacy::{LegacyInterrupts, to_legacy_resume};
+pub use legacy::{LegacyInterrupts, to_legacy_resume, to_legacy_resume_with_prefix};
 pub use progress::{CallStatus, PROGRESS_ACTIVITY, Progress, Reporter};
 pub use proposal::{Governance, Proposal};
 pub use verdict::Verdict;

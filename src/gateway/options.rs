@@ -66,7 +66,8 @@ impl Options {
         self
     }
 
-    /// Gives LangGraph's `on_interrupt` the typed outcome, and turns `resume` entries back for it.
+    /// Gives LangGraph's `on_interrupt` the typed outcome, and turns the `resume` entries that answer it
+    /// back. Those for any other interrupt pass unchanged.
     #[must_use]
     pub fn with_legacy_interrupts(mut self, enabled: bool) -> Self {
         self.legacy_interrupts = enabled;

@@ -22,14 +22,14 @@ use crate::Excerpt;
 use crate::client::body::Coding;
 use crate::client::format_of;
 use crate::codec::{Format, Loss};
-use crate::contract::to_legacy_resume;
+use crate::contract::to_legacy_resume_with_prefix;
 use crate::event::EventType;
 use crate::http::headers::content_codings;
 use crate::http::media;
 use crate::http::wake::when_woken;
 use crate::resume::headers::{inherit, named_format, remove_body_headers};
 use crate::resume::relay::response::RelaySlot;
-use crate::resume::relay::{Mode, Relay, Relayed, RunIds, STORED};
+use crate::resume::relay::{Mode, Policy, Relay, Relayed, RunIds, STORED};
 use crate::resume::request::{Envelope, LONGEST_ID, check_id, may_be_a_run};
 use crate::resume::{Body, Unanswered, cors};
 use crate::server::request::{parse, read_body, scan};
@@ -124,7 +124,7 @@ impl Proxy {
         if likeness >= Likeness::Likely || (likeness == Likeness::Possible && names_protobuf) {
             self.adapt_run(&mut request, requested.format).await?;
         }
-        let (head, body) = self.upstreams.send(request.map(whole)).await?.into_parts();
+        let (mut head, body) = self.upstreams.send(request.map(whole)).await?.into_parts();
         let (mut body, status) = (Peeked::new(body), head.status);
         let has_content = status.is_success()
             && ![StatusCode::NO_CONTENT, StatusCode::RESET_CONTENT].contains(&status);
@@ -134,6 +134,14 @@ impl Proxy {
             None if has_run_id => (body.is_sse().await == Some(true)).then_some(Format::Sse),
             label => label,
         };
+        // The store's reader gets the format that the label names, unless it has named one itself.
+        if format.is_some_and(Format::is_frames)
+            && requested.slot.is_some()
+            && requested.format.is_none()
+            && body.is_sse().await == Some(true)
+        {
+            (head.headers).insert(CONTENT_TYPE, HeaderValue::from_static(media::SSE));
+        }
         if format == Some(Format::Sse)
             && !self
                 .is_run(likeness, names_protobuf, &head, &mut body)
@@ -189,7 +197,9 @@ impl Proxy {
         headers::accept_only_gzip(request.headers_mut());
         let limits = self.options.server.limits;
         if self.options.legacy_interrupts {
-            let translate = move |body: &[u8]| to_legacy_resume(body, &limits);
+            let translate = move |body: &[u8]| {
+                to_legacy_resume_with_prefix(body, Policy::LEGACY_ID_PREFIX, &limits)
+            };
             let parsed = parse(request.body(), &self.options.server, translate).await?;
             if let Some(body) = parsed.output {
                 remove_body_headers(request.headers_mut());
@@ -259,7 +269,7 @@ fn unchanged(mut head: Parts, body: Peeked) -> Response<Body> {
 fn warn_of_no_stream(status: StatusCode) {
     let message = match status {
         _ if status.is_redirection() => {
-            "the upstream redirected a run, perhaps past the gateway; check the path's last slash"
+            "the upstream redirected a run; check the path's last slash"
         }
         _ if status.is_success() => "passed on an answer to a run that is not an event stream",
         _ => return,

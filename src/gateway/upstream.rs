@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, EXPECT, HOST, LOCATION, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body::Body as _;
 
@@ -53,12 +53,14 @@ impl Upstreams {
         }
     }
 
-    /// The client for a path, and the path without the prefix, which must be whole segments.
-    fn route<'p>(&self, path: &'p str) -> Result<(&Client, &'p str), Problem> {
+    /// The prefix of a path, which must be whole segments, its client, and the rest of the path.
+    fn route<'p>(&self, path: &'p str) -> Result<(&str, &Client, &'p str), Problem> {
         let mut routes = self.routes.iter();
         let found = routes.find_map(|(prefix, client)| match path.strip_prefix(prefix)? {
-            "" => Some((client, "/")),
-            rest => (prefix.is_empty() || rest.starts_with('/')).then_some((client, rest)),
+            "" => Some((&**prefix, client, "/")),
+            rest => {
+                (prefix.is_empty() || rest.starts_with('/')).then_some((&**prefix, client, rest))
+            }
         });
         let detail = "the gateway has no route for this path";
         found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, detail))
@@ -74,8 +76,9 @@ impl Upstreams {
             return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, detail).into());
         }
         self.adapt_headers(&mut request);
-        let (client, path) = self.route(request.uri().path())?;
-        *request.uri_mut() = Self::target(&client.url, path, request.uri())?;
+        let asked = request.uri().clone();
+        let (prefix, client, path) = self.route(asked.path())?;
+        *request.uri_mut() = Self::target(&client.url, path, &asked)?;
         let (head, body) = request.into_parts();
         let (upload, stalled) = Upload::watch(body, self.request_timeout);
         let mut response = tokio::select! {
@@ -85,9 +88,39 @@ impl Upstreams {
         };
         refuse_what_cannot_be_carried(&response)?;
         headers::remove_hop_by_hop(response.headers_mut());
+        if let Some(location) = response.headers_mut().get_mut(LOCATION)
+            && let Some(ours) = self.own_location(location, prefix, &client.url)
+            && let Ok(relative) = relative_to(asked.path(), &ours).try_into()
+        {
+            *location = relative;
+        }
         // Otherwise an HTTP/1.0 upstream would cost the client its chunked framing.
         *response.version_mut() = Version::HTTP_11;
         Ok(response)
+    }
+
+    /// The path and query on the gateway that lead to `location`, if that is a URL under the `base` of
+    /// the route with this prefix. A client that followed it as it is would pass the gateway by.
+    fn own_location(&self, location: &HeaderValue, prefix: &str, base: &Uri) -> Option<String> {
+        let location = location.to_str().ok()?;
+        let (location, fragment) = location.split_at(location.find('#').unwrap_or(location.len()));
+        let location = Uri::try_from(location).ok()?;
+        // Behind a proxy that ends TLS, an agent takes its own scheme from `X-Forwarded-Proto`.
+        (location.authority() == base.authority()).then_some(())?;
+        let rest = (location.path()).strip_prefix(base.path().trim_end_matches('/'))?;
+        let path = format!("{prefix}{}", if rest.is_empty() { "/" } else { rest });
+        let (routed, _, rest) = self.route(&path).ok()?;
+        let target = Self::target(base, rest, &Uri::default()).ok()?;
+        (routed == prefix && target.path() == location.path()).then_some(())?;
+        // The base's query may hold a key, and is added again to the next request.
+        let is_of_base = |pair: &&str| {
+            base.query()
+                .is_some_and(|it| it.split('&').any(|it| it == *pair))
+        };
+        let pairs = location.query().into_iter().flat_map(|it| it.split('&'));
+        let query = Vec::from_iter(pairs.filter(|pair| !is_of_base(pair))).join("&");
+        let separator = if query.is_empty() { "" } else { "?" };
+        Some(format!("{path}{separator}{query}{fragment}"))
     }
 
     fn adapt_headers(&self, request: &mut Request<Body>) {
@@ -132,6 +165,13 @@ impl Upstreams {
         let target = Uri::builder().path_and_query(target).build();
         target.map_err(|_| refuse("the path is too long"))
     }
+}
+
+/// `target` as a reference from the path `from`. Unlike a path from the root, it also holds behind a
+/// proxy that removes a prefix.
+fn relative_to(from: &str, target: &str) -> String {
+    let depth = from.matches('/').count().saturating_sub(1);
+    format!(".{}{target}", "/..".repeat(depth))
 }
 
 /// Whether a server that resolves `..`, before or after decoding, could end above the root.

@@ -1,5 +1,5 @@
 use agui_wire::codec::{Document, Format, Item, Reader};
-use agui_wire::contract::{LegacyInterrupts, to_legacy_resume};
+use agui_wire::contract::{LegacyInterrupts, to_legacy_resume, to_legacy_resume_with_prefix};
 use agui_wire::pipeline::Pipeline;
 use agui_wire::{Diagnostics, Error, Limits};
 use serde_json::{Value, json};
@@ -200,6 +200,21 @@ fn cancelled_empty_and_several_entries_have_their_own_forms() {
             "b": {"status": "cancelled", "payload": null},
         }})
     );
+}
+
+#[test]
+fn a_prefix_selects_the_answers_and_does_not_reach_the_agent() {
+    let turn = |ids: [String; 2]| {
+        let entries = ids.map(|id| json!({"interruptId": id, "status": "resolved", "payload": 1}));
+        let body = json!({"resume": entries}).to_string();
+        let body = to_legacy_resume_with_prefix(body.as_bytes(), "old.", &Limits::default())?;
+        serde_json::from_slice::<Value>(&body).ok()
+    };
+    assert_eq!(
+        turn([FIRST, SECOND].map(|id| format!("old.{id}"))),
+        Some(json!({"forwardedProps": {"command": {"resume": {FIRST: 1, SECOND: 1}}}}))
+    );
+    assert_eq!(turn([format!("old.{FIRST}"), SECOND.into()]), None);
 }
 
 #[test]

@@ -185,24 +185,43 @@ async fn a_silent_upstream_is_covered_by_keep_alives() {
     }
 }
 
+/// The body that the agent gets for an answer to `id`, and the outcome that its signal then has.
+async fn answer_and_ask_again(pair: &Pair, id: &str, signal: &str) -> (String, serde_json::Value) {
+    let entry = format!(r#"{{"interruptId":"{id}","status":"resolved","payload":1.0}}"#);
+    let input = format!(r#"{{"runId":"r","resume":[{entry}]}}"#);
+    let upstream = async {
+        let call = pair.upstream.call().await;
+        let body = String::from_utf8(call.body.clone()).unwrap();
+        let stream = sse(&[STARTED, signal, FINISHED]);
+        call.answer(200, &[("content-type", SSE)], stream).await;
+        body.replace(&input, "unchanged")
+    };
+    let (response, body) = tokio::join!(pair.gateway.post(&[], &input), upstream);
+    let mut seen = events(response).await;
+    assert_eq!(seen[..2], values(&[STARTED, signal]));
+    (body, seen[2]["outcome"].take())
+}
+
 #[tokio::test]
-async fn legacy_interrupts_are_translated_both_ways_on_request() {
+async fn only_an_answer_to_a_translated_interrupt_is_translated() {
+    const HEX: &str = "cc43ff2f4f7f59207b9f94e0d952ed1b";
     let signal = r#"{"type":"CUSTOM","name":"on_interrupt","value":"Sure?"}"#;
-    let input = r#"{"runId":"r","resume":[{"interruptId":"i","status":"resolved","payload":1.0}]}"#;
+    let with_id = signal.replace('}', &format!(r#","rawEvent":{{"id":"{HEX}"}}}}"#));
     let legacy = r#"{"runId":"r","forwardedProps":{"command":{"resume":1.0}}}"#;
-    for (flags, body, outcome) in [
-        (&[][..], input, None),
-        (&["--legacy-interrupts"], legacy, Some("interrupt")),
+    let (plain, pair) = (
+        Pair::strict(&[]).await,
+        Pair::strict(&["--legacy-interrupts"]).await,
+    );
+    for (native, signal) in [
+        ("int-call_1", signal),
+        ("r-interrupt-1", signal),
+        (HEX, &with_id),
     ] {
-        let pair = Pair::strict(flags).await;
-        let upstream = async {
-            let call = pair.upstream.call().await;
-            assert_eq!(call.body, body.as_bytes());
-            let stream = sse(&[STARTED, signal, FINISHED]);
-            call.answer(200, &[("content-type", SSE)], stream).await;
-        };
-        let seen = events(tokio::join!(pair.gateway.post(&[], input), upstream).0).await;
-        assert_eq!(seen[..2], values(&[STARTED, signal]));
-        assert_eq!(seen[2]["outcome"]["type"].as_str(), outcome);
+        let (body, outcome) = answer_and_ask_again(&pair, native, signal).await;
+        assert_eq!(body, "unchanged");
+        let id = outcome["interrupts"][0]["id"].as_str().unwrap();
+        assert_eq!(answer_and_ask_again(&pair, id, signal).await.0, legacy);
+        let (body, outcome) = answer_and_ask_again(&plain, id, signal).await;
+        assert_eq!((&*body, outcome.is_null()), ("unchanged", true));
     }
 }

@@ -40,3 +40,30 @@ async fn the_longest_route_of_whole_segments_wins() {
         assert_eq!(gateway.send("GET", path, &[], "").await.status(), status);
     }
 }
+
+#[tokio::test]
+async fn a_redirect_to_the_upstream_itself_leads_back_through_the_gateway() {
+    let (upstream, other) = (Upstream::start().await, Upstream::start().await);
+    let route = format!("/a={}/v1?key=secret", upstream.url);
+    let gateway = Gateway::start(&other.url, &["--route", &route]).await;
+    for (asked, target, expected) in [
+        (
+            "/a/chat",
+            "/v1/chat/?key=secret&x=1#end",
+            Some("./../a/chat/?x=1#end"),
+        ),
+        ("/a", "/v1/login?key=secret", Some("./a/login")),
+        ("/a/chat", "/v1", Some("./../a/")),
+        // No path on the gateway leads to these.
+        ("/a", "/v1/", None),
+        ("/a", "/v10", None),
+        ("/a", "/login", None),
+    ] {
+        let target = format!("{}{target}", upstream.url);
+        let (response, ()) = tokio::join!(gateway.send("GET", asked, &[], ""), async {
+            let call = upstream.call().await;
+            call.answer(307, &[("location", &target)], "").await;
+        });
+        assert_eq!(lines(&response, "location"), [expected.unwrap_or(&target)]);
+    }
+}

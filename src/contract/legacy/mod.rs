@@ -4,4 +4,4 @@ mod outcome;
 mod request;
 
 pub use outcome::LegacyInterrupts;
-pub use request::to_legacy_resume;
+pub use request::{to_legacy_resume, to_legacy_resume_with_prefix};

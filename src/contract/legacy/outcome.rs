@@ -33,6 +33,7 @@ const SIGNAL: &str = "on_interrupt";
 #[derive(Clone, Debug, Default)]
 pub struct LegacyInterrupts {
     limits: Limits,
+    id_prefix: &'static str,
     interrupts: Vec<Interrupt<'static>>,
     ids: HashSet<String>,
     /// Of the signals so far, which must fit in one event.
@@ -46,6 +47,15 @@ impl LegacyInterrupts {
             limits,
             ..Self::default()
         }
+    }
+
+    /// Puts `prefix` before the id of each interrupt that it makes. Where other agents are behind the
+    /// same proxy, [`to_legacy_resume_with_prefix`](super::to_legacy_resume_with_prefix) then knows
+    /// which answers are to be turned back.
+    #[must_use]
+    pub fn with_id_prefix(mut self, prefix: &'static str) -> Self {
+        self.id_prefix = prefix;
+        self
     }
 
     fn follow_open(
@@ -98,12 +108,13 @@ impl LegacyInterrupts {
                 // The cut keeps a huge run id from being multiplied.
                 interrupt.id = format!("{run_id:.64}-interrupt-{number}").into();
             }
+            interrupt.id.to_mut().insert_str(0, self.id_prefix);
         }
         NonEmpty::new(interrupts).map(RunFinishedOutcome::interrupt)
     }
 
     fn reset(&mut self) {
-        *self = Self::new(self.limits);
+        *self = Self::new(self.limits).with_id_prefix(self.id_prefix);
     }
 }
 

@@ -27,6 +27,13 @@ use crate::{Diagnostics, Json, Limit, Limits};
 /// ```
 #[must_use]
 pub fn to_legacy_resume(body: &[u8], limits: &Limits) -> Option<Vec<u8>> {
+    to_legacy_resume_with_prefix(body, "", limits)
+}
+
+/// Like [`to_legacy_resume`], but only if every entry answers an interrupt whose id has this
+/// [prefix](super::LegacyInterrupts::with_id_prefix). The agent gets the ids without it.
+#[must_use]
+pub fn to_legacy_resume_with_prefix(body: &[u8], prefix: &str, limits: &Limits) -> Option<Vec<u8>> {
     limits.admit(Limit::EventSize, body.len()).ok()?;
     let text = simdutf8::basic::from_utf8(body).ok()?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
@@ -37,7 +44,8 @@ pub fn to_legacy_resume(body: &[u8], limits: &Limits) -> Option<Vec<u8>> {
     Json::parse(text, limits, &mut Diagnostics::new()).ok()?;
 
     let mut input = RawObject::new(text)?;
-    let entries = elements(input.get("resume")?)?.into_iter().map(Entry::new);
+    let entries = elements(input.get("resume")?)?.into_iter();
+    let entries = entries.map(|entry| Entry::new(entry, prefix));
     let resume = resume_value(&entries.collect::<Option<Vec<_>>>()?)?;
     let props = object_or_empty(input.get("forwardedProps"))?;
     let command = object_or_empty(props.get("command"))?.with("resume", &resume);
@@ -49,21 +57,22 @@ pub fn to_legacy_resume(body: &[u8], limits: &Limits) -> Option<Vec<u8>> {
 
 /// A resume entry, whose id and payload are JSON texts.
 struct Entry<'t> {
-    id: &'t str,
+    id: String,
     is_resolved: bool,
     payload: Option<&'t str>,
 }
 
 impl<'t> Entry<'t> {
-    fn new(json: &'t str) -> Option<Self> {
+    fn new(json: &'t str, id_prefix: &str) -> Option<Self> {
         let entry = RawObject::new(json)?;
         let is_resolved = match &*serde_json::from_str::<String>(entry.get("status")?).ok()? {
             "resolved" => true,
             "cancelled" => false,
             _ => return None,
         };
+        let id: String = serde_json::from_str(entry.get("interruptId")?).ok()?;
         Some(Self {
-            id: entry.get("interruptId").filter(|id| id.starts_with('"'))?,
+            id: Json::from(id.strip_prefix(id_prefix)?).to_string(),
             is_resolved,
             payload: entry.get("payload"),
         })

@@ -37,6 +37,10 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// Begins the id of an interrupt that we have translated. LangGraph's own ids look like those of
+    /// any agent that uses a UUID in hex, whose answers must pass unchanged.
+    pub(crate) const LEGACY_ID_PREFIX: &str = "agui-wire.legacy.";
+
     /// The policy for a service that is wrapped in the same process.
     pub(crate) fn for_service(options: &server::Options) -> Self {
         Self {
@@ -56,7 +60,8 @@ impl Policy {
         chain.extend(self.repairs.iter().map(|&repair| Box::new(repair) as _));
         // This reads `rawEvent`, and so comes before that is stripped.
         if self.legacy_interrupts {
-            chain.push(Box::new(LegacyInterrupts::new(self.limits)));
+            let translation = LegacyInterrupts::new(self.limits);
+            chain.push(Box::new(translation.with_id_prefix(Self::LEGACY_ID_PREFIX)));
         }
         if self.strip_raw {
             chain.push(Box::new(StripRaw::new()));

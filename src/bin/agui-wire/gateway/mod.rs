@@ -84,7 +84,7 @@ pub struct Args {
     #[arg(long)]
     strip_raw: bool,
 
-    /// Give LangGraph's on_interrupt the typed outcome, and turn resume entries back for it
+    /// Give LangGraph's on_interrupt the typed outcome, and turn the answers to it back
     #[arg(long)]
     legacy_interrupts: bool,
 
