@@ -32,6 +32,9 @@ pub struct SseState {
     is_inside_line: bool,
     /// A line feed that follows a carriage return ends no line of its own.
     is_after_cr: bool,
+    stops_at_data: bool,
+    /// Whether the current line begins as `data` does.
+    may_be_data: bool,
 }
 
 impl Splitter {
@@ -41,6 +44,21 @@ impl Splitter {
             Format::Frames | Format::ExactFrames => Self::Frames { length: 0, seen: 0 },
             _ => Self::Sse(SseState::default()),
         }
+    }
+
+    /// A splitter of SSE that also stops inside a block, after a `data` line whose blank line is not
+    /// there with it.
+    pub fn of_data_lines() -> Self {
+        Self::Sse(SseState {
+            stops_at_data: true,
+            ..SseState::default()
+        })
+    }
+
+    /// Whether the end that was last found is only that of such a line.
+    #[inline]
+    pub fn is_inside_block(&self) -> bool {
+        matches!(self, Self::Sse(state) if state.is_inside_block)
     }
 
     /// How many of the next bytes complete the current block, or `None` if it takes them all and
@@ -88,7 +106,9 @@ impl SseState {
         }
         self.is_inside_block = true;
         loop {
-            let found = match bytes.get(at)? {
+            let first = *bytes.get(at)?;
+            self.may_be_data |= first == b'd' && !self.is_inside_line;
+            let found = match first {
                 b'\n' | b'\r' => Some(0),
                 _ => memchr2(b'\n', b'\r', &bytes[at..]),
             };
@@ -101,6 +121,12 @@ impl SseState {
             }
             if len == 0 && !was_inside_line {
                 self.is_inside_block = false;
+                return Some(at);
+            }
+            if take(&mut self.may_be_data)
+                && self.stops_at_data
+                && !matches!(bytes.get(at), Some(b'\n' | b'\r'))
+            {
                 return Some(at);
             }
         }

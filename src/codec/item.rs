@@ -50,6 +50,11 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Whether it is `{}`, which some agents send during a silence.
+    pub(crate) fn is_heartbeat(&self) -> bool {
+        matches!(self, Self::Open(Json::Object(members)) if members.is_empty())
+    }
+
     /// Reads the JSON text of one event, and lends its item to `handle`.
     #[doc(hidden)]
     pub fn lend_json<T>(

@@ -136,6 +136,7 @@ impl Writer {
         match (self.format, &*item) {
             (_, Item::Event(_)) => {}
             (Format::ExactFrames, Item::Done) => return self.write_wrapped("[DONE]", diagnostics),
+            (Format::Frames, item) if item.is_heartbeat() => return Ok(()),
             // Protobuf has no null, and leaving one out loses nothing.
             (Format::Frames, _) => drop(Repair::NullOptionals.keeps(item, diagnostics)),
             _ => {}

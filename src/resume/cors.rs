@@ -87,7 +87,7 @@ pub(super) fn agent_uri(uri: &Uri, agent_path: &str) -> Uri {
     Uri::from_parts(parts).unwrap_or_default()
 }
 
-/// The agent's CORS headers, and no others, as the lines that are stored with a run.
+/// The agent's CORS headers, and no others, as lines that are stored with a run.
 pub(super) fn remember(response: &HeaderMap) -> String {
     let cors = (response.iter()).filter(|(name, _)| name.as_str().starts_with("access-control-"));
     cors.filter_map(|(name, value)| Some(format!("{name}:{}\n", value.to_str().ok()?)))
@@ -95,7 +95,10 @@ pub(super) fn remember(response: &HeaderMap) -> String {
 }
 
 pub(super) fn repeat(remembered: &str, response: &mut HeaderMap) {
-    for (name, value) in remembered.lines().filter_map(|line| line.split_once(':')) {
+    let lines = remembered
+        .lines()
+        .filter(|it| it.starts_with("access-control-"));
+    for (name, value) in lines.filter_map(|line| line.split_once(':')) {
         if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
             response.append(name, value);
         }

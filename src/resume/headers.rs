@@ -3,6 +3,7 @@
 use http::header::{ACCEPT, CACHE_CONTROL, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::client::format_of;
 use crate::codec::Format;
 use crate::http::headers::{Element, elements, elements_of};
 use crate::http::media;
@@ -10,6 +11,23 @@ use crate::http::media;
 /// The format that `Accept` names outright, and not by a wildcard. Protobuf comes first.
 pub(crate) fn named_format(headers: &HeaderMap) -> Option<Format> {
     media::named(|| elements(headers, ACCEPT))
+}
+
+/// The line that is stored with a run whose agent sent protobuf, so that a later reader who names
+/// no format gets the same as the first. It is empty for SSE.
+pub(super) fn remember_format(response: &HeaderMap) -> String {
+    let format = format_of(response).filter(|it| it.is_frames());
+    format.map_or_else(String::new, |it| {
+        format!("content-type:{}\n", media::of(it))
+    })
+}
+
+pub(super) fn remembered_format(lines: &str) -> Option<Format> {
+    media::format(
+        lines
+            .lines()
+            .find_map(|it| it.strip_prefix("content-type:"))?,
+    )
 }
 
 /// One header line of these elements, or `None` if there are none.

@@ -8,7 +8,7 @@ use http::header::{ALLOW, CACHE_CONTROL};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::reader::Cursor;
-use super::store::{Handle, Record, RunName};
+use super::store::{Handle, Record};
 use super::{Body, RUN_LOCATION, Runs, Served, cors};
 use crate::server::Problem;
 
@@ -120,7 +120,7 @@ pub(super) async fn answer(runs: Arc<Runs>, route: Route, request: Request<()>) 
     };
     let response = match route.is_cancel {
         true => cancel(&runs, handle).await,
-        false => rejoin(runs, handle, record.name, &request).await,
+        false => rejoin(runs, handle, &record, &request).await,
     };
     let mut response = response.unwrap_or_else(cors::refusal);
     cors::repeat(&record.cors, response.headers_mut());
@@ -144,19 +144,20 @@ async fn authorize(
 async fn rejoin(
     runs: Arc<Runs>,
     handle: Handle,
-    name: RunName,
+    record: &Record,
     request: &Request<()>,
 ) -> Result<Response<Body>, Problem> {
     let (after, is_event_source) = after(request)?;
     let agent_path = request.uri().path().rsplitn(3, '/').last().unwrap_or("");
     let location = of(&runs.options.path_prefix, agent_path, handle);
-    let id = crate::Excerpt::new(name.as_str());
-    let cursor = Cursor::new(runs, handle, name);
+    let id = crate::Excerpt::new(record.name.as_str());
+    let cursor = Cursor::new(runs, handle, record.name.clone());
     // After any 200, an `EventSource` would connect again, for ever.
     if is_event_source && cursor.length().await? == Some(after) {
         return Ok(with_status(StatusCode::NO_CONTENT));
     }
-    let response = cursor.respond_after(after, request).await?;
+    let sent = super::headers::remembered_format(&record.cors);
+    let response = cursor.respond_after(after, request, sent).await?;
     let mut response = response.ok_or_else(unknown)?;
     tracing::info!(id = id.as_str(), after, "rejoined");
     response.extensions_mut().insert(Served::Rejoin);

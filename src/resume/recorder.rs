@@ -14,6 +14,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 use tokio_util::sync::DropGuard;
 
 use super::body::Answer;
+use super::headers::remember_format;
 use super::relay::response::RelaySlot;
 use super::relay::{Relay, Relayed, RunIds, STORED, stored};
 use super::request::Submission;
@@ -81,6 +82,8 @@ pub(super) struct Recorder {
     heartbeat: Interval,
     /// Since when this process has had no reader.
     unattended_since: Option<Instant>,
+    /// Its client has asked for no stream, so it needs no reader for as long as its agent sends.
+    pub(super) is_async: bool,
 }
 
 impl Recorder {
@@ -104,6 +107,7 @@ impl Recorder {
             phase: Phase::BeforeRun,
             heartbeat,
             unattended_since: None,
+            is_async: false,
         }
     }
 
@@ -200,7 +204,8 @@ impl Recorder {
         source: Result<Box<Relayed>, Stop>,
     ) -> Option<Result<Box<Relayed>, Stop>> {
         self.accept().await;
-        if let Err(error) = self.owner.open(&cors::remember(&headers)).await {
+        let remembered = cors::remember(&headers) + &remember_format(&headers);
+        if let Err(error) = self.owner.open(&remembered).await {
             let _ = answered.send(Answered::Failed(error.into()));
             return None;
         }
@@ -284,7 +289,12 @@ impl Recorder {
                     source.cancel_run();
                     Ok(())
                 }
-                _ = poll_fn(|cx| ticks.poll(cx, |cx| self.heartbeat.poll_tick(cx))) => Box::pin(self.renew_lease()).await,
+                _ = poll_fn(|cx| ticks.poll(cx, |cx| self.heartbeat.poll_tick(cx))) => {
+                    if self.is_async && source.has_sent() {
+                        self.unattended_since = None;
+                    }
+                    Box::pin(self.renew_lease()).await
+                }
                 mut batch = poll_fn(|cx| match ahead.is_last || !ahead.bytes.is_empty() {
                     true => Poll::Ready(std::mem::take(&mut ahead)),
                     false => source.poll_batch(cx),

@@ -97,12 +97,14 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(Admission::Started(cursor, record)) => {
             let handle = cursor.handle();
             // The agent's own `Cache-Control` is not stored, so a replay has the strictest.
-            let mut response = location::uncached(respond(cursor, None, None));
+            let sent = headers::remembered_format(&record.cors);
+            let mut response = location::uncached(respond(cursor, sent, None));
             response.extensions_mut().insert(Served::Replay);
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
         }
-        Ok(Admission::New(recorder)) => {
+        Ok(Admission::New(mut recorder)) => {
+            recorder.is_async = is_async;
             ask_for_a_stream(for_agent.headers_mut(), runs.options.mode());
             let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());
             if let Some(location::EarlyLocation(early)) = request.extensions().get() {

@@ -148,7 +148,9 @@ async fn a_transparent_gateway_leaves_out_only_what_says_nothing() {
     ];
     let sound = events_with_nulls.map(|it| String::from_iter(it.split('|').step_by(2)));
     let sound = values(&sound.each_ref().map(String::as_str));
-    let stream = sse(&events_with_nulls).replace('|', "") + &sse(&["[DONE]"]);
+    let heartbeats = sse(&["{}", ""]);
+    let stream = events_with_nulls.map(|it| format!("{heartbeats}data: {it}\n\n"));
+    let stream = stream.concat().replace('|', "") + &heartbeats + &sse(&["[DONE]"]);
     let (head, standard) = ([("content-type", SSE)], [("accept", PROTOBUF)]);
     assert_eq!(Pair::start(&[]).await.relay(PROTOBUF, &stream).await, sound);
 

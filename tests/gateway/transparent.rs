@@ -228,6 +228,67 @@ async fn a_line_goes_on_before_its_event_is_complete() {
 }
 
 #[tokio::test]
+async fn events_with_no_blank_lines_come_one_by_one_and_are_rejoined() {
+    for flags in [&["--resumable"], &["--strip-raw"]] {
+        let pair = Pair::start(flags).await;
+        let (response, mut call) = pair.open(ADA, &[]).await;
+        let run = flags.contains(&"--resumable").then(|| location(&response));
+        let mut stream = Stream::of(response).await;
+        for event in RUN {
+            call.send(format!("data: {event}\n")).await;
+            stream.expect(&[event]).await;
+        }
+        call.end().await;
+        assert_eq!(stream.next().await, None);
+
+        let Some(run) = run else { continue };
+        for (after, accept) in (0..=RUN.len()).flat_map(|it| [(it, SSE), (it, PROTOBUF)]) {
+            let headers = [ADA[0], ("accept", accept)];
+            let rest = events(pair.gateway.rejoin(&run, after, &headers).await).await;
+            assert_eq!(rest, values(&RUN[after..]));
+        }
+    }
+}
+
+#[tokio::test]
+async fn fetch_gets_what_the_agent_wrote_also_from_the_store() {
+    let fetch = [ADA[0], ("accept", "*/*")];
+    // Many TypeScript agents negotiate protobuf for `*/*`, and then write SSE.
+    for label in [SSE, PROTOBUF, "text/plain"] {
+        let (pair, unfinished) = (Pair::start(&["--resumable"]).await, sse(&RUN[..4]));
+        let head = [("content-type", label)];
+        let first = pair.exchange(&fetch, (200, &head), &unfinished).await;
+        assert_eq!(first.body(), &unfinished, "{label}");
+        let replay = whole(pair.gateway.post(&fetch, INPUT).await).await;
+        assert_eq!(replay.body(), &unfinished, "{label}");
+        let rest = whole(pair.gateway.rejoin(&location(&first), 1, &fetch).await).await;
+        assert_eq!(rest.body(), &with_ids(1, &sse(&RUN[1..4])), "{label}");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_s_own_protobuf_for_fetch_stays_protobuf_in_the_store() {
+    let (pair, fetch) = (
+        Pair::start(&["--resumable"]).await,
+        [ADA[0], ("accept", "*/*")],
+    );
+    let head = [("content-type", PROTOBUF)];
+    let first = pair.exchange(&fetch, (200, &head), frames(&RUN)).await;
+    let replay = whole(pair.gateway.post(&fetch, INPUT).await).await;
+    let rejoin =
+        async |headers| whole(pair.gateway.rejoin(&location(&first), 1, headers).await).await;
+    let (rest, as_sse) = (
+        rejoin(&fetch).await,
+        rejoin(&[ADA[0], ("accept", SSE)]).await,
+    );
+    for (response, sent) in [(&first, &RUN[..]), (&replay, &RUN), (&rest, &RUN[1..])] {
+        assert_eq!(lines(response, "content-type"), [PROTOBUF]);
+        assert_eq!(response.body(), &frames(sent));
+    }
+    assert_eq!(lines(&as_sse, "content-type"), [SSE]);
+}
+
+#[tokio::test]
 async fn a_break_or_a_silence_gives_a_run_error() {
     for more in [&[][..], &["--resumable"]] {
         let pair = Pair::start(&[&["--upstream-timeout=1s"], more].concat()).await;

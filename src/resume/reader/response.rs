@@ -92,8 +92,9 @@ impl Cursor {
         mut self,
         count: u64,
         request: &Request<()>,
+        sent: Option<Format>,
     ) -> Result<Option<Response<Body>>, Problem> {
-        let responder = self.negotiate(request, None);
+        let responder = self.negotiate(request, sent);
         let mut start = Start {
             last_id: Some(count),
             ..Start::default()

@@ -87,11 +87,13 @@ impl Output {
 
     /// Passes on an SSE event in which no item could be read, for `error`. Only our own binding can
     /// carry its text, and so lets the client find the same fault as over SSE.
+    /// The standard binding leaves out one with no data, which is a heartbeat.
     #[cold]
     pub(super) fn encode_unreadable(&mut self, event: &[u8], error: Error) -> Result<(), Error> {
-        let data = sse::data(event).filter(|_| self.format() == Format::ExactFrames);
-        match data.as_deref().map(str::from_utf8) {
-            Some(Ok(text)) => self.wrap(text),
+        let data = sse::data(event);
+        match (self.format(), data.as_deref().map(str::from_utf8)) {
+            (Format::ExactFrames, Some(Ok(text))) => self.wrap(text),
+            (Format::Frames, Some(Ok(text))) if text.trim_ascii().is_empty() => Ok(()),
             _ => Err(error),
         }
     }

@@ -240,7 +240,7 @@ impl Destination {
         self.phase = self.phase.after_item(item, is_requested);
         output.encode(item)?;
         // The standard binding has left out an unknown event, which must still count.
-        if output.bytes.len() == start && self.phase == Phase::InsideRun {
+        if output.bytes.len() == start && self.phase == Phase::InsideRun && !item.is_heartbeat() {
             (output.log).warn("sent a placeholder for an event that protobuf cannot carry");
             output.encode_own(placeholder(event_type(item))?);
         }

@@ -2,13 +2,16 @@
 //!
 //! It has no task and no queue. Whoever wants the next batch polls it, and that polls the body.
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::response::Parts;
 use http_body_util::BodyDataStream;
+use tokio::time::{Sleep, sleep};
 
 use super::{Failure, Mode, Outcome, Relay, SourceError};
 use crate::client::body::{Coding, Decompressed};
@@ -18,6 +21,10 @@ use crate::server::{Run, SHUTDOWN};
 
 /// Events that are ready together go on together, up to about this size.
 const BATCH_BYTES: usize = 64 << 10;
+
+/// How long an event waits for its blank line. Agents that write each line by itself may put an `id`
+/// before that, and some never write one.
+const BLANK_LINE_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// Hears what a relay does, for metrics and logs.
 pub(crate) trait Observer: Send {
@@ -35,6 +42,9 @@ pub(crate) struct Relayed {
     input: Input,
     relay: Relay,
     cancellation: Cancellation,
+    /// The wait for a blank line, and the number of events before the one that lacks it.
+    blank_line: Option<(u64, Pin<Box<Sleep>>)>,
+    has_sent: bool,
     /// Completes when the server ends its runs.
     pub(crate) shutdown: Option<BoxFuture<'static, ()>>,
     pub(crate) observer: Option<Box<dyn Observer>>,
@@ -84,6 +94,8 @@ impl Relayed {
             input,
             relay,
             cancellation: (run.cloned()).map_or(Cancellation::ByHangingUp, Cancellation::ByRun),
+            blank_line: None,
+            has_sent: false,
             shutdown: None,
             observer: None,
         }
@@ -100,6 +112,21 @@ impl Relayed {
     /// How many bytes at the end of the last batch are events that the relay added to close the run.
     pub(crate) fn closing_len(&self) -> usize {
         self.relay.closing_len()
+    }
+
+    /// Whether the source has sent anything since the last call, if only a keep-alive.
+    pub(crate) fn has_sent(&mut self) -> bool {
+        std::mem::take(&mut self.has_sent)
+    }
+
+    #[cold]
+    fn poll_blank_line(&mut self, event: u64, cx: &mut Context<'_>) {
+        self.blank_line.take_if(|(earlier, _)| *earlier != event);
+        let wait = || (event, Box::pin(sleep(BLANK_LINE_TIMEOUT)));
+        let (_, timeout) = self.blank_line.get_or_insert_with(wait);
+        if timeout.as_mut().poll(cx).is_ready() {
+            self.relay.end_open_event();
+        }
     }
 
     /// Gives the relay the next piece of the input, or its end.
@@ -122,6 +149,7 @@ impl Relayed {
             }
             Input::Closed => has_ended = true,
         }
+        self.has_sent = true;
         match (has_ended, &self.cancellation) {
             (false, _) => {}
             (true, Cancellation::Begun) => relay.cancel(),
@@ -137,6 +165,9 @@ impl EventSource for Relayed {
             && self.relay.len() < BATCH_BYTES
             && self.poll_feed(cx).is_ready()
         {}
+        if let Some(event) = self.relay.open_event() {
+            self.poll_blank_line(event, cx);
+        }
         if let Some(shutdown) = &mut self.shutdown
             && shutdown.as_mut().poll(cx).is_ready()
         {

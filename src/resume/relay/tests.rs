@@ -321,7 +321,14 @@ proptest! {
         let relay = relay(Mode::Transparent, Format::Sse, Some(STORED));
         let (lines, outcome) = play(relay, &bytes, &lengths, Close::End);
         prop_assume!(outcome != Outcome::Failed(Failure::Malformed));
-        prop_assert_eq!(data_texts(&played_back(&lines, Format::Sse, 0)), data_texts(&bytes));
+        // A line that is a whole event may have gained a blank line. Nothing else changes.
+        let (sent, seen) = (data_texts(&bytes), data_texts(&played_back(&lines, Format::Sse, 0)));
+        let ended = data_texts(&[&bytes[..], b"\n\n"].concat());
+        let has_line_events = ended.iter().any(|it| it.contains("\n{") || it.contains("}\n") || it.contains("]\n") || it.contains(" \n"));
+        match has_line_events {
+            true => prop_assert!(ended.join("\n").starts_with(&seen.join("\n")) && seen.join("\n").starts_with(&sent.join("\n"))),
+            false => prop_assert_eq!(seen, sent),
+        }
 
         // A protobuf reader that has some of the frames gets exactly the others. Bytes that are no
         // text end its response instead.
@@ -333,6 +340,72 @@ proptest! {
             }
         }
         prop_assert_eq!(played_back(&lines, Format::ExactFrames, skip), frames);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, ..config() })]
+
+    #[test]
+    fn events_with_no_blank_lines_are_stored_as_those_with_them(
+        field in select(&["", "event: x\n", ": ping\n"][..]),
+        line_end in select(&["\n", "\r\n", "\r"][..]),
+        end in select(&["", "\n", "\n\n"][..]),
+        lengths in lengths(),
+    ) {
+        // Two of these together are over the limit.
+        let large = format!(r#"{{"type":"CUSTOM","name":"a","value":"{}"}}"#, "x".repeat(900));
+        let events = [&EVENTS[..4], &["ping", &large, &large], &EVENTS[4..], &["[DONE]"]].concat();
+        let events = Vec::from_iter(events.iter().map(|it| format!("{field}data: {it}")));
+        let store = |text: String| {
+            let relay = relay(Mode::Transparent, Format::Sse, Some(STORED));
+            let (lines, outcome) = play(relay, text.replace('\n', line_end).as_bytes(), &lengths, Close::End);
+            (String::from_utf8(lines).unwrap(), outcome)
+        };
+        prop_assert_eq!(store(events.join("\n") + end), store(events.join("\n\n") + "\n\n"));
+    }
+}
+
+#[test]
+fn what_follows_a_whole_line_before_its_blank_line_stays_with_it() {
+    for rest in ["id: 7\n", "data: \n", "event: a\nretry: 5\n"] {
+        let stream = format!("data: {}\n{rest}\n", EVENTS[2]);
+        let relay = relay(Mode::Transparent, Format::Sse, Some(STORED));
+        let (lines, _) = play(relay, stream.as_bytes(), &[1], Close::End);
+        assert_eq!(played_back(&lines, Format::Sse, 0), stream.as_bytes());
+    }
+}
+
+#[test]
+fn heartbeats_between_events_with_no_blank_lines_hold_nothing_back() {
+    for heartbeat in [
+        "data:\n",
+        "data: ping\ndata: ping\n",
+        "data: {}\n",
+        ": ping\n",
+    ] {
+        let mut relay = relay(Mode::Transparent, Format::Sse, Some(STORED));
+        for event in &EVENTS[..3] {
+            relay.push(format!("{heartbeat}data: {event}\n").as_bytes());
+            relay.end_open_event();
+            assert!(
+                relay
+                    .take()
+                    .bytes
+                    .ends_with(format!("{event}\n").as_bytes())
+            );
+        }
+    }
+}
+
+#[test]
+fn a_whole_line_is_not_lost_when_its_run_is_cut_short() {
+    for how in [Close::Break, Close::Cancel, Close::Stop] {
+        let relay = relay(Mode::Transparent, Format::Sse, Some(STORED));
+        let stream = format!("data: {}\ndata: {}\ndata: {{", EVENTS[2], EVENTS[14]);
+        let (lines, _) = play(relay, stream.as_bytes(), &[9], how);
+        assert!(lines.starts_with(format!("{}\n{}\n", EVENTS[2], EVENTS[14]).as_bytes()));
+        consume(&lines, STORED);
     }
 }
 

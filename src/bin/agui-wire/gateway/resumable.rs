@@ -52,7 +52,7 @@ pub struct ResumableArgs {
     #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse_positive)]
     retention: Option<Duration>,
 
-    /// End a run that has had no reader for this long [default: 10m]
+    /// End a run that has had no reader for this long, unless it is asynchronous and still sending [default: 10m]
     #[arg(long, value_name = "TIME", requires = "on", value_parser = duration::parse_positive)]
     max_unattended: Option<Duration>,
 

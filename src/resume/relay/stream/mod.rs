@@ -1,13 +1,16 @@
 //! The state machine that carries one response from its source to a reader or a store.
 
-use std::mem::{replace, take};
+mod blocks;
+mod lines;
+
+use std::mem::take;
 
 use bytes::Bytes;
 
+use self::lines::Lines;
 use super::forward::{Block, Forwarder, RunIds};
-use super::output::{Output, STORED};
-use super::stored::Content;
-use super::{Failure, LARGE_EVENT_BYTES, Mode, Origin, Outcome, Policy, Reason, SourceError};
+use super::output::Output;
+use super::{Failure, Mode, Origin, Outcome, Policy, Reason, SourceError};
 use crate::binding::split::Splitter;
 use crate::binding::{SSE_KEEP_ALIVE, keep_alive_event};
 use crate::codec::{Format, Reader};
@@ -15,11 +18,7 @@ use crate::pipeline::Middleware;
 use crate::server::body::Batch;
 use crate::server::log::WarningLog;
 use crate::server::phase::{Phase, cancellation};
-use crate::sse::{self, BYTE_ORDER_MARK};
-use crate::{Diagnostics, Error, Event, Excerpt, Limit, Limits, WarningKind};
-
-/// What a block may have beyond the limit on an event, for `data: ` and the line ends.
-const DELIMITER_BYTES: usize = 16;
+use crate::{Diagnostics, Error, Event, Excerpt, Limits, WarningKind, sse};
 
 /// Reads and verifies each event of a response once, and writes it for one reader or a store.
 ///
@@ -36,6 +35,8 @@ pub(crate) struct Relay {
     splitter: Splitter,
     /// The start of a block whose end has not come.
     held: Vec<u8>,
+    /// Present if a transparent relay holds SSE until an event's end.
+    lines: Option<Lines>,
     reader: Reader,
     /// These warnings are about reading and verifying, which may have concerned only a copy.
     diagnostics: Diagnostics,
@@ -57,26 +58,6 @@ enum State {
     },
 }
 
-/// Why an event did not go on.
-enum ItemError {
-    /// The reader found no item in it, which a transparent relay may yet pass on.
-    Unreadable(Error),
-    /// Its item broke the protocol, or could not be written.
-    Unforwardable(Error),
-}
-
-impl From<Error> for ItemError {
-    fn from(error: Error) -> Self {
-        Self::Unreadable(error)
-    }
-}
-
-impl From<ItemError> for Error {
-    fn from((ItemError::Unreadable(error) | ItemError::Unforwardable(error)): ItemError) -> Self {
-        error
-    }
-}
-
 impl Relay {
     /// A relay for a source that is labelled as `format`.
     pub(crate) fn new(policy: Policy, ids: RunIds, format: Format, wanted: Option<Format>) -> Self {
@@ -89,6 +70,7 @@ impl Relay {
             has_sent_keep_alive: false,
             splitter: Splitter::new(format),
             held: Vec::new(),
+            lines: None,
             reader: Reader::new(Format::Frames, policy.limits),
             diagnostics: Diagnostics::new(),
             middleware: policy.middleware(),
@@ -101,56 +83,12 @@ impl Relay {
         self.forwarder.is_verified = limits == Some(self.forwarder.policy.limits);
     }
 
-    /// Takes a batch from our own server. Events that it has verified, and wrote from their types,
-    /// are stored without being read again.
-    pub(super) fn push_batch(&mut self, batch: &Batch) {
-        let mut bytes = &batch.bytes[..];
-        let is_ready_to_store = batch.is_typed
-            && self.forwarder.is_verified
-            && (self.format, self.wanted) == (Format::Sse, Some(STORED));
-        while is_ready_to_store
-            && self.outcome().is_none()
-            && let Some(line_end) = memchr::memchr(b'\n', bytes)
-            && let Some(block) = bytes.split_off(..line_end + 2)
-        {
-            match block.strip_prefix(b"data: {\"type\":\"") {
-                // The phase follows `RUN_…` events, and a `RAW` may be a keep-alive.
-                Some([b'R', b'U' | b'A', ..]) | None => self.push(block),
-                Some(_) => {
-                    self.forwarder.received += 1;
-                    (self.forwarder.output).copy(&block["data: ".len()..=line_end]);
-                }
-            }
-        }
-        self.push(bytes);
-    }
-
-    /// Takes the next piece of the source.
-    pub(crate) fn push(&mut self, mut bytes: &[u8]) {
-        if let State::Starting = self.state {
-            self.held.extend_from_slice(bytes);
-            if self.held.len() >= BYTE_ORDER_MARK.len() || !BYTE_ORDER_MARK.starts_with(&self.held)
-            {
-                self.start();
-            }
-            return;
-        }
-        while !bytes.is_empty() && self.outcome().is_none() {
-            let end = self.splitter.find_end(bytes);
-            let (piece, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
-            if let Err(error) = self.take_piece(piece, end.is_some()) {
-                self.fail(&SourceError::from(&error));
-            }
-            bytes = rest;
-        }
-        self.log_warnings();
-    }
-
     /// The source has ended, or has broken off with `cause`.
     pub(crate) fn end(&mut self, cause: Option<SourceError>) {
         if let State::Starting = self.state {
             self.start();
         }
+        self.end_lines(cause.is_none());
         if self.outcome().is_some() {
             return;
         }
@@ -181,6 +119,7 @@ impl Relay {
 
     /// Closes what is open, and finishes the run as cancelled unless it has ended.
     pub(crate) fn cancel(&mut self) {
+        self.end_open_event();
         let RunIds { thread_id, run_id } = &self.forwarder.ids;
         let [thread_id, run_id] = [thread_id, run_id].map(|id| id.as_deref().unwrap_or(""));
         let events = cancellation(self.forwarder.checker.verifier(), thread_id, run_id);
@@ -195,6 +134,7 @@ impl Relay {
 
     /// Ends the stream for a shutdown with this `RUN_ERROR`, unless one was its last event.
     pub(crate) fn stop(&mut self, code: &str, message: &str) {
+        self.end_open_event();
         if self.outcome().is_none() {
             let event = self.forwarder.phase.failure(code, message);
             self.close(Outcome::Abandoned(Reason::Shutdown), event);
@@ -260,162 +200,6 @@ impl Relay {
         )
     }
 
-    /// Settles the format by the first bytes, and then reads them.
-    fn start(&mut self) {
-        let (first, forwarder) = (take(&mut self.held), &mut self.forwarder);
-        if self.format.is_frames() && first.first().is_some_and(|&it| sse::is_mislabelled(it)) {
-            self.format = Format::Sse;
-            (forwarder.output.diagnostics).warn(WarningKind::MislabelledSse, "");
-        }
-        (forwarder.output).set_format(self.wanted.unwrap_or(self.format), &forwarder.policy);
-        forwarder.copies_blocks =
-            forwarder.policy.mode == Mode::Transparent && forwarder.output.can_copy(self.format);
-        self.splitter = Splitter::new(self.format);
-        self.restart_reader();
-
-        self.state = State::Reading { forwarded: 0 };
-        let unmarked = (first.strip_prefix(BYTE_ORDER_MARK)).filter(|_| self.format == Format::Sse);
-        // After a keep-alive the mark would no longer come first, and would spoil the first line.
-        if unmarked.is_some() && !self.has_sent_keep_alive && self.copies_sse() {
-            self.forwarder.output.copy(BYTE_ORDER_MARK);
-        }
-        self.push(unmarked.unwrap_or(&first));
-    }
-
-    fn restart_reader(&mut self) {
-        self.reader = Reader::new(self.format, self.forwarder.policy.limits);
-        if self.forwarder.copies_blocks {
-            // It gets only whole blocks, and must hold no event back from the block that it is in.
-            self.reader.finish_file();
-        }
-    }
-
-    fn copies_sse(&self) -> bool {
-        self.forwarder.copies_blocks && self.forwarder.output.format() == Format::Sse
-    }
-
-    /// Takes bytes of one block, which may be its last.
-    #[inline]
-    fn take_piece(&mut self, piece: &[u8], is_last: bool) -> Result<(), Error> {
-        let max = self.forwarder.policy.limits.max_event_size();
-        let forwarded = match self.state {
-            State::Reading { forwarded }
-                if self.held.len() + piece.len() <= max.saturating_add(DELIMITER_BYTES)
-                    && self.splitter.declared_length() <= max as u64 =>
-            {
-                forwarded
-            }
-            _ => return self.take_oversized(piece, is_last),
-        };
-        if !is_last {
-            self.hold(piece, forwarded);
-            return Ok(());
-        }
-        self.state = State::Reading { forwarded: 0 };
-        let block = |bytes| Block {
-            bytes,
-            forwarded,
-            is_terminated: true,
-        };
-        if self.held.is_empty() {
-            return self.take_block(block(piece));
-        }
-        let mut held = take(&mut self.held);
-        held.extend_from_slice(piece);
-        self.take_block(block(&held))
-    }
-
-    /// Some clients read SSE line by line, so a transparent relay passes on all that it can at
-    /// once. It holds only an unfinished `data` line, after which no client could read a `RUN_ERROR`.
-    fn hold(&mut self, piece: &[u8], forwarded: usize) {
-        let before = self.held.len();
-        self.held.extend_from_slice(piece);
-        if self.copies_sse() && self.middleware.is_empty() {
-            let line_end = memchr::memrchr2(b'\n', b'\r', piece);
-            let line_start = line_end.map_or(forwarded, |end| before + end + 1);
-            let line = &self.held[line_start..];
-            let end = match line.starts_with(b"data") || b"data".starts_with(line) {
-                true => line_start,
-                false => self.held.len(),
-            };
-            self.forwarder.output.copy(&self.held[forwarded..end]);
-            self.state = State::Reading { forwarded: end };
-        }
-    }
-
-    #[cold]
-    fn take_oversized(&mut self, piece: &[u8], is_last: bool) -> Result<(), Error> {
-        let next = match is_last {
-            true => State::Reading { forwarded: 0 },
-            false => State::Oversized,
-        };
-        let (held, forwarder) = (take(&mut self.held), &mut self.forwarder);
-        let before = replace(&mut self.state, next);
-        if forwarder.policy.mode == Mode::Strict {
-            // The reader counts only an event's data, and so has the last word.
-            self.reader.push(&held[..]);
-            self.reader.push(piece);
-            return Ok(self.read_items(None).map(drop)?);
-        }
-        if let State::Reading { forwarded } = before {
-            let error = forwarder
-                .report_unreadable(Error::limit(Limit::EventSize, &forwarder.policy.limits));
-            // A store and a change of format both need the whole event.
-            if !forwarder.copies_blocks || forwarder.output.format() == STORED {
-                return Err(error);
-            }
-            forwarder.output.copy(&held[forwarded..]);
-        }
-        forwarder.output.copy(piece);
-        Ok(())
-    }
-
-    #[inline]
-    fn take_block(&mut self, source: Block<'_>) -> Result<(), Error> {
-        self.reader.push(source.bytes);
-        let read = self.read_items(Some(source));
-        if source.bytes.len() > LARGE_EVENT_BYTES {
-            self.reader.shrink();
-        }
-        match read {
-            Ok(true) => return Ok(()),
-            Ok(false) => {}
-            Err(ItemError::Unreadable(error))
-                if self.forwarder.policy.mode == Mode::Transparent =>
-            {
-                let error = self.forwarder.report_unreadable(error);
-                self.restart_reader();
-                match self.format {
-                    _ if self.forwarder.copies_blocks => {}
-                    Format::Sse if source.is_terminated => {
-                        (self.forwarder.output).encode_unreadable(source.bytes, error)?;
-                    }
-                    _ => return Err(error),
-                }
-            }
-            Err(error) => return Err(error.into()),
-        }
-        if self.forwarder.copies_blocks {
-            self.forwarder.copy_block(source, Content::Unreadable);
-        }
-        Ok(())
-    }
-
-    /// Passes on the items that the reader has ready, and says whether there were any. Only the
-    /// first can have come in `source`, since the reader holds back nothing that precedes an event.
-    #[inline]
-    fn read_items(&mut self, source: Option<Block<'_>>) -> Result<bool, ItemError> {
-        let (forwarder, middleware) = (&mut self.forwarder, &mut self.middleware[..]);
-        let mut source = source.filter(|_| forwarder.output.can_copy(self.format));
-        let before = forwarder.received;
-        (self.reader).for_each(&mut self.diagnostics, |item, diagnostics| {
-            forwarder
-                .take_item(item, source.take(), middleware, diagnostics)
-                .map_err(ItemError::Unforwardable)
-        })?;
-        Ok(forwarder.received > before)
-    }
-
     fn end_strictly(&mut self) -> Result<Outcome, Error> {
         self.reader.push(&take(&mut self.held)[..]);
         self.reader.finish();
@@ -424,7 +208,7 @@ impl Relay {
     }
 
     fn end_transparently(&mut self, is_clean: bool) -> Result<Outcome, Error> {
-        let held = take(&mut self.held);
+        let held = self.take_held();
         let mut source = Block {
             bytes: &[],
             forwarded: 0,
