@@ -102,6 +102,7 @@ struct Series {
     lost_runs: Counter,
     webhook_attempts: Counters<&'static str>,
     webhook_given_up: Counter,
+    webhook_omitted: Counter,
 }
 
 impl Metrics {
@@ -148,6 +149,8 @@ impl Metrics {
             registry.register("webhook_attempts", help, all.webhook_attempts.clone());
             let help = "Runs whose delivery to the webhook was given up";
             registry.register("webhook_given_up", help, all.webhook_given_up.clone());
+            let help = "Events that the webhook refused as too large";
+            registry.register("webhook_omitted_events", help, all.webhook_omitted.clone());
         }
         for outcome in OUTCOMES {
             add(&all.ended_runs, ("outcome", name(Some(outcome))), 0);
@@ -208,6 +211,7 @@ impl Metrics {
             take(&counts.failed_attempts),
         );
         (self.series.webhook_given_up).inc_by(take(&counts.given_up_runs));
+        (self.series.webhook_omitted).inc_by(take(&counts.omitted_events));
     }
 
     fn count_violation(&self, error: &Error, id: &Excerpt) {

@@ -198,7 +198,15 @@ impl Applicant<'_> {
         }
         if let Some(webhook) = &options.webhook {
             let shutdown = Shutdown::of(self.request.extensions());
-            Delivery::begin(runs, webhook, owner.handle(), ids.clone(), &shutdown).await?;
+            Delivery::begin(
+                runs,
+                webhook,
+                owner.handle(),
+                ids.clone(),
+                self.user.as_str(),
+                &shutdown,
+            )
+            .await?;
         }
         Ok(Some(bytes))
     }

@@ -33,6 +33,8 @@ impl Attempt {
     }
 }
 
+type Reply = (u16, Vec<(&'static str, String)>);
+
 pub struct Receiver {
     pub url: String,
     attempts: Arc<Mutex<Vec<Attempt>>>,
@@ -40,8 +42,13 @@ pub struct Receiver {
 
 impl Receiver {
     /// `answer` gives the status and the headers for each attempt, by its number.
-    pub async fn start(
-        answer: impl Fn(usize) -> (u16, Vec<(&'static str, String)>) + Clone + Send + Sync + 'static,
+    pub async fn start(answer: impl Fn(usize) -> Reply + Clone + Send + Sync + 'static) -> Self {
+        Self::reading(move |attempt, _| answer(attempt)).await
+    }
+
+    /// Like [`start`](Self::start), where the answer depends on the body too.
+    pub async fn reading(
+        answer: impl Fn(usize, &Bytes) -> Reply + Clone + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!(
@@ -52,7 +59,7 @@ impl Receiver {
         let kept = attempts.clone();
         let handle = move |uri: http::Uri, headers, body| async move {
             let mut kept = kept.lock().unwrap();
-            let (status, added) = answer(kept.len());
+            let (status, added) = answer(kept.len(), &body);
             let (time, uri, is_taken) = (Instant::now(), uri.to_string(), status < 300);
             kept.push(Attempt {
                 time,

@@ -1,6 +1,8 @@
 //! `--webhook`, and runs that are started with no reader.
 
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -51,6 +53,23 @@ async fn a_run_that_is_requested_with_no_stream_is_read_at_its_location() {
         pair.exchange(&ASYNC[1..], (401, &[]), "").await.status(),
         401
     );
+}
+
+#[tokio::test]
+async fn a_run_with_no_stream_is_unattended_only_once_its_agent_is_silent() {
+    let pair = Pair::start(&["--resumable", "--max-unattended=1s"]).await;
+    let (response, mut call) = pair.open(ASYNC, &RUN[..2]).await;
+    for piece in [sse(&[TOKEN]), ": ping\n\n".into()] {
+        for _ in 0..30 {
+            sleep(Duration::from_millis(50)).await;
+            call.send(&piece).await;
+        }
+    }
+    call.send(sse(&[CLOSED])).await;
+    call.expect_hang_up().await;
+    let run = pair.gateway.rejoin(&location(&response), 0, ADA).await;
+    let sent = [&RUN[..2], &[TOKEN; 30], &[CLOSED]].concat();
+    fails_after(&events(run).await, &sent, "unattended");
 }
 
 #[tokio::test]
@@ -116,6 +135,172 @@ async fn a_retry_is_the_same_request_and_waits_as_it_is_told() {
     assert!(metrics.contains("webhook_given_up_total 0"), "{metrics}");
 }
 
+/// Has the agent answer the run with this `runId` at once.
+async fn start_run(pair: &Pair, headers: Headers<'_>, run_id: &str) {
+    let input = INPUT.replace("\"r\"", &format!("\"{run_id}\""));
+    let (response, ()) = tokio::join!(pair.gateway.post(headers, &input), async {
+        let call = pair.upstream.call().await;
+        call.answer(200, &[("content-type", SSE)], sse(&RUN)).await;
+    });
+    assert_eq!(response.status(), 202);
+}
+
+fn refusing_over(limit: usize, body: &[u8]) -> u16 {
+    if body.len() > limit { 413 } else { 200 }
+}
+
+fn placeholder(event_type: &str) -> String {
+    json!({"type": "RAW", "source": "agui-wire.placeholder", "event": {"type": event_type}})
+        .to_string()
+}
+
+#[tokio::test]
+async fn a_batch_that_is_too_large_is_split_and_only_a_large_event_is_omitted() {
+    let receiver = Receiver::reading(|_, body| (refusing_over(2000, body), vec![])).await;
+    let pair = behind(&receiver, &[]).await;
+    let [fitting, large] = [1700, 5000].map(|len| TOKEN.replace("é", &"x".repeat(len)));
+    let stand_in = placeholder("TEXT_MESSAGE_CONTENT");
+    let [sent, expected] = [&*large, &stand_in]
+        .map(|it| [&RUN[..2], &[TOKEN; 500], &[it; 12], &RUN[2..3], &[&fitting]].concat());
+    pair.exchange(ASYNC, (200, &[("content-type", SSE)]), sse(&sent))
+        .await;
+
+    assert_eq!(delivered(&receiver).await, values(&expected));
+    let attempts = receiver.attempts();
+    let last = attempts.last().unwrap().json();
+    let named = (502..512)
+        .map(|index| json!({"index": index, "type": "TEXT_MESSAGE_CONTENT", "bytes": large.len()}));
+    assert_eq!(
+        (&last["omitted"], &last["omittedCount"]),
+        (&named.collect(), &json!(12))
+    );
+    // The smaller size is remembered.
+    assert!(attempts.iter().filter(|it| !it.is_taken).count() < 12 + 10);
+    let (_, metrics) = pair.gateway.admin("/metrics").await;
+    assert!(
+        metrics.contains("webhook_omitted_events_total 12"),
+        "{metrics}"
+    );
+}
+
+#[tokio::test]
+async fn a_start_or_an_end_that_is_too_large_loses_only_its_bulk() {
+    let bulk = "x".repeat(5000);
+    let with_bulk = |event: &str, name| event.replace('}', &format!(r#","{name}":"{bulk}"}}"#));
+    let error =
+        |message: &str| json!({"type": "RUN_ERROR", "code": "a", "message": message}).to_string();
+    for (end, expected) in [
+        (with_bulk(FINISHED, "result"), FINISHED.to_owned()),
+        (error(&bulk), error(&bulk[..200])),
+        // Without its outcome, it would say that the run succeeded.
+        (with_bulk(FINISHED, "outcome"), placeholder("RUN_FINISHED")),
+    ] {
+        let receiver = Receiver::reading(|_, body| (refusing_over(2000, body), vec![])).await;
+        let stream = sse(&[&with_bulk(STARTED, "rawEvent"), &end]);
+        let pair = behind(&receiver, &[]).await;
+        pair.exchange(ASYNC, (200, &[("content-type", SSE)]), stream)
+            .await;
+        assert_eq!(delivered(&receiver).await, values(&[STARTED, &expected]));
+        assert_eq!(
+            receiver.attempts().last().unwrap().json()["omittedCount"],
+            2
+        );
+    }
+}
+
+#[tokio::test]
+async fn too_many_requests_pauses_every_run() {
+    let receiver = Receiver::start(|attempt| match attempt {
+        0 => (429, vec![("retry-after", "2".into())]),
+        _ => (200, vec![]),
+    })
+    .await;
+    let pair = behind(&receiver, &[]).await;
+    start_run(&pair, ASYNC, "first").await;
+    pair.gateway.process.says("will be retried").await;
+    start_run(&pair, ASYNC, "second").await;
+    eventually(async || receiver.ended_runs().len() == 2).await;
+    let attempts = receiver.attempts();
+    assert!(attempts[1].time - attempts[0].time >= Duration::from_secs(2));
+}
+
+#[tokio::test]
+async fn gone_stops_every_run_s_delivery() {
+    let receiver = Receiver::start(|attempt| (if attempt == 0 { 410 } else { 200 }, vec![])).await;
+    let pair = behind(&receiver, &[]).await;
+    start_run(&pair, ASYNC, "first").await;
+    pair.gateway.process.says("disabled until a restart").await;
+    start_run(&pair, ASYNC, "second").await;
+    eventually(async || pair.gateway.process.log().matches("gave up").count() == 2).await;
+    assert_eq!(receiver.attempts().len(), 1);
+}
+
+#[tokio::test]
+async fn a_batch_names_its_user_and_never_a_credential() {
+    for (header, value) in [("x-user", "ada \"a\""), ("authorization", "Bearer secret")] {
+        let receiver = Receiver::start(|_| (200, vec![])).await;
+        let pair = behind(&receiver, &["--identity-header", header]).await;
+        start_run(&pair, &[(header, value), ("prefer", "respond-async")], "r").await;
+        delivered(&receiver).await;
+        let batch = receiver.attempts()[0].json();
+        let user = batch["user"].as_str().unwrap();
+        match header {
+            "x-user" => assert_eq!(user, value),
+            _ => assert!(user.len() == 64 && user.bytes().all(|it| it.is_ascii_hexdigit())),
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_user_and_what_was_left_out_survive_a_take_over() {
+    let (redis, is_up) = (Redis::start().await, Arc::new(AtomicBool::new(false)));
+    let has_recovered = is_up.clone();
+    let receiver = Receiver::reading(move |_, body| {
+        let has_stand_in = String::from_utf8_lossy(body).contains("placeholder");
+        let is_down = has_stand_in && !has_recovered.load(Ordering::Relaxed);
+        (
+            if is_down {
+                500
+            } else {
+                refusing_over(2000, body)
+            },
+            vec![],
+        )
+    })
+    .await;
+    let flags = [
+        "--store",
+        &redis.url(),
+        "--lease=1s",
+        "--identity-header=x-user",
+    ];
+    let mut pair = behind(&receiver, &flags).await;
+    let large = TOKEN.replace("é", &"x".repeat(5000));
+    let stream = sse(&[STARTED, "{}", OPENED, &large, CLOSED, FINISHED, "[DONE]"]);
+    let response = pair.exchange(
+        &[("x-user", "ada")],
+        (200, &[("content-type", SSE)]),
+        &stream,
+    );
+    assert_eq!(response.await.body(), &stream);
+    pair.gateway.process.says("will be retried").await;
+    pair.gateway.process.kill().await;
+    is_up.store(true, Ordering::Relaxed);
+
+    let _next = receiver.gateway(&pair.upstream.url, &flags).await;
+    let stand_in = placeholder("TEXT_MESSAGE_CONTENT");
+    assert_eq!(
+        delivered(&receiver).await,
+        values(&[STARTED, OPENED, &stand_in, CLOSED, FINISHED])
+    );
+    let last = receiver.attempts().last().unwrap().json();
+    assert_eq!(
+        (&last["user"], &last["omitted"][0]["index"]),
+        (&json!("ada"), &json!(2))
+    );
+}
+
 #[tokio::test]
 async fn giving_up_is_logged_and_counted_and_leaves_the_run() {
     for (status, flag) in [
@@ -170,15 +355,18 @@ async fn a_shutdown_waits_for_deliveries() {
 async fn what_a_transparent_gateway_passes_on_is_delivered_as_json() {
     let receiver = Receiver::start(|_| (200, vec![])).await;
     let pair = behind(&receiver, &[]).await;
-    let stream = format!(
-        "id: 1\ndata: {STARTED}\n\ndata: {{\"a\":\ndata: 1}}\n\ndata: {{\"}}\n\ndata: [DONE]\n\n"
-    );
-    pair.exchange(ADA, (200, &[("content-type", SSE)]), stream)
-        .await;
-    let placeholder = r#"{"type":"RAW","source":"agui-wire.placeholder","event":{"type":""}}"#;
+    let (_, mut call) = pair.open(ASYNC, &["{}", ""]).await;
+    call.send(format!(
+        "id: 1\ndata: {STARTED}\n\ndata: {{\"a\":\ndata: 1}}\n\ndata: {{\"}}\n\n"
+    ))
+    .await;
+    call.send(sse(&[FINISHED, "[DONE]"])).await;
+    // So `after` in the last batch must not count what was left out of the first.
+    eventually(async || !receiver.attempts().is_empty()).await;
+    call.end().await;
     assert_eq!(
         delivered(&receiver).await,
-        values(&[STARTED, r#"{"a":1}"#, placeholder, placeholder])
+        values(&[STARTED, r#"{"a":1}"#, &placeholder(""), FINISHED])
     );
 }
 

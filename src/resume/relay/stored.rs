@@ -140,21 +140,27 @@ pub(super) fn to_sse(
     Ok(())
 }
 
-/// A line as one JSON value, for a reader that has nothing else. An event that is no JSON object
-/// has a placeholder.
-pub(crate) fn to_json(line: &[u8]) -> Cow<'_, [u8]> {
-    if is_object(line) {
-        return line.into();
-    }
+/// A line as one JSON object, for a reader that has nothing else. `None` for `[DONE]` and for a
+/// heartbeat, which say nothing. Any other event that is no JSON object has a placeholder.
+pub(crate) fn to_json(line: &[u8]) -> Option<Cow<'_, [u8]>> {
     let block = line.strip_prefix(BLOCK).or(line.strip_prefix(UNTERMINATED));
-    let data = block.and_then(sse::data).unwrap_or_default();
+    let data = match block {
+        Some(block) => sse::data(block)?,
+        None => line.into(),
+    };
     let is_json =
-        str::from_utf8(&data).is_ok_and(|it| serde_json::from_str::<IgnoredAny>(it).is_ok());
-    if is_json && is_object(data.trim_ascii()) {
-        return data;
+        || str::from_utf8(&data).is_ok_and(|it| serde_json::from_str::<IgnoredAny>(it).is_ok());
+    match data.trim_ascii() {
+        b"" | b"[DONE]" => None,
+        [b'{', members @ .., b'}'] if members.trim_ascii().is_empty() => None,
+        [b'{', .., b'}'] if block.is_none() || is_json() => Some(data),
+        _ => Some(placeholder_json("").into()),
     }
-    let placeholder = placeholder("");
-    (placeholder.map(|event| event.to_json().into_bytes().into())).unwrap_or(b"{}".into())
+}
+
+pub(crate) fn placeholder_json(event_type: &str) -> Vec<u8> {
+    let placeholder = placeholder(event_type).map(|event| event.to_json());
+    placeholder.unwrap_or_else(|_| "{}".into()).into()
 }
 
 /// A line is none that a relay could have stored.

@@ -17,6 +17,16 @@ pub(in crate::resume) struct Span {
     pub(in crate::resume) is_last: bool,
 }
 
+/// What another process needs to go on with a delivery. A part that is absent is not written.
+#[derive(Default)]
+pub(in crate::resume) struct DeliveryRecord {
+    pub(in crate::resume) user: Option<String>,
+    /// The latest batch.
+    pub(in crate::resume) span: Option<Span>,
+    /// The delivery's own note of the events that it has not sent.
+    pub(in crate::resume) left_out: Option<String>,
+}
+
 pub(in crate::resume) enum Held {
     Yes,
     /// Another task has taken the delivery over, or has finished it.
@@ -44,22 +54,22 @@ impl DeliveryLease {
         }
     }
 
-    /// Holds the delivery for `time`, unless another task does, and stores `span` if there is one.
+    /// Holds the delivery for `time`, unless another task does, and stores `record` if there is one.
     pub(in crate::resume) async fn hold(
         &self,
         time: Duration,
-        span: Option<Span>,
+        record: Option<&DeliveryRecord>,
     ) -> Result<Held, StoreError> {
         on_backend!(&self.store.backend,
             Memory(memory) => Ok(if memory.has(self.handle) { Held::Yes } else { Held::RunIsGone }),
-            Redis(redis) => redis.hold(self, time, span).await,
+            Redis(redis) => redis.hold(self, time, record).await,
         )
     }
 
-    /// Takes the delivery from whichever task held it, and gives the last span that was stored.
-    pub(in crate::resume) async fn take_over(&self) -> Result<Option<Span>, StoreError> {
+    /// Takes the delivery from whichever task held it, and gives what that has stored.
+    pub(in crate::resume) async fn take_over(&self) -> Result<DeliveryRecord, StoreError> {
         on_backend!(&self.store.backend,
-            Memory(_) => Ok(None),
+            Memory(_) => Ok(DeliveryRecord::default()),
             Redis(redis) => redis.take_over(self).await,
         )
     }

@@ -40,7 +40,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub(super) use channels::Watch;
-pub(super) use deliveries::{DeliveryLease, Held, Span};
+pub(super) use deliveries::{DeliveryLease, DeliveryRecord, Held, Span};
 pub use error::StoreError;
 pub(super) use error::retry;
 pub(super) use ids::{Digest, Handle, Ids, RunName};

@@ -85,7 +85,7 @@ fn line_of(event: Json, limits: &Limits) -> Result<Bytes, Error> {
 pub(super) fn raised_in(lines: &[u8], limits: &Limits) -> Vec<(String, Vec<String>)> {
     let may_finish = |text: &&[u8]| memmem::find(text, b"RUN_FINISHED").is_some();
     let read = |line| {
-        let json = stored::to_json(line);
+        let json = stored::to_json(line)?;
         let event = Json::parse(str::from_utf8(&json).ok()?, limits, &mut Diagnostics::new());
         let event = event.ok()?;
         (event.get("type")?.as_str()? == "RUN_FINISHED").then_some(())?;

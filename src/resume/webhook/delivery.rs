@@ -9,21 +9,20 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::batch::WebhookBatch;
-use super::{Failure, Webhook};
+use super::batch::{Extent, MOST_BYTES, WebhookBatch};
+use super::left_out::LeftOut;
+use super::{DISABLED, Failure, Receipt, Webhook, backoff};
 use crate::Excerpt;
-use crate::client::backoff::Backoff;
 use crate::resume::Runs;
 use crate::resume::reader::Cursor;
 use crate::resume::recorder::delay_shutdown;
-use crate::resume::store::{DeliveryLease, Handle, Held, Ids, RunName, Span, StoreError};
+use crate::resume::store::{
+    DeliveryLease, DeliveryRecord, Handle, Held, Ids, RunName, Span, StoreError,
+};
 use crate::server::Shutdown;
 
 /// How long new events wait for others, so that a token is not a request of its own.
 const LINGER: Duration = Duration::from_millis(100);
-
-const FIRST_DELAY: Duration = Duration::from_millis(200);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
 const EXPIRED: &str = "the run has expired";
 
@@ -36,8 +35,13 @@ pub(in crate::resume) struct Delivery {
     ids: Ids,
     /// The `runId`, for the log.
     id: Excerpt,
-    /// The number of events that the receiver has taken.
+    /// Earlier releases did not store it.
+    user: Option<Arc<str>>,
+    /// The number of stored events that have been dealt with.
     delivered: u64,
+    left_out: LeftOut,
+    /// The size of a batch, which is halved when the receiver finds that too large.
+    most_bytes: usize,
     state: State,
 }
 
@@ -49,6 +53,8 @@ enum State {
     Waiting,
     /// The run has more events.
     Behind,
+    /// The run's last event has come, and the end of the agent's response has not.
+    Ending,
     /// The receiver may have seen this batch, so no other may come in its place.
     Sending(Span),
     Over,
@@ -62,11 +68,17 @@ impl Delivery {
         webhook: &Webhook,
         handle: Handle,
         ids: Ids,
+        user: &str,
         shutdown: &Shutdown,
     ) -> Result<(), StoreError> {
         let lease = DeliveryLease::new(runs.store.clone(), handle, RunName::of(&ids.run_id));
-        lease.hold(runs.options.lease, None).await?;
-        let delivery = Self::new(runs.clone(), webhook.clone(), lease, handle, ids);
+        let record = DeliveryRecord {
+            user: Some(user.to_owned()),
+            ..DeliveryRecord::default()
+        };
+        lease.hold(runs.options.lease, Some(&record)).await?;
+        let mut delivery = Self::new(runs.clone(), webhook.clone(), lease, handle, ids);
+        delivery.user = Some(user.into());
         let drain = delay_shutdown(shutdown);
         tokio::spawn(async move {
             tokio::select! {
@@ -91,7 +103,10 @@ impl Delivery {
             lease: Arc::new(lease),
             runs,
             webhook,
+            user: None,
             delivered: 0,
+            left_out: LeftOut::default(),
+            most_bytes: MOST_BYTES,
             state: State::Starting,
         }
     }
@@ -130,56 +145,113 @@ impl Delivery {
                 self.cursor.wait_for_more_than(self.delivered).await;
                 sleep(LINGER).await;
             }
+            // So the last event and `ended` come together, unless the agent is slow to hang up.
+            State::Ending => sleep(LINGER).await,
             _ => {}
         }
-        let _request = self.webhook.shared.requests.acquire().await;
-        let mut batch = self.read().await?;
-        if !matches!(self.state, State::Sending(_)) {
-            if batch.awaits_end {
-                // So the last event and `ended` come together, unless the agent is slow to hang up.
-                sleep(LINGER).await;
-                batch = self.read().await?;
-            }
-            if batch.span.end == batch.span.after && !batch.span.is_last {
-                self.state = State::Waiting;
+        let (shared, user) = (self.webhook.shared.clone(), self.user.clone());
+        let turn = shared.endpoint.turn(user.as_deref().unwrap_or_default());
+        let _turn = turn.await.ok_or_else(|| Failure::Final(DISABLED.into()))?;
+        let batch = self.read().await?;
+        match self.state {
+            State::Sending(_) => {}
+            State::Waiting | State::Behind if batch.awaits_end => {
+                self.state = State::Ending;
                 return Ok(());
             }
-            check(
-                self.lease
-                    .hold(self.runs.options.lease, Some(batch.span))
-                    .await?,
-            )?;
-            self.state = State::Sending(batch.span);
+            _ if batch.count == 0 && !batch.span.is_last => {
+                self.pass(&batch);
+                return Ok(());
+            }
+            _ => self.prepare(batch.span, self.left_out.clone()).await?,
         }
-        let (id, span, is_full) = (batch.id(&self.cursor), batch.span, batch.is_full);
-        self.webhook.send(&id, batch.into_body(&self.ids)).await?;
-        self.delivered = span.end;
-        self.state = match (span.is_last, is_full) {
-            (true, _) => State::Over,
-            (_, true) => State::Behind,
-            _ => State::Waiting,
-        };
+        let body = batch.body(&self.ids, user.as_deref(), &self.left_out);
+        let id = batch.id(&self.cursor, &self.left_out);
+        match self.webhook.send(&id, body).await? {
+            Receipt::Taken => self.pass(&batch),
+            Receipt::TooLarge => self.shrink(&batch).await?,
+        }
         Ok(())
     }
 
     async fn read(&self) -> Result<WebhookBatch, Failure> {
-        let fixed = match self.state {
-            State::Sending(span) => Some(span),
-            _ => None,
+        let extent = match self.state {
+            State::Sending(span) => Extent::Fixed(span),
+            _ => Extent::Within(self.most_bytes),
         };
-        let batch = WebhookBatch::read(&self.runs, &self.cursor, self.delivered, fixed).await?;
+        let batch = WebhookBatch::read(&self.runs, &self.cursor, self.delivered, extent).await?;
         batch.ok_or(Failure::Final(EXPIRED.into()))
+    }
+
+    /// Stores which batch is sent next, so that whoever takes the delivery over sends the same.
+    async fn prepare(&mut self, span: Span, left_out: LeftOut) -> Result<(), Failure> {
+        let record = DeliveryRecord {
+            span: Some(span),
+            left_out: left_out.to_stored(),
+            user: None,
+        };
+        check(
+            self.lease
+                .hold(self.runs.options.lease, Some(&record))
+                .await?,
+        )?;
+        (self.state, self.left_out) = (State::Sending(span), left_out);
+        Ok(())
+    }
+
+    /// Goes on to what follows this batch.
+    fn pass(&mut self, batch: &WebhookBatch) {
+        self.left_out.skipped += batch.span.end - batch.span.after - batch.count;
+        self.delivered = batch.span.end;
+        self.state = match (batch.span.is_last, batch.is_full) {
+            (true, _) => State::Over,
+            (_, true) => State::Behind,
+            _ => State::Waiting,
+        };
+    }
+
+    /// Puts something smaller in place of a batch that is too large. An event is omitted only once
+    /// it has been refused on its own.
+    async fn shrink(&mut self, batch: &WebhookBatch) -> Result<(), Failure> {
+        let (mut span, mut left_out) = (batch.span, self.left_out.clone());
+        let index = batch.index(&left_out);
+        match batch.count {
+            2.. => (self.most_bytes, self.state) = (batch.events.len() / 2, State::Behind),
+            1 if span.is_last && (batch.error.is_some() || !left_out.report().is_empty()) => {
+                span.is_last = false;
+                self.prepare(span, left_out).await?;
+            }
+            1 if !left_out.is_omitted(index) => {
+                left_out.omit(index, &batch.events);
+                self.prepare(span, left_out).await?;
+                (self.webhook.counts().omitted_events).fetch_add(1, Ordering::Relaxed);
+                let (id, bytes) = (self.id.as_str(), batch.events.len());
+                tracing::warn!(
+                    id,
+                    index,
+                    bytes,
+                    "omitted an event that is too large for the webhook"
+                );
+            }
+            _ => {
+                return Err(Failure::passing(
+                    "it answered 413 to the smallest batch".into(),
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Repeats a step until it succeeds or time is up, and holds the lease meanwhile.
     async fn step_with_retries(&mut self) -> Result<(), Failure> {
         let (lease, term) = (self.lease.clone(), self.runs.options.lease);
         let heartbeat = self.runs.options.heartbeat();
-        let (mut failing_since, mut backoff) = (None, Backoff::new(FIRST_DELAY, LONGEST_DELAY));
+        let (mut failing_since, mut backoff) = (None, backoff());
         loop {
+            let has_started = !matches!(self.state, State::Starting);
             let result = tokio::select! {
                 result = Box::pin(self.step()) => result,
-                () = renew(&lease, term, heartbeat) => Err(Failure::Superseded),
+                failure = renew(&lease, term, heartbeat, has_started) => Err(failure),
             };
             let Err(Failure::Passing { cause, delay }) = result else {
                 return result;
@@ -223,12 +295,20 @@ impl Drop for Delivery {
     }
 }
 
-/// Completes if another task has taken the delivery over. The step itself finds any other fault.
-async fn renew(lease: &DeliveryLease, term: Duration, heartbeat: Duration) {
+/// Completes if another task has taken the delivery over, or if the run expires while that waits for
+/// its turn. A run that has gone before it started was refused by its agent, which is no failure.
+async fn renew(
+    lease: &DeliveryLease,
+    term: Duration,
+    heartbeat: Duration,
+    has_started: bool,
+) -> Failure {
     loop {
         sleep(heartbeat).await;
-        if let Ok(Held::Elsewhere) = lease.hold(term, None).await {
-            return;
+        match lease.hold(term, None).await {
+            Ok(Held::Elsewhere) => return Failure::Superseded,
+            Ok(Held::RunIsGone) if has_started => return Failure::Final(EXPIRED.into()),
+            _ => {}
         }
     }
 }
@@ -252,17 +332,19 @@ fn give_up(webhook: &Webhook, id: &Excerpt, after: Option<u64>, cause: &str) {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
-        let (cause, delay) = (error.to_string(), Duration::ZERO);
         match error.is_unavailable() {
-            true => Self::Passing { cause, delay },
-            false => Self::Final(cause),
+            true => Self::passing(error.to_string()),
+            false => Self::Final(error.to_string()),
         }
     }
 }
 
-/// Looks for deliveries whose leases have lapsed, for as long as the wrapper lives.
+/// Looks for deliveries whose leases have lapsed, for as long as the wrapper lives. A disabled
+/// endpoint leaves them to other processes, which may have been given another.
 pub(in crate::resume) async fn take_over_lapsed(runs: Weak<Runs>, webhook: Webhook) {
-    while let Some(runs) = runs.upgrade() {
+    while let Some(runs) = runs.upgrade()
+        && !webhook.shared.endpoint.is_disabled()
+    {
         for (handle, name) in runs.store.lapsed_deliveries(runs.options.lease).await {
             tokio::spawn(take_over(runs.clone(), webhook.clone(), handle, name));
         }
@@ -290,11 +372,15 @@ async fn take_over(
         );
         return lease.finish().await;
     };
-    let unconfirmed = lease.take_over().await?;
+    let record = lease.take_over().await?;
+    let left_out =
+        (record.left_out.as_deref()).map_or(Some(LeftOut::default()), LeftOut::from_stored);
+    let left_out = left_out.ok_or_else(StoreError::corrupt)?;
     if let Held::Yes = lease.hold(runs.options.lease, None).await? {
         let mut delivery = Delivery::new(runs, webhook, lease, handle, ids);
+        (delivery.user, delivery.left_out) = (record.user.map(Arc::from), left_out);
         // The receiver may not have taken the last batch of the earlier holder.
-        if let Some(span) = unconfirmed {
+        if let Some(span) = record.span {
             (delivery.delivered, delivery.state) = (span.after, State::Sending(span));
         }
         tracing::info!(id = delivery.id.as_str(), "took over the delivery of a run");

@@ -2,6 +2,8 @@
 
 mod batch;
 pub(super) mod delivery;
+mod endpoint;
+mod left_out;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,11 +18,12 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use sha2::Sha256;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use self::endpoint::Endpoint;
 use super::store::LONGEST;
 use crate::client::Client;
+use crate::client::backoff::Backoff;
 use crate::http::media;
 
 /// Standard Webhooks asks for a key of at least 192 bits.
@@ -29,8 +32,10 @@ const LEAST_KEY_BYTES: usize = 24;
 /// Standard Webhooks advises from 15 to 30 seconds.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// It bounds the connections to the receiver, and the memory of the batches that are under way.
-const MOST_REQUESTS: usize = 128;
+const FIRST_DELAY: Duration = Duration::from_millis(200);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+const DISABLED: &str = "the receiver has answered 410 Gone";
 
 /// An answer up to this size is read, so that its connection can be used again.
 const ANSWER_BYTES: usize = 16 << 10;
@@ -47,7 +52,7 @@ pub struct Webhook {
 }
 
 struct Shared {
-    requests: Semaphore,
+    endpoint: Endpoint,
     counts: Counts,
 }
 
@@ -57,6 +62,7 @@ pub(crate) struct Counts {
     pub(crate) delivered_batches: AtomicU64,
     pub(crate) failed_attempts: AtomicU64,
     pub(crate) given_up_runs: AtomicU64,
+    pub(crate) omitted_events: AtomicU64,
 }
 
 /// A webhook's secret or URL is not sound. The error shows neither.
@@ -71,6 +77,12 @@ enum Invalid {
     #[error("the URL must start with http:// or https://")]
     #[cfg(feature = "websocket")]
     Url,
+}
+
+/// What a receiver has made of a batch that it need not be sent again.
+enum Receipt {
+    Taken,
+    TooLarge,
 }
 
 /// Why a batch has not been delivered.
@@ -106,7 +118,7 @@ impl Webhook {
             keys,
             retry_for: Duration::from_secs(10 * 60),
             shared: Arc::new(Shared {
-                requests: Semaphore::new(MOST_REQUESTS),
+                endpoint: Endpoint::new(),
                 counts: Counts::default(),
             }),
         })
@@ -123,29 +135,37 @@ impl Webhook {
         &self.shared.counts
     }
 
-    /// Makes one attempt.
-    async fn send(&self, id: &str, body: Bytes) -> Result<(), Failure> {
+    /// Makes one attempt, and treats its answer as Standard Webhooks advises.
+    async fn send(&self, id: &str, body: Bytes) -> Result<Receipt, Failure> {
         let answer = timeout(REQUEST_TIMEOUT, self.post(id, body)).await;
-        let (cause, delay) = match answer {
-            Ok(Ok((status, _))) if status.is_success() => {
-                (self.counts().delivered_batches).fetch_add(1, Ordering::Relaxed);
-                return Ok(());
+        let answer =
+            answer.unwrap_or_else(|_| Err(format!("no answer came in {REQUEST_TIMEOUT:?}")));
+        let Shared { endpoint, counts } = &*self.shared;
+        if answer.as_ref().is_ok_and(|(status, _)| status.is_success()) {
+            counts.delivered_batches.fetch_add(1, Ordering::Relaxed);
+            endpoint.speed_up();
+            return Ok(Receipt::Taken);
+        }
+        counts.failed_attempts.fetch_add(1, Ordering::Relaxed);
+        let (status, headers) = answer.map_err(Failure::passing)?;
+        let (cause, delay) = (format!("it answered {status}"), retry_after(&headers));
+        match status {
+            StatusCode::PAYLOAD_TOO_LARGE => return Ok(Receipt::TooLarge),
+            StatusCode::GONE => {
+                if endpoint.disable() {
+                    tracing::error!("the webhook is disabled until a restart: {DISABLED}");
+                }
+                return Err(Failure::Final(DISABLED.into()));
             }
-            Ok(Ok((status @ StatusCode::GONE, _))) => (format!("it answered {status}"), None),
-            Ok(Ok((status, headers))) => {
-                (format!("it answered {status}"), Some(retry_after(&headers)))
+            StatusCode::TOO_MANY_REQUESTS => {
+                endpoint.slow_down();
+                endpoint.pause(delay);
             }
-            Ok(Err(cause)) => (cause, Some(Duration::ZERO)),
-            Err(_) => (
-                format!("no answer came in {REQUEST_TIMEOUT:?}"),
-                Some(Duration::ZERO),
-            ),
-        };
-        (self.counts().failed_attempts).fetch_add(1, Ordering::Relaxed);
-        Err(match delay {
-            Some(delay) => Failure::Passing { cause, delay },
-            None => Failure::Final(cause),
-        })
+            // One run's batch may be the cause, so the other runs are not paused.
+            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => endpoint.slow_down(),
+            _ => {}
+        }
+        Err(Failure::Passing { cause, delay })
     }
 
     async fn post(&self, id: &str, body: Bytes) -> Result<(StatusCode, HeaderMap), String> {
@@ -182,6 +202,17 @@ impl fmt::Debug for Webhook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Webhook").field("receiver", &self.client)).finish_non_exhaustive()
     }
+}
+
+impl Failure {
+    fn passing(cause: String) -> Self {
+        let delay = Duration::ZERO;
+        Self::Passing { cause, delay }
+    }
+}
+
+fn backoff() -> Backoff {
+    Backoff::new(FIRST_DELAY, LONGEST_DELAY)
 }
 
 fn key_of(secret: &str) -> Result<Hmac<Sha256>, Invalid> {

@@ -18,7 +18,7 @@ if operation == 'lapsed' then
 end
 
 local member, holder = ARGV[2], ARGV[3]
-local version, expiry, current, span = unpack(redis.call('HMGET', record_key, 'version', 'expiry', 'deliverer', 'span'))
+local version, expiry, current = unpack(redis.call('HMGET', record_key, 'version', 'expiry', 'deliverer'))
 if version and version ~= VERSION then
   return redis.error_reply('AGUIVERSION ' .. version)
 end
@@ -32,14 +32,14 @@ elseif operation == 'take_over' then
   if version and current ~= FINISHED then
     redis.call('HSET', record_key, 'deliverer', holder)
   end
-  return span
+  return redis.call('HMGET', record_key, 'span', 'user', 'left_out')
 elseif not version then
   return 'gone'
 elseif current and current ~= holder then
   return 'elsewhere'
 else
   -- A run that is being delivered is attended, also when its owner is another process.
-  redis.call('HSET', record_key, 'deliverer', holder, 'span', ARGV[5] or span or '', 'read', whole(now))
+  redis.call('HSET', record_key, 'deliverer', holder, 'read', whole(now), unpack(ARGV, 5))
   redis.call('ZADD', deliveries_key, whole(now + ARGV[4]), member)
   keep_until(deliveries_key, expiry + LIST_OUTLIVES)
   return 'held'

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::script::{Call, Script};
 use super::{Handle, Redis, RunName, StoreError, millis};
-use crate::resume::store::{DeliveryLease, Held, Span};
+use crate::resume::store::{DeliveryLease, DeliveryRecord, Held, Span};
 
 static DELIVERIES: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("deliveries.lua")));
 
@@ -16,11 +16,20 @@ impl Redis {
         &self,
         lease: &DeliveryLease,
         time: Duration,
-        span: Option<Span>,
+        record: Option<&DeliveryRecord>,
     ) -> Result<Held, StoreError> {
-        let span = span.map(|it| format!("{} {} {}", it.after, it.end, u8::from(it.is_last)));
-        let call = self.on_delivery("hold", lease);
-        let call = call.arg(millis(time)).arg(span);
+        let mut call = self.on_delivery("hold", lease).arg(millis(time));
+        if let Some(record) = record {
+            let span =
+                (record.span).map(|it| format!("{} {} {}", it.after, it.end, u8::from(it.is_last)));
+            for (field, value) in [
+                ("span", &span),
+                ("user", &record.user),
+                ("left_out", &record.left_out),
+            ] {
+                call = call.arg(value.as_ref().map(|value| (field, value)));
+            }
+        }
         Ok(match &*self.connector.invoke::<String>(&call).await? {
             "held" => Held::Yes,
             "gone" => Held::RunIsGone,
@@ -31,23 +40,28 @@ impl Redis {
     pub(in crate::resume::store) async fn take_over(
         &self,
         lease: &DeliveryLease,
-    ) -> Result<Option<Span>, StoreError> {
+    ) -> Result<DeliveryRecord, StoreError> {
         let call = self.on_delivery("take_over", lease);
-        let span: Option<String> = self.connector.invoke(&call).await?;
+        let (span, user, left_out): (Option<String>, _, _) = self.connector.invoke(&call).await?;
         let numbers = span.iter().flat_map(|it| it.split_whitespace());
-        match numbers
+        let span = match numbers
             .map(str::parse)
             .collect::<Result<Vec<u64>, _>>()
             .as_deref()
         {
-            Ok([]) => Ok(None),
-            Ok(&[after, end, is_last]) => Ok(Some(Span {
+            Ok([]) => None,
+            Ok(&[after, end, is_last]) => Some(Span {
                 after,
                 end,
                 is_last: is_last == 1,
-            })),
-            _ => Err(StoreError::corrupt()),
-        }
+            }),
+            _ => return Err(StoreError::corrupt()),
+        };
+        Ok(DeliveryRecord {
+            user,
+            span,
+            left_out,
+        })
     }
 
     pub(in crate::resume::store) async fn finish_delivery(
