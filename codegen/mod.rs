@@ -1,7 +1,8 @@
 //! Turns `proto/schema.json` and `proto/field-numbers.txt` into `.proto` text and descriptors.
 //!
 //! `schema` reads the file, `model` states what it means, and `layout` places it on the wire by
-//! the `rules`. The Rust half of the generator is in `rust/`, which only `build.rs` needs.
+//! the `rules`. The Rust half of the generator is in `rust/`, which only `build.rs` needs, and
+//! `typescript.rs` is needed only by the generator's test.
 
 pub mod descriptors;
 pub mod layout;

@@ -1,4 +1,4 @@
-// The package's whole public surface: the agent, its options and its one error.
+// The package's whole public surface: the agent, its options and its error, and the codec.
 import {
   type AgentStateMutation,
   type AgentSubscriber,
@@ -12,9 +12,11 @@ import {
   enforceOutgoingInput,
 } from "@ag-ui/client";
 import { type Observable, catchError, tap } from "rxjs";
-import { EXACT_PROTOBUF, PROTOBUF, SSE } from "./decode.js";
+import { type DecodeOptions, EXACT_PROTOBUF, PROTOBUF, SSE } from "./codec/index.js";
 import { restorer } from "./restore.js";
 import { Run, type Server } from "./run.js";
+
+export * from "./codec/index.js";
 
 export interface ResumableAgentConfig extends HttpAgentConfig {
   /**
@@ -27,6 +29,8 @@ export interface ResumableAgentConfig extends HttpAgentConfig {
    * 45,000 is three of the gateway's keep-alives.
    */
   idleTimeout?: number;
+  /** The limits on one event, and who hears of what was skipped. */
+  decoding?: DecodeOptions;
 }
 
 /**
@@ -54,13 +58,14 @@ export class AlreadyAnsweredError extends Error {
  */
 const ACCEPT = `${EXACT_PROTOBUF}, ${PROTOBUF}, ${SSE}`;
 
-/** The inputs of connects. `apply` is called before `connect`, so it asks only when events come. */
-const connects = new WeakSet<RunAgentInput>();
+/** What each input was for. `apply` is called before `connect`, and after `run` unless middleware delays that. */
+const kinds = new WeakMap<RunAgentInput, "run" | "connect">();
 
 /** An `HttpAgent` that reads protobuf, rejoins a run after a cut, and restores and cancels threads. */
 export class ResumableAgent extends HttpAgent {
   rejoinTimeout: number;
   idleTimeout: number;
+  decoding?: DecodeOptions;
   // `clone()` runs no constructor, so these are optional, and none is a `#private` field.
   private server?: Server;
   private latest?: Run;
@@ -74,6 +79,7 @@ export class ResumableAgent extends HttpAgent {
     }
     this.rejoinTimeout = rejoinTimeout;
     this.idleTimeout = idleTimeout;
+    this.decoding = config.decoding;
   }
 
   /**
@@ -140,8 +146,8 @@ export class ResumableAgent extends HttpAgent {
   }
 
   override clone(): ResumableAgent {
-    const { rejoinTimeout, idleTimeout, server } = this;
-    return Object.assign(super.clone(), { rejoinTimeout, idleTimeout, server: server && { ...server } }) as never;
+    const { rejoinTimeout, idleTimeout, decoding, server } = this;
+    return Object.assign(super.clone(), { rejoinTimeout, idleTimeout, decoding, server: server && { ...server } }) as never;
   }
 
   protected override requestInit(input: RunAgentInput): RequestInit {
@@ -151,7 +157,6 @@ export class ResumableAgent extends HttpAgent {
   }
 
   protected override connect(input: RunAgentInput): Observable<BaseEvent> {
-    connects.add(input);
     return this.begin(input, "connect");
   }
 
@@ -161,17 +166,21 @@ export class ResumableAgent extends HttpAgent {
     subscribers: AgentSubscriber[],
     options?: ApplyEventsOptions,
   ): Observable<AgentStateMutation> {
+    // Each subscriber costs every event a turn of the microtask queue, and a run needs none of ours.
+    if (kinds.get(input) === "run") return super.apply(input, events, subscribers, options);
     const restore = restorer();
-    const own: AgentSubscriber = { onEvent: (seen) => (connects.has(input) ? restore(seen) : undefined) };
+    const own: AgentSubscriber = { onEvent: (seen) => (kinds.get(input) === "connect" ? restore(seen) : undefined) };
     return super.apply(input, events, [own, ...subscribers], options);
   }
 
   private begin(input: RunAgentInput, kind: "run" | "connect"): Observable<BaseEvent> {
-    const { url, rejoinTimeout, idleTimeout } = this;
+    const { url, rejoinTimeout, idleTimeout, decoding } = this;
+    kinds.set(input, kind);
     if (this.server?.url !== url) this.server = { url };
     const requestInit = (input: RunAgentInput): RequestInit =>
       this.requestInit(enforceOutgoingInput(input, { maxEntries: this.maxEnforcedEntries }));
-    this.latest = new Run({ agent: this, server: this.server, rejoinTimeout, idleTimeout, requestInit }, input, kind);
+    const settings = { agent: this, server: this.server, rejoinTimeout, idleTimeout, decoding, requestInit };
+    this.latest = new Run(settings, input, kind);
     return this.latest.start();
   }
 }

@@ -12,7 +12,7 @@ const OFFLINE_FACTOR = 15;
 /** A failure that another request may cure. Its `cause` is the error for the application. */
 export class Transient extends Error {
   constructor(cause: unknown) {
-    super("The request may be repeated.", { cause });
+    super("", { cause });
   }
 }
 
@@ -24,8 +24,11 @@ export function isOffline(): boolean {
   return globalThis.navigator?.onLine === false;
 }
 
-/** Waits for the network. The signal's reason is thrown as it is, and any other failure is transient. */
-export function within<T>(work: Promise<T>, limit: number, signal?: AbortSignal): Promise<T> {
+/**
+ * Waits for the network, until it has been silent for `limit` ms. `heardAt` tells when it last spoke,
+ * if it does so on the way. The signal's reason is thrown as it is, and any other failure is transient.
+ */
+export function within<T>(work: Promise<T>, limit: number, signal?: AbortSignal, heardAt = (): number => -Infinity): Promise<T> {
   return new Promise((resolve, reject) => {
     const settle = <V>(how: (value: V) => void, value: V): void => {
       clearTimeout(timer);
@@ -34,8 +37,12 @@ export function within<T>(work: Promise<T>, limit: number, signal?: AbortSignal)
     };
     const abort = (): void => settle(reject, signal?.reason);
     const fail = (cause: unknown): void => settle(reject, new Transient(cause));
-    const expire = (): void => fail(new Error(`The server was silent for ${limit} ms.`));
-    const timer = limit <= LONGEST_TIMER ? setTimeout(expire, limit) : undefined;
+    const expire = (): void => {
+      const left = Math.min(limit, heardAt() + limit - Date.now());
+      if (left > 0) timer = setTimeout(expire, left);
+      else fail(new Error(`The server was silent for ${limit} ms.`));
+    };
+    let timer = limit <= LONGEST_TIMER ? setTimeout(expire, limit) : undefined;
     signal?.addEventListener("abort", abort);
     if (signal?.aborted) abort();
     work.then((value) => settle(resolve, value), fail);

@@ -1,7 +1,8 @@
 // One run, followed over as many connections as it takes.
 import { type BaseEvent, EventType, type HttpAgent, type RunAgentInput, runHttpRequest } from "@ag-ui/client";
 import { type Observable, Subject, finalize, lastValueFrom } from "rxjs";
-import { type Item, decode } from "./decode.js";
+import { type Item, readBody } from "./body.js";
+import type { DecodeOptions } from "./codec/index.js";
 import { Backoff, Transient, causeOf, isOffline, within } from "./retry.js";
 import { locationOf, runUrl, threadUrl } from "./urls.js";
 
@@ -32,6 +33,7 @@ export interface Settings {
   server: Server;
   rejoinTimeout: number;
   idleTimeout: number;
+  decoding?: DecodeOptions;
   requestInit(input: RunAgentInput): RequestInit;
 }
 
@@ -313,26 +315,21 @@ export class Run {
   }
 
   private async read(response: Response, take: (item: Item) => void): Promise<void> {
-    const { agent, idleTimeout } = this.settings;
+    const { idleTimeout, decoding } = this.settings;
     const { signal } = this.reading;
     // Only a resumable run has keep-alives for sure, and a cure for silence.
     const limit = this.location || locationOf(response) ? idleTimeout : Infinity;
     if (!response.ok || !response.body) throw await within(refusal(response), limit, signal);
 
     this.hasStream = true;
-    const reader = response.body.getReader();
-    const next = async (): Promise<Uint8Array | undefined> => (await within(reader.read(), limit, signal)).value;
-    try {
-      await decode(response.headers.get("Content-Type"), next, take, agent.debugLogger);
-    } finally {
-      reader.cancel().catch(() => {});
-    }
+    await readBody(response, take, limit, signal, decoding);
     if (!this.ending) throw new Stopped();
   }
 
   private take(item: Item): void {
     this.count++;
     if (!item) return;
+    this.settings.agent.debugLogger?.event("HTTP", "Event received:", item, { type: item.type });
     if (item.type === EventType.RUN_STARTED) this.ending = undefined;
     if (item.type === EventType.RUN_FINISHED || item.type === EventType.RUN_ERROR) this.ending = item;
     this.events.next(item);

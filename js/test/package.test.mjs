@@ -31,31 +31,41 @@ test("it runs in Node by import and by require, with types for both", async (t) 
   const root = await application("js");
   const { url } = await serve(t, (call) => call.end(started(call.input), ...text("m", "Hei"), finished(call.input)));
   const use = `const agent = new wire.ResumableAgent({ url: "${url}" });
-    agent.runAgent().then(() => console.log(agent.messages[0].content, agent instanceof client.HttpAgent, ...Object.keys(wire).sort()));`;
-  const imports = 'import * as wire from "agui-wire"; import * as client from "@ag-ui/client";';
+    agent.runAgent().then(() => console.log(agent.messages[0].content, agent instanceof client.HttpAgent, wire.DecodeError === codec.DecodeError, ...Object.keys(wire).filter((name) => !(name in codec)).sort()));`;
+  const imports = 'import * as wire from "agui-wire"; import * as codec from "agui-wire/codec"; import * as client from "@ag-ui/client";';
   writeFileSync(`${root}/main.mjs`, imports + use);
-  writeFileSync(`${root}/main.cjs`, 'const wire = require("agui-wire"), client = require("@ag-ui/client");' + use);
+  writeFileSync(`${root}/main.cjs`, 'const wire = require("agui-wire"), codec = require("agui-wire/codec"), client = require("@ag-ui/client");' + use);
   for (const main of ["main.mjs", "main.cjs"]) {
-    assert.equal(await exec(root, process.execPath, main), "Hei true AlreadyAnsweredError ResumableAgent");
+    assert.equal(await exec(root, process.execPath, main), "Hei true true AlreadyAnsweredError ResumableAgent");
   }
 
   const typed = `${imports} export const agent: client.HttpAgent = new wire.ResumableAgent({ url: "/", idleTimeout: 1 }).clone();
     // @ts-expect-error
-    new wire.ResumableAgent({ url: "/", idleTimeout: "1" });`;
+    new wire.ResumableAgent({ url: "/", idleTimeout: "1" });
+    export const type: string | undefined = wire.decodeEvent(new Uint8Array())?.type;
+    // @ts-expect-error
+    codec.decodeEvent(new Uint8Array(), { maxDepth: "1" });`;
   for (const name of ["typed.mts", "typed.cts"]) writeFileSync(`${root}/${name}`, typed);
   const options = ["--noEmit", "--strict", "--skipLibCheck", "--module", "node16"];
   await exec(root, `${ROOT}js/node_modules/.bin/tsc`, ...options, "typed.mts", "typed.cts");
 });
 
-test("it adds under 5 KB to a gzipped bundle", async (t) => {
+test("it adds at most 10 KB to a gzipped bundle", async (t) => {
   const resolveDir = await application("js");
   const size = async (contents) => {
     const { outputFiles } = await build({ stdin: { contents, resolveDir }, bundle: true, minify: true, format: "esm", write: false });
     return gzipSync(outputFiles[0].contents).length;
   };
   const added = (await size('export * from "agui-wire"')) - (await size('export { HttpAgent } from "@ag-ui/client"'));
-  t.diagnostic(`${added} bytes`);
-  assert(added > 0 && added < 5000, `${added} bytes`);
+  t.diagnostic(`${added} bytes, and the codec alone has ${await size('export * from "agui-wire/codec"')}`);
+  assert(added > 0 && added <= 10_000, `${added} bytes`);
+});
+
+test("the codec needs no other package", async () => {
+  const root = await application("js");
+  for (const name of ["@ag-ui", "rxjs"]) rmSync(`${root}/node_modules/${name}`);
+  const use = 'require("agui-wire/codec").decodeEvent(Buffer.from("1a070a02080212016d", "hex")).type';
+  assert.equal(await exec(root, process.execPath, "--print", use), "TEXT_MESSAGE_END");
 });
 
 for (const role of ["page", "runtime"]) {

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { beforeEach, test } from "node:test";
 import { HttpAgent } from "@ag-ui/client";
 import { ResumableAgent } from "agui-wire";
-import { PROTOBUF, SSE, finished, frames, record, serve, sse, started, text, until } from "./support.mjs";
+import { EXACT_PROTOBUF, PROTOBUF, SSE, finished, frames, record, serve, sse, started, text, until, wrapper } from "./support.mjs";
 
 const ids = { threadId: "t", runId: "r" };
 const whole = [started(ids), ...text("m", "God ", "tur 🚆"), finished(ids, { result: 7 })];
@@ -40,6 +40,9 @@ const abortInside = (abort) => async ({ agent, events, requests }) => {
 
 const interrupt = { outcome: { type: "interrupt", interrupts: [{ id: "i", reason: "confirmation" }] } };
 const negotiating = (answer) => (call) => (call.headers.accept.includes(PROTOBUF) ? answer : reply(sse(whole)))(call);
+const negotiatingExact = (texts) => (call) =>
+  (call.headers.accept.includes(EXACT_PROTOBUF) ? reply(frames(texts.map(wrapper)), EXACT_PROTOBUF) : reply(texts.map((it) => `data: ${it}\n\n`).join("")))(call);
+const untidy = [{ ...whole[0], more: 1 }, { type: "NEW" }, wrapper("{}"), ...whole.slice(1, -1), finished(ids, { outcome: null })];
 
 const cases = {
   "a whole run": [reply(sse(whole))],
@@ -55,9 +58,8 @@ const cases = {
   "an event after the end": [reply(sse([...whole, whole[1]]))],
   "malformed JSON": [reply(`${sse(half)}data: {]\n\n`)],
   "an end inside an event": [reply(sse(whole).subarray(0, -9))],
-  "a malformed frame": [reply(Buffer.concat([frames(half), Buffer.from([0, 0, 0, 1, 255])]), PROTOBUF)],
-  "an empty frame": [reply(Buffer.concat([frames(half), Buffer.alloc(4)]), PROTOBUF)],
-  "a frame that is too long": [reply(Buffer.from([1, 0, 0, 0, 1]), PROTOBUF)],
+  "wrappers, as the SSE that they stand for": [negotiatingExact(untidy.map((event) => JSON.stringify(event)))],
+  "[DONE] in a wrapper": [negotiatingExact([...whole.map((event) => JSON.stringify(event)), "[DONE]"])],
   "[DONE]": [reply(`${sse(whole)}data: [DONE]\n\n`)],
   "status 204": [reply("", SSE, 204)],
   "status 401": [reply('{"detail":"Who?"}', "application/json", 401)],
@@ -89,6 +91,30 @@ for (const [name, [handle, meanwhile]] of Object.entries(cases)) {
   test(`as HttpAgent: ${name}`, async (t) => {
     const [ours, official] = [ResumableAgent, HttpAgent].map((Agent) => () => observe(t, Agent, handle, meanwhile));
     assert.deepEqual(await ours(), await official());
+  });
+}
+
+for (const [name, bytes, kind] of [
+  ["a malformed frame", [0, 0, 0, 1, 255], "malformed"],
+  ["an empty frame", [0, 0, 0, 0], "malformed"],
+  ["a frame that is too long", [2, 0, 0, 1, 1], "limit"],
+]) {
+  test(`as HttpAgent, but for the error's words: ${name}`, async (t) => {
+    const handle = reply(Buffer.concat([frames(half), Buffer.from(bytes)]), PROTOBUF);
+    const [ours, official] = [await observe(t, ResumableAgent, handle), await observe(t, HttpAgent, handle)];
+    assert.deepEqual({ ...ours, outcome: ours.outcome[0] }, { ...official, outcome: "DecodeError" });
+    await assert.rejects(new ResumableAgent(await serve(t, handle)).runAgent(), { kind });
+  });
+}
+
+for (const [type, encode] of [[PROTOBUF, frames], [SSE, sse]]) {
+  test(`an event over 10 MiB is read as ${type}, unless a clone's limit is lower`, async (t) => {
+    const snapshot = "x".repeat(11 << 20);
+    const { url } = await serve(t, reply(encode([started(ids), { type: "STATE_SNAPSHOT", snapshot }, finished(ids)]), type));
+    const agent = new ResumableAgent({ url });
+    await agent.runAgent();
+    assert(agent.state === snapshot);
+    await assert.rejects(new ResumableAgent({ url, decoding: { maxEventSize: 1 << 20 } }).clone().runAgent(), { kind: "limit" });
   });
 }
 

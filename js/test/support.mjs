@@ -23,6 +23,15 @@ export const text = (messageId, ...deltas) => [
 ];
 export const sse = (events) => Buffer.from(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(""));
 export const frames = (events) => Buffer.concat(events.map((event) => new EventEncoder().encodeProtobuf(event)));
+export const wrapper = (json) => ({ type: "RAW", event: json, source: "agui-wire.json" });
+
+// Protobuf by hand, for bytes that no encoder writes.
+export const varint = (value) => Buffer.from(value < 128 ? [value] : [(value % 128) | 128, ...varint(Math.floor(value / 128))]);
+export const frame = (message) => Buffer.concat([Buffer.from(message.length.toString(16).padStart(8, "0"), "hex"), message]);
+export function delimited(number, ...pieces) {
+  const payload = Buffer.concat(pieces.map((piece) => Buffer.from(piece)));
+  return Buffer.concat([varint(8 * number + 2), varint(payload.length), payload]);
+}
 
 /** Waits for a condition, for long enough that only a fault makes it fail. */
 export async function until(condition) {

@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
+use agui_wire::workloads::{Digest, Workload};
 use serde_json::{Value, json};
 
 use crate::parity::adapter::{Act, correct, with_adapter};
@@ -22,6 +23,17 @@ fn timed(request: &Value) -> Act {
             Act::Reply(json!({ "seconds": vec![seconds; passes] }))
         }
         _ => correct(request),
+    }
+}
+
+#[test]
+fn the_workloads_can_be_exported() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("new");
+    run(&["bench", "--export", path.to_str().unwrap()], "").clean();
+    for workload in Workload::ALL {
+        let lines = std::fs::read(path.join(format!("{}.jsonl", workload.name()))).unwrap();
+        assert_eq!(Digest::of(&lines), workload.json_digest());
     }
 }
 

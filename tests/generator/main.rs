@@ -3,6 +3,8 @@
 #[allow(dead_code, reason = "the Rust half of the generator uses the rest")]
 #[path = "../../codegen/mod.rs"]
 mod codegen;
+#[path = "../../codegen/typescript.rs"]
+mod typescript;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -119,6 +121,25 @@ fn the_committed_files_are_what_the_schema_generates() {
             "proto/{name} is stale: run `AGUI_WIRE_REGENERATE=1 cargo check`"
         );
     }
+}
+
+#[test]
+fn the_committed_typescript_is_what_the_schema_generates() {
+    const FILE: &str = "js/src/codec/messages.ts";
+    let model = Model::parse(SCHEMA).unwrap();
+    let layout = Layout::new(&model, &mut Numbers::parse(NUMBERS).unwrap()).unwrap();
+    let text = typescript::messages(&model, &layout);
+    // The packaged crate leaves the JavaScript package out.
+    if !Path::new("js").exists() {
+        return;
+    }
+    if std::env::var_os("AGUI_WIRE_REGENERATE").is_some() {
+        fs::write(FILE, &text).unwrap();
+    }
+    assert!(
+        fs::read_to_string(FILE).unwrap().lines().eq(text.lines()),
+        "{FILE} is stale: run `AGUI_WIRE_REGENERATE=1 cargo test --test generator`"
+    );
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod report;
 mod sample;
 mod timing;
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agui_wire::Limits;
@@ -47,6 +49,10 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = parse_seconds)]
     time: Duration,
 
+    /// Time nothing: write all the built-in workloads to FOLDER, as NAME.jsonl
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["file", "workload", "json", "command"])]
+    export: Option<PathBuf>,
+
     /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
@@ -62,6 +68,9 @@ pub struct Args {
 struct RecordingArgs(Option<InputArgs>);
 
 pub fn run(args: &Args, limits: Limits) -> Result {
+    if let Some(folder) = &args.export {
+        return export(folder);
+    }
     let input = args.input.0.as_ref().map(|args| Input::open(args, limits));
     let recording = input
         .map(|input| Sample::read(input?, limits))
@@ -100,6 +109,16 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         false => report::print(&results, adapter, &mut screen)?,
     }
     screen.commit()
+}
+
+/// For benchmarks that are no adapter, such as one in a browser.
+fn export(folder: &Path) -> Result {
+    Workload::ALL.into_iter().try_for_each(|workload| {
+        let file = folder.join(format!("{}.jsonl", workload.name()));
+        fs::create_dir_all(folder)
+            .and_then(|()| fs::write(&file, workload.json_lines()))
+            .map_err(|error| Failure::unwritable(&file, &error))
+    })
 }
 
 /// Unless tasks are `named`, re-encoding is timed only for an adapter that can do nothing else.
