@@ -6,12 +6,10 @@ import { type Notice, byId, draw, explain } from "./view.js";
 declare const GATEWAY_URL: string;
 
 // Reloading and stopping take these lines, and the last one of this file.
-// The token stands in for a login: a thread belongs to the credential that started it.
-const token: string = (localStorage.token ??= randomUUID());
 const threadId = location.hash.slice(1) || randomUUID();
 history.replaceState(null, "", `#${threadId}`);
-const agent = new ResumableAgent({ url: GATEWAY_URL, threadId, headers: { Authorization: `Bearer ${token}` } });
-byId("stop").onclick = () => agent.abortRun();
+const agent = new ResumableAgent({ url: GATEWAY_URL, threadId });
+byId("stop").onclick = () => agent.abortRun().catch(() => update({ error: "The stop did not arrive, so this may still be going." }));
 
 const input = byId("message") as HTMLInputElement;
 let notice: Notice = {};

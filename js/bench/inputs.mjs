@@ -18,7 +18,7 @@ const hanzi = (length) => String.fromCharCode(...times(length, () => 0x4e00 + Ma
 /** The workload up to the first place past `BYTES` where nothing is open. */
 function workload(name) {
   const folder = `${ROOT}target/workloads`;
-  if (!existsSync(folder)) execFileSync(PROGRAM, ["bench", "--export", folder]);
+  if (!existsSync(`${folder}/${name}.jsonl`)) execFileSync(PROGRAM, ["bench", "--workload", name, "--export", folder]);
   const events = [];
   let [size, open] = [0, 0];
   for (const line of readFileSync(`${folder}/${name}.jsonl`, "utf8").split("\n").slice(1)) {

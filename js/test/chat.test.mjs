@@ -64,8 +64,7 @@ async function whileAgentIsPaused(work) {
 
 /** The page has the route, word for word as the gateway stored it. */
 async function assertWholeRoute(page, response) {
-  const { authorization } = await response.request().allHeaders();
-  const stored = await fetch(gateway + response.headers()["agui-run-location"], { headers: { authorization, accept: "text/event-stream" } });
+  const stored = await fetch(gateway + response.headers()["agui-run-location"], { headers: { accept: "text/event-stream" } });
   const events = [...(await stored.text()).matchAll(/^data: (.*)$/gm)].map(([, data]) => JSON.parse(data));
   const route = events.map((event) => event.delta ?? "").join("");
   assert.match(route, ROUTE);
@@ -145,6 +144,17 @@ test("Stop closes the agent's connection, also after a reload, and the chat goes
   assert.deepEqual(await page.locator(".call span, #status").allTextContents(), ["Stopped", "Stopped", "Stopped."]);
 });
 
+test("a Stop that does not arrive is shown as that", async (t) => {
+  const page = await open(t);
+  await say(page, "Search 902 days");
+  await page.getByText(" of 902").waitFor();
+  const headers = { "Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*" };
+  await page.route("**/cancel", (route) => route.fulfill({ status: 404, headers }));
+  await page.click("#stop");
+  await page.getByText("The stop did not arrive").waitFor();
+  assert.deepEqual([await page.textContent("#status"), times("search of 902 days stopped")], ["", 0]);
+});
+
 test("an approval in two tabs acts once, and both show the result", async (t) => {
   const first = await open(t);
   await say(first, "Refund order 41");
@@ -170,15 +180,14 @@ test("an approval in two tabs acts once, and both show the result", async (t) =>
 
 test("an EventSource resumes by Last-Event-ID, and stops at the end", async (t) => {
   const page = await open(t);
-  // An EventSource sends no Authorization, so this run is anonymous, and its location is the secret.
-  await page.evaluate(async (url) => {
+  await page.evaluate(async ([url, Accept]) => {
     const input = { threadId: "source", runId: "r", messages: [{ id: "u", role: "user", content: "route" }] };
-    const response = await fetch(url, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(input) });
+    const response = await fetch(url, { method: "POST", headers: { "Content-Type": "application/json", Accept }, body: JSON.stringify(input) });
     await response.body.cancel();
     Object.assign(window, { source: new EventSource(url + response.headers.get("Agui-Run-Location")), seen: [], opened: [] });
     window.source.onopen = () => window.opened.push(window.seen.length);
     window.source.onmessage = ({ lastEventId, data }) => window.seen.push([Number(lastEventId), JSON.parse(data)]);
-  }, gateway);
+  }, [gateway, EXACT_PROTOBUF]);
   await page.waitForFunction(() => window.seen.length > 2);
   link.cut();
   await page.waitForFunction(() => window.source.readyState === EventSource.CLOSED);

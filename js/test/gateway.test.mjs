@@ -1,8 +1,9 @@
 // The agent against the real gateway. Each test writes the upstream's events itself, at its own pace.
 import assert from "node:assert/strict";
 import { beforeEach, test } from "node:test";
+import { HttpAgent } from "@ag-ui/client";
 import { AlreadyAnsweredError, ResumableAgent } from "agui-wire";
-import { EXACT_PROTOBUF, finished, gateway, network, record, serve, started, text, until } from "./support.mjs";
+import { EXACT_PROTOBUF, SSE, finished, gateway, network, record, serve, started, text, until } from "./support.mjs";
 
 const question = { id: "u", role: "user", content: "Hi" };
 const answer = text("m", "Blå", "bær 🚆");
@@ -12,7 +13,13 @@ beforeEach((t) => ["error", "warn"].forEach((level) => t.mock.method(console, le
 
 async function setUp(t, ...options) {
   const upstream = await serve(t);
-  const direct = await gateway(t, upstream.url, "--threads", ...options);
+  /** The application's login: the user of each token that is valid. */
+  const users = new Map(["ada", "eve"].map((name) => [name, name]));
+  const login = await serve(t, ({ headers, response }) => {
+    const user = users.get(headers.authorization);
+    response.writeHead(user ? 200 : 401, user && { "Agui-User": user }).end();
+  });
+  const direct = await gateway(t, upstream.url, "--threads", "--auth-url", login.url, ...options);
   const link = await network(t, direct);
   const page = (config) =>
     new ResumableAgent({ url: `${link.url}/agent`, threadId: "t", headers: { Authorization: "ada" }, ...config });
@@ -37,7 +44,7 @@ async function setUp(t, ...options) {
     await agent.connectAgent();
     return events.at(-1).outcome?.type;
   };
-  return { upstream, link, page, begin, halfway, outcome };
+  return { upstream, users, link, page, begin, halfway, outcome };
 }
 
 for (const options of [[], ["--gzip"], ["--strict"]]) {
@@ -88,7 +95,7 @@ test("a run whose response was lost is found, and not started again", async (t) 
 test("a new thread and a stranger's are left as they are, quietly", async (t) => {
   const { page, halfway } = await setUp(t);
   const { run, finish } = await halfway(page());
-  for (const config of [{ threadId: "new" }, { headers: { Authorization: "eve" } }, { headers: {} }]) {
+  for (const config of [{ threadId: "new" }, { headers: { Authorization: "eve" } }]) {
     const agent = page({ initialMessages: [question], initialState: { n: 1 }, ...config });
     const events = record(agent);
     await agent.connectAgent();
@@ -97,6 +104,61 @@ test("a new thread and a stranger's are left as they are, quietly", async (t) =>
   finish();
   await run;
   assert.equal(console.error.mock.callCount(), 0);
+});
+
+test("a token that is refreshed in mid-run rejoins and cancels, and a revoked one is an error", async (t) => {
+  const { users, link, page, halfway } = await setUp(t);
+  const agent = page();
+  const { run, call, events } = await halfway(agent);
+  users.set("newer", "ada").delete("ada");
+  agent.headers.Authorization = "newer";
+  link.cut();
+  call.send(answer[2]);
+  await until(() => events.at(-1).delta === answer[2].delta);
+
+  users.delete("newer");
+  link.cut();
+  await assert.rejects(run, { status: 401 });
+  await assert.rejects(agent.connectAgent(), { status: 401 });
+  assert(!call.isClosed);
+
+  users.set("newest", "ada");
+  agent.headers.Authorization = "newest";
+  const connect = agent.connectAgent();
+  await until(() => events.filter((event) => event.delta === answer[2].delta).length === 2);
+  users.set("last", "ada").delete("newest");
+  agent.headers.Authorization = "last";
+  await Promise.all([agent.abortRun(), connect]);
+  await until(() => call.isClosed);
+});
+
+test("through the gateway an application gets what HttpAgent gets from the agent itself", async (t) => {
+  const lines = [
+    '{"type":"RUN_STARTED","threadId":"t","runId":"r","parentRunId":null,"newer":1}',
+    '{"type":"STATE_SNAPSHOT","snapshot":{"id":9007199254740993,"__proto__":{"a":1}}}',
+    '{"type":"NEWER"}',
+    '{"type":"RAW","event":"{}","source":"agui-wire.json"}',
+    '{"type":"MESSAGES_SNAPSHOT","messages":[{"id":"m","role":"assistant","toolCalls":[]}]}',
+    '{"type":"RUN_FINISHED","threadId":"t","runId":"r"}',
+  ];
+  const body = lines.map((line) => `data: ${line}\n\n`).join("");
+  const upstream = await serve(t, ({ response }) => response.writeHead(200, { "Content-Type": SSE }).end(body));
+  const agents = [new ResumableAgent({ url: await gateway(t, upstream.url, "--resumable", "--single-user") }), new HttpAgent(upstream)];
+  const seen = agents.map(() => []);
+  for (const [index, agent] of agents.entries()) {
+    await agent.run({ threadId: "t", runId: "r", messages: [], tools: [], context: [] }).forEach((event) => seen[index].push(event));
+  }
+  assert.deepEqual(seen[0], seen[1]);
+  assert.equal(seen[0].length, lines.length);
+});
+
+test("a character that is split between two deltas arrives whole", async (t) => {
+  const { page, begin } = await setUp(t);
+  const agent = page();
+  const { run, call } = await begin(agent);
+  call.end(started(call.input), ...text("m", "Blåbær \ud83d", "\ude86"), finished(call.input));
+  await run;
+  assert.deepEqual(agent.messages, [said]);
 });
 
 test("a reloaded page gets the thread, live, through a cut", async (t) => {
@@ -215,7 +277,7 @@ test("abortRun() cancels before the agent's headers", async (t) => {
 
 test("abortRun() before the agent's headers cancels when they come, if the gateway keeps no threads", async (t) => {
   const upstream = await serve(t, (call) => call.url.endsWith("/cancel") && call.response.writeHead(404).end());
-  const agent = new ResumableAgent({ url: await gateway(t, upstream.url, "--resumable") });
+  const agent = new ResumableAgent({ url: await gateway(t, upstream.url, "--resumable", "--single-user") });
   const first = agent.runAgent();
   await until(() => upstream.requests.length === 1);
   upstream.requests[0].end(started(upstream.requests[0].input), finished(upstream.requests[0].input));

@@ -76,7 +76,7 @@ for (const role of ["page", "runtime"]) {
       call.send(started(call.input), ...text(call.input.runId, "Hei"));
       if (call.input.messages.at(-1).content === "Hi") call.end(finished(call.input));
     });
-    const url = await gateway(t, upstream.url, "--threads");
+    const url = await gateway(t, upstream.url, "--threads", "--single-user");
     const seen = await exec(root, "env", "COPILOTKIT_TELEMETRY_DISABLED=true", process.execPath, "--preserve-symlinks-main", "main.mjs", role, url);
     assert.deepEqual(JSON.parse(seen.split("\n").at(-1)), { restored: ["Hi", "Hei"], errors: [] });
     assert.equal(upstream.requests.length, 2);

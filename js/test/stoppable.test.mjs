@@ -8,7 +8,7 @@ test("a StoppableAgent's tools stop, in the event loop and in a thread", async (
   const uvicorn = ["-B", "-m", "uvicorn", "--port", "0", "tests.endless_graph:app"];
   const python = start(`${ROOT}interop/.venv/bin/python`, uvicorn, { cwd: `${ROOT}examples/python` });
   t.after(() => python.child.kill("SIGKILL"));
-  const url = await gateway(t, await python.says(/running on (\S+) /), "--resumable");
+  const url = await gateway(t, await python.says(/running on (\S+) /), "--resumable", "--single-user");
   for (const tool of ["awaiting", "blocking"]) {
     const agent = new ResumableAgent({ url, initialMessages: [{ id: "u", role: "user", content: tool }] });
     const run = agent.runAgent();

@@ -27,14 +27,18 @@ fn timed(request: &Value) -> Act {
 }
 
 #[test]
-fn the_workloads_can_be_exported() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("new");
-    run(&["bench", "--export", path.to_str().unwrap()], "").clean();
-    for workload in Workload::ALL {
-        let lines = std::fs::read(path.join(format!("{}.jsonl", workload.name()))).unwrap();
-        assert_eq!(Digest::of(&lines), workload.json_digest());
-    }
+fn a_workload_can_be_exported() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("new");
+    let export = ["--export", folder.to_str().unwrap()];
+    run(
+        &[&["bench", "--workload", "state"][..], &export].concat(),
+        "",
+    )
+    .clean();
+    let lines = std::fs::read(folder.join("state.jsonl")).unwrap();
+    assert_eq!(Digest::of(&lines), Workload::State.json_digest());
+    assert_eq!(std::fs::read_dir(folder).unwrap().count(), 1);
 }
 
 #[test]

@@ -49,8 +49,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = parse_seconds)]
     time: Duration,
 
-    /// Time nothing: write all the built-in workloads to FOLDER, as NAME.jsonl
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["file", "workload", "json", "command"])]
+    /// Time nothing: write the built-in workloads to FOLDER, as NAME.jsonl
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["file", "json", "command"])]
     export: Option<PathBuf>,
 
     /// Print the results as one JSON object
@@ -68,8 +68,13 @@ pub struct Args {
 struct RecordingArgs(Option<InputArgs>);
 
 pub fn run(args: &Args, limits: Limits) -> Result {
+    let mut workloads = Workload::ALL.to_vec();
+    workloads.retain(|workload| {
+        let is_named = args.workload.iter().any(|name| name == workload.name());
+        args.input.0.is_none() && (is_named || args.workload.is_empty())
+    });
     if let Some(folder) = &args.export {
-        return export(folder);
+        return export(&workloads, folder);
     }
     let input = args.input.0.as_ref().map(|args| Input::open(args, limits));
     let recording = input
@@ -79,11 +84,6 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let mut adapter = Adapter::start(&args.adapter, &limits)?;
     let tasks = tasks(&args.task, adapter.as_ref())?;
 
-    let mut workloads = Workload::ALL.to_vec();
-    workloads.retain(|workload| {
-        let is_named = args.workload.iter().any(|name| name == workload.name());
-        recording.is_none() && (is_named || args.workload.is_empty())
-    });
     let progress = steps((workloads.len().max(1) * tasks.len()) as u64);
     let generated = workloads.into_iter().map(|w| Sample::generate(w, limits));
     let mut results = Vec::new();
@@ -112,8 +112,8 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 }
 
 /// For benchmarks that are no adapter, such as one in a browser.
-fn export(folder: &Path) -> Result {
-    Workload::ALL.into_iter().try_for_each(|workload| {
+fn export(workloads: &[Workload], folder: &Path) -> Result {
+    workloads.iter().try_for_each(|workload| {
         let file = folder.join(format!("{}.jsonl", workload.name()));
         fs::create_dir_all(folder)
             .and_then(|()| fs::write(&file, workload.json_lines()))
