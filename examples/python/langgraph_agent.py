@@ -12,14 +12,13 @@ The run ends with an interrupt. docs/interrupts.md shows the request that answer
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 from uuid import uuid4
 
-from ag_ui_langgraph import (  # type: ignore[import-untyped]
-    LangGraphAgent,
-    add_langgraph_fastapi_endpoint,
-)
-from fastapi import FastAPI
+import login
+from ag_ui.core import RunAgentInput
+from ag_ui_langgraph import add_langgraph_fastapi_endpoint  # type: ignore[import-untyped]
+from fastapi import Depends, FastAPI, Header, HTTPException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk, BaseMessage, ToolMessage
@@ -30,6 +29,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
+from stoppable import StoppableAgent
 
 
 class ScriptedModel(BaseChatModel):
@@ -73,6 +73,16 @@ graph.add_edge(START, "think")
 graph.add_conditional_edges("think", tools_condition)
 graph.add_edge("tools", "think")
 
+owners: dict[str, str] = {}
+
+
+async def check_owner(input_data: RunAgentInput, agui_user: Annotated[str, Header()] = "") -> None:
+    """The checkpointer gives a thread's messages to any run that names it, whoever its user is."""
+    if owners.setdefault(input_data.thread_id, agui_user) != agui_user:
+        raise HTTPException(404)
+
+
 app = FastAPI()
-agent = LangGraphAgent(name="refunds", graph=graph.compile(checkpointer=InMemorySaver()))
-add_langgraph_fastapi_endpoint(app, agent)
+app.include_router(login.router)
+agent = StoppableAgent(name="refunds", graph=graph.compile(checkpointer=InMemorySaver()))
+add_langgraph_fastapi_endpoint(app, agent, dependencies=[Depends(check_owner)])

@@ -1,4 +1,4 @@
-"""A Pydantic AI agent with a slow tool that must not run twice. It knows nothing of the gateway.
+"""A Pydantic AI agent with a slow tool that must not run twice.
 
 The model is scripted, so it needs no key. From this folder:
 
@@ -14,6 +14,7 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterator
 
+import login
 from fastapi import FastAPI, Request, Response
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelMessage, ToolReturnPart
@@ -46,6 +47,7 @@ async def book_train(to: str) -> str:
 
 
 app = FastAPI()
+app.include_router(login.router)
 
 
 @app.post("/")
