@@ -100,6 +100,7 @@ impl fmt::Debug for Pool {
 }
 
 impl Claim {
+    #[cfg(feature = "websocket")]
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
