@@ -62,13 +62,14 @@ const REFUSALS: [(u16, &str); 12] = [
     (503, "store_unavailable"),
     (504, "upstream_timeout"),
 ];
-const NAMED_CAUSES: [&str; 6] = [
+const NAMED_CAUSES: [&str; 7] = [
     "interrupt_answered",
     "max_inflight_bytes",
     "max_runs",
     "max_runs_per_caller",
     "max_total_bytes",
     "store_memory",
+    "user_share",
 ];
 
 /// Counters with one label.

@@ -88,7 +88,7 @@ impl Applicant<'_> {
     /// `None` if what stood in the way has gone, so that another attempt may succeed.
     async fn attempt(&mut self) -> Result<Option<Admission>, Problem> {
         let (runs, new) = (self.runs, self.new_run());
-        let mut owner = runs.store.own(new.handle, &runs.options);
+        let mut owner = runs.store.own(&new, &runs.options);
         let (handle, is_same) = match owner.claim(&new, &runs.options).await? {
             Claim::Granted => return self.prepare(owner).await,
             Claim::Refused(limit) => return Ok(Some(Admission::Full(limit))),
@@ -157,27 +157,27 @@ impl Applicant<'_> {
             }
         }
         let stored = self.store_input(&owner, member.as_deref_mut()).await;
-        let Ok(Some(bytes)) = stored else {
+        let Ok(Ok(bytes)) = stored else {
             if let Some(member) = member {
                 member.withdraw().await;
             }
             owner.abandon().await;
-            return stored.map(|_| Some(Admission::Full(Limit::TotalBytes)));
+            return stored.map(|it| it.err().map(Admission::Full));
         };
         owner.commit();
         let recorder = Recorder::new(runs.clone(), owner, self.submission.clone(), member, bytes);
         Ok(Some(Admission::New(Box::new(recorder))))
     }
 
-    /// Gives the size of what was stored, or `None` if the store is full.
+    /// Gives the size of what was stored, or the limit that has no room for it.
     async fn store_input(
         &self,
         owner: &Owner,
         member: Option<&mut Member>,
-    ) -> Result<Option<u64>, Problem> {
+    ) -> Result<Result<u64, Limit>, Problem> {
         let (runs, options, ids) = (self.runs, &self.runs.options, &self.submission.ids);
         if !options.threads && options.webhook.is_none() {
-            return Ok(Some(0));
+            return Ok(Ok(0));
         }
         let mut attachments = vec![(Attachment::Ids, ids.to_bytes())];
         if let Some(input) = &self.input {
@@ -189,9 +189,8 @@ impl Applicant<'_> {
             let detail = format!("the input is over the limit of {limit} bytes for a stored run");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
         }
-        let attached = owner.attach(&attachments, options.total_bytes_for_new_runs());
-        if let Appended::Full = attached.await? {
-            return Ok(None);
+        if let Appended::Full(limit) = owner.attach(&attachments).await? {
+            return Ok(Err(limit));
         }
         if let Some(member) = member {
             member.announce().await?;
@@ -208,7 +207,7 @@ impl Applicant<'_> {
             )
             .await?;
         }
-        Ok(Some(bytes))
+        Ok(Ok(bytes))
     }
 
     /// Finds out whether the answer that `other` gave to an interrupt counts.

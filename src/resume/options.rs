@@ -33,8 +33,7 @@ pub struct Options {
     pub(super) max_run_bytes: u64,
     pub(super) max_total_bytes: u64,
     pub(super) max_runs: u64,
-    /// Ended runs do not count, since an application may send one token for all its users.
-    pub(super) max_runs_per_caller: u64,
+    max_runs_per_caller: Option<u64>,
 }
 
 impl Default for Options {
@@ -56,7 +55,7 @@ impl Default for Options {
             max_total_bytes: 512 << 20,
             // A hundred new runs a second, for the whole retention.
             max_runs: 100_000,
-            max_runs_per_caller: 1_000,
+            max_runs_per_caller: None,
         }
     }
 }
@@ -167,6 +166,10 @@ impl Options {
 
     /// Sets the size of all stored events, past which growing runs end with `RUN_ERROR`: 512 MiB by
     /// default. New runs get 503 from nine tenths of it. The store in memory counts them compressed.
+    ///
+    /// Unless there is a [single user](Self::with_single_user), each may hold only a share of this and
+    /// of [`with_max_runs`](Self::with_max_runs). That is half for a user who is alone, and shrinks as
+    /// the store fills. Past it, the user's new runs get 429, and then its growing runs end.
     #[must_use]
     pub fn with_max_total_bytes(mut self, bytes: u64) -> Self {
         self.max_total_bytes = bytes;
@@ -180,12 +183,16 @@ impl Options {
         self
     }
 
-    /// Sets the number of one identified caller's live runs past which new ones get 429: 1,000 by
-    /// default.
+    /// Sets the number of one user's live runs past which new ones get 429: 1,000 by default, and
+    /// no limit for a [single user](Self::with_single_user).
     #[must_use]
     pub fn with_max_runs_per_caller(mut self, runs: u64) -> Self {
-        self.max_runs_per_caller = runs;
+        self.max_runs_per_caller = Some(runs);
         self
+    }
+
+    pub(super) fn has_many_users(&self) -> bool {
+        !matches!(self.identity, Identity::Single(_))
     }
 
     pub(super) fn mode(&self) -> Mode {
@@ -201,9 +208,14 @@ impl Options {
         }
     }
 
-    /// The last tenth is left to the runs that have started.
-    pub(super) fn total_bytes_for_new_runs(&self) -> u64 {
-        self.max_total_bytes - self.max_total_bytes / 10
+    /// Each live run holds a connection to the agent, and one user must not take them all.
+    pub(super) fn live_runs_per_caller(&self) -> u64 {
+        let default = if self.has_many_users() {
+            1_000
+        } else {
+            u64::MAX
+        };
+        self.max_runs_per_caller.unwrap_or(default)
     }
 
     /// How often an owner renews its lease, and a reader elsewhere shows that it is still there.

@@ -333,11 +333,11 @@ impl Recorder {
             }
             let (size, batch) = (lines.len() as u64, self.batch(lines));
             let count = batch.events.end;
-            match self.owner.append(batch, options.max_total_bytes).await {
+            match self.owner.append(batch).await {
                 Ok(Appended::Stored) => {
                     (self.count, self.bytes, self.phase) = (count, self.bytes + size, phase)
                 }
-                Ok(Appended::Full) => return Err(Stop::StoreFull),
+                Ok(Appended::Full(_)) => return Err(Stop::StoreFull),
                 Err(error) => return Err(Stop::Store(error)),
             }
         }
@@ -393,7 +393,7 @@ impl Recorder {
             }
             Stop::StoreFull => (
                 "store_full",
-                "The store is at its limit of bytes for all runs.".into(),
+                "The store has no room for more of this user's events.".into(),
             ),
             Stop::Unanswered => (
                 "unanswered",

@@ -179,12 +179,13 @@ impl From<StoreError> for Problem {
 fn at_limit(limit: Limit, request: &Request<()>) -> Response<Body> {
     let (cause, detail) = match limit {
         Limit::RunsPerCaller => ("max_runs_per_caller", "runs for one caller"),
+        Limit::Share => ("user_share", "what one user may hold"),
         Limit::Runs => ("max_runs", "runs"),
         Limit::TotalBytes => ("max_total_bytes", "bytes for all runs"),
         Limit::Memory => ("store_memory", "memory"),
     };
     let status = match limit {
-        Limit::RunsPerCaller => StatusCode::TOO_MANY_REQUESTS,
+        Limit::RunsPerCaller | Limit::Share => StatusCode::TOO_MANY_REQUESTS,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     tracing::warn!("refused a run: the store is at its limit of {detail}");

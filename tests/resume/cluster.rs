@@ -186,8 +186,8 @@ async fn limits_hold_across_shards_within_a_second() {
         live.push(one.start(ALICE, id).await);
     }
     assert_eq!(other.post(ALICE, "4").await.unwrap().status(), 429);
-    for id in ["4", "5"] {
-        other.play(BOB, id, &short_run()).await;
+    for user in [BOB, &[]] {
+        soon(other.play(user, "4", &short_run())).await;
     }
     assert_eq!(other.post(BOB, "6").await.unwrap().status(), 503);
     sleep(Duration::from_millis(1100)).await;

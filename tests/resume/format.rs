@@ -272,7 +272,7 @@ async fn a_finished_run_is_written_as_pinned() {
     let pin = FINISHED
         .replace(&former, &caller)
         .replace(&request(&former), &request(&caller));
-    assert_holds(&redis, &pin).await;
+    assert_holds(&redis, &with_share(&pin, 202)).await;
 }
 
 #[tokio::test]
@@ -288,7 +288,7 @@ async fn a_live_run_is_written_as_pinned() {
     reading.relays(&feed, &orphaned_batch()).await;
     let mut waiting = Reading::of(other.get(&location, WITH_HEADER).await).await;
     soon(waiting.next()).await;
-    assert_holds(&redis, ORPHANED).await;
+    assert_holds(&redis, &with_share(ORPHANED, 247)).await;
 }
 
 #[tokio::test]
@@ -419,6 +419,21 @@ async fn holding(pin: &str) -> Arc<Redis> {
     socket.read_to_string(&mut replies).unwrap();
     assert!(!replies.lines().any(|it| it.starts_with('-')), "{replies}");
     redis
+}
+
+/// The pin of one run, and the keys that count it against its user's share. Readers need none of
+/// those, and the first releases of this format did not write them.
+fn with_share(pin: &str, bytes: u64) -> String {
+    let after = |text, length| &pin.split_once(text).unwrap().1[..length];
+    let (handle, caller) = (after("agui-wire:run:", 32), after("agui-wire:caller:", 64));
+    format!(
+        "{pin}HSET agui-wire:callers {handle} {caller}
+        ZADD agui-wire:held:runs 1 {caller}
+        ZADD agui-wire:held:bytes {bytes} {caller}
+        PEXPIREAT agui-wire:callers 7258118400000
+        PEXPIREAT agui-wire:held:runs 7258118400000
+        PEXPIREAT agui-wire:held:bytes 7258118400000"
+    )
 }
 
 async fn assert_holds(redis: &Redis, pin: &str) {

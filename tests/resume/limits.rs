@@ -22,6 +22,11 @@ on_every_store!(
 
 const BRIEF: Duration = Duration::from_secs(1);
 
+/// One user may then reach the limits of the whole store. `fairness` tests the shares of several.
+fn single_user() -> Options {
+    Options::default().with_single_user()
+}
+
 async fn a_run_ends_at_its_size_with_every_event_that_fits(stores: Stores) {
     let events = [started(), chunk("a"), chunk("b"), chunk("c"), finished()];
     let three: usize = events[..3].iter().map(|it| it.to_string().len() + 1).sum();
@@ -38,8 +43,8 @@ async fn a_run_ends_at_its_size_with_every_event_that_fits(stores: Stores) {
 }
 
 async fn a_full_store_ends_growing_runs_and_refuses_new_ones(stores: Stores) {
-    let (one, other) = Node::pair(&stores, Options::default().with_max_total_bytes(10_000));
-    let (feed, mut reading, _) = one.start(BOB, "r").await;
+    let (one, other) = Node::pair(&stores, single_user().with_max_total_bytes(10_000));
+    let (feed, mut reading, _) = one.start(ALICE, "live").await;
     reading.relays(&feed, &[started()]).await;
     let large = [started(), chunk("x".repeat(9_000)), finished()];
     let location = other.play(ALICE, "r", &large).await;
@@ -61,8 +66,10 @@ async fn the_number_of_runs_is_limited_in_total_and_for_each_caller(stores: Stor
     let first = one.play(ALICE, "1", &short_run()).await;
     let _live = other.start(ALICE, "2").await;
     assert_eq!(one.post(ALICE, "3").await.unwrap().status(), 429);
-    for caller in [BOB, &[], &[], &[]] {
-        other.play(caller, "1", &short_run()).await;
+    for token in ["a", "b", "c", "d"] {
+        other
+            .play(&[("authorization", token)], "1", &short_run())
+            .await;
     }
     stores.until_totals_are_shared().await;
     assert_eq!(one.post(BOB, "2").await.unwrap().status(), 503);
@@ -71,7 +78,7 @@ async fn the_number_of_runs_is_limited_in_total_and_for_each_caller(stores: Stor
 }
 
 async fn an_expired_run_is_gone_and_frees_its_room(stores: Stores) {
-    let options = Options::default()
+    let options = single_user()
         .with_retention(BRIEF)
         .with_max_total_bytes(2_000);
     let node = Node::new(
@@ -150,7 +157,7 @@ async fn finished_runs_do_not_lock_a_caller_out_by_default(stores: Stores) {
 async fn the_store_in_memory_holds_five_times_its_size_in_tokens() {
     let node = Node::new(
         &Stores::memory(),
-        Options::default().with_max_total_bytes(1 << 20),
+        single_user().with_max_total_bytes(1 << 20),
     );
     let words: Vec<_> = include_str!("../../LICENSE").split(' ').collect();
     let (mut random, mut held) = (fastrand::Rng::with_seed(17), 0);
@@ -181,7 +188,7 @@ async fn the_store_in_memory_holds_five_times_its_size_in_tokens() {
 
 #[tokio::test(start_paused = true)]
 async fn large_events_and_inputs_in_memory_are_compressed_too() {
-    let options = Options::default().with_threads(true);
+    let options = single_user().with_threads(true);
     let node = Node::new(&Stores::memory(), options.with_max_total_bytes(3 << 20));
     let text = "a large snapshot ".repeat(60_000);
     let run = [started(), chunk(&text), finished()];

@@ -51,6 +51,7 @@ mod cluster;
 mod cuts;
 mod endings;
 mod event_source;
+mod fairness;
 mod format;
 mod limits;
 mod outages;

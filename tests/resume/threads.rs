@@ -208,6 +208,7 @@ async fn a_run_is_found_before_its_agent_answers(stores: Stores) {
 
 async fn inputs_count_against_the_limits(stores: Stores) {
     let options = with_threads()
+        .with_single_user()
         .with_max_run_bytes(8000)
         .with_max_total_bytes(10_000);
     let node = Node::new(&stores, options);

@@ -28,6 +28,7 @@ pub(super) mod interrupts;
 mod links;
 mod memory;
 mod owner;
+mod quota;
 mod records;
 #[cfg(feature = "redis")]
 mod redis;
@@ -53,7 +54,8 @@ pub(super) use records::{
 
 use self::channels::Channels;
 use self::memory::Memory;
-use self::records::skip_lines;
+use self::quota::{Purpose, Quota};
+use self::records::{Usage, skip_lines};
 
 /// Holds runs and pending interrupts, in memory or in Redis. Clones share it.
 #[derive(Clone)]

@@ -8,7 +8,10 @@ use bytes::Bytes;
 use tokio_util::sync::DropGuard;
 
 use super::channels::{Channel, Local, Ownership};
-use super::{Appended, Attachment, Backend, Claim, EventLines, Handle, NewRun, Store, StoreError};
+use super::{
+    Appended, Attachment, Backend, Claim, Digest, EventLines, Handle, NewRun, Quota, Store,
+    StoreError,
+};
 use crate::resume::Options;
 
 /// A larger batch is not worth keeping beside the store for as long as the run is silent.
@@ -22,6 +25,9 @@ pub(in crate::resume) struct Owner {
     channel: Arc<Channel>,
     lease: Duration,
     retention: Duration,
+    quota: Quota,
+    /// Whose share the run counts against.
+    caller: Digest,
     hold: Hold,
 }
 
@@ -34,14 +40,14 @@ enum Hold {
 
 impl Store {
     /// Prepares to be the one writer of a run, which must be claimed next.
-    pub(in crate::resume) fn own(&self, handle: Handle, options: &Options) -> Owner {
-        Owner::new(self.clone(), handle, options)
+    pub(in crate::resume) fn own(&self, run: &NewRun, options: &Options) -> Owner {
+        Owner::new(self.clone(), run, options)
     }
 }
 
 impl Owner {
-    fn new(store: Store, handle: Handle, options: &Options) -> Self {
-        let channel = store.channels.channel(handle);
+    fn new(store: Store, run: &NewRun, options: &Options) -> Self {
+        let channel = store.channels.channel(run.handle);
         channel
             .ownership
             .send_replace(Ownership::Here(Local::default()));
@@ -50,6 +56,8 @@ impl Owner {
             channel,
             lease: options.lease,
             retention: options.retention,
+            quota: Quota::of(options),
+            caller: run.caller,
             hold: Hold::Nothing,
         }
     }
@@ -90,12 +98,11 @@ impl Owner {
     pub(in crate::resume) async fn attach(
         &self,
         attachments: &[(Attachment, Bytes)],
-        max_total_bytes: u64,
     ) -> Result<Appended, StoreError> {
         let handle = self.handle();
         on_backend!(&self.store.backend,
-            Memory(memory) => Ok(memory.attach(handle, attachments, max_total_bytes)),
-            Redis(redis) => redis.attach(handle, attachments, max_total_bytes).await,
+            Memory(memory) => Ok(memory.attach(handle, attachments, self.quota)),
+            Redis(redis) => redis.attach(handle, self.caller, attachments, self.quota).await,
         )
     }
 
@@ -109,7 +116,7 @@ impl Owner {
         self.hold = Hold::Nothing;
         on_backend!(&self.store.backend,
             Memory(memory) => memory.remove(self.handle()),
-            Redis(redis) => redis.abandon(self.handle(), self.lease).await,
+            Redis(redis) => redis.abandon(self.handle(), self.caller, self.lease).await,
         )
     }
 
@@ -130,13 +137,12 @@ impl Owner {
     pub(in crate::resume) async fn append(
         &self,
         batch: EventLines,
-        max_total_bytes: u64,
     ) -> Result<Appended, StoreError> {
         let handle = self.handle();
         let appended = on_backend!(&self.store.backend,
-            Memory(memory) => memory.append(handle, &batch, max_total_bytes),
+            Memory(memory) => memory.append(handle, &batch, Some(self.quota)),
             Redis(redis) => {
-                Box::pin(redis.append(handle, &batch, max_total_bytes, self.lease)).await?
+                Box::pin(redis.append(handle, self.caller, &batch, self.quota, self.lease)).await?
             },
         );
         if let Appended::Stored = appended {
@@ -184,7 +190,7 @@ impl Drop for Owner {
             }
             #[cfg(feature = "redis")]
             (Backend::Redis(redis), Hold::Claimed) => {
-                redis.abandon_later(self.handle(), self.lease)
+                redis.abandon_later(self.handle(), self.caller, self.lease)
             }
             // In Redis, the lease lapses.
             _ => {}

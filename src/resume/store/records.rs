@@ -1,6 +1,6 @@
 //! What is put into a store, and what it answers.
 
-use std::ops::Range;
+use std::ops::{Add, Range, Sub};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,10 +17,33 @@ pub(in crate::resume) enum Size {
     Large,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Usage {
     pub(crate) runs: u64,
     pub(crate) bytes: u64,
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            runs: self.runs.saturating_add(other.runs),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
+    }
+}
+
+/// It stops at zero.
+impl Sub for Usage {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            runs: self.runs.saturating_sub(other.runs),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
 }
 
 pub(in crate::resume) struct NewRun {
@@ -66,13 +89,15 @@ pub(in crate::resume) enum Limit {
     Runs,
     RunsPerCaller,
     TotalBytes,
+    /// The store has room, but not for a user who holds as many runs or bytes as this one.
+    Share,
     /// The `maxmemory` of Redis.
     Memory,
 }
 
 pub(in crate::resume) enum Appended {
     Stored,
-    Full,
+    Full(Limit),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,6 @@
 //! What a gateway's metrics say of its store.
 
-use super::records::Usage;
-use super::{Backend, Store, StoreError};
+use super::{Backend, Store, StoreError, Usage};
 
 impl Store {
     /// The runs and bytes in the whole store. On a Cluster they may be a second old.

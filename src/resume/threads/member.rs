@@ -92,8 +92,10 @@ impl Member {
     /// The agent has not refused the run.
     pub(in crate::resume) async fn accept(&mut self) {
         let links = self.thread.links([Link::Accepted]);
-        if let Err(error) = self.take(links, Targets::new()).await {
-            tracing::error!("cannot link a thread to its run: {error}");
+        let own = self.own(&links);
+        match retry(self.runs.options.lease, || self.relink(&links, None, &own)).await {
+            Ok(_) => self.taken.push((links, Targets::new())),
+            Err(error) => tracing::error!("cannot link a thread to its run: {error}"),
         }
     }
 

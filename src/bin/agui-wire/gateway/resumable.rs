@@ -64,15 +64,16 @@ pub struct ResumableArgs {
     #[arg(long, value_name = "BYTES", requires = "on", value_parser = parse_size)]
     max_run_bytes: Option<usize>,
 
-    /// End growing runs when the store holds this much, and refuse new ones from 90% [default: 512MiB]
+    /// Store this much at most; as it fills, the user who holds the most is refused first [default: 512MiB]
     #[arg(long, value_name = "BYTES", requires = "on", value_parser = parse_size)]
     max_total_bytes: Option<usize>,
 
-    /// Refuse new runs with 503 when this many are live or retained [default: 100000]
+    /// Keep this many runs at most, live or retained, and shared among users in the same way [default: 100000]
     #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
     max_runs: Option<u64>,
 
-    /// Refuse a caller's new runs with 429 when it has this many that are live [default: 1000]
+    /// Refuse a user's new runs with 429 when it has this many that are live
+    /// [default: 1000, or no limit with --single-user]
     #[arg(long, value_name = "N", requires = "on", value_parser = value_parser!(u64).range(1..))]
     max_runs_per_caller: Option<u64>,
 }

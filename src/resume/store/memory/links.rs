@@ -27,7 +27,7 @@ impl Memory {
                 Some((handle, run)) => {
                     all.links.insert(name, handle);
                     run.links.push(name);
-                    all.bytes += LINK_BYTES;
+                    all.accounts.resize(run.account, 0, LINK_BYTES);
                 }
                 None => drop(all.links.remove(&name)),
             }

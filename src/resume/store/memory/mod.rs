@@ -1,11 +1,11 @@
 //! Runs in this process's memory.
 
+mod accounts;
 mod interrupts;
 mod links;
 mod log;
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -13,11 +13,12 @@ use bytes::Bytes;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
+use self::accounts::{AccountId, Accounts};
 use self::interrupts::Records;
 use self::log::{LARGE_BYTES, Log, Segment};
 use super::{
-    Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, Replay,
-    RunName, Stage,
+    Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Purpose, Quota,
+    Record, Replay, RunName, Stage,
 };
 use crate::resume::Options;
 
@@ -39,24 +40,13 @@ pub(super) struct Memory {
 struct Tables {
     runs: HashMap<Handle, Box<StoredRun>>,
     by_replay_key: HashMap<Digest, Handle>,
-    live_per_caller: HashMap<Digest, u64>,
     links: HashMap<Digest, Handle>,
-    bytes: u64,
-}
-
-impl Tables {
-    fn end_live_run_of(&mut self, caller: Digest) {
-        if let Entry::Occupied(mut live) = self.live_per_caller.entry(caller) {
-            *live.get_mut() -= 1;
-            if *live.get() == 0 {
-                live.remove();
-            }
-        }
-    }
+    accounts: Accounts,
 }
 
 struct StoredRun {
     caller: Digest,
+    account: AccountId,
     replay: Replay,
     name: RunName,
     cors: String,
@@ -94,20 +84,17 @@ impl Memory {
             let is_same = first.is_some_and(|run| run.replay.body == new.replay.body);
             return Claim::Taken { handle, is_same };
         }
-        let live = |caller| all.live_per_caller.get(&caller).copied().unwrap_or(0);
-        if live(new.caller) >= options.max_runs_per_caller {
+        let account = all.accounts.of(new.caller);
+        if account.live_runs >= options.live_runs_per_caller() {
             return Claim::Refused(Limit::RunsPerCaller);
         }
-        if all.runs.len() as u64 >= options.max_runs {
-            return Claim::Refused(Limit::Runs);
+        if let Err(limit) = Quota::of(options).check_run(all.accounts.total, account.held) {
+            return Claim::Refused(limit);
         }
-        if all.bytes >= options.total_bytes_for_new_runs() {
-            return Claim::Refused(Limit::TotalBytes);
-        }
-        *all.live_per_caller.entry(new.caller).or_default() += 1;
         all.by_replay_key.insert(new.replay.key, new.handle);
         let run = StoredRun {
             caller: new.caller,
+            account: all.accounts.add_run(new.caller),
             replay: new.replay,
             name: new.name.clone(),
             cors: new.cors.to_owned(),
@@ -125,18 +112,22 @@ impl Memory {
         self: &Arc<Self>,
         handle: Handle,
         attachments: &[(Attachment, Bytes)],
-        max_total_bytes: u64,
+        quota: Quota,
     ) -> Appended {
         let logs: Vec<_> = (attachments.iter())
             .map(|(which, bytes)| (*which, Log::of(bytes.clone())))
             .collect();
         let size: u64 = logs.iter().map(|(_, log)| log.bytes()).sum();
         let all = &mut *self.lock();
-        let fits = all.bytes + size <= max_total_bytes;
-        let Some(run) = all.runs.get_mut(&handle).filter(|_| fits) else {
-            return Appended::Full;
+        let Some(run) = all.runs.get_mut(&handle) else {
+            return Appended::Full(Limit::TotalBytes);
         };
-        (run.attachments, all.bytes) = (logs, all.bytes + size);
+        let (total, held) = (all.accounts.total, all.accounts.held(run.account));
+        if let Err(limit) = quota.check_bytes(Purpose::Start, total, held, size) {
+            return Appended::Full(limit);
+        }
+        run.attachments = logs;
+        all.accounts.resize(run.account, 0, size);
         for (which, _) in attachments.iter().filter(|(_, it)| it.len() > LARGE_BYTES) {
             self.compress_later(handle, Some(*which), 0);
         }
@@ -170,10 +161,11 @@ impl Memory {
             let plain = memory.segment_after(handle, log, after)?;
             let compressed = spawn_blocking(|| plain.compressed()).await.ok()?;
             let all = &mut *memory.lock();
-            let log = all.runs.get_mut(&handle)?.log_of(log)?;
-            all.bytes -= log.bytes();
+            let run = all.runs.get_mut(&handle)?;
+            let (account, log) = (run.account, run.log_of(log)?);
+            let old = log.bytes();
             log.replace(compressed);
-            all.bytes += log.bytes();
+            all.accounts.resize(account, old, log.bytes());
             Some(())
         });
     }
@@ -189,20 +181,26 @@ impl Memory {
         }
     }
 
+    /// With no quota, the batch is exempt.
     pub(super) fn append(
         self: &Arc<Self>,
         handle: Handle,
         batch: &EventLines,
-        max_total_bytes: u64,
+        quota: Option<Quota>,
     ) -> Appended {
         let all = &mut *self.lock();
-        let fits = all.bytes + batch.lines.len() as u64 <= max_total_bytes;
-        let Some(run) = all.runs.get_mut(&handle).filter(|_| fits) else {
-            return Appended::Full;
+        let Some(run) = all.runs.get_mut(&handle) else {
+            return Appended::Full(Limit::TotalBytes);
         };
-        all.bytes -= run.log.bytes();
+        let (total, held) = (all.accounts.total, all.accounts.held(run.account));
+        let (old, added) = (run.log.bytes(), batch.lines.len() as u64);
+        if let Some(Err(limit)) =
+            quota.map(|it| it.check_bytes(Purpose::Events, total, held, added))
+        {
+            return Appended::Full(limit);
+        }
         run.log.push(batch);
-        all.bytes += run.log.bytes();
+        all.accounts.resize(run.account, old, run.log.bytes());
         if batch.lines.len() > LARGE_BYTES {
             self.compress_later(handle, None, batch.events.start);
         }
@@ -217,17 +215,16 @@ impl Memory {
         retention: Duration,
     ) {
         if let Some(batch) = last {
-            self.append(handle, batch, u64::MAX);
+            self.append(handle, batch, None);
         }
         let mut guard = self.lock();
         let all = &mut *guard;
         if let Some(run) = all.runs.get_mut(&handle) {
             run.stage = last.map_or(Stage::Lost, |_| Stage::Ended);
-            all.bytes -= run.log.bytes();
+            let old = run.log.bytes();
             run.log.finish();
-            all.bytes += run.log.bytes();
-            let caller = run.caller;
-            all.end_live_run_of(caller);
+            all.accounts.resize(run.account, old, run.log.bytes());
+            all.accounts.end_run(run.account);
         }
         drop(guard);
         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
@@ -245,7 +242,6 @@ impl Memory {
         let Some(run) = all.runs.remove(&handle) else {
             return;
         };
-        all.bytes -= run.bytes();
         for name in &run.links {
             if all.links.get(name) == Some(&handle) {
                 all.links.remove(name);
@@ -253,13 +249,15 @@ impl Memory {
         }
         all.by_replay_key.remove(&run.replay.key);
         if matches!(run.stage, Stage::Starting | Stage::Running) {
-            all.end_live_run_of(run.caller);
+            all.accounts.end_run(run.account);
         }
+        all.accounts
+            .remove_run(run.account, run.caller, run.bytes());
         // The tables would otherwise stay as large as the largest burst of runs made them.
         if all.runs.len() < all.runs.capacity() / 8 {
             all.runs.shrink_to_fit();
             all.by_replay_key.shrink_to_fit();
-            all.live_per_caller.shrink_to_fit();
+            all.accounts.shrink_to_fit();
             all.links.shrink_to_fit();
         }
     }
@@ -293,12 +291,8 @@ impl Memory {
     }
 
     #[cfg(feature = "gateway")]
-    pub(super) fn usage(&self) -> super::records::Usage {
-        let all = self.lock();
-        super::records::Usage {
-            runs: all.runs.len() as u64,
-            bytes: all.bytes,
-        }
+    pub(super) fn usage(&self) -> super::Usage {
+        self.lock().accounts.total
     }
 
     pub(super) fn unread_for(&self, handle: Handle) -> Duration {

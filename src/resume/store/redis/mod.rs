@@ -6,6 +6,7 @@ mod counts;
 mod deliveries;
 mod interrupts;
 mod links;
+mod room;
 mod script;
 mod totals;
 
@@ -17,20 +18,23 @@ use redis::FromRedisValue;
 use tokio::time::sleep;
 
 use self::connection::Connector;
+use self::counts::COUNT_TIMEOUT;
 use self::script::{Call, Script};
-use self::totals::Totals;
+use self::totals::{Totals, Write};
 use super::channels::Channels;
 use super::error::LONGEST_BACKOFF;
 use super::ids::PARTITIONS;
-use super::records::Usage;
 use super::{
-    Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Record, RunName,
-    Size, Stage, StoreError, retry, skip_lines,
+    Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Purpose, Quota,
+    Record, RunName, Size, Stage, StoreError, Usage, retry, skip_lines,
 };
 use crate::resume::Options;
 
-static RUNS: LazyLock<Script> = LazyLock::new(|| on_record(include_str!("runs.lua")));
-static APPEND: LazyLock<Script> = LazyLock::new(|| on_record(include_str!("append.lua")));
+const RECORD: &str = include_str!("record.lua");
+static RUNS: LazyLock<Script> =
+    LazyLock::new(|| Script::new(&[RECORD, include_str!("runs.lua")].concat()));
+static APPEND: LazyLock<Script> =
+    LazyLock::new(|| Script::without_helpers(&[RECORD, include_str!("append.lua")].concat()));
 
 /// A batch above this size goes over the connection for large requests.
 const SMALL_BYTES: usize = 16 << 10;
@@ -42,9 +46,12 @@ const EVENLY_SPREAD_RUNS: u64 = 1_000;
 /// A script puts this before the stage of a live run whose lease has lapsed.
 const OVERDUE: &str = "overdue ";
 
+const ONE_RUN: Usage = Usage { runs: 1, bytes: 0 };
+
 pub(super) struct Redis {
     connector: Connector,
     totals: Totals,
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Redis {
@@ -52,6 +59,7 @@ impl Redis {
         Ok(Self {
             connector: Connector::new(url, channels)?,
             totals: Totals::default(),
+            turn: Default::default(),
         })
     }
 
@@ -62,18 +70,18 @@ impl Redis {
     ) -> Result<Claim, StoreError> {
         // This comes first, so that no claim is undone that was never sent.
         self.connector.connect(Size::Small).await?;
-        self.refresh_totals().await;
-        let partition = self.partition(new.handle);
-        let elsewhere = self.totals.outside(partition);
-        let per_caller = match (options.max_runs_per_caller, partition.and(Some(new.caller))) {
+        let (partition, quota) = (self.partition(new.handle), Quota::of(options));
+        let per_caller = match (options.live_runs_per_caller(), partition) {
             (max, None) => max,
             // Twice the share leaves room for the partitions that get more than others.
             (max @ EVENLY_SPREAD_RUNS.., _) => max.saturating_mul(2).div_ceil(PARTITIONS.into()),
-            (max, Some(caller)) => {
-                let live = self.live_runs_outside(partition, caller, options.retention);
+            (max, _) => {
+                let live = self.live_runs_outside(partition, new.caller, options.retention);
                 max.saturating_sub(live.await)
             }
         };
+        let write = self.write_of(new.handle, new.caller, ONE_RUN);
+        let room = self.room_for_run(&write, quota).await;
         let [caller, request, body] =
             [&new.caller, &new.replay.key, &new.replay.body].map(Digest::as_str);
         let preferred: Vec<_> = new.preferred.iter().map(Digest::as_str).collect();
@@ -82,72 +90,68 @@ impl Redis {
         let call = (keys.fold(call, |call, key| call.key(&["request:", key])))
             .arg(&[caller, request, body])
             .arg(&[millis(options.lease), millis(options.retention), per_caller])
-            .arg(options.max_runs.saturating_sub(elsewhere.runs))
-            .arg(
-                options
-                    .total_bytes_for_new_runs()
-                    .saturating_sub(elsewhere.bytes),
-            )
-            .arg(&[new.name.as_str(), new.cors])
+            .arg(&[new.name.as_str(), new.cors]);
+        let call = room
+            .bound_bytes(room.bound_runs(call), Purpose::Start)
             .arg(&preferred);
 
         // The claim may stand though its reply never comes, and would then block every retry.
-        let mut undo = Undo(Some((self.clone(), new.handle, options.lease)));
+        let mut undo = Undo(Some((self.clone(), new.handle, new.caller, options.lease)));
         let (reply, other): (String, String) = self.connector.invoke(&call).await?;
         undo.0 = None;
-        Ok(match &*reply {
-            "granted" => {
-                self.totals.add(partition, Usage { runs: 1, bytes: 0 });
-                Claim::Granted
-            }
-            "caller" => Claim::Refused(Limit::RunsPerCaller),
-            "runs" => Claim::Refused(Limit::Runs),
-            "memory" => Claim::Refused(Limit::Memory),
-            "bytes" => Claim::Refused(Limit::TotalBytes),
-            _ => Claim::Taken {
+        if reply == "granted" {
+            return Ok(Claim::Granted);
+        }
+        room.release();
+        Ok(match room.limit_named(&reply, quota) {
+            Some(limit) => Claim::Refused(limit),
+            None => Claim::Taken {
                 handle: Handle::parse(&other).ok_or_else(StoreError::corrupt)?,
                 is_same: reply == "same",
             },
         })
     }
 
-    pub(super) async fn abandon(&self, handle: Handle, lease: Duration) {
+    pub(super) async fn abandon(&self, handle: Handle, caller: Digest, lease: Duration) {
         let call = self.call_with_input("abandon", handle);
         match self.write(&call, lease).await {
-            Ok(()) => self.totals.withdraw(self.partition(handle)),
+            Ok(()) => self
+                .totals
+                .lock()
+                .release(&self.write_of(handle, caller, ONE_RUN)),
             Err(error) => tracing::error!("cannot withdraw a run that never started: {error}"),
         }
     }
 
     /// Like [`abandon`](Self::abandon), for where nothing can be awaited.
-    pub(super) fn abandon_later(self: &Arc<Self>, handle: Handle, lease: Duration) {
+    pub(super) fn abandon_later(self: &Arc<Self>, handle: Handle, caller: Digest, lease: Duration) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let redis = self.clone();
-            runtime.spawn(async move { redis.abandon(handle, lease).await });
+            runtime.spawn(async move { redis.abandon(handle, caller, lease).await });
         }
     }
 
     pub(super) async fn attach(
         &self,
         handle: Handle,
+        caller: Digest,
         attachments: &[(Attachment, Bytes)],
-        max_total_bytes: u64,
+        quota: Quota,
     ) -> Result<Appended, StoreError> {
-        let partition = self.partition(handle);
         let bytes: usize = attachments.iter().map(|(_, bytes)| bytes.len()).sum();
-        let max_bytes = max_total_bytes.saturating_sub(self.totals.outside(partition).bytes);
-        let mut call = self
-            .call_with_input("attach", handle)
-            .arg(bytes)
-            .arg(max_bytes);
+        let write = self.write_of(handle, caller, of_bytes(bytes));
+        let _turn = self.take_turn(&write, quota).await;
+        let room = self.room_for_bytes(&write, quota, Purpose::Start).await;
+        let call = self.call_with_input("attach", handle).arg(bytes);
+        let mut call = room.bound_bytes(call, Purpose::Start);
         for (which, bytes) in attachments {
             call = call.arg(field_of(*which)).arg(&bytes[..]);
         }
         if bytes > SMALL_BYTES {
             call.size = Size::Large;
         }
-        let is_stored = self.connector.invoke(&call).await?;
-        Ok(self.count_added(partition, is_stored, bytes))
+        let lack = self.connector.invoke(&call).await?;
+        Ok(room.appended(lack, quota))
     }
 
     pub(super) async fn attachment(
@@ -178,24 +182,17 @@ impl Redis {
     pub(super) async fn append(
         &self,
         handle: Handle,
+        caller: Digest,
         batch: &EventLines,
-        max_total_bytes: u64,
+        quota: Quota,
         lease: Duration,
     ) -> Result<Appended, StoreError> {
-        let partition = self.partition(handle);
-        let max_bytes = max_total_bytes.saturating_sub(self.totals.outside(partition).bytes);
-        let call = self.call_with("append", handle, batch).arg(max_bytes);
-        let is_stored = self.write(&call, lease).await?;
-        Ok(self.count_added(partition, is_stored, batch.lines.len()))
-    }
-
-    fn count_added(&self, partition: Option<u8>, is_stored: bool, bytes: usize) -> Appended {
-        if !is_stored {
-            return Appended::Full;
-        }
-        let bytes = bytes as u64;
-        self.totals.add(partition, Usage { runs: 0, bytes });
-        Appended::Stored
+        let write = self.write_of(handle, caller, of_bytes(batch.lines.len()));
+        let _turn = self.take_turn(&write, quota).await;
+        let room = self.room_for_bytes(&write, quota, Purpose::Events).await;
+        let call = room.bound_bytes(self.call_with("append", handle, batch), Purpose::Events);
+        let lack = self.write(&call, lease).await?;
+        Ok(room.appended(lack, quota))
     }
 
     pub(super) async fn close(
@@ -223,10 +220,10 @@ impl Redis {
             .call_with_input("renew", handle)
             .arg(&[millis(lease), millis(retention)]);
         let (unread, is_cancelled) = self.write(&call, lease).await?;
-        if self.connector.is_cluster() {
+        if self.totals.lock().expire_by_age() {
             // The run must not wait for the other shards.
             let redis = self.clone();
-            tokio::spawn(async move { redis.refresh_totals().await });
+            tokio::spawn(async move { redis.refresh_totals(COUNT_TIMEOUT).await });
         }
         Ok((Duration::from_millis(unread), is_cancelled))
     }
@@ -311,17 +308,19 @@ impl Redis {
     }
 
     fn call_in(&self, partition: Option<u8>, operation: &str, handle: &str) -> Call {
-        let script = if operation == "append" {
-            &APPEND
-        } else {
-            &RUNS
-        };
-        (Call::new(script, partition, operation).arg(&[handle, self.connector.name()]))
+        let is_append = operation == "append";
+        let script = if is_append { &APPEND } else { &RUNS };
+        let call = (Call::new(script, partition, operation).arg(&[handle, self.connector.name()]))
             .key(&["run:", handle])
             .key(&["run:", handle, ":events"])
             .key(&["run:", handle, ":waiting"])
-            .key(&["runs"])
             .key(&["sizes"])
+            .key(&["callers"])
+            .key(&["held:bytes"]);
+        match is_append {
+            true => call,
+            false => call.key(&["runs"]).key(&["held:runs"]),
+        }
     }
 
     fn call_with_input(&self, operation: &str, handle: Handle) -> Call {
@@ -336,6 +335,14 @@ impl Redis {
             call.size = Size::Large;
         }
         call.arg(&batch.lines[..])
+    }
+
+    fn write_of(&self, handle: Handle, caller: Digest, added: Usage) -> Write {
+        Write {
+            partition: self.partition(handle),
+            caller,
+            added,
+        }
     }
 
     /// A single Redis has no partitions.
@@ -358,18 +365,19 @@ impl Redis {
     }
 }
 
-struct Undo(Option<(Arc<Redis>, Handle, Duration)>);
+struct Undo(Option<(Arc<Redis>, Handle, Digest, Duration)>);
 
 impl Drop for Undo {
     fn drop(&mut self) {
-        if let Some((redis, handle, lease)) = self.0.take() {
-            redis.abandon_later(handle, lease);
+        if let Some((redis, handle, caller, lease)) = self.0.take() {
+            redis.abandon_later(handle, caller, lease);
         }
     }
 }
 
-fn on_record(operations: &str) -> Script {
-    Script::new(&[include_str!("record.lua"), operations].concat())
+fn of_bytes(bytes: usize) -> Usage {
+    let bytes = bytes as u64;
+    Usage { runs: 0, bytes }
 }
 
 fn field_of(attachment: Attachment) -> &'static str {

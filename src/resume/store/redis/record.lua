@@ -8,6 +8,8 @@ local events_key = record_key .. ':events'
 local waiting_key = record_key .. ':waiting'
 local input_key = record_key .. ':input'
 local runs_key, sizes_key = prefix .. 'runs', prefix .. 'sizes'
+local callers_key = prefix .. 'callers'
+local held_runs_key, held_bytes_key = prefix .. 'held:runs', prefix .. 'held:bytes'
 
 local function wrong_version(record)
   if record and record.version ~= VERSION then
@@ -42,43 +44,36 @@ local function total_bytes()
   return tonumber(redis.call('HGET', sizes_key, 'total') or 0)
 end
 
-local function uncount(other)
-  local size = redis.call('HGET', sizes_key, other)
-  if size then
-    redis.call('HINCRBY', sizes_key, 'total', '-' .. size)
-    redis.call('HDEL', sizes_key, other)
-  end
-  redis.call('ZREM', runs_key, other)
-end
-
--- Redis has dropped the keys of expired runs. This takes some of them out of the totals.
-local function sweep()
-  local expired = redis.call('ZRANGEBYSCORE', runs_key, '-inf', whole(now), 'LIMIT', 0, 200)
-  for _, other in ipairs(expired) do
-    uncount(other)
-  end
-  return #expired > 0
-end
-
-local function count_bytes(bytes)
+-- The caller is false for a run that counts against nobody's share, such as one of an earlier release.
+local function count_bytes(caller, bytes)
   redis.call('HINCRBY', sizes_key, handle, bytes)
   redis.call('HINCRBY', sizes_key, 'total', bytes)
+  if caller then
+    redis.call('ZINCRBY', held_bytes_key, bytes, caller)
+  end
 end
 
-local function has_room(bytes, limit)
-  while total_bytes() + bytes > tonumber(limit) do
-    if not sweep() then
-      return false
-    end
+-- Why the caller may not add this much, or nil. It is `Bound::check` of quota.rs, which explains the
+-- rule. On a Cluster, the last two arguments are what all users and this one hold in other partitions.
+local function lack_of_room(held_key, caller, added, max, ceiling, factor, total_outside, held_outside)
+  local is_runs = held_key == held_runs_key
+  local total = (is_runs and redis.call('ZCARD', runs_key) or total_bytes()) + added + total_outside
+  if total >= tonumber(ceiling) then
+    return is_runs and 'runs' or 'bytes'
   end
-  return true
+  local share = factor * max * (1 - total / max) ^ 3
+  -- Nobody holds more than the total, which mostly saves looking the caller up.
+  if caller and factor ~= '0' and total >= share
+    and (redis.call('ZSCORE', held_key, caller) or 0) + added + held_outside >= share then
+    return 'share'
+  end
 end
 
 -- An entry's id is the number of events up to its end.
-local function add(first, last, lines)
+local function add(caller, first, last, lines)
   redis.call('XADD', events_key, last .. '-0', 'first', first, 'lines', lines)
   -- Each time, since after an eviction this has made the key anew.
   redis.call('PEXPIREAT', events_key, run.expiry)
   redis.call('HSET', record_key, 'count', last)
-  count_bytes(#lines)
+  count_bytes(caller, #lines)
 end

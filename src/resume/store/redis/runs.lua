@@ -2,6 +2,9 @@
 
 local PAGE_BYTES = 65536
 
+-- So many of a partition's heaviest users are told to the processes of a Cluster.
+local HEAVIEST = 16
+
 local function load(key)
   local fields, record = redis.call('HGETALL', key), {}
   for index = 1, #fields, 2 do
@@ -36,9 +39,10 @@ local function expire_at(expiry)
     keep_until(caller_key(), expiry)
   end
   redis.call('ZADD', runs_key, time, handle)
-  keep_until(runs_key, expiry)
   redis.call('HINCRBY', sizes_key, 'total', 0)
-  keep_until(sizes_key, expiry)
+  for _, key in ipairs({ runs_key, sizes_key, callers_key, held_runs_key, held_bytes_key }) do
+    keep_until(key, expiry)
+  end
 end
 
 -- Once a reader has been told that the run is lost, the owner can write no more. A lease also lapses
@@ -56,25 +60,69 @@ local function notice_lapse(is_lost)
   return ''
 end
 
+local function uncount(other)
+  local size, caller = redis.call('HGET', sizes_key, other), redis.call('HGET', callers_key, other)
+  if size then
+    redis.call('HINCRBY', sizes_key, 'total', '-' .. size)
+    redis.call('HDEL', sizes_key, other)
+  end
+  redis.call('ZREM', runs_key, other)
+  if caller then
+    redis.call('HDEL', callers_key, other)
+    redis.call('ZINCRBY', held_bytes_key, '-' .. (size or 0), caller)
+    if tonumber(redis.call('ZINCRBY', held_runs_key, -1, caller)) <= 0 then
+      redis.call('ZREM', held_runs_key, caller)
+      redis.call('ZREM', held_bytes_key, caller)
+    end
+  end
+end
+
+-- Redis has dropped the keys of expired runs. This takes them out of the totals. Each claim does it,
+-- and so does `usage`, which a process with live runs asks for at their heartbeats.
+local function sweep()
+  for _, other in ipairs(redis.call('ZRANGEBYSCORE', runs_key, '-inf', whole(now))) do
+    uncount(other)
+  end
+end
+
 -- Only a live run expires later than a whole retention from now.
 local function live_runs_of(caller, retention)
   return redis.call('ZCOUNT', prefix .. 'caller:' .. caller, '(' .. whole(now + retention), '+inf')
 end
 
-local function usage(caller, retention)
-  while not write_error and sweep() do end
-  return { redis.call('ZCARD', runs_key), total_bytes(), caller ~= '' and live_runs_of(caller, retention) or 0 }
+-- The bytes that this server may still take, and its id. There are none if it has no `maxmemory`, or
+-- if the ACL denies INFO.
+local function free_memory()
+  local info = redis.pcall('INFO', 'memory')
+  local max = type(info) == 'string' and tonumber(info:match('\nmaxmemory:(%d+)'))
+  if not max or max == 0 then
+    return false
+  end
+  local free = math.max(0, max - info:match('\nused_memory:(%d+)'))
+  return { free, redis.call('INFO', 'server'):match('\nrun_id:(%x+)') or '' }
+end
+
+local function usage()
+  if not write_error then
+    sweep()
+  end
+  local function heaviest(key)
+    return redis.call('ZREVRANGE', key, 0, HEAVIEST - 1, 'WITHSCORES')
+  end
+  return { redis.call('ZCARD', runs_key), total_bytes(), heaviest(held_runs_key), heaviest(held_bytes_key), free_memory() }
 end
 
 local anyone, owner = {}, {}
 
-local function claim(caller, request, body, lease, retention, per_caller, max_runs, max_bytes, name, cors, ...)
+-- The last arguments are five for `lack_of_room` on runs, five on bytes, and any requests whose runs
+-- are looked for first.
+local function claim(caller, request, body, lease, retention, per_caller, name, cors, ...)
   if run then
     return { 'granted', '' }
   end
   run = { caller = caller, request = request }
   local other
-  for _, preferred in ipairs({ ... }) do
+  for _, preferred in ipairs({ select(11, ...) }) do
     other = other or redis.call('GET', prefix .. 'request:' .. preferred)
   end
   other = other or redis.call('GET', request_key())
@@ -92,6 +140,10 @@ local function claim(caller, request, body, lease, retention, per_caller, max_ru
     -- Nothing else would sweep sizes that have outlived the list of runs.
     redis.call('DEL', sizes_key)
   end
+  if redis.call('HLEN', callers_key) > redis.call('ZCARD', runs_key) then
+    -- An earlier release has swept runs and left them in their users' shares, so those start anew.
+    redis.call('DEL', callers_key, held_runs_key, held_bytes_key)
+  end
   sweep()
   if caller ~= '' then
     redis.call('ZREMRANGEBYSCORE', caller_key(), '-inf', whole(now))
@@ -99,13 +151,15 @@ local function claim(caller, request, body, lease, retention, per_caller, max_ru
       return { 'caller', '' }
     end
   end
-  if redis.call('ZCOUNT', runs_key, '(' .. whole(now), '+inf') >= tonumber(max_runs) then
-    return { 'runs', '' }
-  end
-  if not has_room(1, max_bytes) then
-    return { 'bytes', '' }
+  local lack = lack_of_room(held_runs_key, caller, 0, ...) or lack_of_room(held_bytes_key, caller, 0, select(6, ...))
+  if lack then
+    return { lack, '' }
   end
 
+  redis.call('HSET', callers_key, handle, caller)
+  redis.call('ZINCRBY', held_runs_key, 1, caller)
+  -- The key must be there before `expire_at`, or it would be made later with no expiry.
+  redis.call('ZINCRBY', held_bytes_key, 0, caller)
   redis.call('HSET', record_key, 'version', VERSION, 'stage', 'starting', 'owner', process,
     'caller', caller, 'request', request, 'body', body, 'name', name, 'cors', cors, 'count', 0,
     'lease', whole(now + lease), 'read', whole(now))
@@ -178,18 +232,22 @@ function anyone.cancel()
   end
 end
 
--- The input is a key of its own, since every operation reads the whole record.
-function owner.attach(bytes, max_bytes, ...)
+-- The input is a key of its own, since every operation reads the whole record. It gives the limit
+-- that refuses the input, if one does.
+function owner.attach(bytes, max, ceiling, factor, total_outside, held_outside, ...)
   if run.has_input then
-    return 1
-  elseif is_full or not has_room(tonumber(bytes), max_bytes) then
-    return 0
+    return
+  end
+  local caller = redis.call('HGET', callers_key, handle)
+  local lack = is_full and 'memory'
+    or lack_of_room(held_bytes_key, caller, bytes, max, ceiling, factor, total_outside, held_outside)
+  if lack then
+    return lack
   end
   redis.call('HSET', input_key, ...)
   redis.call('PEXPIREAT', input_key, run.expiry)
   redis.call('HSET', record_key, 'has_input', 1)
-  count_bytes(bytes)
-  return 1
+  count_bytes(caller, bytes)
 end
 
 function owner.open(cors)
@@ -201,7 +259,7 @@ function owner.close(first, last, lines, retention)
   if run.count ~= first then
     return redis.error_reply('AGUILAPSED events are missing')
   elseif first ~= last then
-    add(first, last, lines)
+    add(redis.call('HGET', callers_key, handle), first, last, lines)
   end
   redis.call('HSET', record_key, 'stage', 'ended')
   expire_at(now + retention)
@@ -223,7 +281,9 @@ end
 if refusal then
   return refusal
 elseif operation == 'usage' then
-  return usage(ARGV[4], ARGV[5])
+  return usage()
+elseif operation == 'live_runs' then
+  return live_runs_of(ARGV[4], ARGV[5])
 elseif operation == 'claim' then
   return claim(unpack(ARGV, 4))
 elseif anyone[operation] then

@@ -1,13 +1,11 @@
 //! One call of a Lua script, with the keys that it declares.
 
-use std::fmt::Write;
-
 use redis::{Arg, Cmd, ToRedisArgs};
 
 use crate::resume::store::Size;
 
 /// Room for the keys of a token's call, or for its arguments.
-const USUAL_COUNT: usize = 8;
+const USUAL_COUNT: usize = 12;
 const USUAL_BYTES: usize = 384;
 
 pub(super) struct Script {
@@ -17,6 +15,10 @@ pub(super) struct Script {
 
 impl Script {
     pub(super) fn new(operations: &str) -> Self {
+        Self::without_helpers(&[include_str!("helpers.lua"), operations].concat())
+    }
+
+    pub(super) fn without_helpers(operations: &str) -> Self {
         let source = [include_str!("prelude.lua"), operations].concat();
         let hash = redis::Script::new(&source).get_hash().to_owned();
         Self { source, hash }
@@ -50,8 +52,8 @@ impl Call {
     pub(super) fn key(mut self, parts: &[&str]) -> Self {
         self.keys.push_str("agui-wire:");
         if let Some(partition) = self.partition {
-            // Writing to memory cannot fail.
-            let _ = write!(self.keys, "{{{partition}}}:");
+            self.keys
+                .extend(["{", itoa::Buffer::new().format(partition), "}:"]);
         }
         self.keys.extend(parts.iter().copied().chain([" "]));
         self
