@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Lints all Python under interop/, examples/ and .ci/, and type-checks all of it but tests.
+# Lints all Python under python/, interop/, examples/ and .ci/, and type-checks all of it but tests.
 set -euo pipefail
 tools=interop/.venv/bin
 config=interop/pyproject.toml
 
 python_files() {
   find . \( -name node_modules -o -name .venv -o -name target \) -prune -o \
-    \( -path './interop/*' -o -path './examples/*' -o -path './.ci/*' \) -name '*.py' "$@" -print0
+    \( -path './python/*' -o -path './interop/*' -o -path './examples/*' -o -path './.ci/*' \) \
+    \( -name '*.py' -o -name '*.pyi' \) "$@" -print0
 }
 
 python_files | xargs -0 $tools/ruff check --no-cache --config $config

@@ -8,7 +8,7 @@ cargo clippy --quiet --locked --all-targets -- -D warnings
 mapfile -t benches < <(sed -n '/^\[\[bench\]\]/{n;s/^name = "\(.*\)"/--bench=\1/p}' Cargo.toml)
 cargo clippy --quiet --locked "${benches[@]}" -- -D warnings
 
-for package in benches/dependent benches/peers fuzz; do
+for package in benches/dependent benches/peers fuzz python; do
   cargo fmt --manifest-path $package/Cargo.toml --check
   PROTOC=$UPB_PROTOC cargo clippy --quiet --locked --all-features --manifest-path $package/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" -- -D warnings
 done

@@ -1,0 +1,59 @@
+"""The agents of examples/python with the middleware, and the JavaScript clients."""
+
+import importlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, report, serving
+
+from agui_wire import EXACT_PROTOBUF, PROTOBUF, SSE
+
+
+@pytest.fixture(scope="module", params=["pydantic_app", "langgraph_app"])
+def url(request):
+    sys.path.append(str(ROOT / "examples/python"))
+    with serving(getattr(importlib.import_module("with_protobuf"), request.param)) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    """Our JavaScript package, built in a copy, since its own tests may be building it meanwhile."""
+    folder = tmp_path_factory.mktemp("package") / "js"
+    shutil.copytree(ROOT / "js", folder, ignore=shutil.ignore_patterns("node_modules", "dist"))
+    (folder / "node_modules").symlink_to(ROOT / "js/node_modules")
+    subprocess.run(["npm", "run", "--silent", "build"], cwd=folder, check=True)
+    return folder
+
+
+def test_it_conforms_with_protobuf(url):
+    checks = report("conform", "--require-protobuf", url)["checks"]
+    assert {check["outcome"] for check in checks} == {"passed"}
+    # A wildcard gets SSE on purpose, and LangGraph declares no version.
+    warned = {check["id"] for check in checks if check.get("warning")}
+    assert warned - {"sse/version", "protobuf/version"} == {
+        "negotiation/wildcard",
+        "negotiation/application-wildcard",
+    }
+
+
+def numbered(seen):
+    """Each run has new ids and a new ticket, so those are numbered in their order."""
+    numbers = {}
+    varying = r"[0-9a-f]{8}-[0-9a-f-]{27}|pyd_ai_\w+|ticket \d+"
+    return re.sub(
+        varying, lambda it: str(numbers.setdefault(it[0], len(numbers))), json.dumps(seen)
+    )
+
+
+def test_both_clients_end_with_the_same_messages_and_state_on_both_bindings(package, url):
+    command = ["node", ROOT / "python/tests/clients.mjs", package, url]
+    runs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    assert [run.pop("mediaType") for run in runs] == [SSE, PROTOBUF, SSE, EXACT_PROTOBUF]
+    assert len(runs[0]["messages"]) >= 2 and runs[0]["messages"][1]["toolCalls"]
+    first, *others = (json.loads(numbered(run)) for run in runs)
+    assert others == [first] * 3
