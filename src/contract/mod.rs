@@ -33,6 +33,8 @@ pub use calls::{CallReport, checkpoints};
 pub use decision::Decision;
 pub use digest::call_digest;
 pub use judge::{Ruling, judge};
+#[cfg(feature = "resume")]
+pub(crate) use legacy::LEGACY_SIGNAL;
 pub use legacy::{LegacyInterrupts, to_legacy_resume, to_legacy_resume_with_prefix};
 pub use progress::{CallStatus, PROGRESS_ACTIVITY, Progress, Reporter};
 pub use proposal::{Governance, Proposal};

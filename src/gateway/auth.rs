@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::headers;
 use crate::client::{self, Client, ErrorKind};
-use crate::resume::{Body, Served, User, cors, location, stranger, user};
+use crate::resume::{Body, Served, User, cors, location, sniff, threads, user};
 use crate::server::Problem;
 use crate::server::request::discard;
 
@@ -45,9 +45,11 @@ impl Auth {
         headers::remove_named(request.headers_mut(), |name| claims.contains(&plain(name)));
         request.extensions_mut().remove::<User>();
 
-        let is_to_a_run = location::Route::of(request.uri().path()).is_some();
+        let path = request.uri().path();
+        let is_to_the_store =
+            location::Route::of(path).is_some() || threads::requests::in_the_list(path).is_some();
         let method = request.method();
-        if method != Method::POST && !(is_to_a_run && method == Method::GET) {
+        if method != Method::POST && (!is_to_the_store || method == Method::OPTIONS) {
             return Ok(request);
         }
         let question = self.question(&request);
@@ -57,8 +59,8 @@ impl Auth {
                 request.headers_mut().insert(&self.header, name);
                 Ok(request)
             }
-            Err(refusal) if is_to_a_run => Err(refusal),
-            Err(refusal) => stranger::unless_a_run(request).await.ok_or(refusal),
+            Err(refusal) if is_to_the_store => Err(refusal),
+            Err(refusal) => sniff::unless_a_run(request).await.ok_or(refusal),
         }
     }
 

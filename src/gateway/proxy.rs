@@ -70,7 +70,9 @@ impl Proxy {
             .filter(|(name, _)| of_cors.contains(name))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
-        let response = match may_be_a_run(&request) {
+        // A store has found that this is a run, whatever its media type.
+        let is_stored = request.extensions().get::<RelaySlot>().is_some();
+        let response = match is_stored || may_be_a_run(&request) {
             true => self.post(request).await,
             false => self.pass(request).await,
         };

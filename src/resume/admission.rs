@@ -1,15 +1,19 @@
 //! Decides what becomes of the POST of a run, and prepares the store for a new one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, StatusCode};
+use http::Request;
+use tokio::time::{Instant, timeout_at};
 
 use super::reader::Cursor;
 use super::recorder::Recorder;
 use super::request::{LONGEST_ID, Submission, check_id};
-use super::store::{Appended, Attachment, Claim, Handle, Ids, Limit, NewRun, Owner, Record};
-use super::threads::{self, Candidate, Input, Joined, Member};
+use super::store::{
+    Appended, Attachment, Claim, Handle, Ids, Limit, NewRun, Owner, Record, RunName,
+};
+use super::threads::{self, Input, Refusal};
 use super::webhook::delivery::Delivery;
 use super::{Runs, User, cors};
 use crate::resume::relay::Mode;
@@ -18,18 +22,19 @@ use crate::server::{Problem, Shutdown, request::parse};
 /// Each request to a webhook repeats both ids.
 const LONGEST_DELIVERED_ID: usize = 1 << 10;
 
+/// How long a run waits for the one that is live on its thread. Its client may just have hung up on
+/// that, which takes a moment to arrive.
+const WAIT_FOR_ANY_RUN: Duration = Duration::from_secs(1);
+const WAIT_FOR_AN_ENDING_RUN: Duration = Duration::from_secs(10);
+
 pub(super) enum Admission {
     New(Box<Recorder>),
     /// The same request has come before.
     Started(Cursor, Record),
     /// Its ids have come before, with another body.
     Conflict(Record),
-    /// Another run has answered one of its interrupts.
-    Answered {
-        run_id: String,
-        record: Record,
-        has_failed: bool,
-    },
+    /// Its thread does not take it.
+    Refused(Refusal),
     Full(Limit),
 }
 
@@ -41,8 +46,7 @@ struct Applicant<'r> {
     user: User,
     /// Present if threads are kept.
     input: Option<Input>,
-    /// The runs whose answers to its interrupts have been found not to count.
-    superseded: Vec<Handle>,
+    since: Instant,
 }
 
 pub(super) async fn admit(
@@ -57,13 +61,12 @@ pub(super) async fn admit(
         None => LONGEST_ID,
     };
     check_id(thread_id, longest).and(check_id(run_id, longest))?;
-    // The claim stays here, since a store may keep the prelude itself.
     let (input, _claim) = match runs.options.threads {
         true => {
             let read = move |body: &[u8]| Input::read(body, &limits);
             let parsed = parse(request.body(), &runs.options.server, read).await?;
             let input = parsed.output?;
-            let claim = parsed.claim.settle(input.prelude.len());
+            let claim = parsed.claim.settle(input.bytes());
             (Some(input), Some(claim))
         }
         false => (None, None),
@@ -74,7 +77,7 @@ pub(super) async fn admit(
         submission,
         user,
         input,
-        superseded: Vec::new(),
+        since: Instant::now(),
     };
     loop {
         match applicant.attempt().await? {
@@ -136,95 +139,73 @@ impl Applicant<'_> {
 
     /// Stores what threads and webhooks need before the agent is called.
     async fn prepare(&mut self, mut owner: Owner) -> Result<Option<Admission>, Problem> {
-        let (runs, ids) = (self.runs, &self.submission.ids);
-        let mut member = None;
+        let bytes = match self.prepare_delivery(&owner).await? {
+            Ok(bytes) => bytes,
+            Err(limit) => {
+                owner.abandon().await;
+                return Ok(Some(Admission::Full(limit)));
+            }
+        };
+        let mut turn = None;
         if let Some(input) = &self.input {
-            let candidate = Candidate {
+            let applicant = threads::Applicant {
+                runs: self.runs,
                 handle: owner.handle(),
                 user: &self.user,
                 agent_path: self.request.uri().path(),
-                ids,
-                answers: &input.answers,
-                superseded: &self.superseded,
+                headers: self.request.headers(),
+                ids: &self.submission.ids,
+                input,
             };
-            match Member::join(runs, &candidate).await? {
-                Joined::Member(joined) => member = Some(joined),
-                Joined::Blocked(other) => {
-                    // Nobody renews this run's lease, so it must not wait for the other's agent.
+            match applicant.start().await? {
+                Ok(started) => turn = Some(started),
+                Err(refusal) => {
+                    // Nobody renews this run's lease, so it must not wait for the other.
                     owner.abandon().await;
-                    return self.defer_to(other).await;
+                    let may_follow = self.outwaits(&refusal).await?;
+                    return Ok((!may_follow).then_some(Admission::Refused(refusal)));
                 }
             }
         }
-        let stored = self.store_input(&owner, member.as_deref_mut()).await;
-        let Ok(Ok(bytes)) = stored else {
-            if let Some(member) = member {
-                member.withdraw().await;
-            }
-            owner.abandon().await;
-            return stored.map(|it| it.err().map(Admission::Full));
-        };
         owner.commit();
-        let recorder = Recorder::new(runs.clone(), owner, self.submission.clone(), member, bytes);
+        let recorder = Recorder::new(
+            self.runs.clone(),
+            owner,
+            self.submission.clone(),
+            turn,
+            bytes,
+        );
         Ok(Some(Admission::New(Box::new(recorder))))
     }
 
-    /// Gives the size of what was stored, or the limit that has no room for it.
-    async fn store_input(
-        &self,
-        owner: &Owner,
-        member: Option<&mut Member>,
-    ) -> Result<Result<u64, Limit>, Problem> {
-        let (runs, options, ids) = (self.runs, &self.runs.options, &self.submission.ids);
-        if !options.threads && options.webhook.is_none() {
+    /// Gives the size of what was stored for the webhook, or the limit that has no room for it.
+    async fn prepare_delivery(&self, owner: &Owner) -> Result<Result<u64, Limit>, Problem> {
+        let (runs, ids) = (self.runs, &self.submission.ids);
+        let Some(webhook) = &runs.options.webhook else {
             return Ok(Ok(0));
-        }
-        let mut attachments = vec![(Attachment::Ids, ids.to_bytes())];
-        if let Some(input) = &self.input {
-            attachments.push((Attachment::Prelude, input.prelude.clone()));
-        }
-        let bytes = attachments.iter().map(|(_, it)| it.len() as u64).sum();
-        if bytes > options.max_run_bytes {
-            let limit = options.max_run_bytes;
-            let detail = format!("the input is over the limit of {limit} bytes for a stored run");
-            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
-        }
+        };
+        let attachments = [(Attachment::Ids, ids.to_bytes())];
         if let Appended::Full(limit) = owner.attach(&attachments).await? {
             return Ok(Err(limit));
         }
-        if let Some(member) = member {
-            member.announce().await?;
-        }
-        if let Some(webhook) = &options.webhook {
-            let shutdown = Shutdown::of(self.request.extensions());
-            Delivery::begin(
-                runs,
-                webhook,
-                owner.handle(),
-                ids.clone(),
-                self.user.as_str(),
-                &shutdown,
-            )
-            .await?;
-        }
-        Ok(Ok(bytes))
+        let (user, shutdown) = (self.user.as_str(), Shutdown::of(self.request.extensions()));
+        Delivery::begin(runs, webhook, owner.handle(), ids.clone(), user, &shutdown).await?;
+        Ok(Ok(attachments[0].1.len() as u64))
     }
 
-    /// Finds out whether the answer that `other` gave to an interrupt counts.
-    async fn defer_to(&mut self, other: Handle) -> Result<Option<Admission>, Problem> {
-        let found = Cursor::find(self.runs, other).await?;
-        if let Some((cursor, record, ids)) = found {
-            let has_failed = cursor.has_failed().await?;
-            if !(has_failed && threads::is_retry_of(self.request.headers(), &ids.run_id)) {
-                let run_id = ids.run_id;
-                return Ok(Some(Admission::Answered {
-                    run_id,
-                    record,
-                    has_failed,
-                }));
+    /// Whether a live run is the cause of a refusal, and ends soon.
+    async fn outwaits(&self, refusal: &Refusal) -> Result<bool, Problem> {
+        let Some((handle, run_id)) = &refusal.live else {
+            return Ok(false);
+        };
+        let mut live = Cursor::new(self.runs.clone(), *handle, RunName::of(run_id));
+        for patience in [WAIT_FOR_ANY_RUN, WAIT_FOR_AN_ENDING_RUN] {
+            if let Ok(ended) = timeout_at(self.since + patience, live.wait_for_end()).await {
+                return Ok(ended.map(|()| true)?);
+            } else if !live.is_ending().await? {
+                break;
             }
         }
-        self.superseded.push(other);
-        Ok(None)
+        Ok(false)
     }
 }

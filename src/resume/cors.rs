@@ -35,7 +35,8 @@ impl Page {
         let is_own = (headers.get("sec-fetch-site")).is_some_and(|site| site == "same-origin");
         let origin = headers.get(ORIGIN).filter(|_| !is_own)?.clone();
         let of_thread = || Some(thread_requests::route(uri).filter(|_| has_threads)?.1);
-        let agent_path = location::agent_path(uri.path()).or_else(of_thread);
+        let of_list = || Some(thread_requests::in_the_list(uri.path())?.0);
+        let agent_path = (location::agent_path(uri.path()).or_else(of_list)).or_else(of_thread);
 
         let mut preflight = Box::new(Request::new(Body::default()));
         *preflight.method_mut() = Method::OPTIONS;
@@ -117,7 +118,7 @@ pub(super) fn expose(response: &mut HeaderMap, names: &str) {
 pub(crate) fn preflight(request: &HeaderMap) -> Response<Body> {
     let mut answer = location::with_status(http::StatusCode::NO_CONTENT);
     let (response, value) = (answer.headers_mut(), HeaderValue::from_static);
-    response.insert(ACCESS_CONTROL_ALLOW_METHODS, value("GET, POST"));
+    response.insert(ACCESS_CONTROL_ALLOW_METHODS, value("GET, POST, DELETE"));
     for names in request.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {
         response.append(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
     }

@@ -13,10 +13,10 @@ mod recorder;
 pub(crate) mod relay;
 pub(crate) mod request;
 mod service;
+pub(crate) mod sniff;
 mod start;
 mod store;
-pub(crate) mod stranger;
-mod threads;
+pub(crate) mod threads;
 pub(crate) mod user;
 mod webhook;
 
@@ -37,8 +37,8 @@ pub use crate::http::RUN_LOCATION;
 struct Runs {
     store: Store,
     options: Options,
-    /// Set once the task runs that takes over the deliveries of other processes.
-    takes_over: OnceLock<()>,
+    /// Set once the tasks run that take over deliveries and delete unused threads.
+    has_tasks: OnceLock<()>,
 }
 
 /// An extension of the responses that the agent did not give, by which a gateway counts them.

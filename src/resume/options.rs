@@ -25,6 +25,8 @@ pub struct Options {
     pub(crate) identity: Identity,
     pub(super) agent_paths: AgentPaths,
     pub(super) threads: bool,
+    pub(super) thread_retention: Option<Duration>,
+    max_thread_bytes_per_user: Option<u64>,
     pub(crate) webhook: Option<Webhook>,
     pub(super) path_prefix: String,
     pub(super) retention: Duration,
@@ -45,6 +47,8 @@ impl Default for Options {
             identity: Identity::Extension,
             agent_paths: AgentPaths::default(),
             threads: false,
+            thread_retention: None,
+            max_thread_bytes_per_user: None,
             webhook: None,
             path_prefix: String::new(),
             retention: Duration::from_secs(15 * 60),
@@ -106,13 +110,28 @@ impl Options {
         self
     }
 
-    /// Keeps each run's input too, answers `connect` and `cancel` under the agent's path, and lets
-    /// only one run answer an interrupt.
+    /// Keeps each thread's messages, state and open interrupts, answers the requests about threads, and
+    /// lets only an open interrupt be answered.
     ///
     #[doc = include_str!("../../docs/threads.md")]
     #[must_use]
     pub fn with_threads(mut self, enabled: bool) -> Self {
         self.threads = enabled;
+        self
+    }
+
+    /// Deletes the threads that have been unused for this long. By default they are kept.
+    #[must_use]
+    pub fn with_thread_retention(mut self, retention: Duration) -> Self {
+        self.thread_retention = Some(retention.clamp(Duration::from_secs(1), LONGEST));
+        self
+    }
+
+    /// Sets the size of one user's threads past which its new runs get 507: 256 MiB by default, and no
+    /// limit for a [single user](Self::with_single_user).
+    #[must_use]
+    pub fn with_max_thread_bytes_per_user(mut self, bytes: u64) -> Self {
+        self.max_thread_bytes_per_user = Some(bytes);
         self
     }
 
@@ -193,6 +212,11 @@ impl Options {
 
     pub(super) fn has_many_users(&self) -> bool {
         !matches!(self.identity, Identity::Single(_))
+    }
+
+    pub(super) fn thread_bytes_per_user(&self) -> u64 {
+        let default = self.has_many_users().then_some(256 << 20);
+        (self.max_thread_bytes_per_user.or(default)).unwrap_or(u64::MAX)
     }
 
     pub(super) fn mode(&self) -> Mode {

@@ -19,7 +19,7 @@ use super::relay::response::RelaySlot;
 use super::relay::{Relay, Relayed, RunIds, STORED, stored};
 use super::request::Submission;
 use super::store::{Appended, EventLines, Handle, Ids, Owner, RunName, StoreError};
-use super::threads::Member;
+use super::threads::Turn;
 use super::{Body, Runs, cors};
 use crate::Excerpt;
 use crate::client::format_of;
@@ -74,7 +74,7 @@ pub(super) struct Recorder {
     owner: Owner,
     submission: Submission,
     /// Present if threads are kept.
-    member: Option<Box<Member>>,
+    turn: Option<Turn>,
     /// The number of the stored events, their size with that of the input, and the phase after them.
     count: u64,
     bytes: u64,
@@ -91,7 +91,7 @@ impl Recorder {
         runs: Arc<Runs>,
         owner: Owner,
         submission: Submission,
-        member: Option<Box<Member>>,
+        turn: Option<Turn>,
         input_bytes: u64,
     ) -> Self {
         let period = runs.options.heartbeat();
@@ -101,7 +101,7 @@ impl Recorder {
             runs,
             owner,
             submission,
-            member,
+            turn,
             count: 0,
             bytes: input_bytes,
             phase: Phase::BeforeRun,
@@ -118,6 +118,11 @@ impl Recorder {
     /// Cancels the run when it is dropped.
     pub(super) fn cancel_guard(&self) -> DropGuard {
         self.owner.cancel_guard()
+    }
+
+    /// The version of its thread that the run's client will have.
+    pub(super) fn thread_version(&self) -> Option<u64> {
+        self.turn.as_ref()?.version
     }
 
     pub(super) fn name(&self) -> &RunName {
@@ -177,8 +182,7 @@ impl Recorder {
                     // The agent may have acted, so the run stays, and a retry does not call it again.
                     let detail = "the run was stopped before the agent answered";
                     let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
-                    self.accept().await;
-                    let _ = answered.send(Answered::Failed(problem));
+                                        let _ = answered.send(Answered::Failed(problem));
                     return Some(Err(stop));
                 },
             }
@@ -186,7 +190,6 @@ impl Recorder {
         let (headers, source) = match answer.map(|response| self.source_of(response, slot)) {
             Ok(Ok(stream)) => stream,
             Ok(Err(response)) if response.extensions().get::<Unanswered>().is_some() => {
-                self.accept().await;
                 let _ = answered.send(Answered::Otherwise(Ok(*response)));
                 return Some(Err(Stop::Unanswered));
             }
@@ -203,7 +206,6 @@ impl Recorder {
         headers: HeaderMap,
         source: Result<Box<Relayed>, Stop>,
     ) -> Option<Result<Box<Relayed>, Stop>> {
-        self.accept().await;
         let remembered = cors::remember(&headers) + &remember_format(&headers);
         if let Err(error) = self.owner.open(&remembered).await {
             let _ = answered.send(Answered::Failed(error.into()));
@@ -213,21 +215,15 @@ impl Recorder {
         Some(source)
     }
 
-    /// Makes this its thread's latest run.
-    async fn accept(&mut self) {
-        if let Some(member) = &mut self.member {
-            member.accept().await;
-        }
-    }
-
     /// Leaves no trace of a run that the agent refused, and passes the refusal on.
     async fn withdraw<E, T>(
         &mut self,
         answered: oneshot::Sender<Answered<E>>,
         refusal: Result<Response<Body>, E>,
     ) -> Option<T> {
-        if let Some(member) = &self.member {
-            member.withdraw().await;
+        let is_refused = refusal.as_ref().is_ok_and(|it| !it.status().is_success());
+        if let Some(turn) = self.turn.take() {
+            Box::pin(turn.withdraw(!is_refused)).await;
         }
         self.owner.abandon().await;
         let _ = answered.send(Answered::Otherwise(refusal));
@@ -328,8 +324,11 @@ impl Recorder {
             lines.truncate(last.map_or(0, |newline| newline + 1));
         }
         if let Some(phase) = stored::phase_after(&lines, options.limits, |id| self.name().is(id)) {
-            if let Some(member) = &mut self.member {
-                Box::pin(member.observe(&lines)).await;
+            if let Some(turn) = &self.turn {
+                turn.push(&lines);
+                if stored::may_end_a_run(&lines) {
+                    Box::pin(turn.flush()).await;
+                }
             }
             let (size, batch) = (lines.len() as u64, self.batch(lines));
             let count = batch.events.end;
@@ -351,9 +350,6 @@ impl Recorder {
     /// It fails too if the run has had no reader for too long.
     async fn renew_lease(&mut self) -> Result<(), Stop> {
         let unread = self.owner.renew().await.map_err(Stop::Store)?;
-        if let Some(member) = &self.member {
-            member.renew();
-        }
         if self.owner.has_readers() {
             self.unattended_since = None;
             return Ok(());
@@ -366,21 +362,23 @@ impl Recorder {
     }
 
     /// Stores the last events. They are our own and exempt from the limits, so that a run can end.
+    /// The thread comes first, so that it is ready for the next run when a reader's response ends.
     async fn close(&mut self, stop: Stop) -> Result<(), StoreError> {
-        let options = &self.runs.options;
-        if let Some(member) = &self.member {
-            member.renew();
-            if matches!(stop, Stop::Ended(_)) && self.phase == Phase::BetweenRuns {
-                member.reopen_raised_under_other_id().await;
-            }
+        let lines = self.closing_lines(stop);
+        if let Some(turn) = self.turn.take() {
+            turn.push(lines.as_deref().unwrap_or_default());
+            turn.end(lines.is_ok()).await;
         }
+        self.owner.close(self.batch(lines?)).await
+    }
+
+    fn closing_lines(&self, stop: Stop) -> Result<Bytes, StoreError> {
+        let options = &self.runs.options;
         let (code, message) = match stop {
             // The lines of a write that failed are gone, so nothing may be written after it.
             Stop::Store(error) => return Err(error),
-            Stop::Ended(lines) => return self.owner.close(self.batch(lines)).await,
-            Stop::Unattended if options.mode().is_over(self.phase) => {
-                return self.owner.close(self.batch(Bytes::new())).await;
-            }
+            Stop::Ended(lines) => return Ok(lines),
+            Stop::Unattended if options.mode().is_over(self.phase) => return Ok(Bytes::new()),
             Stop::Unattended => {
                 let limit = options.max_unattended;
                 let message = format!("The run had no reader for {limit:?}, which is the limit.");
@@ -406,9 +404,7 @@ impl Recorder {
         let id = Excerpt::new(self.name().as_str());
         tracing::warn!(id = id.as_str(), code, "ended a run with RUN_ERROR");
         let line = (self.phase.failure(code, &message)).map(|event| event.to_json() + "\n");
-        self.owner
-            .close(self.batch(line.unwrap_or_default().into()))
-            .await
+        Ok(line.unwrap_or_default().into())
     }
 }
 

@@ -104,20 +104,10 @@ impl<'de> Visitor<'de> for &mut Envelope {
     }
 }
 
-/// A body that an agent may take for a run, though it is no [`Submission`].
-pub(super) struct Unstorable {
-    pub(super) has_answers: bool,
-}
-
-impl Unstorable {
-    pub(super) fn read(body: &[u8]) -> Option<Self> {
-        let envelope = Envelope::read(body);
-        // The text is searched, since it may stop being JSON at a `NaN` before these.
-        let has = |name: &str| memchr::memmem::find(body, name.as_bytes()).is_some();
-        let has_answers = has("\"interruptId\"") || has("\"interrupt_id\"");
-        let is_cut_short = !envelope.is_whole && envelope.ids.thread_id.is_some();
-        (envelope.has_messages || is_cut_short).then_some(Self { has_answers })
-    }
+/// Whether an agent may take a body for a run, though it is no [`Submission`].
+pub(super) fn is_like_a_run(body: &[u8]) -> bool {
+    let envelope = Envelope::read(body);
+    envelope.has_messages || (!envelope.is_whole && envelope.ids.thread_id.is_some())
 }
 
 /// The POST of a run that can be stored, because it has both ids.

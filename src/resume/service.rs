@@ -12,11 +12,12 @@ use tower_service::Service;
 use super::body::{Answer, call};
 use super::location::{self, Route};
 use super::recorder::ServiceCall;
-use super::request::{Envelope, Submission, Unstorable, may_be_a_run};
+use super::request::{Envelope, Submission, is_like_a_run, may_be_a_run};
 use super::threads::requests as thread_requests;
 use super::webhook::delivery::take_over_lapsed;
-use super::{Body, Options, Runs, Served, Store, cors, start, stranger};
+use super::{Body, Options, Runs, Served, Store, cors, sniff, start, threads};
 use crate::http::BoxError;
+use crate::http::headers::content_codings;
 use crate::resume::relay::Mode;
 use crate::server::Problem;
 use crate::server::request::{read_body, scan};
@@ -74,23 +75,28 @@ impl<S> Resumable<S> {
 
 impl Runs {
     fn new(store: Store, options: Options) -> Arc<Self> {
-        let takes_over = OnceLock::new();
+        let has_tasks = OnceLock::new();
         let runs = Arc::new(Self {
             store,
             options,
-            takes_over,
+            has_tasks,
         });
-        runs.start_taking_over();
+        runs.start_tasks();
         runs
     }
 
     /// A wrapper may be made before its runtime, and then the first request does this.
-    fn start_taking_over(self: &Arc<Self>) {
-        if let Some(webhook) = &self.options.webhook
+    fn start_tasks(self: &Arc<Self>) {
+        if self.has_tasks.get().is_none()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
-            && self.takes_over.set(()).is_ok()
+            && self.has_tasks.set(()).is_ok()
         {
-            runtime.spawn(take_over_lapsed(Arc::downgrade(self), webhook.clone()));
+            if let Some(webhook) = &self.options.webhook {
+                runtime.spawn(take_over_lapsed(Arc::downgrade(self), webhook.clone()));
+            }
+            if let Some(retention) = self.options.thread_retention {
+                runtime.spawn(threads::removal::expire(Arc::downgrade(self), retention));
+            }
         }
     }
 }
@@ -138,7 +144,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let Self { inner, runs } = self.clone();
-        runs.start_taking_over();
+        runs.start_tasks();
         let call_of =
             |inner: S| -> ServiceCall<S::Error> { Box::new(|request| call(inner, request)) };
         let page = cors::Page::of(&request, runs.options.threads);
@@ -173,6 +179,11 @@ async fn answer<E: Send + 'static>(
     if let Some(route) = Route::of(request.uri().path()) {
         return Ok(location::answer(runs, route, request.map(drop)).await);
     }
+    let in_the_list = thread_requests::in_the_list(request.uri().path());
+    if runs.options.threads && in_the_list.is_some_and(|it| runs.options.agent_paths.contains(it.0))
+    {
+        return Ok(thread_requests::answer_for_list(&runs, &request.map(drop)).await);
+    }
     let of_thread = thread_requests::route(request.uri()).filter(|_| runs.options.threads);
     let agent_path = of_thread.map_or(request.uri().path(), |(_, path)| path);
     if !runs.options.agent_paths.contains(agent_path) {
@@ -190,7 +201,7 @@ async fn answer<E: Send + 'static>(
         Ok(user) => user,
         Err(problem) => {
             let refusal = cors::refuse(problem, request.headers());
-            return match stranger::unless_a_run(request).await {
+            return match sniff::unless_a_run(request).await {
                 Some(request) => agent(request).await,
                 None => Ok(refusal),
             };
@@ -199,8 +210,14 @@ async fn answer<E: Send + 'static>(
     request.extensions_mut().insert(user.clone());
     let is_transparent = runs.options.mode() == Mode::Transparent;
     // Such a client and its agent resume runs in a way of their own.
-    let is_resumed = is_transparent && request.headers().contains_key("last-event-id");
-    if (is_resumed && action.is_none()) || !may_be_a_run(&request) {
+    let is_resumed =
+        is_transparent && action.is_none() && request.headers().contains_key("last-event-id");
+    let mut is_gathered = may_be_a_run(&request) && !is_resumed;
+    // An agent may take the answer to an interrupt under any media type, and with any headers.
+    if runs.options.threads && !is_gathered {
+        (request, is_gathered) = sniff::may_be_an_object(request, &runs.options.server).await;
+    }
+    if !is_gathered {
         return agent(request).await;
     }
     let headers = request.headers().clone();
@@ -214,24 +231,32 @@ async fn answer<E: Send + 'static>(
         // The agent's server may have routes of its own with these names.
         if ids.thread_id.is_some() || !is_transparent {
             let request = request.map(drop);
-            return Ok(thread_requests::answer(runs, action, &user, ids, &request).await);
+            return Ok(thread_requests::answer(&runs, action, &user, ids, &request).await);
         }
     }
-    if let Some(submission) = scan(request.body(), Submission::read).await {
-        return start::answer(runs, agent, request, user, submission).await;
-    }
-    if (runs.options.threads || runs.options.webhook.is_some())
-        && let Some(unstorable) = scan(request.body(), Unstorable::read).await
-    {
-        let cause = "it is not strict JSON with a `threadId` and a `runId`";
-        if unstorable.has_answers && runs.options.threads {
-            let detail = format!("this answer to an interrupt could be given twice: {cause}");
-            return Ok(cors::refuse(
-                Problem::new(StatusCode::BAD_REQUEST, detail),
-                &headers,
-            ));
+    let submission = scan(request.body(), Submission::read).await;
+    let has_answers = (is_resumed || submission.is_none())
+        && runs.options.threads
+        && (!content_codings(&headers).is_empty()
+            || scan(request.body(), |body| Some(threads::has_answers(body))).await != Some(false));
+    let cause = "it is not strict, uncompressed JSON in UTF-8 with a `threadId` and a `runId`";
+    match submission {
+        Some(submission) if has_answers || !is_resumed => {
+            return start::answer(runs, agent, request, user, submission).await;
         }
-        tracing::warn!("passed on a run that is neither stored nor delivered: {cause}");
+        Some(_) => {}
+        None if has_answers => {
+            let detail = format!("this could answer an interrupt twice: {cause}");
+            let problem = Problem::new(StatusCode::BAD_REQUEST, detail);
+            return Ok(cors::refuse(problem, &headers));
+        }
+        None => {
+            if (runs.options.threads || runs.options.webhook.is_some())
+                && scan(request.body(), |body| Some(is_like_a_run(body))).await == Some(true)
+            {
+                tracing::warn!("passed on a run that is neither stored nor delivered: {cause}");
+            }
+        }
     }
     agent(request.map(|body| Body::new(Full::new(body)))).await
 }

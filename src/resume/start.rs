@@ -14,7 +14,7 @@ use super::reader::Cursor;
 use super::recorder::{Answered, ServiceCall};
 use super::request::Submission;
 use super::store::{Limit, Record, StoreError};
-use super::{Body, RUN_LOCATION, Runs, Served, User, cors, headers, location};
+use super::{Body, RUN_LOCATION, Runs, Served, User, cors, headers, location, threads};
 use crate::client::format_of;
 use crate::codec::Format;
 use crate::http::headers::elements;
@@ -75,23 +75,9 @@ pub(super) async fn answer<E: Send + 'static>(
                 &record,
             ));
         }
-        Ok(Admission::Answered {
-            run_id,
-            record,
-            has_failed,
-        }) => {
-            let detail = match has_failed {
-                true => {
-                    "another run has answered this interrupt and failed, and may have acted; to answer again, send its runId in the header Agui-Retry-Of"
-                }
-                false => {
-                    "another run has answered this interrupt; connect to the thread to read it"
-                }
-            };
-            let mut problem = Problem::new(StatusCode::CONFLICT, detail);
-            problem.extension = Some(("runId", run_id));
-            let mut response = conflict(problem, &record);
-            (response.extensions_mut()).insert(Served::Refusal(Some("interrupt_answered")));
+        Ok(Admission::Refused(refusal)) => {
+            let mut response = cors::refuse(refusal.problem, request.headers());
+            (response.extensions_mut()).insert(Served::Refusal(Some(refusal.code)));
             return Ok(response);
         }
         Ok(Admission::Started(cursor, record)) => {
@@ -112,6 +98,7 @@ pub(super) async fn answer<E: Send + 'static>(
             }
             let is_tied = !asks_to_outlive_its_connection(&request);
             let cancel_guard = is_tied.then(|| recorder.cancel_guard());
+            let version = recorder.thread_version();
             let (answered, answer) = oneshot::channel();
             tokio::spawn(recorder.run(agent, for_agent, answered).in_current_span());
             let mut agents = match answer.await {
@@ -129,6 +116,10 @@ pub(super) async fn answer<E: Send + 'static>(
             response.extensions_mut().remove::<Served>();
             agents.remove(CONTENT_TYPE);
             headers::inherit(response.headers_mut(), agents);
+            if let Some(version) = version {
+                (response.headers_mut()).insert(threads::VERSION, version.into());
+                cors::expose(response.headers_mut(), "Agui-Thread-Version");
+            }
             (handle, response)
         }
     };

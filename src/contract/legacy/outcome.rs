@@ -9,7 +9,7 @@ use crate::pipeline::{Middleware, Next};
 use crate::value::Object;
 use crate::{Diagnostics, Error, Event, Json, Limit, Limits, Map, WarningKind};
 
-const SIGNAL: &str = "on_interrupt";
+pub(crate) const SIGNAL: &str = "on_interrupt";
 
 /// Middleware that gives a run the `interrupt` outcome if it signalled with LangGraph's `CUSTOM`
 /// event `on_interrupt`. That event stays, and a run that states the outcome itself is left alone.

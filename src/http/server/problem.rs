@@ -27,8 +27,8 @@ pub struct Problem {
     status: StatusCode,
     detail: String,
     pointer: Option<String>,
-    /// One more member for the document, as RFC 9457 allows.
-    pub(crate) extension: Option<(&'static str, String)>,
+    /// More members for the document, as RFC 9457 allows.
+    pub(crate) extensions: Vec<(&'static str, String)>,
     /// The name of a limit that other requests have reached, so that a retry may soon succeed.
     pub(crate) limit: Option<&'static str>,
 }
@@ -40,7 +40,7 @@ impl Problem {
             status,
             detail: detail.into(),
             pointer: None,
-            extension: None,
+            extensions: Vec::new(),
             limit: None,
         }
     }
@@ -85,7 +85,7 @@ impl Problem {
         if let Some(pointer) = self.pointer {
             document["pointer"] = pointer.into();
         }
-        if let Some((name, value)) = self.extension {
+        for (name, value) in self.extensions {
             document[name] = value.into();
         }
         let mut response = Response::new(Body::whole(format!("{document}\n").into()));

@@ -8,11 +8,10 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+pub(super) use self::response::respond_with;
 use super::Runs;
 use super::relay::stored;
-use super::store::{
-    self, Handle, Ids, Page, Record, RunName, Size, Stage, StoreError, Watch, retry,
-};
+use super::store::{self, Handle, Page, Record, RunName, Size, Stage, StoreError, Watch, retry};
 use crate::Event;
 use crate::server::phase::Phase;
 
@@ -71,20 +70,6 @@ impl Cursor {
         }
     }
 
-    /// A cursor for a run with attachments, once its agent has answered. `None` if there is no run.
-    pub(super) async fn find(
-        runs: &Arc<Runs>,
-        handle: Handle,
-    ) -> Result<Option<(Self, Record, Ids)>, StoreError> {
-        let mut cursor = Self::new(runs.clone(), handle, RunName::of(""));
-        // A run takes its interrupts before it stores its ids, so those are read only after this.
-        let Some(record) = cursor.wait_for_agent().await? else {
-            return Ok(None);
-        };
-        cursor.name = record.name.clone();
-        Ok((runs.store.ids(handle).await?).map(|ids| (cursor, record, ids)))
-    }
-
     pub(super) fn handle(&self) -> Handle {
         self.watch.handle()
     }
@@ -100,6 +85,23 @@ impl Cursor {
                 record => return Ok(record),
             }
         }
+    }
+
+    /// Waits until the run has no owner any more.
+    pub(super) async fn wait_for_end(&mut self) -> Result<(), StoreError> {
+        loop {
+            self.watch.current();
+            let page = self.runs.store.read(self.handle(), u64::MAX).await?;
+            match page.map(|it| it.stage) {
+                Some(Stage::Starting | Stage::Running) => self.changed().await,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Whether the run has been cancelled in this process, or is over for a client.
+    pub(super) async fn is_ending(&self) -> Result<bool, StoreError> {
+        Ok(self.watch.is_cancelled() || self.has_ended().await?)
     }
 
     /// Whether the run is over for a client, which may be before the agent's response has ended.

@@ -1,4 +1,4 @@
-//! The responses that follow a stored run: from its start, after a count, or with a prelude.
+//! The responses that follow a stored run: from its start, after a count, or after its thread.
 
 use std::task::{Context, Poll, ready};
 
@@ -8,15 +8,12 @@ use http::{Request, Response, StatusCode};
 use tokio_util::sync::DropGuard;
 
 use super::{Cursor, Missing, Read};
-use crate::Event;
 use crate::codec::Format;
-use crate::event::RunStartedEvent;
-use crate::pipeline::PROTOCOL_VERSION;
 use crate::resume::relay::Mode;
 use crate::resume::relay::playback::Playback;
 use crate::resume::relay::stored::{self, Damaged};
-use crate::resume::store::{self, Ids, RunName, Stage, StoreError};
-use crate::resume::{Body, headers};
+use crate::resume::store::{self, RunName, Stage, StoreError};
+use crate::resume::{Body, Runs, headers};
 use crate::server::body::{Batch, EventSource};
 use crate::server::phase::Phase;
 use crate::server::{Problem, Responder};
@@ -29,8 +26,6 @@ struct Start {
     to_skip: u64,
     /// The number of events before it, if its events are to have SSE ids.
     last_id: Option<u64>,
-    /// What comes before the cursor's own reads.
-    first: Vec<Read>,
     cancel_guard: Option<DropGuard>,
 }
 
@@ -43,7 +38,7 @@ impl Cursor {
         sent: Option<Format>,
         cancel_guard: Option<DropGuard>,
     ) -> Response<Body> {
-        let responder = self.negotiate(request, sent);
+        let responder = negotiate(&self.runs, request, sent);
         let start = Start {
             cancel_guard,
             ..Start::default()
@@ -51,40 +46,18 @@ impl Cursor {
         self.play(&responder, start)
     }
 
-    /// Answers with the whole run, and the lines of `prelude` after its `RUN_STARTED`. It also gives
-    /// the number of events that were added.
-    pub(in crate::resume) async fn respond_with_prelude(
-        mut self,
-        prelude: Bytes,
-        ids: &Ids,
-        request: &Request<()>,
-    ) -> (Response<Body>, u64) {
-        let lines = |lines: Bytes| Read::Lines(store::EventLines::after(0, lines));
-        let mut added = store::EventLines::after(0, prelude.clone()).events.end;
-        let mut read = self.next().await;
-        let mut start = None;
-        if let Read::Lines(batch) = &mut read {
-            let length = memchr::memchr(b'\n', &batch.lines).map_or(0, |newline| newline + 1);
-            if stored::starts_a_run(
-                batch.lines[..length].trim_ascii_end(),
-                self.runs.options.limits,
-            ) {
-                start = Some(batch.lines.split_to(length));
-                batch.events.start += 1;
-            }
-        }
-        // A run that fails at once has no `RUN_STARTED`, and no snapshot may come before one.
-        let start = start.unwrap_or_else(|| {
-            added += 1;
-            let started = RunStartedEvent::new(&*ids.thread_id, &*ids.run_id);
-            (Event::from(started.with_protocol_version(PROTOCOL_VERSION)).to_json() + "\n").into()
-        });
-        let start = Start {
-            first: vec![lines(start), lines(prelude), read],
-            ..Start::default()
+    /// Waits for the run's first event, and reads it only if it is a `RUN_STARTED`.
+    pub(in crate::resume) async fn take_start(&mut self) -> Option<Bytes> {
+        let read = self.next().await;
+        self.position = 0;
+        let Read::Lines(batch) = read else {
+            return None;
         };
-        let responder = self.negotiate(request, None);
-        (self.play(&responder, start), added)
+        let end = memchr::memchr(b'\n', &batch.lines)?;
+        stored::starts_a_run(&batch.lines[..end], self.runs.options.limits).then(|| {
+            self.position = 1;
+            batch.lines.slice(..=end)
+        })
     }
 
     /// Answers with the events after the first `count`. `None` if the run has gone.
@@ -94,7 +67,7 @@ impl Cursor {
         request: &Request<()>,
         sent: Option<Format>,
     ) -> Result<Option<Response<Body>>, Problem> {
-        let responder = self.negotiate(request, sent);
+        let responder = negotiate(&self.runs, request, sent);
         let mut start = Start {
             last_id: Some(count),
             ..Start::default()
@@ -124,33 +97,61 @@ impl Cursor {
         Ok(Some(self.play(&responder, start)))
     }
 
-    fn negotiate(&self, request: &Request<()>, sent: Option<Format>) -> Responder {
-        let mut responder = Responder::negotiate(request, &self.runs.options.server);
-        if self.runs.options.mode() == Mode::Transparent {
-            let named = headers::named_format(request.headers());
-            responder.format = named.or(sent).unwrap_or(Format::Sse);
-        }
-        responder
-    }
-
-    /// A run can outlive this server, so its readers do not watch the server's shutdown.
     fn play(self, responder: &Responder, start: Start) -> Response<Body> {
-        let (name, format) = (self.name.clone(), responder.format());
-        let policy = self.runs.options.policy();
-        let playback = Playback::new(format, policy, name.as_str(), start.phase, start.to_skip);
-        let reader = RunReader {
-            playback: playback.with_ids_after(start.last_id),
-            is_cut: false,
-            mode: policy.mode,
-            reads: match start.first.is_empty() {
-                true => self.into_reads(),
-                false => stream::iter(start.first).chain(self.into_reads()).boxed(),
-            },
-            name,
-            _cancel_guard: start.cancel_guard,
-        };
-        responder.respond(reader).map(Body::new)
+        let (runs, name) = (self.runs.clone(), self.name.clone());
+        play(&runs, name, self.into_reads(), responder, start)
     }
+}
+
+/// Answers with these lines, and then with the rest of the cursor's run. The response breaks off where
+/// lines are missing.
+pub(in crate::resume) fn respond_with(
+    runs: &Runs,
+    name: RunName,
+    lines: BoxStream<'static, Option<Bytes>>,
+    cursor: Option<Cursor>,
+    request: &Request<()>,
+) -> Response<Body> {
+    let first = lines.map(|lines| match lines {
+        Some(lines) => Read::Lines(store::EventLines::after(0, lines)),
+        None => Read::Missing {
+            cause: Missing::CutOff,
+            is_behind: true,
+        },
+    });
+    let rest = cursor.map_or_else(|| stream::iter([Read::End]).boxed(), Cursor::into_reads);
+    let (reads, responder) = (first.chain(rest).boxed(), negotiate(runs, request, None));
+    play(runs, name, reads, &responder, Start::default())
+}
+
+fn negotiate(runs: &Runs, request: &Request<()>, sent: Option<Format>) -> Responder {
+    let mut responder = Responder::negotiate(request, &runs.options.server);
+    if runs.options.mode() == Mode::Transparent {
+        let named = headers::named_format(request.headers());
+        responder.format = named.or(sent).unwrap_or(Format::Sse);
+    }
+    responder
+}
+
+/// A run can outlive this server, so its readers do not watch the server's shutdown.
+fn play(
+    runs: &Runs,
+    name: RunName,
+    reads: BoxStream<'static, Read>,
+    responder: &Responder,
+    start: Start,
+) -> Response<Body> {
+    let (policy, format) = (runs.options.policy(), responder.format());
+    let playback = Playback::new(format, policy, name.as_str(), start.phase, start.to_skip);
+    let reader = RunReader {
+        playback: playback.with_ids_after(start.last_id),
+        is_cut: false,
+        mode: policy.mode,
+        reads,
+        name,
+        _cancel_guard: start.cancel_guard,
+    };
+    responder.respond(reader).map(Body::new)
 }
 
 /// The events of a response, from what a cursor reads.

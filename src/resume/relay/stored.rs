@@ -109,6 +109,38 @@ pub(super) fn is_object(line: &[u8]) -> bool {
     line.starts_with(b"{") && line.ends_with(b"}")
 }
 
+/// Calls `handle` with each item of these lines that can be read.
+pub(crate) fn for_each_item(
+    lines: &[u8],
+    limits: Limits,
+    mut handle: impl FnMut(Item<'_>, &mut Diagnostics),
+) {
+    let (mut reader, mut sse) = (Reader::new(Format::Sse, limits), Vec::new());
+    let (diagnostics, mut start) = (&mut Diagnostics::new(), 0);
+    for end in memchr::memchr_iter(b'\n', lines) {
+        let _ = to_sse(&lines[start..end], false, |it| sse.extend_from_slice(it));
+        reader.push(&sse[..]);
+        sse.clear();
+        start = end + 1;
+        if start == lines.len() {
+            reader.finish_file();
+        }
+        let read = reader.for_each(diagnostics, |item, diagnostics| {
+            handle(std::mem::replace(item, Item::Done), diagnostics);
+            Ok::<_, Error>(())
+        });
+        if read.is_err() {
+            reader = Reader::new(Format::Sse, limits);
+        }
+    }
+}
+
+/// Whether any of these lines may be a `RUN_FINISHED` or a `RUN_ERROR`.
+#[inline]
+pub(crate) fn may_end_a_run(lines: &[u8]) -> bool {
+    (RUN_EVENT.find_iter(lines)).any(|at| !lines[at..].starts_with(b"\"RUN_STARTED"))
+}
+
 fn read_alone(line: &[u8], limits: Limits) -> Option<Item<'static>> {
     let mut reader = Reader::new(Format::Sse, limits);
     to_sse(line, true, |piece| reader.push(piece)).ok()?;

@@ -127,6 +127,10 @@ impl Watch {
         }
     }
 
+    pub(in crate::resume) fn is_cancelled(&self) -> bool {
+        self.channel.cancellation.is_cancelled()
+    }
+
     pub(in crate::resume) fn was_given_up(&self) -> bool {
         matches!(*self.ownership.borrow(), Ownership::GivenUp)
     }

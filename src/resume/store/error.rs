@@ -13,6 +13,9 @@ pub struct StoreError(pub(super) StoreErrorKind);
 pub(super) enum StoreErrorKind {
     #[error("invalid store URL: {0}")]
     Url(&'static str),
+    #[cfg(feature = "sqlite")]
+    #[error("cannot use {0}")]
+    File(String),
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
     /// It is there, and does not answer, serve or take writes for now.
@@ -41,6 +44,17 @@ impl StoreError {
             self.0,
             StoreErrorKind::Version { .. } | StoreErrorKind::Corrupt
         )
+    }
+
+    pub(in crate::resume) fn version(found: u32, known: u32) -> Self {
+        let found = crate::Excerpt::new(&found.to_string());
+        Self(StoreErrorKind::Version { found, known })
+    }
+
+    pub(in crate::resume) fn stopping() -> Self {
+        Self(StoreErrorKind::Unavailable(
+            "the process is stopping".into(),
+        ))
     }
 
     pub(in crate::resume) fn corrupt() -> Self {

@@ -33,8 +33,21 @@ impl Handle {
     }
 }
 
+impl serde::Serialize for Handle {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.reveal())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Handle {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let handle = Self::parse(&String::deserialize(deserializer)?);
+        handle.ok_or_else(|| serde::de::Error::custom("not a handle"))
+    }
+}
+
 /// A SHA-256 hash.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::resume) struct Digest([u8; 64]);
 
 impl Digest {

@@ -22,10 +22,10 @@ macro_rules! on_backend {
 
 mod channels;
 mod deliveries;
+pub(super) mod documents;
 mod error;
 mod ids;
 pub(super) mod interrupts;
-mod links;
 mod memory;
 mod owner;
 mod quota;
@@ -45,7 +45,6 @@ pub(super) use deliveries::{DeliveryLease, DeliveryRecord, Held, Span};
 pub use error::StoreError;
 pub(super) use error::retry;
 pub(super) use ids::{Digest, Handle, Ids, RunName};
-pub(super) use links::{Links, Targets};
 pub(super) use owner::Owner;
 pub(super) use records::{
     Appended, Attachment, Claim, EventLines, LONGEST, Limit, NewRun, Page, Record, Replay, Size,
@@ -53,14 +52,16 @@ pub(super) use records::{
 };
 
 use self::channels::Channels;
+use self::documents::Documents;
 use self::memory::Memory;
 use self::quota::{Purpose, Quota};
 use self::records::{Usage, skip_lines};
 
-/// Holds runs and pending interrupts, in memory or in Redis. Clones share it.
+/// Holds runs, threads and pending interrupts: in memory, in a file or in Redis. Clones share it.
 #[derive(Clone)]
 pub struct Store {
     backend: Backend,
+    pub(super) documents: Documents,
     channels: Arc<Channels>,
 }
 
@@ -72,12 +73,26 @@ enum Backend {
 }
 
 impl Store {
-    /// A store that needs no set-up, and whose runs end with the process.
+    /// A store that needs no set-up, and whose runs and threads end with the process.
     pub fn memory() -> Self {
         Self {
             backend: Backend::Memory(Arc::default()),
+            documents: Documents::Memory(Arc::default()),
             channels: Arc::default(),
         }
+    }
+
+    /// A store that keeps threads, and the runs that a webhook has not taken, in an SQLite database.
+    /// The events of other runs, and [`Approvals`](super::Approvals), stay in memory.
+    ///
+    /// A new file is readable by its owner only. One process at a time can have it open.
+    #[cfg(feature = "sqlite")]
+    pub fn file(path: impl AsRef<std::path::Path>) -> Result<Self, StoreError> {
+        let database = documents::sqlite::Sqlite::open(path.as_ref())?;
+        Ok(Self {
+            documents: Documents::Sqlite(Arc::new(database)),
+            ..Self::memory()
+        })
     }
 
     /// A store in Redis or Valkey, which any number of processes can share.
@@ -103,8 +118,12 @@ impl Store {
     #[cfg(feature = "redis")]
     pub fn redis(url: &str) -> Result<Self, StoreError> {
         let channels = Arc::<Channels>::default();
-        let backend = Backend::Redis(Arc::new(redis::Redis::new(url, channels.clone())?));
-        Ok(Self { backend, channels })
+        let redis = Arc::new(redis::Redis::new(url, channels.clone())?);
+        Ok(Self {
+            backend: Backend::Redis(redis.clone()),
+            documents: Documents::Redis(redis),
+            channels,
+        })
     }
 
     /// Whether the store answers, for a health check. A read-only replica fails it. A primary that
@@ -163,10 +182,32 @@ impl Store {
         )
     }
 
-    /// `None` if the run has gone, or was started without threads and webhooks.
+    /// `None` if the run has gone, or was started without a webhook.
     pub(super) async fn ids(&self, handle: Handle) -> Result<Option<Ids>, StoreError> {
         let ids = self.attachment(handle, Attachment::Ids).await?;
         (ids.map(|it| Ids::parse(&it).ok_or_else(StoreError::corrupt))).transpose()
+    }
+
+    /// Removes a run before it expires.
+    pub(super) async fn remove(&self, handle: Handle) -> Result<(), StoreError> {
+        on_backend!(&self.backend,
+            Memory(memory) => memory.remove(handle),
+            Redis(redis) => redis.remove(handle).await?,
+        );
+        self.channels.wake(handle);
+        Ok(())
+    }
+
+    /// The run that a link of an earlier release leads to. Only Redis outlasts an upgrade.
+    pub(super) async fn follow(
+        &self,
+        group: Digest,
+        name: Digest,
+    ) -> Result<Option<Handle>, StoreError> {
+        on_backend!(&self.backend,
+            Memory(_) => Ok(None),
+            Redis(redis) => redis.follow(group, name).await,
+        )
     }
 
     /// Asks the run's owner to cancel it.
@@ -189,10 +230,12 @@ impl Default for Store {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.backend {
-            Backend::Memory(_) => "Store(memory)",
+        f.write_str(match self.documents {
+            Documents::Memory(_) => "Store(memory)",
+            #[cfg(feature = "sqlite")]
+            Documents::Sqlite(_) => "Store(file)",
             #[cfg(feature = "redis")]
-            Backend::Redis(_) => "Store(redis)",
+            Documents::Redis(_) => "Store(redis)",
         })
     }
 }

@@ -68,7 +68,7 @@ pub(in crate::resume) struct Replay {
 pub(in crate::resume) enum Attachment {
     /// The `threadId` and the `runId`, as a JSON array.
     Ids,
-    /// The snapshots of the messages and the state, one on each line.
+    /// In a run of an earlier release, the snapshots of the messages and the state, one on each line.
     Prelude,
     /// In a run of an earlier release, the hash of the first of its caller's changing cookies.
     Caller,

@@ -1,20 +1,18 @@
-//! The requests that name a run by its thread: `connect` and `cancel`.
+//! The requests about threads: `connect`, `cancel`, the list and deletion.
 
 use std::sync::Arc;
 
-use http::header::ORIGIN;
-use http::{HeaderName, Request, Response, StatusCode, Uri};
+use http::header::{ALLOW, ORIGIN};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
 
-use super::{Link, Thread, owners};
+use super::draft::{Draft, Failure, until_unchanged};
+use super::record::run_name;
+use super::{Named, connect, list, removal};
 use crate::http::media;
-use crate::resume::reader::Cursor;
 use crate::resume::relay::RunIds;
-use crate::resume::store::{Attachment, Handle, Record};
-use crate::resume::{Body, RUN_LOCATION, Runs, Served, User, cors, location};
+use crate::resume::{Body, Runs, Served, User, cors, location};
 use crate::server::Problem;
-
-/// The response header that says how many events were added, which do not count for `after`.
-const RUN_PRELUDE: HeaderName = HeaderName::from_static("agui-run-prelude");
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::resume) enum Action {
@@ -22,7 +20,7 @@ pub(in crate::resume) enum Action {
     Cancel,
 }
 
-/// What a path asks for, and the agent's own path.
+/// What a POST to this path asks for, and the agent's own path.
 pub(in crate::resume) fn route(uri: &Uri) -> Option<(Action, &str)> {
     match uri.path().rsplit_once('/')? {
         (agent_path, "connect") => Some((Action::Connect, agent_path)),
@@ -31,96 +29,115 @@ pub(in crate::resume) fn route(uri: &Uri) -> Option<(Action, &str)> {
     }
 }
 
+/// The agent's own path, if this is that of the list, and the encoded id of a thread in the list.
+pub(crate) fn in_the_list(path: &str) -> Option<(&str, Option<&str>)> {
+    let (agent_path, rest) = path.split_once("/agui-threads")?;
+    match rest {
+        "" | "/" => Some((agent_path, None)),
+        _ => Some((agent_path, Some(rest.strip_prefix('/')?))),
+    }
+}
+
+/// Answers a request to the list, or to a thread in it.
+pub(in crate::resume) async fn answer_for_list(
+    runs: &Arc<Runs>,
+    request: &Request<()>,
+) -> Response<Body> {
+    let (agent_path, id) = in_the_list(request.uri().path()).unwrap_or_default();
+    let (method, allowed) = match id {
+        None => (Method::GET, "GET, OPTIONS"),
+        Some(_) => (Method::DELETE, "DELETE, OPTIONS"),
+    };
+    if request.method() == Method::OPTIONS {
+        return cors::preflight(request.headers());
+    } else if request.method() != method {
+        let detail = "GET `agui-threads` to list threads, or DELETE one in it";
+        let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail);
+        let mut response = cors::refuse(problem, request.headers());
+        (response.headers_mut()).insert(ALLOW, HeaderValue::from_static(allowed));
+        return response;
+    }
+    let response = async {
+        let user = runs.options.identity.user_of(request)?;
+        let Some(id) = id else {
+            return list::list(runs, &user, agent_path, request.uri()).await;
+        };
+        let id = percent_decode_str(id)
+            .decode_utf8()
+            .map_err(|_| unknown())?;
+        let named = Named::new(&user, agent_path, &id);
+        let existed = until_unchanged(|| removal::delete(runs, &named)).await?;
+        (existed.then(|| location::with_status(StatusCode::NO_CONTENT))).ok_or_else(unknown)
+    };
+    finish(response.await, request)
+}
+
 pub(in crate::resume) async fn answer(
-    runs: Arc<Runs>,
+    runs: &Arc<Runs>,
     action: Action,
     user: &User,
     ids: RunIds,
     request: &Request<()>,
 ) -> Response<Body> {
-    // Any page can send the other types without a preflight, and with the user's cookies.
-    let is_json = media::content_type(request.headers()).is_some_and(|it| it == media::JSON);
-    if !is_json && request.headers().contains_key(ORIGIN) {
-        let detail = "a page must send this request as application/json";
-        let problem = Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail);
-        return cors::refuse(problem, request.headers());
-    }
-    let response = match act(runs, action, user, ids, request).await {
-        Ok((mut response, record)) => {
-            cors::repeat(&record.cors, response.headers_mut());
-            cors::expose(
-                response.headers_mut(),
-                "Agui-Run-Location, Agui-Run-Prelude",
-            );
-            response
+    let response = async {
+        // Any page can send the other types without a preflight, and with the user's cookies.
+        let is_json = media::content_type(request.headers()).is_some_and(|it| it == media::JSON);
+        if !is_json && request.headers().contains_key(ORIGIN) {
+            let detail = "a page must send this request as application/json";
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
         }
-        Err(problem) => cors::refuse(problem, request.headers()),
+        let thread_id = ids.thread_id.as_deref().ok_or_else(|| {
+            let detail =
+                "the body must be a JSON object whose `threadId` is a string, as is any `runId`";
+            Problem::new(StatusCode::BAD_REQUEST, detail).with_pointer("/threadId")
+        })?;
+        let (_, agent_path) = route(request.uri()).ok_or_else(unknown)?;
+        let (named, run_id) = (
+            Named::new(user, agent_path, thread_id),
+            ids.run_id.as_deref(),
+        );
+        let response = match action {
+            Action::Connect => until_unchanged(|| connect::connect(runs, &named, request)).await,
+            Action::Cancel => until_unchanged(|| cancel(runs, &named, run_id)).await,
+        };
+        response?.ok_or_else(unknown)
     };
+    finish(response.await, request)
+}
+
+/// `None` if the thread has had no such run.
+async fn cancel(
+    runs: &Arc<Runs>,
+    named: &Named<'_>,
+    run_id: Option<&str>,
+) -> Result<Option<Response<Body>>, Failure> {
+    let draft = Draft::open(runs, named).await?;
+    let is_known = match (&draft.head.live, run_id) {
+        (Some(live), _) if run_id.is_none_or(|id| id == live.run_id) => {
+            runs.store.cancel(live.handle).await?;
+            true
+        }
+        (_, Some(run_id)) => draft.part(&run_name(run_id)).await?.is_some(),
+        (_, None) => !draft.head.is_new(),
+    };
+    Ok(is_known.then(|| location::with_status(StatusCode::ACCEPTED)))
+}
+
+fn finish(response: Result<Response<Body>, Problem>, request: &Request<()>) -> Response<Body> {
+    let mut response = response.unwrap_or_else(|it| cors::refuse(it, request.headers()));
+    response.extensions_mut().get_or_insert(Served::Other);
     location::uncached(response)
 }
 
-async fn act(
-    runs: Arc<Runs>,
-    action: Action,
-    user: &User,
-    ids: RunIds,
-    request: &Request<()>,
-) -> Result<(Response<Body>, Record), Problem> {
-    let thread_id = ids.thread_id.as_deref().ok_or_else(|| {
-        let detail =
-            "the body must be a JSON object whose `threadId` is a string, as is any `runId`";
-        Problem::new(StatusCode::BAD_REQUEST, detail).with_pointer("/threadId")
-    })?;
-    let (_, agent_path) = route(request.uri()).ok_or_else(unknown)?;
-    let mut handles = Vec::new();
-    for owner in owners(&runs, user).await? {
-        let thread = Thread::of(&owner, agent_path, thread_id);
-        let links = match (action, &ids.run_id) {
-            (Action::Cancel, Some(run_id)) => thread.links([Link::Run(run_id)]),
-            _ => thread.links([Link::Requested, Link::Accepted]),
-        };
-        handles.extend(runs.store.follow(&links).await?.into_iter().flatten());
-    }
-    for handle in handles {
-        let found = match action {
-            Action::Connect => connect(&runs, handle, agent_path, request).await?,
-            Action::Cancel => match runs.store.describe(handle).await? {
-                Some(record) => Some((location::cancel(&runs, handle).await?, record)),
-                None => None,
-            },
-        };
-        if let Some(found) = found {
-            return Ok(found);
+fn unknown() -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "this user has no such thread or run")
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Store(error) => error.into(),
+            other => Self::new(StatusCode::SERVICE_UNAVAILABLE, other.to_string()),
         }
     }
-    Err(unknown())
-}
-
-/// `None` if the run has gone, or its agent refuses it.
-async fn connect(
-    runs: &Arc<Runs>,
-    handle: Handle,
-    agent_path: &str,
-    request: &Request<()>,
-) -> Result<Option<(Response<Body>, Record)>, Problem> {
-    let Some((cursor, record, ids)) = Cursor::find(runs, handle).await? else {
-        return Ok(None);
-    };
-    let prelude = runs.store.attachment(handle, Attachment::Prelude).await?;
-    let prelude = prelude.unwrap_or_default();
-    let (mut response, added) = cursor.respond_with_prelude(prelude, &ids, request).await;
-    tracing::info!(
-        id = crate::Excerpt::new(record.name.as_str()).as_str(),
-        "connected"
-    );
-    response.extensions_mut().insert(Served::Rejoin);
-    let location = location::of(&runs.options.path_prefix, agent_path, handle);
-    response.headers_mut().insert(RUN_LOCATION, location);
-    response.headers_mut().insert(RUN_PRELUDE, added.into());
-    Ok(Some((response, record)))
-}
-
-fn unknown() -> Problem {
-    let detail = "this user has no such run: it has expired, or never was";
-    Problem::new(StatusCode::NOT_FOUND, detail)
 }

@@ -26,15 +26,23 @@ pub struct ResumableArgs {
     #[arg(long)]
     resumable: bool,
 
-    /// Keep runs in `memory`, or share them at a redis://, rediss:// or redis-cluster:// URL; implies --resumable
-    /// [default: $AGUI_WIRE_STORE, or else memory]
+    /// `memory`, file:PATH for SQLite, or a redis://, rediss:// or redis-cluster:// URL to share; implies
+    /// --resumable [default: $AGUI_WIRE_STORE; else file:agui-wire.db with --threads or --webhook, or memory]
     #[arg(long, value_name = "URL")]
     store: Option<String>,
 
-    /// Keep each run's input too, answer <path>/connect and <path>/cancel, and let only one run answer
-    /// an interrupt; implies --resumable
+    /// Keep each thread's messages, state and questions, and let only an open question be answered;
+    /// implies --resumable
     #[arg(long)]
     threads: bool,
+
+    /// Delete threads that have been unused for this long [default: keep them]
+    #[arg(long, value_name = "TIME", requires = "threads", value_parser = duration::parse_positive)]
+    thread_retention: Option<Duration>,
+
+    /// Refuse a user's new runs with 507 when its threads hold this much [default: 256MiB; none for --single-user]
+    #[arg(long, value_name = "BYTES", requires = "threads", value_parser = parse_size)]
+    max_thread_bytes_per_user: Option<usize>,
 
     /// Deliver every run to this URL, signed with $AGUI_WIRE_WEBHOOK_SECRET; implies --resumable
     #[arg(long, value_name = "URL")]
@@ -79,27 +87,38 @@ pub struct ResumableArgs {
 }
 
 impl ResumableArgs {
+    pub fn is_on(&self) -> bool {
+        self.resumable || self.threads || self.store.is_some() || self.webhook.is_some()
+    }
+
     /// `None` if runs are not to be resumable.
     pub fn store(&self) -> Result<Option<Store>> {
-        let is_on = self.resumable || self.threads || self.webhook.is_some();
-        let (origin, url) = match (&self.store, is_on) {
+        let (origin, url) = match (&self.store, store_variable()) {
+            _ if !self.is_on() => return Ok(None),
             (Some(url), _) => ("--store", url.into()),
-            (None, true) => (STORE_VARIABLE, store_variable().unwrap_or("memory".into())),
-            (None, false) => return Ok(None),
+            (_, Some(url)) => (STORE_VARIABLE, url),
+            _ if self.threads || self.webhook.is_some() => ("--store", "file:agui-wire.db".into()),
+            _ => ("--store", "memory".into()),
         };
         let unusable = |cause: &dyn Display| Failure::usage(format!("{origin}: {cause}"));
-        match url.to_str().ok_or_else(|| unusable(&"not UTF-8"))? {
-            "memory" => Ok(Some(Store::memory())),
-            url => Store::redis(url)
-                .map(Some)
-                .map_err(|error| unusable(&error)),
-        }
+        let url = url.to_str().ok_or_else(|| unusable(&"not UTF-8"))?;
+        let store = match url.strip_prefix("file:") {
+            Some(path) => Store::file(path),
+            None if url == "memory" => Ok(Store::memory()),
+            None => Store::redis(url),
+        };
+        store.map(Some).map_err(|error| unusable(&error))
     }
 
     pub fn options(&self) -> Result<Options> {
         let bytes = |size: Option<usize>| size.map(|size| size as u64);
         Ok(Options::default()
             .with_threads(self.threads)
+            .given(self.thread_retention, Options::with_thread_retention)
+            .given(
+                bytes(self.max_thread_bytes_per_user),
+                Options::with_max_thread_bytes_per_user,
+            )
             .given(self.webhook()?, Options::with_webhook)
             .given(self.path_prefix.as_ref(), Options::with_path_prefix)
             .given(self.retention, Options::with_retention)

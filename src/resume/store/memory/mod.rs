@@ -2,7 +2,6 @@
 
 mod accounts;
 mod interrupts;
-mod links;
 mod log;
 
 use std::collections::HashMap;
@@ -22,9 +21,6 @@ use super::{
 };
 use crate::resume::Options;
 
-/// A link takes this much in the table of links and in its run.
-const LINK_BYTES: u64 = (2 * size_of::<Digest>() + size_of::<Handle>()) as u64;
-
 /// The readers who are following a run take a large batch within this time.
 const COMPRESS_AFTER: Duration = Duration::from_secs(1);
 
@@ -40,7 +36,6 @@ pub(super) struct Memory {
 struct Tables {
     runs: HashMap<Handle, Box<StoredRun>>,
     by_replay_key: HashMap<Digest, Handle>,
-    links: HashMap<Digest, Handle>,
     accounts: Accounts,
 }
 
@@ -55,8 +50,6 @@ struct StoredRun {
     log: Log,
     /// Each is kept as a log of one batch, which compresses it.
     attachments: Vec<(Attachment, Log)>,
-    /// Some of them may lead to later runs by now.
-    links: Vec<Digest>,
 }
 
 impl StoredRun {
@@ -71,7 +64,7 @@ impl StoredRun {
 
     fn bytes(&self) -> u64 {
         let attached: u64 = self.attachments.iter().map(|(_, log)| log.bytes()).sum();
-        self.log.bytes() + attached + self.links.len() as u64 * LINK_BYTES
+        self.log.bytes() + attached
     }
 }
 
@@ -102,7 +95,6 @@ impl Memory {
             last_read: Instant::now(),
             log: Log::default(),
             attachments: Vec::new(),
-            links: Vec::new(),
         };
         all.runs.insert(new.handle, Box::new(run));
         Claim::Granted
@@ -242,11 +234,6 @@ impl Memory {
         let Some(run) = all.runs.remove(&handle) else {
             return;
         };
-        for name in &run.links {
-            if all.links.get(name) == Some(&handle) {
-                all.links.remove(name);
-            }
-        }
         all.by_replay_key.remove(&run.replay.key);
         if matches!(run.stage, Stage::Starting | Stage::Running) {
             all.accounts.end_run(run.account);
@@ -258,7 +245,6 @@ impl Memory {
             all.runs.shrink_to_fit();
             all.by_replay_key.shrink_to_fit();
             all.accounts.shrink_to_fit();
-            all.links.shrink_to_fit();
         }
     }
 

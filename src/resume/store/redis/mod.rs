@@ -4,8 +4,8 @@
 mod connection;
 mod counts;
 mod deliveries;
+mod documents;
 mod interrupts;
-mod links;
 mod room;
 mod script;
 mod totals;
@@ -48,7 +48,7 @@ const OVERDUE: &str = "overdue ";
 
 const ONE_RUN: Usage = Usage { runs: 1, bytes: 0 };
 
-pub(super) struct Redis {
+pub(in crate::resume) struct Redis {
     connector: Connector,
     totals: Totals,
     turn: tokio::sync::Mutex<()>,
@@ -121,6 +121,13 @@ impl Redis {
                 .release(&self.write_of(handle, caller, ONE_RUN)),
             Err(error) => tracing::error!("cannot withdraw a run that never started: {error}"),
         }
+    }
+
+    /// The totals of a Cluster's other processes follow within a second.
+    pub(super) async fn remove(&self, handle: Handle) -> Result<(), StoreError> {
+        self.connector
+            .invoke(&self.call_with_input("abandon", handle))
+            .await
     }
 
     /// Like [`abandon`](Self::abandon), for where nothing can be awaited.

@@ -172,7 +172,7 @@ end
 
 function anyone.abandon()
   wake()
-  redis.call('DEL', record_key, input_key)
+  redis.call('DEL', record_key, events_key, input_key)
   uncount(handle)
   if run.request ~= '' then
     redis.call('DEL', request_key())

@@ -1,0 +1,333 @@
+//! Ends a thread's live run: its owner does that, or else whoever next finds that the run is dead.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Named;
+use super::draft::{Draft, Failure};
+use super::fold::{Base, Folded, fold, raised_by};
+use super::plan::Sight;
+use super::questions::Question;
+use super::record::{self, HANDLES, Kind, Latest, Live, journal_name, message_name, run_name};
+use crate::Event;
+use crate::event::{RunErrorEvent, RunFinishedOutcome};
+use crate::resume::Runs;
+use crate::resume::store::documents::ABSENT;
+use crate::resume::store::{Handle, Stage, StoreError};
+use crate::server::request::scan;
+
+/// Only a client that never takes the thread's own history lets so many gather.
+const MOST_UNFINISHED_CALLS: usize = 1000;
+
+impl Draft {
+    /// Reads a thread that a request names. A run that is left in it is truly live.
+    pub(super) async fn open(runs: &Arc<Runs>, named: &Named<'_>) -> Result<Self, Failure> {
+        let mut draft = Self::read(runs, named.address(), named.id).await?;
+        if draft.revision == ABSENT {
+            super::former::carry_over(&mut draft, named).await?;
+        }
+        draft.recover().await?;
+        Ok(draft)
+    }
+
+    /// Ends the live run if its owner has gone without doing so.
+    pub(super) async fn recover(&mut self) -> Result<(), Failure> {
+        let Some(handle) = self.head.live.as_ref().map(|it| it.handle) else {
+            return Ok(());
+        };
+        let runs = self.runs.clone();
+        let stage = runs.store.describe(handle).await?.map(|it| it.stage);
+        if matches!(stage, Some(Stage::Starting | Stage::Running)) {
+            return Ok(());
+        }
+        let mut lines = self.take_journal(handle, usize::MAX).await?;
+        // While the store still has the run, that has the events of its last moments too.
+        let mut count = memchr::memchr_iter(b'\n', &lines).count() as u64;
+        while let Some(page) = runs.store.read(handle, count).await?
+            && count < page.count
+        {
+            lines.extend_from_slice(&page.batch.lines);
+            count = page.batch.events.end;
+        }
+        self.settle(lines.into(), stage == Some(Stage::Ended)).await
+    }
+
+    /// Stores what [`recover`](Self::recover) has done. A store that takes no writes can still be read.
+    pub(super) async fn save_if_possible(&mut self) -> Result<(), Failure> {
+        match self.has_changes().then(|| self.commit(None)) {
+            Some(commit) => commit.await.or_else(|failure| match failure {
+                Failure::Changed => Err(failure),
+                _ => Ok(tracing::warn!(
+                    "cannot note the end of a run in its thread: {failure}"
+                )),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// Removes a run's journal, and gives the lines in its first `count` parts.
+    pub(super) async fn take_journal(
+        &mut self,
+        run: Handle,
+        count: usize,
+    ) -> Result<Vec<u8>, Failure> {
+        const PARTS_AT_ONCE: usize = 64;
+        let (mut lines, mut read) = (Vec::new(), 0);
+        while read < count {
+            let numbers = read..count.min(read + PARTS_AT_ONCE);
+            let names = numbers.clone().map(|it| journal_name(run, it));
+            for part in self
+                .parts(names.collect())
+                .await?
+                .into_iter()
+                .map_while(|it| it)
+            {
+                lines.extend_from_slice(&part);
+                read += 1;
+            }
+            if read < numbers.end {
+                break;
+            }
+        }
+        // The write of one more may have succeeded without a reply.
+        (0..=read).for_each(|number| self.set(journal_name(run, number), None));
+        Ok(lines)
+    }
+
+    /// Makes the live run, which has these lines, part of the history. `is_whole` says that its owner
+    /// saw how it ended.
+    pub(super) async fn settle(&mut self, lines: Bytes, is_whole: bool) -> Result<(), Failure> {
+        let (sight, input_state) = self.take_input().await?;
+        let Some(live) = self.head.live.take() else {
+            return Ok(());
+        };
+        let (mut folded, preloaded) = self.fold(&lines, &live, input_state.clone()).await?;
+        // The state of a client that is behind counts only if the agent has built on it.
+        let input_state = input_state.filter(|_| sight.is_current || self.head.state.is_none());
+        if let Some(state) = folded.state.take().or(input_state) {
+            self.set_state(state);
+        }
+        let dangling = dangling_calls(&folded);
+        self.keep_messages(&mut folded, &sight, &preloaded).await?;
+        let (ending, has_finished) = self.keep_ending(folded, &live, is_whole).await?;
+
+        let head = &mut self.head;
+        if has_finished {
+            head.waiting = dangling;
+        } else {
+            // The calls of a question that is still open may yet get their results.
+            let waiting: HashSet<_> = head.waiting.iter().map(|it| &it.0).collect();
+            let is_lost = |call: &String| live.answered.is_some() || !waiting.contains(call);
+            (head.unfinished).extend(dangling.into_iter().map(|it| it.0).filter(is_lost));
+            let excess = head.unfinished.len().saturating_sub(MOST_UNFINISHED_CALLS);
+            head.unfinished.drain(..excess);
+        }
+        // A client that read a run which did not finish lacks the results that stand in for its calls.
+        head.version = live.version + u64::from(!has_finished);
+        head.latest = Some(Latest {
+            handle: live.handle,
+            run_id: live.run_id,
+            ending,
+        });
+        self.note_run(live.handle);
+        Ok(())
+    }
+
+    /// Notes a run that is to be deleted with the thread.
+    pub(super) fn note_run(&mut self, handle: Handle) {
+        self.set([HANDLES, handle.reveal()].concat(), Some("1".into()));
+    }
+
+    /// Folds the lines over those stored messages that they concern, whose keys it also gives.
+    async fn fold(
+        &self,
+        lines: &Bytes,
+        live: &Live,
+        mut state: Option<String>,
+    ) -> Result<(Folded, HashSet<String>), Failure> {
+        if state.is_none() && memchr::memmem::find(lines, b"STATE_DELTA").is_some() {
+            state = self.state().await?;
+        }
+        let mut base = Base {
+            state,
+            ..Base::default()
+        };
+        let mut preloaded = HashSet::new();
+        let waiting = self.head.waiting.iter().map(|it| it.1.clone());
+        self.preload(waiting.collect(), &mut base, &mut preloaded)
+            .await?;
+        let folded = self.fold_over(lines, base.clone()).await?;
+
+        // The usual run names only messages of its own, and is folded once.
+        let known = preloaded.len();
+        let named = Vec::from_iter(folded.named.iter().cloned());
+        self.preload(named, &mut base, &mut preloaded).await?;
+        let earlier = folded.started.iter().rev().skip(1);
+        let earlier: Vec<_> = earlier.filter(|id| **id != live.run_id).cloned().collect();
+        let marks = self.parts(earlier.iter().map(|id| run_name(id)).collect());
+        let replayed = earlier.iter().zip(marks.await?).filter(|it| it.1.is_some());
+        // An agent that gives all its runs one id replays none of them.
+        let replayed = replayed
+            .map(|it| it.0)
+            .filter(|id| Some(*id) != folded.started.last());
+        base.replayed = replayed.cloned().collect();
+        match preloaded.len() == known && base.replayed.is_empty() {
+            true => Ok((folded, preloaded)),
+            false => Ok((self.fold_over(lines, base).await?, preloaded)),
+        }
+    }
+
+    async fn preload(
+        &self,
+        keys: Vec<String>,
+        base: &mut Base,
+        preloaded: &mut HashSet<String>,
+    ) -> Result<(), Failure> {
+        let names = keys.iter().map(|key| message_name(key));
+        let messages = self.parts(names.collect()).await?;
+        for (key, message) in keys.into_iter().zip(messages) {
+            if let Some(message) = message.filter(|_| preloaded.insert(key)) {
+                base.messages.push(String::from_utf8_lossy(&message).into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn fold_over(&self, lines: &Bytes, base: Base) -> Result<Folded, StoreError> {
+        let limits = self.runs.options.limits;
+        let folded = scan(lines, move |lines| {
+            // What the thread holds may be past limits that have been lowered since.
+            let without_base = |error| {
+                tracing::error!("a run is kept without what it added to: {error}");
+                fold(lines, &Base::default(), limits)
+            };
+            fold(lines, &base, limits).or_else(without_base).ok()
+        });
+        folded.await.ok_or_else(StoreError::stopping)
+    }
+
+    /// A snapshot changes or removes only messages that its run saw, since the agent may only be
+    /// repeating the history of a client that is behind.
+    async fn keep_messages(
+        &mut self,
+        folded: &mut Folded,
+        sight: &Sight,
+        preloaded: &HashSet<String>,
+    ) -> Result<(), Failure> {
+        let messages = std::mem::take(&mut folded.messages);
+        if folded.has_snapshot {
+            let kept: HashSet<_> = messages.iter().map(|it| &it.key).collect();
+            self.head.order.last = None;
+            for (key, entry) in self.entries().await? {
+                match entry.kind {
+                    Kind::Aside => {}
+                    _ if sight.has_seen(entry.position) && !kept.contains(&key) => {
+                        self.remove_message(&key)
+                    }
+                    _ => self.head.order.last = Some(entry.position),
+                }
+            }
+        }
+        let (entries, mut done) = (self.entries_of(&messages).await?, HashSet::new());
+        for (mut message, entry) in messages.into_iter().zip(entries) {
+            let is_built_on = preloaded.contains(&message.key)
+                && (!folded.has_snapshot || folded.named.contains(&message.key));
+            message.entry.position = match entry {
+                _ if !done.insert(message.key.clone()) => continue,
+                Some(entry) if entry.hash == message.entry.hash => continue,
+                Some(entry) if is_built_on || sight.has_seen(entry.position) => entry.position,
+                Some(_) => continue,
+                None => self.head.order.push(message.entry.kind),
+            };
+            self.put_message(message);
+        }
+        Ok(())
+    }
+
+    /// Opens the questions that the run raised. It gives the JSON text of the event that ends the run,
+    /// and whether the run finished.
+    async fn keep_ending(
+        &mut self,
+        folded: Folded,
+        live: &Live,
+        is_whole: bool,
+    ) -> Result<(String, bool), Failure> {
+        let is_clean = is_whole && folded.error.is_none();
+        // An agent may replay earlier runs first. So a run with another id counts only as the last.
+        let run = (folded.finished).filter(|run| is_clean || run.run_id == live.run_id);
+        let ids = [
+            &live.run_id[..],
+            run.as_ref().map_or(&live.run_id, |it| &*it.run_id),
+        ];
+        let [own, name] = ids.map(run_name);
+        let marks = self
+            .values::<Vec<String>>(vec![own.clone(), name.clone()])
+            .await?;
+        let mut earlier = marks[1].clone().unwrap_or_default();
+
+        // Even the last may be a replay that broke off, and that must not open a question again.
+        let raised = Vec::from_iter(run.iter().flat_map(raised_by));
+        let known: HashSet<_> = earlier.iter().cloned().collect();
+        let is_new = |id: &String| (is_clean && own == name) || !known.contains(id);
+        let open = raised.iter().filter(|it| is_new(&it.0)).cloned();
+        let open: Vec<_> = open.map(|(id, json)| Question { id, json }).collect();
+        let run = run.filter(|_| raised.is_empty() || !open.is_empty());
+        earlier.extend(
+            open.iter()
+                .map(|it| it.id.clone())
+                .filter(|id| !known.contains(id)),
+        );
+        self.set(
+            own,
+            Some(record::encode(&marks[0].clone().unwrap_or_default())),
+        );
+        self.set(name, Some(record::encode(&earlier)));
+
+        let is_cancelled = |outcome| matches!(outcome, &Some(RunFinishedOutcome::Cancelled(_)));
+        let has_finished = run.as_ref().is_some_and(|it| !is_cancelled(&it.outcome));
+        if has_finished {
+            self.head.questions.replace(open, folded.signals);
+        }
+        let has_failed = run.is_none() || folded.error.is_some();
+        if live.answered.is_some() {
+            self.head.questions.allow_retry(has_failed);
+        }
+        let ending = folded.error.unwrap_or_else(|| match run {
+            Some(mut run) => {
+                (run.thread_id, run.run_id) =
+                    (self.head.id.clone().into(), live.run_id.clone().into());
+                // The questions are kept once, and leave it as they are answered.
+                run.outcome
+                    .take_if(|it| matches!(it, RunFinishedOutcome::Interrupt(_)));
+                Event::from(run).to_json()
+            }
+            None if is_whole => failure("incomplete", "The agent's stream ended before its run."),
+            None => failure("run_lost", "The server that ran the agent has gone."),
+        });
+        Ok((ending, has_finished))
+    }
+}
+
+/// The calls that have no result, each with the key of its message.
+fn dangling_calls(folded: &Folded) -> Vec<(String, String)> {
+    let results = folded
+        .messages
+        .iter()
+        .filter_map(|it| it.entry.result_of.as_ref());
+    let results: HashSet<_> = results.collect();
+    let calls = folded.messages.iter().flat_map(|message| {
+        let calls = message
+            .entry
+            .calls
+            .iter()
+            .filter(|call| !results.contains(call));
+        calls.map(|call| (call.clone(), message.key.clone()))
+    });
+    calls.collect()
+}
+
+fn failure(code: &str, message: &str) -> String {
+    Event::from(RunErrorEvent::new(message).with_code(code)).to_json()
+}
