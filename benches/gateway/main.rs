@@ -1,6 +1,6 @@
 //! The gateway beside nginx as a plain proxy. It needs Linux, nginx, valgrind and redis-server.
 //!
-//! `cargo bench --bench gateway`, with `-- paced`, `-- idle`, `-- instructions` or `-- redis` for one
+//! `cargo bench --bench gateway`, with `-- paced`, `-- idle`, `-- instructions`, `-- turns` or `-- redis` for one
 //! part alone. `AGUI_WIRE_BASELINE` may name another build of the program, whose instructions are
 //! counted too.
 
@@ -8,6 +8,7 @@ mod load;
 mod process;
 mod proxy;
 mod store;
+mod turns;
 
 use std::ffi::OsStr;
 use std::time::Duration;
@@ -54,7 +55,7 @@ async fn main() {
     let is_named = |part: &str| std::env::args().any(|argument| argument == part);
     let is_wanted = |part| {
         is_named(part)
-            || !["paced", "idle", "instructions", "redis"]
+            || !["paced", "idle", "instructions", "turns", "redis"]
                 .into_iter()
                 .any(is_named)
     };
@@ -66,6 +67,9 @@ async fn main() {
     }
     if is_wanted("instructions") {
         compare_instructions(&upstream).await;
+    }
+    if is_wanted("turns") {
+        turns::compare().await;
     }
     if is_wanted("redis") {
         compare_stores(&upstream).await;
@@ -79,6 +83,7 @@ async fn compare_paced(upstream: &Upstream) {
         Kind::Transparent,
         Kind::Strict,
         Kind::Resumable,
+        Kind::Threads,
     ];
     let proxies = kinds.map(|kind| Proxy::start(kind, upstream.address));
     let mut rounds = kinds.map(|_| Vec::new());
@@ -149,6 +154,7 @@ async fn compare_instructions(upstream: &Upstream) {
         Kind::Transparent,
         Kind::Strict,
         Kind::Resumable,
+        Kind::Threads,
         Kind::ResumableSse,
     ] {
         let ours = per_token(kind, env!("CARGO_BIN_EXE_agui-wire").as_ref()).await;
@@ -171,6 +177,7 @@ async fn compare_idle(upstream: &Upstream, streams: usize) {
         Kind::Transparent,
         Kind::Strict,
         Kind::Resumable,
+        Kind::Threads,
     ] {
         let kilobytes = idle(kind, upstream, streams).await;
         println!("| {} | {kilobytes:.1} |", kind.name());

@@ -13,6 +13,8 @@ pub struct Process {
     pub address: SocketAddr,
     child: Child,
     log: fs::File,
+    /// It runs there, since a gateway with threads makes a file.
+    _folder: tempfile::TempDir,
 }
 
 impl Process {
@@ -35,13 +37,15 @@ impl Process {
     pub fn start(command: impl FnOnce(SocketAddr) -> Command) -> Self {
         let free = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
         let (address, log) = (free.unwrap(), tempfile::tempfile().unwrap());
-        let mut command = command(address);
+        let (mut command, folder) = (command(address), tempfile::tempdir().unwrap());
+        command.current_dir(&folder);
         let child = command.stderr(log.try_clone().unwrap()).spawn();
         let child = child.unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let mut process = Self {
             address,
             child,
             log,
+            _folder: folder,
         };
         let is_up = |_| {
             std::thread::sleep(Duration::from_millis(10));
@@ -57,6 +61,12 @@ impl Process {
             first_number(&fs::read_to_string(thread.path().join("schedstat")).unwrap())
         });
         Duration::from_nanos(nanoseconds.sum())
+    }
+
+    #[allow(dead_code, reason = "the soak writes no files")]
+    pub fn written_bytes(&self) -> u64 {
+        let io = fs::read_to_string(format!("/proc/{}/io", self.child.id())).unwrap();
+        first_number(io.split_once("\nwrite_bytes:").unwrap().1)
     }
 
     pub fn resident_bytes(&self) -> u64 {

@@ -19,6 +19,7 @@ pub enum Kind {
     Transparent,
     Strict,
     Resumable,
+    Threads,
     ResumableSse,
     Redis,
     Cluster,
@@ -32,6 +33,7 @@ impl Kind {
             Self::Transparent => "The gateway, SSE as it is",
             Self::Strict => "The strict gateway, SSE to protobuf",
             Self::Resumable => "The same, with resumable runs in memory",
+            Self::Threads => "The same, with threads in SQLite",
             Self::ResumableSse => "Resumable runs in memory, SSE to SSE",
             Self::Redis => "The gateway with one Redis",
             Self::Cluster => "The gateway with three shards",
@@ -45,6 +47,7 @@ impl Kind {
             Self::Strict => arguments.push("--strict"),
             _ => arguments.extend(["--strict", "--resumable", "--single-user"]),
         }
+        arguments.extend(matches!(self, Self::Threads).then_some("--threads"));
         arguments
     }
 }
@@ -69,7 +72,7 @@ impl Proxy {
             Kind::None => None,
             Kind::Nginx => Some(Process::start(|address| nginx(address, upstream, &folder))),
             Kind::Transparent | Kind::Strict => Some(Process::ours(&kind.arguments(&url))),
-            Kind::Resumable | Kind::ResumableSse | Kind::Redis | Kind::Cluster => {
+            Kind::Resumable | Kind::Threads | Kind::ResumableSse | Kind::Redis | Kind::Cluster => {
                 // So that the runs of one round are over before the next. Heartbeats come four times
                 // as often as this, so less would measure those.
                 let mut arguments = [kind.arguments(&url), vec!["--max-unattended=4s"]].concat();
@@ -123,7 +126,9 @@ impl Proxy {
 
     pub fn format(&self) -> Format {
         match self.kind {
-            Kind::Strict | Kind::Resumable | Kind::Redis | Kind::Cluster => Format::ExactFrames,
+            Kind::Strict | Kind::Resumable | Kind::Threads | Kind::Redis | Kind::Cluster => {
+                Format::ExactFrames
+            }
             _ => Format::Sse,
         }
     }

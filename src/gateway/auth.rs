@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, EXPECT, HOST};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Empty;
 use tokio::time::timeout;
+use tower::ServiceExt;
 
-use super::headers;
+use super::{Inner, headers};
 use crate::client::{self, Client, ErrorKind};
+use crate::resume::body::call;
 use crate::resume::{Body, Served, User, cors, location, sniff, threads, user};
 use crate::server::Problem;
 use crate::server::request::discard;
@@ -26,19 +28,21 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) struct Auth {
     client: Client,
     header: HeaderName,
+    pub(super) preserves_host: bool,
 }
 
 impl Auth {
     pub(super) fn new(client: Client, header: HeaderName) -> Self {
         let client = client.with_pool_idle_timeout(POOL_IDLE_TIMEOUT);
-        Self { client, header }
+        Self {
+            client,
+            header,
+            preserves_host: false,
+        }
     }
 
-    /// Gives the request back with its user, if it needs one. Otherwise it gives the refusal.
-    pub(super) async fn check(
-        &self,
-        mut request: Request<Body>,
-    ) -> Result<Request<Body>, Response<Body>> {
+    /// Passes the request on with its user, if it needs one, or else refuses it.
+    pub(super) async fn answer(&self, mut request: Request<Body>, inner: Inner) -> Response<Body> {
         // WSGI servers read an underscore in a name as a hyphen.
         let plain = |name: &str| name.replace('_', "-");
         let claims = [plain(USER.as_str()), plain(self.header.as_str())];
@@ -50,42 +54,55 @@ impl Auth {
             location::Route::of(path).is_some() || threads::requests::in_the_list(path).is_some();
         let method = request.method();
         if method != Method::POST && (!is_to_the_store || method == Method::OPTIONS) {
-            return Ok(request);
+            return pass(request, inner).await;
         }
-        let question = self.question(&request);
-        match self.ask(&question).await {
-            Ok(name) => {
+        let page = cors::Page::of(&request, true);
+        let asked = match self.question(&request) {
+            Some(question) => self.ask(&question).await,
+            None => {
+                let problem = Problem::new(StatusCode::BAD_REQUEST, "the path is not valid");
+                return cors::refuse(problem, request.headers());
+            }
+        };
+        let mut refusal = match asked {
+            Ok((name, answer)) => {
                 (request.extensions_mut()).insert(User::new(name.as_bytes()));
                 request.headers_mut().insert(&self.header, name);
-                Ok(request)
+                return with_cookies_of(&answer, pass(request, inner).await);
             }
-            Err(refusal) if is_to_the_store => Err(refusal),
-            Err(refusal) => sniff::unless_a_run(request).await.ok_or(refusal),
+            Err(refusal) => refusal,
+        };
+        if !is_to_the_store && let Some(request) = sniff::unless_a_run(request).await {
+            return pass(request, inner).await;
         }
+        if let Some(page) = page {
+            let agent = Box::new(move |request| call(inner, request));
+            page.let_read(&mut refusal, agent).await;
+        }
+        refusal
     }
 
     /// The headers of the request to the application.
-    fn question(&self, request: &Request<Body>) -> HeaderMap {
+    fn question(&self, request: &Request<Body>) -> Option<HeaderMap> {
         let mut question = request.headers().clone();
         for name in [HOST, CONTENT_LENGTH, CONTENT_ENCODING, EXPECT] {
             question.remove(name);
         }
+        let host = headers::host(request).filter(|_| self.preserves_host);
+        question.extend(host.map(|host| (HOST, host)));
         headers::join_cookies(&mut question);
         let target = request.uri().path_and_query().map_or("/", |it| it.as_str());
         for (name, value) in [
             ("x-forwarded-method", request.method().as_str()),
             ("x-forwarded-uri", target),
         ] {
-            question.insert(
-                name,
-                value.try_into().expect("it has no control characters"),
-            );
+            question.insert(name, HeaderValue::from_bytes(value.as_bytes()).ok()?);
         }
-        question
+        Some(question)
     }
 
-    /// The user's name, or the answer for the client.
-    async fn ask(&self, question: &HeaderMap) -> Result<HeaderValue, Response<Body>> {
+    /// The user's name and the headers of the application's answer, or else the answer for the client.
+    async fn ask(&self, question: &HeaderMap) -> Result<(HeaderValue, HeaderMap), Response<Body>> {
         let unavailable = |cause: &dyn std::fmt::Display| {
             tracing::error!("cannot authenticate a request: {cause}");
             let detail = "the application has not said who the user is; try again";
@@ -99,19 +116,24 @@ impl Auth {
             Ok(Err(error)) => return Err(unavailable(&format_args!("{error:#}"))),
             Err(_) => return Err(unavailable(&format_args!("no answer came in {TIMEOUT:?}"))),
         };
+        if let status @ (404 | 405) = head.status.as_u16() {
+            tracing::warn!(
+                status,
+                "the route that names users may not take a GET at this URL"
+            );
+        }
         if head.status.is_redirection() || head.status.is_client_error() {
             headers::remove_hop_by_hop(&mut head.headers);
             head.version = http::Version::HTTP_11;
-            head.extensions
-                .insert(Served::Refusal(Some("unauthenticated")));
+            (head.extensions).insert(Served::Refusal(Some("unauthenticated")));
             return Err(Response::from_parts(head, Body::new(body)));
         }
         // Reading to the end frees the connection for the next request.
         discard(Box::pin(body));
-        let mut names = user::values(&head.headers, &self.header).map(HeaderValue::from_bytes);
-        match (head.status, names.next(), names.next()) {
-            (status, Some(Ok(name)), None) if status.is_success() => Ok(name),
-            (status, ..) => Err(unavailable(&format_args!(
+        let names = user::values(&head.headers, &self.header).map(HeaderValue::from_bytes);
+        match (head.status, &names.collect::<Vec<_>>()[..]) {
+            (status, [Ok(name)]) if status.is_success() => Ok((name.clone(), head.headers)),
+            (status, _) => Err(unavailable(&format_args!(
                 "the answer must be 2xx with one `{}` header, 3xx or 4xx, and is {status}",
                 self.header
             ))),
@@ -130,4 +152,18 @@ impl Auth {
             answer => answer,
         }
     }
+}
+
+async fn pass(request: Request<Body>, inner: Inner) -> Response<Body> {
+    let Ok(response) = inner.oneshot(request).await;
+    response
+}
+
+/// A session that the application has renewed must reach the client, unless the agent has set a later one.
+fn with_cookies_of(answer: &HeaderMap, mut response: Response<Body>) -> Response<Body> {
+    let all = [answer, response.headers()].map(|it| it.get_all(SET_COOKIE));
+    let cookies: Vec<_> = all.into_iter().flatten().cloned().collect();
+    response.headers_mut().remove(SET_COOKIE);
+    (response.headers_mut()).extend(cookies.into_iter().map(|it| (SET_COOKIE, it)));
+    response
 }

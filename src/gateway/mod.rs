@@ -32,13 +32,15 @@ use crate::http::BoxError;
 use crate::resume::{Body, Resumable, Store, Webhook, cors};
 use crate::server::Problem;
 
+/// The proxy, inside the resumable wrapper if there is one.
+type Inner = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
+
 /// A reverse proxy for one agent's server, as a tower service. Clones share everything.
 ///
 /// The [module](self) has an example.
 #[derive(Clone)]
 pub struct Gateway {
-    /// The proxy, inside the resumable wrapper if there is one.
-    inner: BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>,
+    inner: Inner,
     auth: Option<Arc<Auth>>,
     metrics: Arc<Metrics>,
     store: Option<Store>,
@@ -58,7 +60,10 @@ impl Gateway {
         let store = resumable.as_ref().map(|(store, _)| store.clone());
         let webhook = resumable.as_ref().and_then(|(_, it)| it.webhook.clone());
         let metrics = Arc::new(Metrics::new(store.is_some(), webhook.is_some()));
-        let auth = options.auth.take().map(Arc::new);
+        let auth = options.auth.take().map(|mut auth| {
+            auth.preserves_host = options.preserve_host;
+            Arc::new(auth)
+        });
         let rest = upstream.into().map(|client| (String::new(), client));
         let routes = std::mem::take(&mut options.routes).into_iter().chain(rest);
         let proxy = Arc::new(Proxy {
@@ -125,13 +130,9 @@ where
                     headers::replace_forwarded(&mut request);
                 }
                 headers::append_peer(&mut request);
-                let checked = match &gateway.auth {
-                    Some(auth) => Box::pin(auth.check(request)).await,
-                    None => Ok(request),
-                };
-                match checked {
-                    Ok(request) => gateway.inner.oneshot(request).await?,
-                    Err(refusal) => refusal,
+                match &gateway.auth {
+                    Some(auth) => Box::pin(auth.answer(request, gateway.inner)).await,
+                    None => gateway.inner.oneshot(request).await?,
                 }
             };
             gateway.metrics.count_response(&response);

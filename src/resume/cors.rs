@@ -23,14 +23,14 @@ pub(super) const BEFORE_THE_ANSWER: &str = "access-control-allow-origin:*\n";
 const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The page on another origin that a request came from.
-pub(super) struct Page {
+pub(crate) struct Page {
     origin: HeaderValue,
     /// The preflight that this page would send before it started a run.
     preflight: Box<Request<Body>>,
 }
 
 impl Page {
-    pub(super) fn of<B>(request: &Request<B>, has_threads: bool) -> Option<Self> {
+    pub(crate) fn of<B>(request: &Request<B>, has_threads: bool) -> Option<Self> {
         let (headers, uri) = (request.headers(), request.uri());
         let is_own = (headers.get("sec-fetch-site")).is_some_and(|site| site == "same-origin");
         let origin = headers.get(ORIGIN).filter(|_| !is_own)?.clone();
@@ -54,7 +54,7 @@ impl Page {
 
     /// Lets this page read a response if it may start a run. The agent is asked that, unless it
     /// allowed the same origin when the run began. So a run can be read while its agent is down.
-    pub(super) async fn let_read<E>(self, response: &mut Response<Body>, agent: ServiceCall<E>) {
+    pub(crate) async fn let_read<E>(self, response: &mut Response<Body>, agent: ServiceCall<E>) {
         let is_agent_down = matches!(response.status().as_u16(), 502 | 504);
         let headers = response.headers_mut();
         if is_agent_down || headers.get(ACCESS_CONTROL_ALLOW_ORIGIN) == Some(&self.origin) {

@@ -6,13 +6,17 @@ use std::sync::{Arc, OnceLock};
 
 use http::header::{ALLOW, CACHE_CONTROL};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
+use percent_encoding::percent_decode_str;
 
 use super::reader::Cursor;
-use super::store::{Handle, Record};
+use super::store::{Digest, Handle, Record};
 use super::{Body, RUN_LOCATION, Runs, Served, cors};
 use crate::server::Problem;
 
 const RUNS: &str = "agui-runs";
+
+/// No header has such a name, so none is made of it.
+const PATH_LINE: &str = "@path:";
 
 /// An extension of each run's request from a WebSocket. The wrapper puts the run's location there before
 /// it calls the agent, so that the socket can cancel a run whose agent has not yet answered.
@@ -42,6 +46,17 @@ impl Route {
 pub(super) fn agent_path(path: &str) -> Option<&str> {
     Route::of(path)?;
     Some(path.split_once("/agui-runs/")?.0)
+}
+
+/// The line that is stored with a run's headers, to show which agent it belongs under.
+pub(super) fn remember_path(agent_path: &str) -> String {
+    let segments = agent_path.split('/').filter(|it| !it.is_empty());
+    // A location escapes some bytes that the request had plain.
+    let segments: Vec<Vec<u8>> = segments
+        .map(|it| percent_decode_str(it).collect())
+        .collect();
+    let hash = Digest::of("path", segments.iter().map(Vec::as_slice));
+    format!("{PATH_LINE}{}\n", &hash.as_str()[..16])
 }
 
 /// A mistyped path must not take a run's handle to the agent, and so into logs.
@@ -138,6 +153,9 @@ async fn authorize(
     let handle = route.handle.ok_or_else(unknown)?;
     let record = runs.store.describe(handle).await?;
     let record = record.filter(|record| user.keys().any(|key| record.belongs_to(key)));
+    // Whoever allows requests by their paths must not be led past by another agent's.
+    let here = remember_path(agent_path(request.uri().path()).unwrap_or_default());
+    let record = record.filter(|it| it.cors.contains(&here) || !it.cors.contains(PATH_LINE));
     Ok((handle, record.ok_or_else(unknown)?))
 }
 

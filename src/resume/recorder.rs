@@ -20,7 +20,7 @@ use super::relay::{Relay, Relayed, RunIds, STORED, stored};
 use super::request::Submission;
 use super::store::{Appended, EventLines, Handle, Ids, Owner, RunName, StoreError};
 use super::threads::Turn;
-use super::{Body, Runs, cors};
+use super::{Body, Runs, cors, location};
 use crate::Excerpt;
 use crate::client::format_of;
 use crate::codec::Format;
@@ -47,7 +47,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(4);
 pub struct Unanswered;
 
 /// One call of the wrapped service.
-pub(super) type ServiceCall<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
+pub(crate) type ServiceCall<E> = Box<dyn FnOnce(Request<Body>) -> Answer<E> + Send>;
 
 /// What the request that started a run is told.
 pub(super) enum Answered<E> {
@@ -166,6 +166,7 @@ impl Recorder {
         if let Some(slot) = &slot {
             request.extensions_mut().insert(slot.clone());
         }
+        let path = location::remember_path(request.uri().path());
         let mut call = agent(*request);
         let answer = loop {
             tokio::select! {
@@ -176,7 +177,7 @@ impl Recorder {
                     cors::repeat(cors::BEFORE_THE_ANSWER, &mut headers);
                     let source = Relayed::cancelled(self.relay(Format::Sse));
                     drop(call);
-                    return self.open(answered, headers, Ok(Box::new(source))).await;
+                    return self.open(answered, headers, &path, Ok(Box::new(source))).await;
                 }
                 _ = self.heartbeat.tick() => if let Err(stop) = self.renew_lease().await {
                     // The agent may have acted, so the run stays, and a retry does not call it again.
@@ -196,7 +197,7 @@ impl Recorder {
             Ok(Err(response)) => return self.withdraw(answered, Ok(*response)).await,
             Err(error) => return self.withdraw(answered, Err(error)).await,
         };
-        self.open(answered, headers, source).await
+        self.open(answered, headers, &path, source).await
     }
 
     /// Lets readers in, since the agent's answer is a stream with these headers.
@@ -204,9 +205,10 @@ impl Recorder {
         &mut self,
         answered: oneshot::Sender<Answered<E>>,
         headers: HeaderMap,
+        path_line: &str,
         source: Result<Box<Relayed>, Stop>,
     ) -> Option<Result<Box<Relayed>, Stop>> {
-        let remembered = cors::remember(&headers) + &remember_format(&headers);
+        let remembered = cors::remember(&headers) + &remember_format(&headers) + path_line;
         if let Err(error) = self.owner.open(&remembered).await {
             let _ = answered.send(Answered::Failed(error.into()));
             return None;

@@ -12,10 +12,17 @@ use crate::support::{eventually, soon};
 pub struct Process {
     child: Child,
     log: Arc<Mutex<String>>,
+    _folder: tempfile::TempDir,
 }
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
+        // A gateway's default store may be a file in its working folder.
+        let folder = tempfile::tempdir().unwrap();
+        let is_ours = command.as_std().get_program() == env!("CARGO_BIN_EXE_agui-wire");
+        if is_ours && command.as_std().get_current_dir().is_none() {
+            command.current_dir(&folder);
+        }
         command.stdout(Stdio::null()).stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn().expect("it is installed");
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
@@ -27,7 +34,11 @@ impl Process {
                 *written.lock().unwrap() += &format!("{line}\n");
             }
         });
-        Self { child, log }
+        Self {
+            child,
+            log,
+            _folder: folder,
+        }
     }
 
     pub fn log(&self) -> String {

@@ -66,6 +66,22 @@ async fn approvals_that_race_on_two_gateways_act_once() {
         Gateway::start(&upstream.url, &flags).await,
         Gateway::start(&upstream.url, &flags).await,
     ];
+    let asking = |id: usize| {
+        let outcome = json!({"type": "interrupt", "interrupts": [{"id": id.to_string(), "reason": "tool_call"}]});
+        let finished =
+            json!({"type": "RUN_FINISHED", "threadId": "t", "runId": "r", "outcome": outcome});
+        sse(&[STARTED, &finished.to_string()])
+    };
+    tokio::join!(
+        async { whole(gateways[0].post(ADA, INPUT).await).await },
+        async {
+            (upstream
+                .call()
+                .await
+                .answer(200, &[("content-type", SSE)], asking(0)))
+            .await;
+        }
+    );
     for round in 0..10 {
         let approve = async |tab: usize| {
             let resume = json!([{"interruptId": round.to_string(), "status": "resolved"}]);
@@ -75,7 +91,8 @@ async fn approvals_that_race_on_two_gateways_act_once() {
         let (responses, winner) = tokio::join!(join_all((0..10).map(approve)), async {
             let call = upstream.call().await;
             let input: Value = serde_json::from_slice(&call.body).unwrap();
-            call.answer(200, &[("content-type", SSE)], sse(&RUN)).await;
+            call.answer(200, &[("content-type", SSE)], asking(round + 1))
+                .await;
             input["runId"].clone()
         });
         let (won, lost): (Vec<_>, Vec<_>) = responses.iter().partition(|it| it.status() == 200);
@@ -93,4 +110,36 @@ async fn approvals_that_race_on_two_gateways_act_once() {
         assert_eq!(location(&connected), location(won[0]));
     }
     assert!(upstream.is_left_alone().await);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_default_store_is_a_private_file_for_one_gateway() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let in_folder = || {
+        let mut program = crate::process::program();
+        program.current_dir(&folder).kill_on_drop(true);
+        program.args([
+            "gateway",
+            "--listen=0",
+            "--upstream=http://127.0.0.1:1",
+            "--threads",
+            "--single-user",
+        ]);
+        program
+    };
+    let first = crate::process::Process::start(&mut in_folder());
+    first.says("listening on").await;
+    assert!(folder.path().join("agui-wire.db").exists());
+    for file in std::fs::read_dir(&folder).unwrap() {
+        assert_eq!(
+            file.unwrap().metadata().unwrap().permissions().mode() & 0o777,
+            0o600
+        );
+    }
+    let second = soon(in_folder().output()).await.unwrap();
+    assert_eq!(second.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&second.stderr).contains("another process has it"));
 }

@@ -251,6 +251,14 @@ async fn a_stranger_may_log_in_and_may_not_start_a_run() {
         ),
         ("multipart/form-data; boundary=x", &upload, true),
         ("application/json", "", true),
+        ("application/json", "{}", true),
+        ("application/json", r#"{"state":"x"}"#, true),
+        ("application/json", &format!("/**/{INPUT}"), false),
+        (
+            "application/json",
+            r#"{"ThreadId":"t","\u004dessages":[]}"#,
+            false,
+        ),
         ("application/json", INPUT, false),
         ("multipart/form-data; boundary=x", INPUT, false),
         ("text/plain", &format!("\u{feff} {INPUT}"), false),
@@ -330,5 +338,65 @@ async fn a_cookie_is_the_user_whatever_else_changes() {
         (ADA, 401),
     ] {
         assert_eq!(pair.gateway.rejoin(&run, 0, headers).await.status(), status);
+    }
+}
+
+#[tokio::test]
+async fn a_path_that_is_not_ascii_reaches_the_application_as_it_came() {
+    let trio = Trio::start(&["--resumable", "--preserve-host"]).await;
+    let mut socket = trio.pair.gateway.connect().await;
+    let request = "GET /agui-runs/x?q=é HTTP/1.1\r\nhost: app.test\r\n\r\n";
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let asked = trio.application.call().await;
+    assert_eq!(asked.header("x-forwarded-uri"), ["/agui-runs/x?q=é"]);
+    assert_eq!(asked.header("host"), ["app.test"]);
+}
+
+#[tokio::test]
+async fn a_run_opens_only_under_its_own_agent() {
+    let pair = Pair::start(&["--resumable"]).await;
+    let (response, ()) = tokio::join!(pair.gateway.send("POST", "/admin/", &[], INPUT), async {
+        let call = pair.upstream.call().await;
+        call.answer(200, &[("content-type", SSE)], sse(&RUN)).await;
+    });
+    let run = location(&response);
+    for (path, status) in [("/admin", 200), ("", 404), ("/public", 404)] {
+        let rejoined = pair
+            .gateway
+            .rejoin(&run.replace("/admin", path), 0, &[])
+            .await;
+        assert_eq!(rejoined.status(), status);
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_the_application_renews_reaches_the_client() {
+    let trio = Trio::start(&["--resumable"]).await;
+    let head = [("content-type", SSE), ("set-cookie", "id=3")];
+    let run = trio.pair.exchange(&[], (200, &head), sse(&RUN));
+    let response = trio
+        .answering(200, &[NAMES_ADA[0], ("set-cookie", "id=2")], run)
+        .await;
+    assert_eq!(lines(&response, "set-cookie"), ["id=2", "id=3"]);
+}
+
+#[tokio::test]
+async fn a_page_that_the_agent_allows_can_read_a_refusal() {
+    let trio = Trio::start(&["--resumable"]).await;
+    let page = [("origin", "https://app.example.test")];
+    let policy = [("access-control-allow-origin", page[0].1)];
+    for (answer, status) in [(401, 401), (500, 503)] {
+        let preflight = async {
+            trio.pair
+                .upstream
+                .call()
+                .await
+                .answer(200, &policy, "")
+                .await
+        };
+        let refused = trio.answering(answer, &[], trio.pair.gateway.post(&page, INPUT));
+        let (response, ()) = tokio::join!(refused, preflight);
+        assert_eq!(response.status(), status);
+        assert_eq!(lines(&response, policy[0].0), [page[0].1]);
     }
 }

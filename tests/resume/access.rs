@@ -75,7 +75,7 @@ async fn an_identity_header_is_required_and_counts_alone(stores: Stores) {
         assert_eq!(node.post(missing, "r").await.unwrap().status(), 401);
         for media_type in ["application/octet-stream", "application/json"] {
             let headers = [missing[0], ("content-type", media_type)];
-            let answer = node.send("POST", "/agent", &headers, "{}");
+            let answer = node.send("POST", "/agent", &headers, &input("r"));
             assert_eq!(answer.await.unwrap().status(), 401);
         }
         assert_eq!(node.get(&location, missing).await.status(), 401);
@@ -149,7 +149,7 @@ async fn cors_headers_are_repeated_and_cookies_are_not(stores: Stores) {
         );
         assert_eq!(
             answer.headers()["access-control-allow-methods"],
-            "GET, POST"
+            "GET, POST, DELETE"
         );
     }
     assert!(!other.was_called());

@@ -113,6 +113,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
+    args.user.check(args.resumable.is_on())?;
+    let runs = args.resumable.options()?;
     let store = args.resumable.store()?;
     let upstream = args
         .upstream
@@ -130,8 +132,9 @@ pub fn run(args: &Args, _: agui_wire::Limits) -> Result {
         .with_preserve_host(args.preserve_host)
         .with_forwarded_headers(args.forwarded_headers)
         .with_request_log(args.log_requests);
-    let resumable = store.clone().zip(Some(args.resumable.options()?));
-    options = args.user.apply(options, resumable)?;
+    options = args
+        .user
+        .apply(options, store.clone().map(|store| (store, runs)))?;
     let mut prefixes = Vec::new();
     for route in args.route.iter().flat_map(|it| it.split_whitespace()) {
         if route.contains(",/") {

@@ -2,7 +2,9 @@
 
 use agui_wire::{gateway, resume};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use http::HeaderName;
+use http::header::{AUTHORIZATION, COOKIE};
 
 use crate::failure::{Failure, Result};
 use crate::request::http_client;
@@ -21,7 +23,7 @@ pub struct UserArgs {
     identity_header: Option<HeaderName>,
 
     /// This cookie is one user's own, and does not change
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["auth_url", "identity_header"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["auth_url", "identity_header"], value_parser = NonEmptyStringValueParser::new())]
     identity_cookie: Option<String>,
 
     /// Every request is from the same user, who can read and cancel every run
@@ -29,13 +31,26 @@ pub struct UserArgs {
     single_user: bool,
 }
 
-const NO_USER: &str = "stored runs belong to users, so choose how the user is named:
-  --auth-url URL          your application says who it is; use this wherever there is a login
-  --identity-header NAME  a proxy in front says so, or the header is one user's own lasting key
-  --identity-cookie NAME  the cookie is one user's own, and does not change
-  --single-user           all requests are from one user, as on your own machine";
+const NO_USER: &str = "stored runs belong to users, so choose how the user is named: --auth-url URL wherever there is a login; --identity-header NAME if a proxy in front names the user; --identity-cookie NAME for a cookie that never changes; or --single-user, as on your own machine";
 
 impl UserArgs {
+    /// Refuses what cannot work. It comes before the store is opened, which may make a file.
+    pub fn check(&self, has_store: bool) -> Result {
+        let is_by_credential = self.identity_header.is_some() || self.identity_cookie.is_some();
+        Err(Failure::usage(
+            match (&self.auth_url, &self.identity_header) {
+                (Some(_), Some(name)) if [AUTHORIZATION, COOKIE].contains(name) => {
+                    "with --auth-url, --identity-header names a header of its answer; leave it out to use Agui-User"
+                }
+                (None, _) if has_store && !is_by_credential && !self.single_user => NO_USER,
+                (None, _) if is_by_credential && !has_store => {
+                    "--identity-header and --identity-cookie need --resumable"
+                }
+                _ => return Ok(()),
+            },
+        ))
+    }
+
     /// Gives the gateway its authentication, and its store if it has one.
     pub fn apply(
         &self,
@@ -47,20 +62,14 @@ impl UserArgs {
                 http_client(url).map_err(|error| Failure::usage(format!("--auth-url: {error}")))?;
             options = options.with_auth_url(client, self.identity_header.clone());
         }
-        let is_by_credential = self.identity_header.is_some() || self.identity_cookie.is_some();
         let Some((store, runs)) = resumable else {
-            if is_by_credential && self.auth_url.is_none() {
-                let message = "--identity-header and --identity-cookie need --resumable";
-                return Err(Failure::usage(message));
-            }
             return Ok(options);
         };
         let runs = match (&self.identity_header, &self.identity_cookie) {
-            _ if self.auth_url.is_some() => runs,
             (Some(name), _) => runs.with_identity_header(name.clone()),
             (_, Some(name)) => runs.with_identity_cookie(name),
             _ if self.single_user => runs.with_single_user(),
-            _ => return Err(Failure::usage(NO_USER)),
+            _ => runs,
         };
         Ok(options.with_resumable(store, runs))
     }
