@@ -2,7 +2,7 @@
 //!
 //! `cargo bench --bench calls [-- WORD...]` times the rows whose area or name holds every WORD,
 //! and `--quick` times them less often. With `--count`, it runs each of our calls once on a smaller
-//! input, for `.ci/checks/instructions.sh`.
+//! input, for `.ci/slow/instructions.sh`.
 
 mod inputs;
 mod json;
