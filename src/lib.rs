@@ -38,6 +38,7 @@
 //! | `gzip` | Compressed streams, for the server and the client |
 //! | `framed` | `framed`: a tokio-util codec |
 //! | `resume` | `resume`, with the store in memory |
+//! | `sqlite` | The store in a file, which compiles SQLite |
 //! | `redis` | The store in Redis |
 //! | `websocket` | `websocket`, with `resume`, and `ws://` for the client |
 //! | `gateway` | `gateway`, with `resume` and `gzip` |

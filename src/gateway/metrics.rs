@@ -62,7 +62,14 @@ const REFUSALS: [(u16, &str); 12] = [
     (503, "store_unavailable"),
     (504, "upstream_timeout"),
 ];
-const NAMED_CAUSES: [&str; 7] = [
+const NAMED_CAUSES: [&str; 14] = [
+    "auth_unavailable",
+    "unauthenticated",
+    "thread_busy",
+    "thread_changed",
+    "thread_quota",
+    "store_full",
+    "interrupt_not_open",
     "interrupt_answered",
     "max_inflight_bytes",
     "max_runs",

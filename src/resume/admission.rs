@@ -13,11 +13,15 @@ use super::request::{LONGEST_ID, Submission, check_id};
 use super::store::{
     Appended, Attachment, Claim, Handle, Ids, Limit, NewRun, Owner, Record, RunName,
 };
+use super::threads::unfinished::close_in;
 use super::threads::{self, Input, Refusal};
 use super::webhook::delivery::Delivery;
 use super::{Runs, User, cors};
 use crate::resume::relay::Mode;
-use crate::server::{Problem, Shutdown, request::parse};
+use crate::server::{
+    Problem, Shutdown,
+    request::{parse, scan},
+};
 
 /// Each request to a webhook repeats both ids.
 const LONGEST_DELIVERED_ID: usize = 1 << 10;
@@ -28,7 +32,8 @@ const WAIT_FOR_ANY_RUN: Duration = Duration::from_secs(1);
 const WAIT_FOR_AN_ENDING_RUN: Duration = Duration::from_secs(10);
 
 pub(super) enum Admission {
-    New(Box<Recorder>),
+    /// It has the body for the agent, if that is not the request's own.
+    New(Box<Recorder>, Option<Vec<u8>>),
     /// The same request has come before.
     Started(Cursor, Record),
     /// Its ids have come before, with another body.
@@ -167,6 +172,11 @@ impl Applicant<'_> {
                 }
             }
         }
+        let mut body = None;
+        if let Some(turn) = turn.as_mut().filter(|it| !it.open_calls.is_empty()) {
+            let calls = std::mem::take(&mut turn.open_calls);
+            body = scan(self.request.body(), move |it| close_in(it, &calls)).await;
+        }
         owner.commit();
         let recorder = Recorder::new(
             self.runs.clone(),
@@ -175,7 +185,7 @@ impl Applicant<'_> {
             turn,
             bytes,
         );
-        Ok(Some(Admission::New(Box::new(recorder))))
+        Ok(Some(Admission::New(Box::new(recorder), body)))
     }
 
     /// Gives the size of what was stored for the webhook, or the limit that has no room for it.

@@ -89,7 +89,11 @@ pub(super) async fn answer<E: Send + 'static>(
             cors::repeat(&record.cors, response.headers_mut());
             (handle, response)
         }
-        Ok(Admission::New(mut recorder)) => {
+        Ok(Admission::New(mut recorder, mended)) => {
+            if let Some(body) = mended {
+                headers::remove_body_headers(for_agent.headers_mut());
+                *for_agent.body_mut() = Body::new(Full::new(body.into()));
+            }
             recorder.is_async = is_async;
             ask_for_a_stream(for_agent.headers_mut(), runs.options.mode());
             let cursor = Cursor::new(runs.clone(), recorder.handle(), recorder.name().clone());

@@ -143,3 +143,40 @@ async fn the_default_store_is_a_private_file_for_one_gateway() {
     assert_eq!(second.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&second.stderr).contains("another process has it"));
 }
+
+/// The official client hangs up to stop, and then sends its own copy of the history.
+#[tokio::test]
+async fn the_agent_gets_no_call_without_a_result_after_a_stop() {
+    let pair = Pair::start(&["--threads"]).await;
+    let cut = [
+        STARTED,
+        r#"{"type":"TOOL_CALL_START","toolCallId":"c","toolCallName":"pay","parentMessageId":"a"}"#,
+        r#"{"type":"TOOL_CALL_ARGS","toolCallId":"c","delta":"{\"to\":"}"#,
+    ];
+    let (response, call) = pair.open(&[], &cut).await;
+    Stream::of(response).await.expect(&cut).await;
+    call.expect_hang_up().await;
+
+    let assistant = |arguments: &str| {
+        let function = json!({"name": "pay", "arguments": arguments});
+        json!({"id": "a", "role": "assistant", "own": 1, "toolCalls": [{"id": "c", "type": "function", "function": function}]})
+    };
+    let user = json!({"id": "u", "role": "user", "content": "é"});
+    let input = json!({"threadId": "t", "runId": "next", "messages": [assistant("{\"to\":"), user], "state": 1.50});
+    let input = input.to_string();
+    let (_, sent) = tokio::join!(pair.gateway.post(&[], &input), async {
+        let call = pair.upstream.call().await;
+        let sent: Value = serde_json::from_slice(&call.body).unwrap();
+        call.answer(422, &[], "").await;
+        sent
+    });
+    let [first, result, last] = &sent["messages"].as_array().unwrap()[..] else {
+        panic!("{sent}");
+    };
+    assert_eq!((first, last), (&assistant("{}"), &user));
+    assert_eq!(
+        (&result["role"], &result["toolCallId"]),
+        (&json!("tool"), &json!("c"))
+    );
+    assert_eq!(sent["state"], 1.5);
+}

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
 use http::{HeaderName, Request, Response};
-use serde::de::IgnoredAny;
 
 use super::draft::{Draft, Failure, annotate};
-use super::record::{Entry, Head, Kind, Latest, STAND_IN, message_name};
+use super::record::{Entry, Head, Kind, Latest, message_name};
+use super::unfinished::{stand_in, with_whole_arguments};
 use super::{Named, VERSION};
 use crate::Event;
-use crate::codec::Document;
-use crate::event::{Message, RunStartedEvent, ToolMessage};
+use crate::event::RunStartedEvent;
 use crate::pipeline::PROTOCOL_VERSION;
 use crate::resume::reader::{self, Cursor};
 use crate::resume::store::{RunName, StoreError};
@@ -24,9 +23,6 @@ const RUN_PRELUDE: HeaderName = HeaderName::from_static("agui-run-prelude");
 
 /// The official client reads no event over 10 MiB, and a reader should hold no more than this at once.
 const PAGE_BYTES: usize = 8 << 20;
-
-const NO_RESULT: &str =
-    "The run ended before this call had a result. The tool may or may not have acted.";
 
 /// One message of the history.
 enum Line {
@@ -225,33 +221,16 @@ async fn read_page(draft: &Draft, page: Vec<Line>) -> Result<String, Failure> {
             messages.push(',');
         }
         match line {
-            Line::StandIn(call) => {
-                let result = ToolMessage::new([&call, STAND_IN].concat(), NO_RESULT, &*call);
-                messages += &Message::from(result.with_error(NO_RESULT)).to_json();
-            }
+            Line::StandIn(call) => messages += &stand_in(&call),
             Line::Stored(_, cut) => {
                 let json = stored.next().flatten().ok_or_else(StoreError::corrupt)?;
                 let json = str::from_utf8(&json).map_err(|_| StoreError::corrupt())?;
                 let mended = (!cut.is_empty()).then(|| with_whole_arguments(json, &cut));
-                messages += mended.flatten().as_deref().unwrap_or(json);
+                messages += mended.flatten().as_ref().map_or(json, |it| &it.0);
             }
         }
     }
     Ok(messages)
-}
-
-/// The assistant's message with `{}` in place of half the arguments of any of these calls.
-fn with_whole_arguments(json: &str, cut: &[String]) -> Option<String> {
-    let Message::Assistant(mut message) = Message::from_json(json).ok()? else {
-        return None;
-    };
-    for call in message.tool_calls.iter_mut().flatten() {
-        let is_whole = serde_json::from_str::<IgnoredAny>(&call.function.arguments).is_ok();
-        if !is_whole && cut.iter().any(|id| *id == *call.id) {
-            call.function.arguments = "{}".into();
-        }
-    }
-    Some(Message::Assistant(message).to_json())
 }
 
 fn line(json: &str) -> Bytes {

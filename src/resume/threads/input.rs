@@ -185,7 +185,7 @@ fn refusal(error: Error) -> Problem {
 /// The names and the JSON texts of an object's members, repeated ones too.
 type Members<'t> = Vec<(String, &'t str)>;
 
-fn members(json: &str) -> Option<Members<'_>> {
+pub(super) fn members(json: &str) -> Option<Members<'_>> {
     struct All;
     impl<'t> Visitor<'t> for All {
         type Value = Members<'t>;
@@ -209,14 +209,14 @@ fn members(json: &str) -> Option<Members<'_>> {
 
 /// The members that an agent may take for this one and that are not null. Python's take snake_case
 /// too, and .NET's any case.
-fn named<'t>(members: &Members<'t>, name: &str) -> impl Iterator<Item = &'t str> {
+pub(super) fn named<'t>(members: &Members<'t>, name: &str) -> impl Iterator<Item = &'t str> {
     let all = members
         .iter()
         .filter(move |it| it.0.eq_ignore_ascii_case(name));
     all.map(|it| it.1).filter(|it| *it != "null")
 }
 
-fn elements(json: &str) -> Option<Vec<&str>> {
+pub(super) fn elements(json: &str) -> Option<Vec<&str>> {
     let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     Some(elements.into_iter().map(RawValue::get).collect())
 }

@@ -19,6 +19,7 @@ pub(crate) mod requests;
 mod settle;
 mod start;
 mod turn;
+pub(super) mod unfinished;
 
 use http::HeaderName;
 

@@ -9,7 +9,7 @@ use super::draft::{Draft, Failure, until_unchanged};
 use super::plan::Plan;
 use super::questions::NotOpen;
 use super::record::{self, INPUT, Live};
-use super::{Input, Named, Turn, former};
+use super::{Input, Named, Turn, former, unfinished};
 use crate::http::headers::elements;
 use crate::resume::store::documents::now;
 use crate::resume::store::{Handle, Ids};
@@ -100,7 +100,9 @@ impl Applicant<'_> {
         });
         draft.commit(Some(options.max_total_bytes)).await?;
         let known_version = (is_new || seen.is_some()).then_some(version);
-        Ok(Ok(Turn::new(&draft, self.handle, known_version)))
+        let mut turn = Turn::new(&draft, self.handle, known_version);
+        turn.open_calls = unfinished::left_open(self.input, &draft.head.unfinished);
+        Ok(Ok(turn))
     }
 
     async fn consume(

@@ -25,6 +25,8 @@ pub(in crate::resume) struct Turn {
     shared: Arc<Shared>,
     /// The version that the run's client has once it has read the run, if it had all before that.
     pub(in crate::resume) version: Option<u64>,
+    /// The calls in its input that the agent must not get without a result.
+    pub(in crate::resume) open_calls: Vec<String>,
 }
 
 struct Shared {
@@ -57,7 +59,11 @@ impl Turn {
             fresh: Mutex::default(),
             journal: tokio::sync::Mutex::default(),
         });
-        Self { shared, version }
+        Self {
+            shared,
+            version,
+            open_calls: Vec::new(),
+        }
     }
 
     pub(in crate::resume) fn push(&self, lines: &[u8]) {
