@@ -58,6 +58,14 @@ pub(super) fn append_peer<B>(request: &mut Request<B>) {
         return remove_named(headers, |name| name == X_FORWARDED_FOR || name == FORWARDED);
     };
     append(headers, X_FORWARDED_FOR, &peer.to_string());
+    // A quote that is left open would swallow what we add.
+    let is_open = |line: &HeaderValue| {
+        let quotes = line.as_bytes().iter().filter(|&&it| it == b'"').count();
+        quotes % 2 == 1 || line.as_bytes().contains(&b'\\')
+    };
+    if headers.get_all(FORWARDED).iter().any(is_open) {
+        headers.remove(FORWARDED);
+    }
     if headers.contains_key(FORWARDED) {
         // RFC 7239, section 6.
         let element = match peer {

@@ -119,6 +119,8 @@ pub(super) struct Submission {
     pub(super) is_keyed_by_body: bool,
     /// Whether it may answer an interrupt, in the protocol's way or in LangGraph's.
     pub(super) may_resume: bool,
+    /// Whether its client asks the agent itself for the rest of the run, if that has started.
+    pub(super) is_resumed: bool,
     body: Digest,
 }
 
@@ -130,6 +132,7 @@ impl Submission {
             name: RunName::of(&run_id),
             ids: Ids { thread_id, run_id },
             is_keyed_by_body: false,
+            is_resumed: false,
             may_resume: memchr::memmem::find(body, b"\"resume\"").is_some(),
             body: Digest::of("body", [body]),
         })

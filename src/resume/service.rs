@@ -20,6 +20,7 @@ use crate::http::BoxError;
 use crate::http::headers::content_codings;
 use crate::resume::relay::Mode;
 use crate::server::Problem;
+use crate::server::inflight::Holder;
 use crate::server::request::{read_body, scan};
 
 /// Wraps a tower service that answers AG-UI, so that its runs can outlive their connections.
@@ -208,11 +209,13 @@ async fn answer<E: Send + 'static>(
         }
     };
     request.extensions_mut().insert(user.clone());
+    (request.extensions_mut()).insert(Holder::named(user.key()));
     let is_transparent = runs.options.mode() == Mode::Transparent;
     // Such a client and its agent resume runs in a way of their own.
     let is_resumed =
         is_transparent && action.is_none() && request.headers().contains_key("last-event-id");
-    let mut is_gathered = may_be_a_run(&request) && !is_resumed;
+    let keeps_every_run = runs.options.threads || runs.options.webhook.is_some();
+    let mut is_gathered = may_be_a_run(&request) && (keeps_every_run || !is_resumed);
     // An agent may take the answer to an interrupt under any media type, and with any headers.
     if runs.options.threads && !is_gathered {
         (request, is_gathered) = sniff::may_be_an_object(request, &runs.options.server).await;
@@ -241,17 +244,17 @@ async fn answer<E: Send + 'static>(
             || scan(request.body(), |body| Some(threads::has_answers(body))).await != Some(false));
     let cause = "it is not strict, uncompressed JSON in UTF-8 with a `threadId` and a `runId`";
     match submission {
-        Some(submission) if has_answers || !is_resumed => {
+        Some(mut submission) => {
+            submission.is_resumed = is_resumed && !has_answers;
             return start::answer(runs, agent, request, user, submission).await;
         }
-        Some(_) => {}
         None if has_answers => {
             let detail = format!("this could answer an interrupt twice: {cause}");
             let problem = Problem::new(StatusCode::BAD_REQUEST, detail);
             return Ok(cors::refuse(problem, &headers));
         }
         None => {
-            if (runs.options.threads || runs.options.webhook.is_some())
+            if keeps_every_run
                 && scan(request.body(), |body| Some(is_like_a_run(body))).await == Some(true)
             {
                 tracing::warn!("passed on a run that is neither stored nor delivered: {cause}");

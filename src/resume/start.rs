@@ -14,7 +14,7 @@ use super::reader::Cursor;
 use super::recorder::{Answered, ServiceCall};
 use super::request::Submission;
 use super::store::{Limit, Record, StoreError};
-use super::{Body, RUN_LOCATION, Runs, Served, User, cors, headers, location, threads};
+use super::{Body, RUN_LOCATION, Runs, Served, User, Webhook, cors, headers, location, threads};
 use crate::client::format_of;
 use crate::codec::Format;
 use crate::http::headers::elements;
@@ -50,6 +50,21 @@ pub(super) async fn answer<E: Send + 'static>(
     user: User,
     submission: Submission,
 ) -> Result<Response<Body>, E> {
+    let is_async = elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
+    // Nobody would get the events of such a run.
+    if is_async
+        && runs
+            .options
+            .webhook
+            .as_ref()
+            .is_some_and(Webhook::is_disabled)
+    {
+        let detail =
+            "the webhook's receiver has answered 410 Gone, so this run could not be delivered";
+        let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+        return Ok(cors::refuse(problem, request.headers()));
+    }
+    let is_resumed = submission.is_resumed;
     let admission = admit(&runs, &request, user, submission).await;
     let (head, body) = request.into_parts();
     let mut for_agent = Box::new(Request::from_parts(
@@ -58,7 +73,6 @@ pub(super) async fn answer<E: Send + 'static>(
     ));
     let request = Request::from_parts(head, ());
     let refuse = |problem| Ok(cors::refuse(problem, request.headers()));
-    let is_async = elements(request.headers(), PREFER).any(|it| it.name() == RESPOND_ASYNC);
     let respond = |cursor: Cursor, sent, cancel_guard| match is_async {
         true => accepted(),
         false => cursor.respond(&request, sent, cancel_guard),
@@ -67,6 +81,9 @@ pub(super) async fn answer<E: Send + 'static>(
     let (handle, mut response) = match admission {
         Err(problem) => return refuse(problem),
         Ok(Admission::Full(limit)) => return Ok(at_limit(limit, &request)),
+        Ok(Admission::Started(..) | Admission::Conflict(_)) if is_resumed => {
+            return agent(*for_agent).await;
+        }
         Ok(Admission::Conflict(record)) => {
             let detail =
                 "this runId was used with a body whose bytes differ; a new run needs a new runId";

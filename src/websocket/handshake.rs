@@ -183,13 +183,8 @@ fn bearer(headers: &HeaderMap) -> Result<Option<(HeaderValue, HeaderValue)>, Pro
         return Ok(None);
     };
     let authorization = offered.next().and_then(|token| {
-        // Of a token's characters (RFC 6750, section 2.1), `encodeURIComponent` escapes only these.
-        // A browser allows neither of the last two in a subprotocol.
-        let token = str::from_utf8(token).ok()?;
-        let token = token
-            .replace("%2B", "+")
-            .replace("%2F", "/")
-            .replace("%3D", "=");
+        // A browser allows few characters in a subprotocol, so a page escapes the token.
+        let token = percent_encoding::percent_decode(token).decode_utf8().ok()?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
         authorization.set_sensitive(true);
         Some(authorization)

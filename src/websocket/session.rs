@@ -67,7 +67,8 @@ pub(super) async fn serve(
     let Ok(connection) = upgrade.await else {
         return tracing::debug!("a connection was not handed over for its WebSocket");
     };
-    let mut socket = Socket::new(connection, &options.server, server.send_timeout).await;
+    let holder = crate::server::inflight::Holder::of(handshake.extensions());
+    let mut socket = Socket::new(connection, holder, &options.server, server.send_timeout).await;
     let ending_runs = Shutdown::of(handshake.extensions()).begun();
     let draining = async move {
         server.draining.run_until_cancelled(ending_runs).await;

@@ -24,7 +24,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use super::meter::Metered;
 use crate::http::idle::IdleTimer;
 use crate::http::messages;
-use crate::server::inflight::{Claim, Pool, Stage};
+use crate::server::inflight::{Claim, Holder, Pool, Stage};
 use crate::server::{self, Problem, RETRY_AFTER_SECONDS};
 
 /// A larger message goes out in fragments. So a slow reader's progress through it shows, and the
@@ -129,6 +129,7 @@ pub(super) struct Socket {
 impl Socket {
     pub(super) async fn new(
         connection: Upgraded,
+        holder: Holder,
         options: &server::Options,
         send_timeout: Option<Duration>,
     ) -> Self {
@@ -142,7 +143,7 @@ impl Socket {
             queue: VecDeque::new(),
             is_flushed: true,
             waiting_bytes: 0,
-            claim: options.inflight.claim(),
+            claim: options.inflight.claim_for(holder),
             inflight: options.inflight.clone(),
             silence: IdleTimer::new(options.keep_alive),
             stall: IdleTimer::new(send_timeout),

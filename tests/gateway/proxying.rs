@@ -294,6 +294,9 @@ async fn the_real_peer_comes_last_whatever_a_client_claims() {
     assert_eq!(call.header("forwarded"), ["for=192.0.2.1, for=127.0.0.1"]);
     assert!(!call.head.contains("_for"), "{}", call.head);
 
+    let (_, call) = pair.open(&[("forwarded", "for=\"192.0.2.1")], &[]).await;
+    assert!(call.header("forwarded").is_empty());
+
     // With no peer to put last, nothing that the client said of it is passed on.
     let client = agui_wire::client::Client::new(&pair.upstream.url).unwrap();
     let library = agui_wire::gateway::Gateway::new(client, Default::default());

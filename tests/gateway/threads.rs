@@ -180,3 +180,14 @@ async fn the_agent_gets_no_call_without_a_result_after_a_stop() {
     );
     assert_eq!(sent["state"], 1.5);
 }
+
+#[tokio::test]
+async fn last_event_id_hides_no_new_run_and_still_reaches_the_agent_for_an_old_one() {
+    let pair = Pair::start(&["--threads"]).await;
+    let (resuming, head) = ([ADA[0], ("last-event-id", "1")], [("content-type", SSE)]);
+    let first = pair.exchange(&resuming, (200, &head), sse(&RUN)).await;
+    let connected = pair.gateway.send("POST", "/connect", ADA, INPUT).await;
+    assert_eq!(location(&connected), location(&first));
+    let again = pair.exchange(&resuming, (200, &head), sse(&RUN[1..])).await;
+    assert_eq!(again.body(), &sse(&RUN[1..]));
+}

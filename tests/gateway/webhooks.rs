@@ -230,7 +230,10 @@ async fn gone_stops_every_run_s_delivery() {
     let pair = behind(&receiver, &[]).await;
     start_run(&pair, ASYNC, "first").await;
     pair.gateway.process.says("disabled until a restart").await;
-    start_run(&pair, ASYNC, "second").await;
+    let third = INPUT.replace("\"r\"", "\"third\"");
+    assert_eq!(pair.gateway.post(ASYNC, &third).await.status(), 503);
+    pair.exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
+        .await;
     eventually(async || pair.gateway.process.log().matches("gave up").count() == 2).await;
     assert_eq!(receiver.attempts().len(), 1);
 }

@@ -3,26 +3,49 @@
 //! Each body has a [`Claim`] on a [`Pool`] for as long as it is held. Three rules keep a few large
 //! bodies from shutting out the rest:
 //!
-//! - When a claim does not fit, larger bodies that are still arriving are refused to make room. If
-//!   that would not be enough, the claim itself is refused.
+//! - When a claim does not fit, bodies that are still arriving are refused to make room: first those
+//!   of the [`Holder`]s who have more on the way, then its own holder's larger ones. If that would not
+//!   be enough, the claim itself is refused.
 //! - A whole body cannot be taken back from its agent, so each claim must leave room for smaller ones.
 //! - A claim waits only for parsers. They wait for nothing, so there can be no deadlock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::take;
-use std::ops::Bound;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{Extensions, StatusCode};
 
 use super::Problem;
 
 /// A claim leaves this many times its own size free, up to an eighth of the pool.
 const SPARE_FACTOR: usize = 64;
+
+/// Whose bodies count together. As an extension of a request, it stands for that request's user.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Holder(u64);
+
+impl Holder {
+    pub(crate) fn named(name: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+
+    /// With no user, it is the peer's address.
+    pub(crate) fn of(request: &Extensions) -> Self {
+        let peer = || Self::named(request.get().map(SocketAddr::ip));
+        request.get().copied().unwrap_or_else(peer)
+    }
+}
+
+/// A body that is still arriving: its holder, its size and its id.
+type Arrival = (Holder, usize, u64);
 
 pub(crate) struct Pool {
     limit: usize,
@@ -35,8 +58,11 @@ struct Ledger {
     used: usize,
     /// The part of `used` that parsers will soon give back.
     parsing: usize,
-    /// The claims that can be refused, by size and id. One that is missing here has been refused.
-    arriving: BTreeMap<(usize, u64), Waker>,
+    /// The claims that can be refused. One that is missing here has been refused.
+    arriving: BTreeMap<Arrival, Waker>,
+    /// The sum of each holder's among those, and the holders by that sum.
+    totals: HashMap<Holder, usize>,
+    by_total: BTreeSet<(usize, Holder)>,
     /// The claims that wait for a parser, by id.
     waiting: BTreeMap<u64, Waker>,
 }
@@ -51,6 +77,7 @@ pub(crate) enum Stage {
 /// A share of a pool, until it is dropped.
 pub(crate) struct Claim {
     pool: Arc<Pool>,
+    holder: Holder,
     id: u64,
     bytes: usize,
     stage: Stage,
@@ -65,10 +92,16 @@ impl Pool {
         })
     }
 
-    /// A claim of no bytes yet.
+    /// A claim of no bytes yet, for a body that has arrived.
     pub(crate) fn claim(self: &Arc<Self>) -> Claim {
+        self.claim_for(Holder::default())
+    }
+
+    /// A claim of no bytes yet, for a body that is to arrive.
+    pub(crate) fn claim_for(self: &Arc<Self>, holder: Holder) -> Claim {
         Claim {
             pool: self.clone(),
+            holder,
             id: self.next_id.fetch_add(1, Ordering::Relaxed),
             bytes: 0,
             stage: Stage::Whole,
@@ -122,7 +155,7 @@ impl Claim {
             false => 0,
         };
         let lacking = excess(&ledger).saturating_sub(ledger.parsing);
-        if was_refused || !ledger.refuse_larger(wanted, lacking) {
+        if was_refused || !ledger.make_room(self.holder, wanted, lacking) {
             drop(ledger);
             return Poll::Ready(Err(pool.refusal()));
         }
@@ -172,7 +205,8 @@ impl Ledger {
         self.used += bytes;
         match stage {
             Stage::Arriving if bytes > 0 => {
-                self.arriving.insert((bytes, claim.id), waker.clone());
+                (self.arriving).insert((claim.holder, bytes, claim.id), waker.clone());
+                self.change_total(claim.holder, |total| total + bytes);
             }
             Stage::Parsing => self.parsing += bytes,
             _ => {}
@@ -185,7 +219,9 @@ impl Ledger {
         self.waiting.remove(&claim.id);
         match claim.stage {
             _ if bytes == 0 => {}
-            Stage::Arriving if self.arriving.remove(&(bytes, claim.id)).is_none() => return false,
+            Stage::Arriving if self.take_arrival((claim.holder, bytes, claim.id)).is_none() => {
+                return false;
+            }
             Stage::Parsing => {
                 self.parsing -= bytes;
                 take(&mut self.waiting).into_values().for_each(Waker::wake);
@@ -196,23 +232,51 @@ impl Ledger {
         true
     }
 
-    /// Frees `lacking` bytes from the largest bodies over `size` that are still arriving. If they do
-    /// not hold that much, it is false and refuses none.
-    fn refuse_larger(&mut self, size: usize, lacking: usize) -> bool {
-        let over_size = (Bound::Excluded((size, u64::MAX)), Bound::Unbounded);
-        let mut larger = self.arriving.range(over_size).map(|(key, _)| *key);
-        let (mut freed, mut smallest) = (0, None);
+    fn take_arrival(&mut self, arrival: Arrival) -> Option<Waker> {
+        let waker = self.arriving.remove(&arrival)?;
+        self.change_total(arrival.0, |total| total - arrival.1);
+        Some(waker)
+    }
+
+    fn change_total(&mut self, holder: Holder, change: impl FnOnce(usize) -> usize) {
+        let before = self.totals.remove(&holder).unwrap_or(0);
+        self.by_total.remove(&(before, holder));
+        if let total @ 1.. = change(before) {
+            self.totals.insert(holder, total);
+            self.by_total.insert((total, holder));
+        }
+    }
+
+    /// Frees `lacking` bytes for a claim of this size. If the bodies that must give way to it do not hold
+    /// that much, it is false and refuses none.
+    fn make_room(&mut self, holder: Holder, size: usize, lacking: usize) -> bool {
+        let own_total = self.totals.get(&holder).unwrap_or(&0) + size;
+        let largest_of = |holder| {
+            let all = self
+                .arriving
+                .range((holder, 0, 0)..=(holder, usize::MAX, u64::MAX));
+            all.rev().map(|(arrival, _)| *arrival)
+        };
+        let heavier = self.by_total.iter().rev().take_while(|it| it.0 > own_total);
+        let of_others = heavier.flat_map(|&(mut total, other)| {
+            largest_of(other).take_while(move |arrival| {
+                total -= arrival.1;
+                total + arrival.1 > own_total
+            })
+        });
+        let mut candidates = of_others.chain(largest_of(holder).take_while(|it| it.1 > size));
+        let (mut freed, mut refused) = (0, Vec::new());
         while freed < lacking {
-            let Some(key) = larger.next_back() else {
+            let Some(arrival) = candidates.next() else {
                 return false;
             };
-            (freed, smallest) = (freed + key.0, Some(key));
+            freed += arrival.1;
+            refused.push(arrival);
         }
-        if let Some(smallest) = smallest {
-            let refused = self.arriving.split_off(&smallest);
-            refused.into_values().for_each(Waker::wake);
-            self.used -= freed;
-        }
+        drop(candidates);
+        let wakers = refused.into_iter().filter_map(|it| self.take_arrival(it));
+        wakers.for_each(Waker::wake);
+        self.used -= freed;
         true
     }
 }
@@ -247,6 +311,29 @@ mod tests {
         assert_eq!(hold(&mut large, 2000, Stage::Arriving), Some(false));
         assert_eq!(hold(&mut medium, 1000, Stage::Arriving), Some(true));
         assert_eq!(pool.ledger().used, 5500);
+    }
+
+    #[test]
+    fn many_small_bodies_of_one_holder_give_way_to_a_larger_one_of_another() {
+        let (pool, [eve, bob]) = (Pool::new(8000), ["eve", "bob"].map(Holder::named));
+        let mut stalled = [(); 14].map(|()| pool.claim_for(eve));
+        for claim in &mut stalled {
+            assert_eq!(hold(claim, 500, Stage::Arriving), Some(true));
+        }
+        assert_eq!(
+            hold(&mut pool.claim_for(eve), 2000, Stage::Arriving),
+            Some(false)
+        );
+        let mut bobs = pool.claim_for(bob);
+        assert_eq!(hold(&mut bobs, 2000, Stage::Arriving), Some(true));
+        assert_eq!(
+            hold(&mut pool.claim_for(eve), 500, Stage::Arriving),
+            Some(false)
+        );
+        let kept = stalled.iter_mut().map(|it| hold(it, 500, Stage::Arriving));
+        assert_eq!(kept.filter(|it| *it == Some(true)).count(), 10);
+        drop((stalled, bobs));
+        assert!(pool.ledger().totals.is_empty() && pool.ledger().by_total.is_empty());
     }
 
     #[test]

@@ -14,7 +14,7 @@ use http_body_util::BodyExt;
 use tokio::task::coop::{consume_budget, poll_proceed};
 use tokio::time::timeout;
 
-use super::inflight::{Claim, Stage};
+use super::inflight::{Claim, Holder, Stage};
 use super::log::WarningLog;
 use super::{Options, Problem};
 use crate::event::RunAgentInput;
@@ -94,7 +94,8 @@ where
     }
     let mut body = Box::pin(body);
     let counted = head.extensions.get().copied();
-    match timeout(time_limit, gather(&mut body, counted, options)).await {
+    let claim = options.inflight.claim_for(Holder::of(&head.extensions));
+    match timeout(time_limit, gather(&mut body, counted, claim, options)).await {
         Ok(Ok(bytes)) => {
             head.extensions.insert(Counted::of(&bytes));
             Ok(Request::from_parts(head, bytes))
@@ -210,11 +211,12 @@ fn check_head(head: &Parts) -> Result<(), Problem> {
 async fn gather<B: http_body::Body>(
     body: &mut Pin<Box<B>>,
     counted: Option<Counted>,
+    mut claim: Claim,
     options: &Options,
 ) -> Result<Bytes, Problem> {
     let max = options.limits.max_event_size();
     let declared = body.size_hint().upper().and_then(|it| it.try_into().ok());
-    let (mut bytes, mut claim) = (Vec::new(), options.inflight.claim());
+    let mut bytes = Vec::new();
     let as_it_came = poll_fn(|cx| {
         loop {
             ready!(claim.poll_hold(cx, bytes.capacity(), Stage::Arriving))?;

@@ -135,6 +135,11 @@ impl Webhook {
         &self.shared.counts
     }
 
+    /// Whether the receiver has said that it is gone.
+    pub(super) fn is_disabled(&self) -> bool {
+        self.shared.endpoint.is_disabled()
+    }
+
     /// Makes one attempt, and treats its answer as Standard Webhooks advises.
     async fn send(&self, id: &str, body: Bytes) -> Result<Receipt, Failure> {
         let answer = timeout(REQUEST_TIMEOUT, self.post(id, body)).await;

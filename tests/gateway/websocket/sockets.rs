@@ -198,10 +198,10 @@ async fn a_token_in_a_subprotocol_authorizes_each_run_and_is_not_repeated() {
     for (offered, own, chosen, sent) in [
         ("bearer, Se.cr-et", None, "bearer", "Bearer Se.cr-et"),
         (
-            "Bearer, Se%2Bcr%2Fet%3D%3D",
+            "Bearer, Se%2Bcr%2Fet%7C%3D%3D",
             None,
             "Bearer",
-            "Bearer Se+cr/et==",
+            "Bearer Se+cr/et|==",
         ),
         (
             "bearer, Se.cr-et, agui-wire.proto",
