@@ -25,7 +25,7 @@ const COLUMNS = {
 };
 
 async function inChromium(work) {
-  const { outputFiles } = await build({ entryPoints: [`${ROOT}js/bench/measure.mjs`], bundle: true, minify: true, globalName: "bench", write: false });
+  const { outputFiles } = await build({ entryPoints: [`${ROOT}js/bench/measure.mjs`], bundle: true, minify: true, globalName: "bench", tsconfigRaw: {}, write: false });
   // Only an isolated page has a clock that is fine enough.
   const headers = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
   const server = createServer((_, response) => response.writeHead(200, { ...headers, "Content-Type": "text/html" }).end());
@@ -66,6 +66,8 @@ const row = (cells) => console.log(`| ${cells.join(" | ")} |`);
 for (const [, engine] of chosen(ENGINES)) {
   await engine(async (title, time) => {
     for (const [part, columns] of chosen(COLUMNS)) {
+      // The first input would otherwise be timed while the engine is still compiling.
+      await time(part, JSON.stringify(inputs[0][1]));
       console.log();
       row([`${title}, ${part}`, ...Object.keys(columns)]);
       console.log(`|---|${"--:|".repeat(Object.keys(columns).length)}`);

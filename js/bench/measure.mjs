@@ -4,6 +4,7 @@ import { decode, encode } from "@ag-ui/proto";
 import { EXACT_PROTOBUF, EventReader, ResumableAgent, SSE, decodeEvent } from "agui-wire";
 
 const CHUNK = 64 << 10;
+const MOST_ROUNDS = 50;
 
 function frame(message) {
   const bytes = new Uint8Array(4 + message.length);
@@ -60,16 +61,17 @@ function assertAllAgree(results) {
   if (new Set(results.map((result) => JSON.stringify(result, sorted))).size > 1) throw new Error("The contestants' results differ.");
 }
 
-/** Each contestant's best result of `time`. They take turns, at least `rounds` each and for `budget` ms. */
+/**
+ * Each contestant's best result of `time`. They take turns, for at least `rounds` each, and for as many
+ * more as its best fits into `budget` ms. So a busy machine makes this longer, and not less thorough.
+ */
 async function race(contestants, rounds, budget, time) {
   const best = {};
-  const waiting = Object.entries(contestants).map(([name, work]) => ({ name, work, done: 0, spent: 0 }));
+  const waiting = Object.entries(contestants).map(([name, work]) => ({ name, work, done: 0 }));
   for (let turn; (turn = waiting.shift()); ) {
-    const start = performance.now();
     decodeEvent(strangers);
     best[turn.name] = Math.min(best[turn.name] ?? Infinity, await time(turn.work));
-    turn.spent += performance.now() - start;
-    if (++turn.done < rounds || turn.spent < budget) waiting.push(turn);
+    if (++turn.done < Math.max(rounds, Math.min(budget / best[turn.name], MOST_ROUNDS))) waiting.push(turn);
   }
   return best;
 }
@@ -95,7 +97,7 @@ export async function decoding(json) {
   };
   const eventsOf = (work, events = []) => (work((event) => events.push(event)), events);
   assertAllAgree(Object.values(contestants).map((work) => eventsOf(work)));
-  return race(contestants, 5, 250, (work) => {
+  return race(contestants, 8, 150, (work) => {
     const start = performance.now();
     work(keep);
     return performance.now() - start;
@@ -114,7 +116,7 @@ export async function runs(json) {
   assertAllAgree(await Promise.all(Object.values(contestants).map((work) => work())));
   // A short run is repeated, since reading Chromium's CPU time takes some of it.
   const repeats = Math.ceil(400_000 / (json.length + 100 * live.sse.length + 10_000));
-  return race(contestants, 5, 0, async (work) => {
+  return race(contestants, 7, 0, async (work) => {
     const start = await globalThis.cpuTime();
     for (let done = 0; done < repeats; done++) await work();
     return ((await globalThis.cpuTime()) - start) / repeats;

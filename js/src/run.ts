@@ -323,6 +323,8 @@ export class Run {
 
     this.hasStream = true;
     await readBody(response, take, limit, signal, decoding);
+    // Nothing is left to abort, and an abort costs a short run a tenth of its time.
+    this.connection = undefined;
     if (!this.ending) throw new Stopped();
   }
 
@@ -346,6 +348,6 @@ export class Run {
   /** Hanging up would end a run that is not resumable, so that one is read on, as `HttpAgent` does. */
   private detach(): void {
     this.isDetached = true;
-    if (this.location || this.kind === "connect") this.reading.abort();
+    if (!this.isOver && (this.location || this.kind === "connect")) this.reading.abort();
   }
 }

@@ -65,17 +65,15 @@ export function spend(elements: number): void {
 
 /** Gives the lower 32 bits, signed, and leaves the rest in `high`. Padding is legal. */
 export function varint64(): number {
-  let at = position;
   let low = 0;
   let upper = 0;
-  for (let shift = 0; at < limit; shift += 7) {
-    const byte = bytes[at++];
+  for (let shift = 0; position < limit; shift += 7) {
+    const byte = bytes[position++];
     if (shift < 32) low |= (byte & 127) << shift;
+    else upper |= (byte & 127) << (shift - 32);
     if (shift === 28) upper = (byte & 127) >> 4;
-    else if (shift > 28) upper |= (byte & 127) << (shift - 32);
     if (shift === 63 && byte > 1) break;
     if (byte < 128) {
-      position = at;
       high = upper;
       return low;
     }

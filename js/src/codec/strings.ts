@@ -15,8 +15,8 @@ export const enum Char {
 
 const enum Size {
   /** Up to this many bytes a string is remembered, and is built faster here than by a call of `utf8`. */
-  Short = 64,
-  /** A slot has its string's length in bytes, its last four bytes, and then the others from the start. */
+  Short = 60,
+  /** A slot has its string's length, its last four bytes and then the others, which makes 64 bytes. */
   Words = Short / 4 + 1,
   /** Each cache has 1,024 slots, and a string has only the one that its hash gives. */
   SlotBits = 10,

@@ -19,8 +19,10 @@ const enum Key {
   EntryValue = 18,
 }
 
-/** A key and a length, and then a key and a double. */
-const NUMBER_ITEM_BYTES = 11;
+const enum Item {
+  /** A key and a length, and then a key and a double. */
+  NumberBytes = 11,
+}
 
 export const NO_KIND = "a value has no kind";
 
@@ -52,8 +54,9 @@ export function mergeValue(value: unknown, end: number, levels: number): unknown
       case Key.Object:
       case Key.Array: {
         const payloadEnd = enter();
-        if (next === Key.Array) value = mergeArray(Array.isArray(value) ? value : undefined, position, payloadEnd, levels);
-        else value = mergeObject(isObject(value) ? value : undefined, position, payloadEnd, levels);
+        const isArray = next === Key.Array;
+        const earlier = typeof value === "object" && Array.isArray(value) === isArray ? value : undefined;
+        value = (isArray ? mergeArray : mergeObject)(earlier as never, position, payloadEnd, levels);
         seek(payloadEnd);
         break;
       }
@@ -72,7 +75,7 @@ export function mergeValue(value: unknown, end: number, levels: number): unknown
 
 /**
  * The value between `start` and `end`. Nearly all are one short field, as encoders write them, and
- * those are read here with no cursor, which takes half the time. Any other goes to `mergeValue`.
+ * those are read here with no cursor, which is faster. Any other goes to `mergeValue`.
  */
 function valueAt(data: Uint8Array, start: number, end: number, levels: number): unknown {
   spend(1);
@@ -85,7 +88,8 @@ function valueAt(data: Uint8Array, start: number, end: number, levels: number): 
   if (kind === Key.Null && rest === 0 && second === 0) return null;
   if (kind === Key.Object || kind === Key.Array) {
     const payload = payloadAt(data, start + 1, end);
-    if (payload) return kind === Key.Object ? mergeObject(undefined, payload, end, levels) : mergeArray(undefined, payload, end, levels);
+    if (payload && kind === Key.Object) return mergeObject(undefined, payload, end, levels);
+    if (payload) return mergeArray(undefined, payload, end, levels);
   }
   seek(start);
   return complete(mergeValue(undefined, end, levels));
@@ -100,13 +104,13 @@ function payloadAt(data: Uint8Array, at: number, end: number): number {
 }
 
 function isNumberItem(data: Uint8Array, at: number, end: number): boolean {
-  return at + NUMBER_ITEM_BYTES <= end && data[at + 2] === Key.Number && data[at + 1] === 9 && data[at] === Key.Item;
+  return at + Item.NumberBytes <= end && data[at + 2] === Key.Number && data[at + 1] === 9 && data[at] === Key.Item;
 }
 
 /** The numbers that an array starts with. With code of their own, the engine stores them unboxed. */
 function leadingNumbers(data: Uint8Array, at: number, end: number): number[] {
   const numbers = [];
-  for (; isNumberItem(data, at, end); at += NUMBER_ITEM_BYTES) {
+  for (; isNumberItem(data, at, end); at += Item.NumberBytes) {
     spend(1);
     numbers.push(finite(view.getFloat64(at + 3, true)));
   }
@@ -117,7 +121,7 @@ function mergeArray(earlier: unknown[] | undefined, at: number, end: number, lev
   if (levels < 1) exceed("maxDepth", settings);
   const data = bytes;
   const array: unknown[] = earlier ?? (isNumberItem(data, at, end) ? leadingNumbers(data, at, end) : []);
-  if (!earlier) at += NUMBER_ITEM_BYTES * array.length;
+  if (!earlier) at += Item.NumberBytes * array.length;
   while (at < end) {
     let itemEnd = at + 2 + data[at + 1];
     if (data[at] === Key.Item && itemEnd - at < 130 && itemEnd <= end) at += 2;
@@ -189,20 +193,16 @@ function mergeEntry(object: Members, start: number, end: number, levels: number,
 /** Makes any key plain data, as `JSON.parse` does. `count` is how many entries came before. */
 function setMember(object: Members, name: string, value: unknown, count: number): void {
   if (name === "__proto__") {
-    Object.defineProperty(object, name, { value, writable: true, enumerable: true, configurable: true });
-    return;
+    // With a member of its own by that name, the assignment below no longer sets the object's prototype.
+    Object.defineProperty(object, name, { writable: true, enumerable: true, configurable: true });
   }
   // For the one key "1000", V8 would allocate over a thousand slots, and a small frame could fill the heap.
-  const index = +name;
+  const index = name.length < 9 ? +name : 0;
   if (index > 16 + 4 * count && index < 1100 + 6 * count && !(LAST_INDEX in object)) {
     object[LAST_INDEX] = 0;
     delete object[LAST_INDEX];
   }
   object[name] = value;
-}
-
-function isObject(value: unknown): value is Members {
-  return !!value && typeof value === "object" && !Array.isArray(value);
 }
 
 function finite(number: number): number {
