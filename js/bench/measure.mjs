@@ -1,4 +1,4 @@
-// The timed code, which runs as it is on Node and in Chromium. All input is in memory.
+// The timed code, which runs as it is on Node and in Chromium. All input is in memory, and main.mjs gives `cpuTime`.
 import { HttpAgent } from "@ag-ui/client";
 import { decode, encode } from "@ag-ui/proto";
 import { EXACT_PROTOBUF, EventReader, ResumableAgent, SSE, decodeEvent } from "agui-wire";
@@ -97,14 +97,15 @@ export async function decoding(json) {
   };
   const eventsOf = (work, events = []) => (work((event) => events.push(event)), events);
   assertAllAgree(Object.values(contestants).map((work) => eventsOf(work)));
-  return race(contestants, 8, 150, (work) => {
-    const start = performance.now();
+  // The clock is finer for a short pass, and CPU time leaves out the pauses of a busy machine in a long one.
+  return race(contestants, 8, 150, async (work) => {
+    const [cpu, start] = [await globalThis.cpuTime(), performance.now()];
     work(keep);
-    return performance.now() - start;
+    return Math.min(performance.now() - start, (await globalThis.cpuTime()) - cpu);
   });
 }
 
-/** The ms of CPU that each takes for the whole run, with its garbage collection. The host gives `cpuTime`. */
+/** The ms of CPU that each takes for the whole run, with its garbage collection. */
 export async function runs(json) {
   const { live, frames, sse } = await prepare(json);
   const contestants = {

@@ -152,7 +152,7 @@ export class Run {
         const response = await within(this.ask(url, { ...request, signal: connection.signal }), idleTimeout);
         if (response.status === 202) return;
         // A portal that stands in for the network answers 200.
-        if (response.ok) throw new Transient(new Error("The answer to the cancel was not a gateway's."));
+        if (response.ok) throw new Transient(new Error("The cancel was not confirmed."));
         throw await within(refusal(response), idleTimeout);
       } catch (error) {
         if (!(error instanceof Transient && mayRepeat && (await backoff.wait(rejoinTimeout)))) throw error;

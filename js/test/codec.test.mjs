@@ -116,6 +116,15 @@ for (const [name, [type, encode]] of Object.entries(BINDINGS)) {
   });
 }
 
+test("the messages of a FrameReader can be kept", () => {
+  const expected = text("m", "a", "bb").map((event) => new Uint8Array(frames([event]).subarray(4)));
+  const messages = [];
+  const reader = new FrameReader((message) => messages.push(message));
+  for (const byte of Buffer.concat(expected.map(frame))) reader.push(Uint8Array.of(byte));
+  reader.end();
+  assert.deepEqual(messages, expected);
+});
+
 test("what can never fit is refused before the rest of it comes", () => {
   for (const reader of [new EventReader(PROTOBUF, assert.fail), new FrameReader(assert.fail)]) {
     reader.push(hex("0200"));

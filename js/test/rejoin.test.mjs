@@ -267,7 +267,7 @@ for (const [name, answer, error] of [
   ["no network", unreachable, /fetch failed/],
   ["404", () => status(404), { status: 404 }],
   ["401", () => status(401), { status: 401 }],
-  ["a portal's page", () => new Response("<p>Sign in"), /not a gateway's/],
+  ["a portal's page", () => new Response("<p>Sign in"), /not confirmed/],
 ]) {
   test(`a cancel that gets ${name} is reported, and can be tried again`, async () => {
     const answers = [() => respond(frames([whole[0]]), "hang"), answer];

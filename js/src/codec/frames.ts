@@ -47,9 +47,9 @@ export class FrameSplitter {
 export class FrameReader {
   readonly #splitter: FrameSplitter;
 
-  /** `take` gets each message without its length. It may be a view of the chunk that was pushed. */
+  /** `take` gets each message without its length, as a copy that it may keep. */
   constructor(take: (message: Uint8Array) => void, options?: Pick<DecodeOptions, "maxEventSize">) {
-    this.#splitter = new FrameSplitter((bytes, start, end) => take(bytes.subarray(start, end)), settle(options));
+    this.#splitter = new FrameSplitter((bytes, start, end) => take(new Uint8Array(bytes.subarray(start, end))), settle(options));
   }
 
   /** Throws a `DecodeError` as soon as a frame declares more than `maxEventSize`. */

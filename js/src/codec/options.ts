@@ -43,7 +43,7 @@ export class DecodeError extends Error {
 }
 
 export function exceed(limit: Limit, settings: Settings): never {
-  throw new DecodeError("limit", `An event is over the limit ${limit}, which is ${settings[limit]}.`);
+  throw new DecodeError("limit", `An event is over the ${limit} of ${settings[limit]}.`);
 }
 
 const logged = new Set<string>();

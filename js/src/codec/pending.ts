@@ -1,10 +1,8 @@
 // The bytes of a frame or a line that is split across chunks.
 
-const EMPTY = new Uint8Array();
-
 /** It grows as bytes arrive, never from a declared length, and doubles so that any split costs linear time. */
 export class Pending {
-  bytes = EMPTY;
+  bytes = new Uint8Array();
   length = 0;
 
   append(piece: Uint8Array): void {
@@ -18,10 +16,10 @@ export class Pending {
     this.length = length;
   }
 
-  /** Gives up the bytes, which are not written again. */
+  /** Empties it. The bytes are valid until the next `append`, since a buffer of up to 1 MB is used again. */
   take(): Uint8Array {
     const whole = this.bytes.subarray(0, this.length);
-    this.bytes = EMPTY;
+    if (this.length > 1e6) this.bytes = new Uint8Array();
     this.length = 0;
     return whole;
   }
