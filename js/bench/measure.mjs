@@ -76,6 +76,17 @@ async function race(contestants, rounds, budget, time) {
   return best;
 }
 
+/**
+ * This thread's time for the work, in ms. The clock also counts the pauses of a busy machine, and
+ * `cpuTime` its own cost or other threads, so the lesser is the nearer.
+ */
+async function cpuOf(work) {
+  const [cpu, start] = [await globalThis.cpuTime(), performance.now()];
+  const pending = work();
+  if (pending) await pending;
+  return Math.min(performance.now() - start, (await globalThis.cpuTime()) - cpu);
+}
+
 /** Holds the latest event, so that the compiler cannot leave out building it. */
 const keep = (event) => void (keep.latest = event);
 
@@ -97,15 +108,10 @@ export async function decoding(json) {
   };
   const eventsOf = (work, events = []) => (work((event) => events.push(event)), events);
   assertAllAgree(Object.values(contestants).map((work) => eventsOf(work)));
-  // The clock is finer for a short pass, and CPU time leaves out the pauses of a busy machine in a long one.
-  return race(contestants, 8, 150, async (work) => {
-    const [cpu, start] = [await globalThis.cpuTime(), performance.now()];
-    work(keep);
-    return Math.min(performance.now() - start, (await globalThis.cpuTime()) - cpu);
-  });
+  return race(contestants, 8, 150, (work) => cpuOf(() => work(keep)));
 }
 
-/** The ms of CPU that each takes for the whole run, with its garbage collection. */
+/** The ms of CPU that each takes for the whole run. */
 export async function runs(json) {
   const { live, frames, sse } = await prepare(json);
   const contestants = {
@@ -117,9 +123,9 @@ export async function runs(json) {
   assertAllAgree(await Promise.all(Object.values(contestants).map((work) => work())));
   // A short run is repeated, since reading Chromium's CPU time takes some of it.
   const repeats = Math.ceil(400_000 / (json.length + 100 * live.sse.length + 10_000));
-  return race(contestants, 7, 0, async (work) => {
-    const start = await globalThis.cpuTime();
+  const repeat = async (work) => {
     for (let done = 0; done < repeats; done++) await work();
-    return ((await globalThis.cpuTime()) - start) / repeats;
-  });
+  };
+  const best = await race(contestants, 5, 200, (work) => cpuOf(() => repeat(work)));
+  return Object.fromEntries(Object.entries(best).map(([name, time]) => [name, time / repeats]));
 }

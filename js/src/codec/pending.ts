@@ -1,6 +1,6 @@
 // The bytes of a frame or a line that is split across chunks.
 
-/** It grows as bytes arrive, never from a declared length, and doubles so that any split costs linear time. */
+/** It grows as bytes arrive, never from a declared length, and by a factor, so any split costs linear time. */
 export class Pending {
   bytes = new Uint8Array();
   length = 0;
@@ -8,7 +8,8 @@ export class Pending {
   append(piece: Uint8Array): void {
     const length = this.length + piece.length;
     if (length > this.bytes.length) {
-      const larger = new Uint8Array(Math.max(length, 2 * this.length));
+      // A new buffer is dear in a browser, so a small one grows faster.
+      const larger = new Uint8Array(length * (length > 1e6 ? 2 : 4));
       larger.set(this.bytes);
       this.bytes = larger;
     }
