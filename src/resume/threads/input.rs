@@ -74,11 +74,20 @@ pub(in crate::resume) fn has_answers(body: &[u8]) -> bool {
     let text: String = ascii.map(|&it| char::from(it)).collect();
     let text = text.trim_start();
     match members(text) {
-        Some(input) => !Answers::of(&input).is_empty(),
-        // Python reads on after a `NaN`. Any letter's escape begins with `\u00`.
+        Some(input) => {
+            // Another route's form may have a `resume` too.
+            let has = |name| named(&input, name).next().is_some();
+            let is_a_run = ["threadId", "messages", "forwardedProps"]
+                .into_iter()
+                .any(has);
+            let answers = Answers::of(&input);
+            !answers.ids.is_empty() || (answers.has_unnamed && is_a_run)
+        }
+        // Python reads on after a `NaN`, and some parsers after a comment.
+        // Any letter's escape begins with `\u00`.
         None => {
             let text = text.to_ascii_lowercase();
-            text.starts_with('{') && (text.contains("\"resume\"") || text.contains("\\u00"))
+            text.starts_with(['{', '/']) && (text.contains("\"resume\"") || text.contains("\\u00"))
         }
     }
 }
@@ -196,7 +205,9 @@ pub(super) fn members(json: &str) -> Option<Members<'_>> {
 
         fn visit_map<A: MapAccess<'t>>(self, mut map: A) -> Result<Members<'t>, A::Error> {
             let mut all = Vec::new();
-            while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
+            while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+                // A name with half a surrogate pair must not hide the other members.
+                let name: String = serde_json::from_str(name.get()).unwrap_or_default();
                 all.push((name.replace('_', ""), value.get()));
             }
             Ok(all)

@@ -16,7 +16,7 @@ pub(super) struct Plan {
     put: Vec<Stored>,
     remove: Vec<String>,
     order: Order,
-    /// The unfinished calls that the input has results for.
+    /// The waiting and the unfinished calls that the input has results for.
     closed_calls: Vec<String>,
     /// The state that the run begins with, unless that is the thread's.
     state: Option<String>,
@@ -97,7 +97,8 @@ impl Plan {
             .iter()
             .filter_map(|it| it.entry.result_of.as_ref());
         let results: HashSet<_> = results.collect();
-        let closed_calls = head.unfinished.iter().filter(|it| results.contains(it));
+        let open_calls = head.waiting.iter().map(|it| &it.0).chain(&head.unfinished);
+        let closed_calls = open_calls.filter(|it| results.contains(it));
         let is_new = |state: &&String| Some(record::hash(state)) != head.state;
         let plan = Self {
             put,
@@ -124,11 +125,12 @@ impl Draft {
         plan.remove.iter().for_each(|key| self.remove_message(key));
         plan.put.into_iter().for_each(|it| self.put_message(it));
         self.head.order = plan.order;
-        let head = &mut self.head;
+        let (head, closed) = (&mut self.head, HashSet::<_>::from_iter(&plan.closed_calls));
+        head.waiting.retain(|it| !closed.contains(&it.0));
         // A run that answers a question again may yet give its call a result.
         let is_answer = head.live.as_ref().is_some_and(|it| it.answered.is_some());
         let reopened = head.waiting.iter().filter(|_| is_answer).map(|it| &it.0);
-        let closed: HashSet<_> = plan.closed_calls.iter().chain(reopened).collect();
+        let closed: HashSet<_> = closed.into_iter().chain(reopened).collect();
         head.unfinished.retain(|call| !closed.contains(call));
         Ok((plan.sight, plan.state))
     }

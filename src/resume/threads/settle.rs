@@ -118,9 +118,11 @@ impl Draft {
             head.waiting = dangling;
         } else {
             // The calls of a question that is still open may yet get their results.
-            let waiting: HashSet<_> = head.waiting.iter().map(|it| &it.0).collect();
-            let is_lost = |call: &String| live.answered.is_some() || !waiting.contains(call);
-            (head.unfinished).extend(dangling.into_iter().map(|it| it.0).filter(is_lost));
+            let is_asking = live.answered.is_none() && !head.questions.open.is_empty();
+            let waiting = head.waiting.iter().filter(|_| is_asking).map(|it| &it.0);
+            let spared: HashSet<_> = waiting.chain(&head.unfinished).cloned().collect();
+            let calls = dangling.into_iter().map(|it| it.0);
+            (head.unfinished).extend(calls.filter(|call| !spared.contains(call)));
             let excess = head.unfinished.len().saturating_sub(MOST_UNFINISHED_CALLS);
             head.unfinished.drain(..excess);
         }
@@ -173,6 +175,16 @@ impl Draft {
             .map(|it| it.0)
             .filter(|id| Some(*id) != folded.started.last());
         base.replayed = replayed.cloned().collect();
+        // But a run that only asks what it has asked before is a replay, after which the agent broke off.
+        if let Some(run) = (folded.finished.as_ref()).filter(|it| *it.run_id != live.run_id)
+            && raised_by(run).next().is_some()
+        {
+            let marks = self.values::<HashSet<String>>(vec![run_name(&run.run_id)]);
+            let asked = marks.await?.pop().flatten().unwrap_or_default();
+            if raised_by(run).all(|it| asked.contains(&it.0)) {
+                base.replayed.insert(run.run_id.to_string());
+            }
+        }
         match preloaded.len() == known && base.replayed.is_empty() {
             true => Ok((folded, preloaded)),
             false => Ok((self.fold_over(lines, base).await?, preloaded)),

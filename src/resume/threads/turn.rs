@@ -87,8 +87,8 @@ impl Turn {
         let _ = timeout(patience, ending).await;
     }
 
-    /// Takes a run that has no stream out of its thread. Its questions are open again, unless the
-    /// agent `may_have_acted`.
+    /// Takes a run that has no stream out of its thread. Its questions are open again. If the
+    /// agent `may_have_acted` on an answer, the run stays instead, as one that failed.
     pub(in crate::resume) async fn withdraw(self, may_have_acted: bool) {
         let attempt = || async {
             match self.shared.withdraw(may_have_acted).await {
@@ -168,11 +168,12 @@ impl Shared {
 
     async fn withdraw(&self, may_have_acted: bool) -> Result<(), Failure> {
         let mut draft = self.draft().await?;
-        match draft.head.live.take().and_then(|it| it.answered) {
-            Some(_) if may_have_acted => draft.head.questions.allow_retry(true),
+        match draft.head.live.as_ref().and_then(|it| it.answered.clone()) {
+            Some(_) if may_have_acted => return self.settle(0, &[], true).await,
             Some(questions) => draft.head.questions = questions,
             None => {}
         }
+        draft.head.live = None;
         draft.set(INPUT, None);
         match draft.head.is_new() {
             true => draft.delete().await,

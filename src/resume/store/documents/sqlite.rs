@@ -115,7 +115,10 @@ impl Sqlite {
             let freed = transaction.query_row(sql, [id], |row| row.get::<_, i64>(0));
             add_user_bytes(&transaction, address, -freed.optional()?.unwrap_or(0))?;
             transaction.execute("DELETE FROM parts WHERE document = ?1", [id])?;
-            transaction.commit().map(|()| true)
+            transaction.commit()?;
+            // The log still has the text. If the disk is too full to empty it, a later write does.
+            let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            Ok(true)
         })
         .await
     }
