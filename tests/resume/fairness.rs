@@ -14,7 +14,6 @@ on_every_store!(
     floods_of_tiny_runs_leave_room_for_others,
     large_runs_that_have_ended_leave_room_for_others,
     large_runs_that_grow_at_once_leave_room_for_others,
-    large_inputs_leave_room_for_others,
     a_single_user_may_fill_the_store,
     a_user_gets_its_share_back_when_its_runs_expire,
 );
@@ -139,19 +138,6 @@ async fn large_runs_that_grow_at_once_leave_room_for_others(stores: Stores) {
         join_all(runs.into_iter().map(grow)).await;
     };
     others_go_on(&stores, &one, MB / 100, fill).await;
-}
-
-async fn large_inputs_leave_room_for_others(stores: Stores) {
-    let options = Options::default().with_max_total_bytes(MB as u64);
-    let (one, other) = Node::pair(&stores, options.with_threads(true));
-    let state = noise(MB / 10);
-    let body =
-        |id: &str| serde_json::json!({"threadId": id, "runId": "r", "state": state}).to_string();
-    let fill = async {
-        let (runs, status) = flood(&other, ALICE, body, &short_run()).await;
-        assert!((4..=6).contains(&runs) && status == 429, "{runs} {status}");
-    };
-    others_go_on(&stores, &one, MB / 20, fill).await;
 }
 
 async fn a_single_user_may_fill_the_store(stores: Stores) {

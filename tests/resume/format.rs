@@ -1,7 +1,7 @@
-//! Version 1 of what is stored in Redis and passed between processes.
+//! Version 1 of what is stored in Redis or SQLite, and passed between processes.
 //!
-//! The files in `format-1/` were not written by this code. They stand for what users have stored,
-//! so they never change: a new format gets a new folder, and these must still be read.
+//! The files in `format-1/` stand for what users have stored, so they never change: a new
+//! format gets a new folder, and these must still be read.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -17,9 +17,13 @@ use http::HeaderName;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
+use crate::answers::answering;
 use crate::stores::{PASSWORD, Redis, Stores};
 use crate::support::*;
+use crate::tabs::*;
 
+const DOCUMENTS: &str = include_str!("format-1/documents.redis");
+const FORMER_QUESTION: &str = include_str!("format-1/question.redis");
 const FINISHED: &str = include_str!("format-1/finished.redis");
 const ORPHANED: &str = include_str!("format-1/orphaned.redis");
 const PENDING: &str = include_str!("format-1/pending.redis");
@@ -133,20 +137,43 @@ async fn a_run_whose_owner_died_is_read_whole() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_thread_is_read_whole() {
+async fn a_former_thread_is_carried_over_whole() {
     let redis = holding(THREAD).await;
-    let node = node(&redis, by_cookie().with_threads(true));
+    let tab = Tab(node(&redis, by_cookie().with_threads(true)));
     let cookie = [("cookie", "session=now")];
-    let state = json!({"type": "STATE_SNAPSHOT", "snapshot": 1});
-    let events = Reading::of(node.connect(&cookie).await).await.rest().await;
-    assert_eq!(events, [started(), state, chunk("a"), finished()]);
-    let again = node.send(
-        "POST",
-        "/agent",
-        &cookie,
-        &crate::answers::answering("again", &["i"]),
+    let again = tab.refused(&cookie, &answering("again", &["i"])).await;
+    assert_eq!(again, "409 interrupt_answered r");
+    let loaded = tab.load_as(&cookie).await;
+    assert_eq!(loaded.messages, [with(reply("m"), "content", "a")]);
+    assert_eq!(
+        (loaded.state(), loaded.ending()),
+        (Some(&json!(1)), &finished())
     );
-    assert_eq!(soon(again).await.unwrap().status(), 409);
+
+    // It has been carried over, and so outlasts its run and its links.
+    for key in redis.query::<Vec<String>>(&["KEYS", "*"]) {
+        if redis.query::<i64>(&["PTTL", &key]) > 0 {
+            redis.query::<()>(&["DEL", &key]);
+        }
+    }
+    assert_eq!(tab.load_as(&cookie).await.events, loaded.events);
+    assert_eq!(tab.list(&cookie, "").await["threads"][0]["threadId"], "t");
+    let again = tab.refused(&cookie, &answering("again", &["i"])).await;
+    assert_eq!(again, "409 interrupt_not_open");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_question_in_a_former_thread_is_answered_once() {
+    let redis = holding(FORMER_QUESTION).await;
+    let tab = Tab(node(&redis, with_threads().with_single_user()));
+    soon(tab.sends(answering("2", &["i"]), &[says("a2")])).await;
+    let again = tab.refused(&[], &answering("3", &["i"])).await;
+    assert_eq!(again, "409 interrupt_answered 2");
+    assert_eq!(
+        tab.load().await.messages,
+        [user("u1"), reply("a1"), reply("a2")]
+    );
 }
 
 #[tokio::test]
@@ -163,21 +190,65 @@ async fn an_answer_counts_before_its_run_has_stored_its_input() {
         "7258118400000",
     ]);
     redis.query::<()>(&["HDEL", &format!("{record}:input"), "ids"]);
-    let options = Options::default()
-        .with_identity_cookie("session")
-        .with_threads(true);
-    let node = node(&redis, options.with_lease(Duration::from_secs(1)));
-    let again = node.send(
-        "POST",
-        "/agent",
-        &[("cookie", "session=now")],
-        &crate::answers::answering("again", &["i"]),
+    let tab = Tab(node(&redis, by_cookie().with_threads(true)));
+    let (cookie, again) = ([("cookie", "session=now")], answering("again", &["i"]));
+    assert_eq!(tab.refused(&cookie, &again).await, "409 interrupt_not_open");
+}
+
+#[tokio::test]
+async fn threads_in_sqlite_are_read_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    let dump = include_str!("format-1/documents.sql");
+    (rusqlite::Connection::open(&path)
+        .unwrap()
+        .execute_batch(dump))
+    .unwrap();
+    let stores = Stores::Memory(Store::file(&path).unwrap());
+    soon(assert_has_the_pinned_thread(&stores)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn threads_in_redis_are_read_whole() {
+    let stores = Stores::Redis(holding(DOCUMENTS).await);
+    soon(assert_has_the_pinned_thread(&stores)).await;
+}
+
+/// Its first run raised `i` and `j`. Its second answered `i`, and was live when its process died.
+async fn assert_has_the_pinned_thread(stores: &Stores) {
+    let tab = Tab(Node::new(stores, with_threads().with_single_user()));
+    let listed = &tab.list(ALICE, "").await["threads"][0];
+    assert_eq!(
+        (&listed["threadId"], &listed["running"]),
+        (&json!("t"), &json!(false))
     );
-    let is_waiting = async || redis.query::<bool>(&["EXISTS", &format!("{record}:waiting")]);
-    soon(eventually(is_waiting)).await;
-    redis.query::<()>(&["HSET", &format!("{record}:input"), "ids", r#"["t","r"]"#]);
-    redis.query::<()>(&["HSET", &record, "stage", "ended"]);
-    assert_eq!(soon(again).await.unwrap().status(), 409);
+    let loaded = tab.load().await;
+    assert_eq!(
+        loaded.ids(),
+        ["u1", "p", "a1", "c", "c:unfinished", "u2", "a2"]
+    );
+    assert_eq!(loaded.messages[5..], [user("u2"), reply("a2")]);
+    assert_eq!(
+        (loaded.state(), loaded.questions()),
+        (Some(&json!({"n": 1})), vec!["j"])
+    );
+    assert_eq!(
+        tab.stop(ALICE, json!({"threadId": "t", "runId": "1"}))
+            .await,
+        202
+    );
+
+    let again = tab.refused(&[], &answering("3", &["i"])).await;
+    assert_eq!(again, "409 interrupt_answered 2");
+    let known = with(answering("3", &["j"]), "messages", &loaded.messages[..]);
+    tab.sends(known, &[says("a3")]).await;
+    assert_eq!(
+        tab.load().await.messages,
+        [&loaded.messages[..], &[reply("a3")]].concat()
+    );
+    assert_eq!(tab.delete(ALICE, "t").await, 204);
+    assert_eq!(tab.list(ALICE, "").await["threads"], json!([]));
 }
 
 #[tokio::test]
@@ -272,7 +343,7 @@ async fn a_finished_run_is_written_as_pinned() {
     let pin = FINISHED
         .replace(&former, &caller)
         .replace(&request(&former), &request(&caller));
-    assert_holds(&redis, &with_share(&pin, 202)).await;
+    assert_holds(&redis, &with_share(&with_path(&pin), 202)).await;
 }
 
 #[tokio::test]
@@ -288,7 +359,7 @@ async fn a_live_run_is_written_as_pinned() {
     reading.relays(&feed, &orphaned_batch()).await;
     let mut waiting = Reading::of(other.get(&location, WITH_HEADER).await).await;
     soon(waiting.next()).await;
-    assert_holds(&redis, &with_share(ORPHANED, 247)).await;
+    assert_holds(&redis, &with_share(&with_path(ORPHANED), 247)).await;
 }
 
 #[tokio::test]
@@ -419,6 +490,14 @@ async fn holding(pin: &str) -> Arc<Redis> {
     socket.read_to_string(&mut replies).unwrap();
     assert!(!replies.lines().any(|it| it.starts_with('-')), "{replies}");
     redis
+}
+
+/// The pin of one run, with the hash of its agent's path, which the first releases did not write.
+fn with_path(pin: &str) -> String {
+    let (before, rest) = pin.split_once("cors \"").unwrap();
+    let (lines, after) = rest.split_once('"').unwrap();
+    let path = &hash(&["path", "agent"])[..16];
+    format!(r#"{before}cors "{lines}@path:{path}\n"{after}"#)
 }
 
 /// The pin of one run, and the keys that count it against its user's share. Readers need none of

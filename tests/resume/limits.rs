@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use agui_wire::resume::Options;
-use serde_json::json;
 use tokio::time::sleep;
 
 use crate::stores::Stores;
@@ -187,18 +186,18 @@ async fn the_store_in_memory_holds_five_times_its_size_in_tokens() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn large_events_and_inputs_in_memory_are_compressed_too() {
-    let options = single_user().with_threads(true);
-    let node = Node::new(&Stores::memory(), options.with_max_total_bytes(3 << 20));
+async fn large_events_in_memory_are_compressed_too() {
+    let node = Node::new(
+        &Stores::memory(),
+        single_user().with_max_total_bytes(3 << 20),
+    );
     let text = "a large snapshot ".repeat(60_000);
     let run = [started(), chunk(&text), finished()];
+    let mut first = None;
     for index in 0..6 {
-        let body = json!({"threadId": "t", "runId": index.to_string(), "state": text});
-        let answer = node.send("POST", "/agent", ALICE, &body.to_string());
-        soon(node.call()).await.stream(&[]).end(&run).await;
-        assert!(Reading::of(answer.await.unwrap()).await.rest().await == run);
+        let location = soon(node.play(ALICE, &index.to_string(), &run)).await;
+        first.get_or_insert(location);
         sleep(Duration::from_secs(2)).await;
     }
-    let mut again = Reading::of(node.connect(ALICE).await).await.rest().await;
-    assert!(again.remove(1)["snapshot"] == text && again == run);
+    assert!(node.read(&first.unwrap(), ALICE).await == run);
 }

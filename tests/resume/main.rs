@@ -44,6 +44,32 @@ macro_rules! on_every_store {
     };
 }
 
+/// Runs the tests of threads on every backend: memory, SQLite, one Redis and a Cluster. A Cluster is
+/// slow to start, so they take turns on one.
+macro_rules! on_every_record {
+    ($($test:ident),* $(,)?) => {
+        on_both_stores!($($test),*);
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $test() {
+                let folder = tempfile::tempdir().unwrap();
+                let store = agui_wire::resume::Store::file(folder.path().join("db")).unwrap();
+                crate::support::soon(super::$test(crate::stores::Stores::Memory(store))).await;
+            }
+        )*}
+        #[tokio::test]
+        #[ignore = "needs redis-server"]
+        async fn all_on_a_cluster() {
+            let stores = crate::stores::Stores::cluster().await;
+            $(
+                println!(stringify!($test));
+                crate::support::soon(Box::pin($test(stores.clone()))).await;
+                stores.on_each_node(&["FLUSHALL"]);
+            )*
+        }
+    };
+}
+
 mod access;
 mod answers;
 mod client;
@@ -53,6 +79,8 @@ mod endings;
 mod event_source;
 mod fairness;
 mod format;
+mod history;
+mod keeping;
 mod limits;
 mod outages;
 mod reading;
@@ -63,6 +91,7 @@ mod router;
 #[path = "../support/stores.rs"]
 mod stores;
 mod support;
+mod tabs;
 mod threads;
 
 /// Losing one of these would break users, and nothing else would show it.

@@ -224,6 +224,11 @@ async fn the_documented_acl_is_enough_and_a_missing_right_is_named() {
         .propose(&proposal)
         .await
         .unwrap();
+    let tab = crate::tabs::Tab::new(&stores);
+    tab.play(BOB, "r", &short_run()).await;
+    assert_eq!(tab.load_as(BOB).await.ids(), ["m"]);
+    assert_eq!(tab.list(BOB, "").await["threads"][0]["threadId"], "t");
+    assert_eq!(tab.delete(BOB, "t").await, 204);
     let denials = format!("{:?}", redis.query::<::redis::Value>(&["ACL", "LOG"]));
     assert!(!denials.contains("lua"), "{denials}");
 

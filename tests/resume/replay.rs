@@ -126,7 +126,7 @@ async fn a_retry_that_waited_for_a_refusal_takes_its_turn(stores: Stores) {
 async fn an_approval_under_the_interrupted_runs_id_is_a_new_run(stores: Stores) {
     let node = Node::new(&stores, Options::default());
     let first = node.play(ALICE, "r", &short_run()).await;
-    let approval = crate::answers::answering("r", &["i"]);
+    let approval = crate::answers::answering("r", &["i"]).to_string();
     let answer = node.send("POST", "/agent", ALICE, &approval);
     node.call().await.stream(&[]).end(&short_run()).await;
     let second = location(&answer.await.unwrap());
