@@ -1,6 +1,6 @@
 -- What the operations on a run share. ARGV is the operation, the run's handle, the calling process,
 -- and then the operation's own arguments. Each is safe to repeat. Times are milliseconds on Redis's
--- clock. docs/resumable-runs.md lists the keys.
+-- clock. docs/formats.md lists the keys.
 
 local operation, handle, process = ARGV[1], ARGV[2], ARGV[3]
 local record_key = prefix .. 'run:' .. handle
