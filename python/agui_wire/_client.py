@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from ._native import EXACT_PROTOBUF, PROTOBUF, SSE, Reader, accept, request_body
 from ._types import Document, Event
 
 if TYPE_CHECKING:
+    import anyio
     import httpx
 
 _Http = TypeVar("_Http", "httpx.Client", "httpx.AsyncClient")
@@ -38,7 +40,9 @@ class _Base(ABC, Generic[_Http]):
     ) -> None:
         import httpx
 
-        self._http: _Http = http or self._new_http()
+        # A run holds its connection, so httpx's cap of 100 would stall further runs and cancels.
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+        self._http: _Http = http or self._new_http(limits)
         self._owns_http = http is None
         self._url = url
         self._headers = httpx.Headers(
@@ -48,9 +52,10 @@ class _Base(ABC, Generic[_Http]):
         # httpx's own default is five seconds, which any slow tool would pass.
         self._timeout = httpx.Timeout(timeout, connect=_CONNECT_TIMEOUT)
         self._unfinished: set[httpx.Response] = set()
+        self._leaving: set[anyio.Event] = set()
 
     @abstractmethod
-    def _new_http(self) -> _Http: ...
+    def _new_http(self, limits: httpx.Limits) -> _Http: ...
 
     def _run_request(self, input: Document) -> httpx.Request:
         if isinstance(input, Mapping):
@@ -93,10 +98,10 @@ class Client(_Base["httpx.Client"]):
     authentication, proxies or certificates. It stays yours to close.
     """
 
-    def _new_http(self) -> httpx.Client:
+    def _new_http(self, limits: httpx.Limits) -> httpx.Client:
         import httpx
 
-        return httpx.Client()
+        return httpx.Client(limits=limits)
 
     def run(self, input: Document) -> Generator[Event, None, None]:
         """Starts a run and yields its events, verified. Leaving the loop early stops the run.
@@ -106,6 +111,8 @@ class Client(_Base["httpx.Client"]):
         """
         response = self._http.send(self._run_request(input), stream=True)
         self._unfinished.add(response)
+        # A generator that lasts until the program ends is closed too late to make a request.
+        at_exit = weakref.finalize(response, self._leave, response)
         try:
             body = _Body(response)
             with body.breaks_as_truncation():
@@ -114,6 +121,7 @@ class Client(_Base["httpx.Client"]):
             self._unfinished.discard(response)
             yield from body.finish()
         finally:
+            at_exit.detach()
             self._leave(response)
 
     def close(self) -> None:
@@ -140,10 +148,10 @@ class Client(_Base["httpx.Client"]):
 class AsyncClient(_Base["httpx.AsyncClient"]):
     """The same as `Client`, for `async` code."""
 
-    def _new_http(self) -> httpx.AsyncClient:
+    def _new_http(self, limits: httpx.Limits) -> httpx.AsyncClient:
         import httpx
 
-        return httpx.AsyncClient()
+        return httpx.AsyncClient(limits=limits)
 
     async def run(self, input: Document) -> AsyncGenerator[Event, None]:
         """See `Client.run`."""
@@ -165,6 +173,9 @@ class AsyncClient(_Base["httpx.AsyncClient"]):
         """Stops the runs that are under way, and closes the connections."""
         for response in list(self._unfinished):
             await self._leave(response)
+        # asyncio closes a generator that was left in a task of its own, which may still be at it.
+        for done in list(self._leaving):
+            await done.wait()
         if self._owns_http:
             await self._http.aclose()
 
@@ -177,9 +188,23 @@ class AsyncClient(_Base["httpx.AsyncClient"]):
     async def _leave(self, response: httpx.Response) -> None:
         import anyio
 
+        cancel, done = self._cancel_request(response), anyio.Event()
+        self._leaving.add(done)
+        try:
+            await self._stop(response, cancel)
+        except anyio.get_cancelled_exc_class():
+            # No shield holds against `Task.cancel`, which `asyncio.run` calls as it ends.
+            await self._stop(response, cancel)
+            raise
+        finally:
+            self._leaving.remove(done)
+            done.set()
+
+    async def _stop(self, response: httpx.Response, cancel: httpx.Request | None) -> None:
+        import anyio
+
         # A task that is being cancelled must still stop its run.
         with anyio.CancelScope(shield=True):
-            cancel = self._cancel_request(response)
             await response.aclose()
             if cancel:
                 with _logging_failure():

@@ -24,6 +24,14 @@ pub(crate) fn bytes_of<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyB
     }
 }
 
+/// Whether a body that is labelled as SSE, and begins with this byte, is frames instead.
+///
+/// The official encoder writes only SSE, so many agents set that label themselves, and keep it when
+/// they take ours. No text starts with a byte below a tab, and the length of every frame does.
+pub(crate) fn starts_frames(first: u8) -> bool {
+    first < b'\t'
+}
+
 #[inline]
 fn event_to_python<'py>(py: Python<'py>, event: &Event<'_>) -> PyResult<Bound<'py, PyAny>> {
     objects::to_python(py, event, || event.to_json())
@@ -61,8 +69,10 @@ pub(crate) fn decode<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny
 #[pyclass(module = "agui_wire")]
 pub(crate) struct Reader {
     reader: codec::Reader,
-    /// Whether the label says protobuf, and no byte has come to confirm that.
-    may_be_mislabelled: bool,
+    /// What the label says, until a byte has come to confirm that.
+    unconfirmed: Option<Format>,
+    /// A `Content-Type` that names no binding, until an event has come in spite of it.
+    foreign_type: Option<String>,
     /// The mutex is never locked. It only lets a reader be `Sync`.
     stages: Mutex<Stages>,
     diagnostics: Diagnostics,
@@ -80,12 +90,11 @@ impl Reader {
     #[new]
     #[pyo3(signature = (content_type, *, verify = false))]
     fn new(content_type: Option<&str>, verify: bool) -> Self {
-        let format = content_type
-            .and_then(_native::labelled)
-            .unwrap_or(Format::Sse);
+        let label = content_type.and_then(_native::labelled);
         Self {
-            reader: codec::Reader::new(format, *LIMITS),
-            may_be_mislabelled: format.is_frames(),
+            reader: codec::Reader::new(label.unwrap_or(Format::Sse), *LIMITS),
+            unconfirmed: label,
+            foreign_type: content_type.filter(|_| label.is_none()).map(Into::into),
             stages: Mutex::new(match verify {
                 true => Stages::All(Box::new(Pipeline::new(*LIMITS))),
                 false => Stages::Schema(Normalizer::new(*LIMITS)),
@@ -102,9 +111,15 @@ impl Reader {
     fn feed<'py>(&mut self, data: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let bytes = bytes_of(data)?;
         if let (None, Some(&first)) = (&self.failure, bytes.as_bytes().first()) {
-            if std::mem::take(&mut self.may_be_mislabelled) && sse::is_mislabelled(first) {
-                self.reader = codec::Reader::new(Format::Sse, *LIMITS);
-                self.diagnostics.warn(WarningKind::MislabelledSse, "");
+            match self.unconfirmed.take() {
+                Some(Format::Sse) if starts_frames(first) => {
+                    self.reader = codec::Reader::new(Format::ExactFrames, *LIMITS);
+                }
+                Some(label) if label.is_frames() && sse::is_mislabelled(first) => {
+                    self.reader = codec::Reader::new(Format::Sse, *LIMITS);
+                    self.diagnostics.warn(WarningKind::MislabelledSse, "");
+                }
+                _ => {}
             }
             self.reader.push(bytes.as_bytes());
         }
@@ -133,7 +148,17 @@ impl Reader {
                 return Err(report::raise("RunFailedError", (message, code)));
             }
         }
-        Ok(events)
+        // Any text is legal SSE, so an error page would otherwise pass for an empty stream.
+        match &self.foreign_type {
+            Some(it) => Err(report::raise(
+                "Error",
+                (
+                    format!("the body has no events, and its type is {it:?}"),
+                    "",
+                ),
+            )),
+            None => Ok(events),
+        }
     }
 }
 
@@ -161,6 +186,9 @@ impl Reader {
                     .map_or(Ok(()), |event| deliver(event, diagnostics)),
             });
         self.failure = read.err();
+        if !events.is_empty() {
+            self.foreign_type = None;
+        }
         report::log(py, self.log.fresh(&mut self.diagnostics))?;
         Ok(events)
     }

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::encoder::Output;
-use crate::reader::bytes_of;
+use crate::reader::{bytes_of, starts_frames};
 use crate::report::{self, Log};
 use crate::{_native, LIMITS};
 
@@ -34,6 +34,8 @@ pub(crate) struct Relay {
     source: Format,
     /// It is the source's format unless the stream is to be converted.
     wanted: Format,
+    /// Whether the agent writes frames under the label of SSE.
+    is_mislabelled: bool,
     state: State,
     /// The agent's bytes, while it is not known whether they will be converted.
     held: Vec<u8>,
@@ -61,6 +63,7 @@ impl Relay {
         Some(Self {
             source,
             wanted,
+            is_mislabelled: false,
             state: State::Starting,
             held: Vec::new(),
             reader: Reader::new(source, *LIMITS),
@@ -79,10 +82,15 @@ impl Relay {
         self.state == State::Starting && self.wanted != self.source
     }
 
-    /// The media type that the stream is converted to, if it is.
+    /// The media type that the stream has for the client, if that is not the agent's label.
     #[getter]
     fn converts_to(&self) -> Option<&'static str> {
-        matches!(self.state, State::Converting | State::Failed).then(|| media::of(self.wanted))
+        let differs = match self.state {
+            State::Converting | State::Failed => true,
+            State::Copying => self.is_mislabelled,
+            State::Starting | State::Foreign => false,
+        };
+        differs.then(|| media::of(self.wanted))
     }
 
     /// Whether the relay has ended the stream itself.
@@ -98,6 +106,14 @@ impl Relay {
     ) -> PyResult<Bound<'py, PyBytes>> {
         let (py, piece) = (data.py(), bytes_of(data)?);
         let bytes = piece.as_bytes();
+        let first = bytes.first().filter(|_| self.held.is_empty());
+        if self.is_undecided() && first.is_some_and(|&it| starts_frames(it)) {
+            // The agent's `EventEncoder` has read the same `Accept`, and so chose as we did.
+            self.source = self.wanted;
+            self.reader = Reader::new(self.source, *LIMITS);
+            self.splitter = Splitter::new(self.source);
+            self.is_mislabelled = true;
+        }
         let was_undecided = self.is_undecided();
         if was_undecided {
             self.held.extend_from_slice(bytes);

@@ -55,7 +55,7 @@ def json_lines(path):
     return [json.loads(line) for line in (ROOT / path).read_bytes().splitlines()]
 
 
-def stuck_agent(*pieces):
+def stuck_agent(*pieces, keep_alive=0.05):
     """An application whose agent sends `pieces` and then waits, and the event of its end."""
     stopped = threading.Event()
 
@@ -71,7 +71,7 @@ def stuck_agent(*pieces):
         return StreamingResponse(events(), media_type=agui_wire.SSE)
 
     app = Starlette(routes=[Route("/", run, methods=["POST"])])
-    app.add_middleware(agui_wire.ProtobufMiddleware, keep_alive=0.05)
+    app.add_middleware(agui_wire.ProtobufMiddleware, keep_alive=keep_alive)
     return app, stopped
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import sys
 
 import httpx
@@ -132,6 +133,23 @@ def test_only_an_unfinished_run_is_cancelled_and_only_at_our_own_url(caplog):
     assert "could not be cancelled: 404" in caplog.text
 
 
+def test_no_run_waits_for_another_to_end():
+    app, _ = stuck_agent(sse(STARTED), keep_alive=None)
+    with serving(app) as url, Client(url, timeout=30) as client:
+        runs = [client.run(INPUT) for _ in range(101)]
+        assert [next(run) for run in runs] == [STARTED] * 101
+
+
+def test_frames_under_the_label_of_sse_are_read():
+    events = [STARTED, snapshot(LONG_ID), FINISHED]
+
+    def handler(request):
+        encoder = agui_wire.EventEncoder(request.headers["accept"])
+        return stream(map(encoder.encode, events), SSE)
+
+    assert list(answering(handler).run(INPUT)) == events
+
+
 def leave_the_loop(url):
     with Client(url, headers=ADA) as client:
         for _ in client.run(INPUT):
@@ -156,7 +174,38 @@ async def cancel_the_task(url):
         assert task.cancelled()
 
 
-@pytest.mark.parametrize("leave", [leave_the_loop, leave_the_async_loop, cancel_the_task])
+async def leave_and_soon_close(url):
+    async with AsyncClient(url, headers=ADA) as client:
+        async for _ in client.run(INPUT):
+            break
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+
+async def leave_and_never_close(url):
+    async for _ in AsyncClient(url, headers=ADA).run(INPUT):
+        break
+    for _ in range(3):
+        await asyncio.sleep(0)
+
+
+def end_the_program(url):
+    script = f"import agui_wire; run = agui_wire.Client({url!r}, headers={ADA}).run({INPUT})"
+    ran = subprocess.run([sys.executable, "-c", f"{script}; next(run)"], capture_output=True)
+    assert (ran.returncode, ran.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        leave_the_loop,
+        leave_the_async_loop,
+        cancel_the_task,
+        leave_and_soon_close,
+        leave_and_never_close,
+        end_the_program,
+    ],
+)
 def test_leaving_stops_even_a_run_that_would_outlive_its_connection(leave):
     app, stopped = stuck_agent(sse(STARTED))
     options = ["--resumable", "--identity-header=authorization"]

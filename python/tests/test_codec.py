@@ -267,3 +267,10 @@ def test_verify_expands_chunks_and_checks_the_order_and_the_end():
     assert read(SSE, sse(STARTED, chunk, FINISHED), verify=True) == RUN
     refusal(lambda: read(SSE, sse(STARTED, TEXT[1], FINISHED), verify=True))
     refusal(lambda: read(SSE, sse(STARTED), verify=True), kind=agui_wire.TruncatedError)
+
+
+def test_a_page_does_not_pass_for_an_empty_stream():
+    with pytest.raises(agui_wire.Error, match="text/html"):
+        read("text/html", b"<p>Sign in</p>\n\n")
+    assert read("text/plain", sse(*RUN)) == RUN
+    assert read(agui_wire.SSE, b": nothing\n\n") == []

@@ -117,6 +117,7 @@ def test_an_exchange_that_worked_is_not_spoilt(name):
         b": only a comment\n\n",
         b'{"type":"RUN_STARTED"}\n',
         b"data: \xff\n\n",
+        b"\0\0\0\1\xff",
         b"",
     ],
 )
@@ -159,6 +160,13 @@ def test_a_copy_gets_no_keep_alive_inside_an_event(content_type, write, keep_ali
     exchange = Exchange(script, "*/*", {"content-type": content_type})
     assert exchange.seen[1].startswith(keep_alive) and exchange.seen[3] == b""
     assert exchange.body.replace(keep_alive, b"") == write(STARTED, FINISHED)
+
+
+@pytest.mark.parametrize("accept", [PROTOBUF, EXACT_PROTOBUF])
+def test_frames_under_the_label_of_sse_get_their_own(accept):
+    exchange = Exchange([b"", frames(STARTED), SILENCE, frames(*TEXT, FINISHED)], accept)
+    assert exchange.content_type == accept and exchange.seen[2].startswith(KEEP_ALIVE)
+    assert exchange.body.replace(KEEP_ALIVE, b"") == frames(*RUN)
 
 
 def test_a_very_late_first_event_leaves_the_stream_as_sse(monkeypatch):
