@@ -8,9 +8,9 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, report, serving
+from support import ROOT, RUN, report, serving
 
-from agui_wire import EXACT_PROTOBUF, PROTOBUF, SSE
+from agui_wire import EXACT_PROTOBUF, PROTOBUF, SSE, EventEncoder
 
 
 @pytest.fixture(scope="module", params=["pydantic_app", "langgraph_app"])
@@ -57,3 +57,10 @@ def test_both_clients_end_with_the_same_messages_and_state_on_both_bindings(pack
     assert len(runs[0]["messages"]) >= 2 and runs[0]["messages"][1]["toolCalls"]
     first, *others = (json.loads(numbered(run)) for run in runs)
     assert others == [first] * 3
+
+
+def test_the_javascript_decoder_takes_no_body_for_an_empty_one(package):
+    body = b"".join(map(EventEncoder(EXACT_PROTOBUF).encode, [*RUN, {"type": "NEWER"}]))
+    command = ["node", ROOT / "python/tests/decoder.mjs", package]
+    ran = subprocess.run(command, input=body, check=True, stdout=subprocess.PIPE)
+    assert json.loads(ran.stdout) == [*RUN, {"type": "NEWER"}]

@@ -17,7 +17,7 @@ export const enum Wire {
 /** What other runtimes allow. */
 const MAX_GROUP_DEPTH = 100;
 
-const OVERRUN = "a field runs past the end of its message";
+const OVERRUN = "a field overruns its message";
 const BAD_VARINT = "a varint is cut off or too large";
 const BAD_KEY = "a field has an invalid key";
 
@@ -132,7 +132,7 @@ export function skip(end: number, groupDepth = 0): void {
       for (; groupDepth < MAX_GROUP_DEPTH && key(end); skip(end, groupDepth + 1)) {
         if (lastKey === opening + (Wire.GroupEnd - Wire.GroupStart)) return;
       }
-      malformed("a group is too deep, or never closed");
+      malformed("a group is too deep or has no end");
       break;
     default:
       malformed(BAD_KEY);

@@ -53,7 +53,7 @@ export function beginEvent(): void {
 }
 
 export function endEvent(): void {
-  if (declaredType !== expectedType) malformed("its base_event is missing, or of another type");
+  if (declaredType !== expectedType) malformed("its base_event is missing or wrong");
   if (faults) malformed(fault);
 }
 

@@ -39,7 +39,7 @@ export class FrameSplitter {
   }
 
   end(): void {
-    if (this.#pending.length) throw new DecodeError("truncated", "The stream ended inside a frame.");
+    if (this.#pending.length) throw new DecodeError("truncated", "The stream ended inside an event.");
   }
 }
 
@@ -54,7 +54,8 @@ export class FrameReader {
 
   /** Throws a `DecodeError` as soon as a frame declares more than `maxEventSize`. */
   push(chunk: Uint8Array): void {
-    this.#splitter.push(chunk);
+    // An `ArrayBuffer` would pass for an empty chunk. It has no `subarray`, and so throws.
+    this.#splitter.push(chunk.subarray());
   }
 
   /** Throws a `DecodeError` if the body ended inside a frame. */

@@ -2,7 +2,7 @@
 import { release } from "./cursor.js";
 import { decodeAt, warn } from "./event.js";
 import { FrameSplitter } from "./frames.js";
-import { type DecodeOptions, type WireEvent, settle } from "./options.js";
+import { DecodeError, type DecodeOptions, type WireEvent, settle } from "./options.js";
 import { SseReader } from "./sse.js";
 import { Char } from "./strings.js";
 
@@ -40,19 +40,19 @@ export class EventReader {
       if (event) warn("An event", settings);
       options?.onSkipped?.();
     };
-    const type = contentType?.toLowerCase() ?? "";
-    const unwraps = type.startsWith(EXACT_PROTOBUF);
-    // Some servers label their answer with the type that was asked for, and write SSE anyway. That is
-    // text, and so starts with no byte below a tab, as the length of any frame under 144 MiB does.
+    const unwraps = !contentType?.toLowerCase().startsWith(PROTOBUF);
+    // Some servers negotiate only their label, and others only their encoder. SSE is text, and so
+    // starts with no byte below a tab, as the length of any frame under 144 MiB does.
     this.#open = (first) =>
-      (unwraps || type.startsWith(PROTOBUF)) && first < Char.Tab
+      first < Char.Tab
         ? new FrameSplitter((bytes, start, end) => deliver(decodeAt(bytes, start, end, settings, unwraps)), settings)
         : new SseReader(deliver, settings);
   }
 
   /** The events before a fault are delivered first. The chunk may be reused once this returns. */
   push(chunk: Uint8Array): void {
-    this.#attempt(() => chunk.length && (this.#binding ??= this.#open(chunk[0])).push(chunk));
+    // An `ArrayBuffer` has no `length`, and must not pass for an empty chunk. It has no `at`, and so throws.
+    this.#attempt(() => chunk.length === 0 || (this.#binding ??= this.#open(chunk.at(0)!)).push(chunk));
   }
 
   /** Throws a `DecodeError` of the kind `truncated` if the body ended inside an event. */
@@ -78,17 +78,19 @@ export async function* readEvents(response: Response, options?: DecodeOptions): 
   const events: WireEvent[] = [];
   try {
     if (!response.ok) throw Object.assign(new Error(`HTTP ${response.status}`), { status: response.status });
-    const reader = new EventReader(response.headers.get("Content-Type"), (event) => events.push(event), options);
+    const type = response.headers.get("Content-Type");
+    // Any text is legal SSE, so an error page would otherwise pass for an empty stream.
+    let isStream: unknown = type?.match(/event/i);
+    const reader = new EventReader(type, (event) => (isStream = events.push(event)), options);
     for (let chunk; (chunk = (await body?.read())?.value); ) {
       reader.push(chunk);
       for (const event of events.splice(0)) yield event;
     }
     reader.end();
-  } catch (error) {
-    yield* events;
-    throw error;
+    if (!isStream) throw new DecodeError("malformed", `The stream is ${type}.`);
   } finally {
     body?.cancel().catch(() => {});
+    // These are the last event, or those before a fault. A loop that was left early has none here.
+    yield* events;
   }
-  yield* events;
 }
