@@ -144,11 +144,11 @@ impl Applicant<'_> {
 
     /// Stores what threads and webhooks need before the agent is called.
     async fn prepare(&mut self, mut owner: Owner) -> Result<Option<Admission>, Problem> {
-        let bytes = match self.prepare_delivery(&owner).await? {
+        let bytes = match self.prepare_delivery(&mut owner).await? {
             Ok(bytes) => bytes,
-            Err(limit) => {
+            Err(refusal) => {
                 owner.abandon().await;
-                return Ok(Some(Admission::Full(limit)));
+                return Ok(Some(refusal));
             }
         };
         let mut turn = None;
@@ -188,18 +188,23 @@ impl Applicant<'_> {
         Ok(Some(Admission::New(Box::new(recorder), body)))
     }
 
-    /// Gives the size of what was stored for the webhook, or the limit that has no room for it.
-    async fn prepare_delivery(&self, owner: &Owner) -> Result<Result<u64, Limit>, Problem> {
+    /// Gives the size of what was stored for the webhook, or the refusal if there is no room.
+    async fn prepare_delivery(&self, owner: &mut Owner) -> Result<Result<u64, Admission>, Problem> {
         let (runs, ids) = (self.runs, &self.submission.ids);
         let Some(webhook) = &runs.options.webhook else {
             return Ok(Ok(0));
         };
         let attachments = [(Attachment::Ids, ids.to_bytes())];
         if let Appended::Full(limit) = owner.attach(&attachments).await? {
-            return Ok(Err(limit));
+            return Ok(Err(Admission::Full(limit)));
         }
         let (user, shutdown) = (self.user.as_str(), Shutdown::of(self.request.extensions()));
-        Delivery::begin(runs, webhook, owner.handle(), ids.clone(), user, &shutdown).await?;
+        if !Delivery::begin(runs, webhook, owner, ids.clone(), user, &shutdown).await? {
+            tracing::error!("refused a run: the disk has no room for its delivery");
+            let detail = "the store has no room for this run; nothing that it holds is lost";
+            let refusal = Refusal::no_room("store_full", detail.into());
+            return Ok(Err(Admission::Refused(refusal)));
+        }
         Ok(Ok(attachments[0].1.len() as u64))
     }
 

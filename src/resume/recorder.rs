@@ -332,6 +332,9 @@ impl Recorder {
                     Box::pin(turn.flush()).await;
                 }
             }
+            if self.owner.is_journaled() && stored::may_end_a_run(&lines) {
+                self.owner.flush(&lines, false).await;
+            }
             let (size, batch) = (lines.len() as u64, self.batch(lines));
             let count = batch.events.end;
             match self.owner.append(batch).await {

@@ -29,6 +29,7 @@ mod options;
 mod process;
 mod proxying;
 mod receiver;
+mod redelivery;
 mod redis;
 mod resumable;
 mod routes;

@@ -38,6 +38,8 @@ type Reply = (u16, Vec<(&'static str, String)>);
 pub struct Receiver {
     pub url: String,
     attempts: Arc<Mutex<Vec<Attempt>>>,
+    /// Its gateways run here, so each finds the file of the one before it.
+    pub folder: tempfile::TempDir,
 }
 
 impl Receiver {
@@ -74,11 +76,17 @@ impl Receiver {
             response.body(axum::body::Body::empty()).unwrap()
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
-        Self { url, attempts }
+        let folder = tempfile::tempdir().unwrap();
+        Self {
+            url,
+            attempts,
+            folder,
+        }
     }
 
     pub async fn gateway(&self, upstream: &str, flags: &[&str]) -> Gateway {
         let mut program = program();
+        program.current_dir(&self.folder);
         // A secret that is read from a file ends in a line break.
         program.env("AGUI_WIRE_WEBHOOK_SECRET", format!("{SECRET}\r\n"));
         let flags = [&["--webhook", &self.url, "--admin-listen", "0"], flags].concat();

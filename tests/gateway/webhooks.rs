@@ -15,9 +15,9 @@ use crate::receiver::{Receiver, SECRET};
 use crate::stores::{Cluster, Redis};
 use crate::support::*;
 
-const ASYNC: Headers<'_> = &[ADA[0], ("prefer", "wait=1, Respond-Async")];
+pub const ASYNC: Headers<'_> = &[ADA[0], ("prefer", "wait=1, Respond-Async")];
 
-async fn behind(receiver: &Receiver, flags: &[&str]) -> Pair {
+pub async fn behind(receiver: &Receiver, flags: &[&str]) -> Pair {
     let upstream = Upstream::start().await;
     let gateway = receiver.gateway(&upstream.url, flags).await;
     Pair::of(upstream, gateway)
@@ -136,7 +136,7 @@ async fn a_retry_is_the_same_request_and_waits_as_it_is_told() {
 }
 
 /// Has the agent answer the run with this `runId` at once.
-async fn start_run(pair: &Pair, headers: Headers<'_>, run_id: &str) {
+pub async fn start_run(pair: &Pair, headers: Headers<'_>, run_id: &str) {
     let input = INPUT.replace("\"r\"", &format!("\"{run_id}\""));
     let (response, ()) = tokio::join!(pair.gateway.post(headers, &input), async {
         let call = pair.upstream.call().await;
@@ -255,9 +255,19 @@ async fn a_batch_names_its_user_and_never_a_credential() {
 }
 
 #[tokio::test]
+async fn the_user_and_what_was_left_out_survive_a_restart() {
+    take_over_an_omission(&[]).await;
+}
+
+#[tokio::test]
 #[ignore = "needs redis-server"]
 async fn the_user_and_what_was_left_out_survive_a_take_over() {
-    let (redis, is_up) = (Redis::start().await, Arc::new(AtomicBool::new(false)));
+    let redis = Redis::start().await;
+    take_over_an_omission(&["--store", &redis.url()]).await;
+}
+
+async fn take_over_an_omission(store: &[&str]) {
+    let is_up = Arc::new(AtomicBool::new(false));
     let has_recovered = is_up.clone();
     let receiver = Receiver::reading(move |_, body| {
         let has_stand_in = String::from_utf8_lossy(body).contains("placeholder");
@@ -272,12 +282,7 @@ async fn the_user_and_what_was_left_out_survive_a_take_over() {
         )
     })
     .await;
-    let flags = [
-        "--store",
-        &redis.url(),
-        "--lease=1s",
-        "--identity-header=x-user",
-    ];
+    let flags = [store, &["--lease=1s", "--identity-header=x-user"]].concat();
     let mut pair = behind(&receiver, &flags).await;
     let large = TOKEN.replace("é", &"x".repeat(5000));
     let stream = sse(&[STARTED, "{}", OPENED, &large, CLOSED, FINISHED, "[DONE]"]);
@@ -384,6 +389,8 @@ async fn the_program_needs_a_sound_secret() {
         let mut program = program();
         program.args([
             "gateway",
+            "--store=memory",
+            "--single-user",
             "--listen=0",
             "--upstream=http://127.0.0.1:1",
             "--webhook=http://127.0.0.1:1",
@@ -419,7 +426,7 @@ async fn the_standardwebhooks_package_verifies_our_signatures() {
         "AGUI_WIRE_WEBHOOK_SECRET",
         format!("{SECRET} {NEXT_SECRET}"),
     );
-    let flags = ["--webhook", &receiver.url];
+    let flags = ["--webhook", &receiver.url, "--store=memory"];
     let gateway = crate::process::Gateway::start_as(&mut program, &upstream.url, &flags).await;
     let pair = Pair::of(upstream, gateway);
     pair.exchange(ADA, (200, &[("content-type", SSE)]), sse(&RUN))
@@ -474,7 +481,7 @@ async fn the_same_holds_on_a_cluster() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_run_that_expired_with_no_gateway_alive_is_logged_by_the_next() {
+async fn a_run_that_redis_dropped_with_no_gateway_alive_is_logged_by_the_next() {
     let (redis, receiver) = (
         Redis::start().await,
         Receiver::start(|_| (500, vec![])).await,
@@ -487,7 +494,8 @@ async fn a_run_that_expired_with_no_gateway_alive_is_logged_by_the_next() {
         "agui-wire:run:{}",
         location(&response).rsplit('/').next().unwrap()
     );
-    eventually(async || !redis.query::<bool>(&["EXISTS", &record])).await;
+    let dropped = redis.query::<u64>(&["DEL", &record, &format!("{record}:input")]);
+    assert_eq!(dropped, 2);
     let next = receiver.gateway(&pair.upstream.url, &flags).await;
     assert_eq!(
         next.process.says("no process was delivering it").await,

@@ -33,18 +33,26 @@ impl Handle {
     }
 }
 
-impl serde::Serialize for Handle {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.reveal())
-    }
+/// Stores a name as its hexadecimal text.
+macro_rules! stored_as_text {
+    ($name:ty, $text:ident) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.$text())
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(text: D) -> Result<Self, D::Error> {
+                let name = Self::parse(&String::deserialize(text)?);
+                name.ok_or_else(|| serde::de::Error::custom("not a handle or a hash"))
+            }
+        }
+    };
 }
 
-impl<'de> serde::Deserialize<'de> for Handle {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let handle = Self::parse(&String::deserialize(deserializer)?);
-        handle.ok_or_else(|| serde::de::Error::custom("not a handle"))
-    }
-}
+stored_as_text!(Handle, reveal);
+stored_as_text!(Digest, as_str);
 
 /// A SHA-256 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -27,6 +27,7 @@ mod error;
 mod ids;
 pub(super) mod interrupts;
 mod memory;
+mod outbox;
 mod owner;
 mod quota;
 mod records;
@@ -54,6 +55,7 @@ pub(super) use records::{
 use self::channels::Channels;
 use self::documents::Documents;
 use self::memory::Memory;
+use self::outbox::Outbox;
 use self::quota::{Purpose, Quota};
 use self::records::{Usage, skip_lines};
 
@@ -62,6 +64,8 @@ use self::records::{Usage, skip_lines};
 pub struct Store {
     backend: Backend,
     pub(super) documents: Documents,
+    /// Present if runs are in memory and documents outlast the process.
+    outbox: Option<Arc<Outbox>>,
     channels: Arc<Channels>,
 }
 
@@ -78,6 +82,7 @@ impl Store {
         Self {
             backend: Backend::Memory(Arc::default()),
             documents: Documents::Memory(Arc::default()),
+            outbox: None,
             channels: Arc::default(),
         }
     }
@@ -89,9 +94,15 @@ impl Store {
     #[cfg(feature = "sqlite")]
     pub fn file(path: impl AsRef<std::path::Path>) -> Result<Self, StoreError> {
         let database = documents::sqlite::Sqlite::open(path.as_ref())?;
+        let (memory, documents) = (
+            Arc::<Memory>::default(),
+            Documents::Sqlite(Arc::new(database)),
+        );
         Ok(Self {
-            documents: Documents::Sqlite(Arc::new(database)),
-            ..Self::memory()
+            outbox: Some(Outbox::new(documents.clone(), memory.clone())),
+            backend: Backend::Memory(memory),
+            documents,
+            channels: Arc::default(),
         })
     }
 
@@ -122,6 +133,7 @@ impl Store {
         Ok(Self {
             backend: Backend::Redis(redis.clone()),
             documents: Documents::Redis(redis),
+            outbox: None,
             channels,
         })
     }

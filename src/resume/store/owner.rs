@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tokio_util::sync::DropGuard;
 
 use super::channels::{Channel, Local, Ownership};
+use super::outbox::{Ahead, Journal};
 use super::{
     Appended, Attachment, Backend, Claim, Digest, EventLines, Handle, NewRun, Quota, Store,
     StoreError,
@@ -21,7 +22,7 @@ const SHARED_BYTES: usize = 8 << 10;
 /// [`abandon`](Self::abandon), or [`open`](Self::open), [`append`](Self::append) and
 /// [`close`](Self::close). Dropped before `commit` it leaves no trace, and after that it loses the run.
 pub(in crate::resume) struct Owner {
-    store: Store,
+    pub(super) store: Store,
     channel: Arc<Channel>,
     lease: Duration,
     retention: Duration,
@@ -29,6 +30,8 @@ pub(in crate::resume) struct Owner {
     /// Whose share the run counts against.
     caller: Digest,
     hold: Hold,
+    /// Present if the run is kept in a file until a webhook has taken it.
+    pub(super) journal: Option<Arc<Journal>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +62,7 @@ impl Owner {
             quota: Quota::of(options),
             caller: run.caller,
             hold: Hold::Nothing,
+            journal: None,
         }
     }
 
@@ -113,6 +117,10 @@ impl Owner {
 
     /// Leaves no trace of the run.
     pub(in crate::resume) async fn abandon(&mut self) {
+        if let Some(journal) = &self.journal {
+            // The journal's own task tries again, and logs why.
+            let _ = Box::pin(journal.remove()).await;
+        }
         self.hold = Hold::Nothing;
         on_backend!(&self.store.backend,
             Memory(memory) => memory.remove(self.handle()),
@@ -132,6 +140,19 @@ impl Owner {
         );
         self.channel.ownership.send_modify(|_| {});
         Ok(())
+    }
+
+    pub(in crate::resume) fn is_journaled(&self) -> bool {
+        self.journal.is_some()
+    }
+
+    /// Puts on disk the lines that are appended next, and whether they are the last, so that no client
+    /// is told of an ending that the webhook could miss.
+    pub(in crate::resume) async fn flush(&self, lines: &[u8], is_end: bool) {
+        if let Some(journal) = &self.journal {
+            // The journal's own task tries again, and logs why.
+            let _ = Box::pin(journal.save(None, Ahead { lines, is_end })).await;
+        }
     }
 
     pub(in crate::resume) async fn append(
@@ -172,6 +193,7 @@ impl Owner {
     /// Adds the last events whatever the limits, and starts the retention.
     pub(in crate::resume) async fn close(&mut self, batch: EventLines) -> Result<(), StoreError> {
         let (handle, retention) = (self.handle(), self.retention);
+        self.flush(&batch.lines, true).await;
         on_backend!(&self.store.backend,
             Memory(memory) => memory.close(handle, Some(&batch), retention),
             Redis(redis) => redis.close(handle, &batch, self.lease, retention).await?,

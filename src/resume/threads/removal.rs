@@ -77,6 +77,8 @@ async fn expire_one(runs: &Arc<Runs>, address: Address) -> Result<(), Failure> {
     draft.recover().await?;
     match is_recent || draft.head.live.is_some() {
         true => annotate(runs, address, draft.revision, Vec::new()).await,
+        // Its runs may be waiting to be delivered, and expire by themselves.
+        false if runs.options.webhook.is_some() => draft.delete().await,
         false => remove(&draft).await,
     }
 }

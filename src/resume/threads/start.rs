@@ -139,7 +139,7 @@ impl Refusal {
         Self::conflict("thread_changed", detail, None)
     }
 
-    fn no_room(code: &'static str, detail: String) -> Self {
+    pub(in crate::resume) fn no_room(code: &'static str, detail: String) -> Self {
         Self::of(Problem::new(StatusCode::INSUFFICIENT_STORAGE, detail), code)
     }
 

@@ -11,11 +11,8 @@ use super::draft::{Draft, Failure, annotate};
 use super::record::{INPUT, journal_name};
 use crate::client::backoff::Backoff;
 use crate::resume::Runs;
-use crate::resume::store::documents::{Address, now};
+use crate::resume::store::documents::{Address, next_journal_time};
 use crate::resume::store::{Handle, retry};
-
-/// All runs write at the same moments, so that they share one wait for the disk.
-const JOURNAL_EVERY_MILLIS: u64 = 1000;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -107,8 +104,7 @@ impl Shared {
     async fn save_soon(self: Arc<Self>) {
         let mut has_failed = false;
         loop {
-            let left = JOURNAL_EVERY_MILLIS - now() % JOURNAL_EVERY_MILLIS;
-            sleep(Duration::from_millis(left)).await;
+            next_journal_time().await;
             match Box::pin(self.save()).await {
                 Ok(()) | Err(Failure::Changed) => return,
                 Err(_) if std::mem::replace(&mut has_failed, true) => {}

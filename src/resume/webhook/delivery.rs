@@ -17,7 +17,7 @@ use crate::resume::Runs;
 use crate::resume::reader::Cursor;
 use crate::resume::recorder::delay_shutdown;
 use crate::resume::store::{
-    DeliveryLease, DeliveryRecord, Handle, Held, Ids, RunName, Span, StoreError,
+    DeliveryLease, DeliveryRecord, Held, Ids, Owner, RunName, Span, StoreError,
 };
 use crate::server::Shutdown;
 
@@ -62,22 +62,19 @@ enum State {
 
 impl Delivery {
     /// Notes in the store that the run is to be delivered, and starts to do so. It comes before the
-    /// agent is called, so that no run can be missed.
+    /// agent is called, so that no run can be missed. It says whether the disk had room.
     pub(in crate::resume) async fn begin(
         runs: &Arc<Runs>,
         webhook: &Webhook,
-        handle: Handle,
+        owner: &mut Owner,
         ids: Ids,
         user: &str,
         shutdown: &Shutdown,
-    ) -> Result<(), StoreError> {
-        let lease = DeliveryLease::new(runs.store.clone(), handle, RunName::of(&ids.run_id));
-        let record = DeliveryRecord {
-            user: Some(user.to_owned()),
-            ..DeliveryRecord::default()
+    ) -> Result<bool, StoreError> {
+        let Some(lease) = DeliveryLease::begin(owner, &ids, user, runs.options.lease).await? else {
+            return Ok(false);
         };
-        lease.hold(runs.options.lease, Some(&record)).await?;
-        let mut delivery = Self::new(runs.clone(), webhook.clone(), lease, handle, ids);
+        let mut delivery = Self::new(runs.clone(), webhook.clone(), lease, ids);
         delivery.user = Some(user.into());
         let drain = delay_shutdown(shutdown);
         tokio::spawn(async move {
@@ -86,18 +83,12 @@ impl Delivery {
                 never = drain => match never {},
             }
         });
-        Ok(())
+        Ok(true)
     }
 
-    fn new(
-        runs: Arc<Runs>,
-        webhook: Webhook,
-        lease: DeliveryLease,
-        handle: Handle,
-        ids: Ids,
-    ) -> Self {
+    fn new(runs: Arc<Runs>, webhook: Webhook, lease: DeliveryLease, ids: Ids) -> Self {
         Self {
-            cursor: Cursor::new(runs.clone(), handle, RunName::of(&ids.run_id)),
+            cursor: Cursor::new(runs.clone(), lease.handle, RunName::of(&ids.run_id)),
             id: Excerpt::new(&ids.run_id),
             ids,
             lease: Arc::new(lease),
@@ -188,7 +179,7 @@ impl Delivery {
         let record = DeliveryRecord {
             span: Some(span),
             left_out: left_out.to_stored(),
-            user: None,
+            user: self.user.as_deref().map(str::to_owned),
         };
         check(
             self.lease
@@ -289,7 +280,7 @@ impl Drop for Delivery {
             tracing::warn!(
                 id = id.as_str(),
                 after,
-                "stopped before a run was delivered; on Redis, another process goes on"
+                "stopped before a run was delivered; the next process goes on, unless the store is in memory"
             );
         }
     }
@@ -345,8 +336,8 @@ pub(in crate::resume) async fn take_over_lapsed(runs: Weak<Runs>, webhook: Webho
     while let Some(runs) = runs.upgrade()
         && !webhook.shared.endpoint.is_disabled()
     {
-        for (handle, name) in runs.store.lapsed_deliveries(runs.options.lease).await {
-            tokio::spawn(take_over(runs.clone(), webhook.clone(), handle, name));
+        for lease in runs.store.lapsed_deliveries(&runs.options).await {
+            tokio::spawn(take_over(runs.clone(), webhook.clone(), lease));
         }
         let heartbeat = runs.options.heartbeat();
         drop(runs);
@@ -358,12 +349,10 @@ pub(in crate::resume) async fn take_over_lapsed(runs: Weak<Runs>, webhook: Webho
 async fn take_over(
     runs: Arc<Runs>,
     webhook: Webhook,
-    handle: Handle,
-    name: RunName,
+    lease: DeliveryLease,
 ) -> Result<(), StoreError> {
-    let id = Excerpt::new(name.as_str());
-    let lease = DeliveryLease::new(runs.store.clone(), handle, name);
-    let Some(ids) = runs.store.ids(handle).await? else {
+    let id = Excerpt::new(lease.name.as_str());
+    let Some(ids) = runs.store.ids(lease.handle).await? else {
         give_up(
             &webhook,
             &id,
@@ -372,12 +361,12 @@ async fn take_over(
         );
         return lease.finish().await;
     };
-    let record = lease.take_over().await?;
+    let record = lease.take_over(runs.options.retention).await?;
     let left_out =
         (record.left_out.as_deref()).map_or(Some(LeftOut::default()), LeftOut::from_stored);
     let left_out = left_out.ok_or_else(StoreError::corrupt)?;
     if let Held::Yes = lease.hold(runs.options.lease, None).await? {
-        let mut delivery = Delivery::new(runs, webhook, lease, handle, ids);
+        let mut delivery = Delivery::new(runs, webhook, lease, ids);
         (delivery.user, delivery.left_out) = (record.user.map(Arc::from), left_out);
         // The receiver may not have taken the last batch of the earlier holder.
         if let Some(span) = record.span {

@@ -133,7 +133,7 @@ impl Documents {
         on_any!(self, list(user, list, start, count))
     }
 
-    /// Up to `count` documents, or that many in each partition, with no change since `time`.
+    /// Up to `count` threads, or that many in each partition, with no change since `time`.
     pub(in crate::resume) async fn unused_since(
         &self,
         time: u64,
@@ -147,6 +147,16 @@ impl Documents {
 pub(in crate::resume) fn new_revision() -> u64 {
     // The lowest 62 bits of a UUID are random.
     uuid::Uuid::new_v4().as_u64_pair().1 << 2 >> 2 | 1
+}
+
+/// The user and the list of the documents that are deliveries, and not threads.
+pub(super) fn outbox() -> Digest {
+    Digest::of("outbox", [])
+}
+
+/// Waits for the next whole second. All live runs write then, so that they share one wait for the disk.
+pub(in crate::resume) fn next_journal_time() -> tokio::time::Sleep {
+    tokio::time::sleep(std::time::Duration::from_millis(1000 - now() % 1000))
 }
 
 /// In Unix milliseconds.

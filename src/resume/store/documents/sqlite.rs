@@ -151,9 +151,10 @@ impl Sqlite {
     ) -> Result<Vec<Address>, StoreError> {
         self.call(move |connection| {
             let sql =
-                "SELECT user, list, key FROM documents WHERE used < ?1 ORDER BY used LIMIT ?2";
+                "SELECT user, list, key FROM documents WHERE used < ?1 AND list != ?3 ORDER BY used LIMIT ?2";
             let mut select = connection.prepare_cached(sql)?;
-            let rows = select.query_map([time as i64, count as i64], |row| {
+            let outbox = super::outbox();
+            let rows = select.query_map(params![time as i64, count as i64, outbox.as_str()], |row| {
                 let (user, list, key) = (digest(row, 0)?, digest(row, 1)?, digest(row, 2)?);
                 Ok(Address { user, list, key })
             });

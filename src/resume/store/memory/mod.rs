@@ -3,6 +3,7 @@
 mod accounts;
 mod interrupts;
 mod log;
+mod restore;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,6 +16,7 @@ use tokio::time::{Instant, sleep};
 use self::accounts::{AccountId, Accounts};
 use self::interrupts::Records;
 use self::log::{LARGE_BYTES, Log, Segment};
+pub(super) use self::restore::Summary;
 use super::{
     Appended, Attachment, Claim, Digest, EventLines, Handle, Limit, NewRun, Page, Purpose, Quota,
     Record, Replay, RunName, Stage,
@@ -219,6 +221,10 @@ impl Memory {
             all.accounts.end_run(run.account);
         }
         drop(guard);
+        self.remove_after(handle, retention);
+    }
+
+    fn remove_after(self: &Arc<Self>, handle: Handle, retention: Duration) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
             return self.remove(handle);
         };
@@ -234,7 +240,9 @@ impl Memory {
         let Some(run) = all.runs.remove(&handle) else {
             return;
         };
-        all.by_replay_key.remove(&run.replay.key);
+        if all.by_replay_key.get(&run.replay.key) == Some(&handle) {
+            all.by_replay_key.remove(&run.replay.key);
+        }
         if matches!(run.stage, Stage::Starting | Stage::Running) {
             all.accounts.end_run(run.account);
         }

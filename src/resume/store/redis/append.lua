@@ -3,8 +3,8 @@
 -- if one does.
 
 local first, last, lines = unpack(ARGV, 4, 6)
-local fields = redis.call('HMGET', record_key, 'version', 'stage', 'count', 'expiry')
-run = { version = fields[1], stage = fields[2], count = fields[3], expiry = fields[4] }
+local fields = redis.call('HMGET', record_key, 'version', 'stage', 'count', 'expiry', 'grace')
+run = { version = fields[1], stage = fields[2], count = fields[3], expiry = fields[4], grace = fields[5] }
 
 if not is_live() then
   return redis.error_reply('AGUILAPSED the run is not live')

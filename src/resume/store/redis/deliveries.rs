@@ -40,8 +40,9 @@ impl Redis {
     pub(in crate::resume::store) async fn take_over(
         &self,
         lease: &DeliveryLease,
+        retention: Duration,
     ) -> Result<DeliveryRecord, StoreError> {
-        let call = self.on_delivery("take_over", lease);
+        let call = self.on_delivery("take_over", lease).arg(millis(retention));
         let (span, user, left_out): (Option<String>, _, _) = self.connector.invoke(&call).await?;
         let numbers = span.iter().flat_map(|it| it.split_whitespace());
         let span = match numbers
@@ -98,6 +99,7 @@ impl Redis {
     fn on_delivery(&self, operation: &str, lease: &DeliveryLease) -> Call {
         let (handle, name) = (lease.handle.reveal(), lease.name.as_str());
         let call = on_deliveries(operation, self.partition(lease.handle)).key(&["run:", handle]);
+        let call = (call.key(&["run:", handle, ":events"])).key(&["run:", handle, ":input"]);
         call.arg(format!("{handle} {name}"))
             .arg(lease.holder.as_str())
     }

@@ -20,6 +20,11 @@ end
 -- The run's record, or as much of it as the operation needs.
 local run
 
+-- When Redis drops the run. It has a grace only while it waits to be delivered to a webhook.
+local function end_of_grace(expiry)
+  return run.grace and string.format('%.0f', expiry + run.grace) or expiry
+end
+
 local function is_live()
   return run.stage == 'starting' or run.stage == 'running'
 end
@@ -73,7 +78,7 @@ end
 local function add(caller, first, last, lines)
   redis.call('XADD', events_key, last .. '-0', 'first', first, 'lines', lines)
   -- Each time, since after an eviction this has made the key anew.
-  redis.call('PEXPIREAT', events_key, run.expiry)
+  redis.call('PEXPIREAT', events_key, end_of_grace(run.expiry))
   redis.call('HSET', record_key, 'count', last)
   count_bytes(caller, #lines)
 end

@@ -26,10 +26,10 @@ end
 local function expire_at(expiry)
   local time = whole(expiry)
   redis.call('HSET', record_key, 'expiry', time)
-  redis.call('PEXPIREAT', record_key, time)
-  redis.call('PEXPIREAT', events_key, time)
+  redis.call('PEXPIREAT', record_key, end_of_grace(time))
+  redis.call('PEXPIREAT', events_key, end_of_grace(time))
   if run.has_input then
-    redis.call('PEXPIREAT', input_key, time)
+    redis.call('PEXPIREAT', input_key, end_of_grace(time))
   end
   if run.request ~= '' then
     redis.call('PEXPIREAT', request_key(), time)
