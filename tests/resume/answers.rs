@@ -21,6 +21,7 @@ on_every_record!(
     an_answer_that_the_agent_refused_leaves_its_question_open,
     an_answer_that_got_no_stream_shows_as_a_failed_run,
     a_failed_answer_is_repeated_once_and_only_on_purpose,
+    the_call_of_a_failed_answer_stays_closed_at_the_next_answer,
     a_question_is_open_until_a_later_run_finishes,
     an_interrupt_that_is_raised_again_is_open_again,
     an_agent_that_replays_the_asking_run_opens_nothing,
@@ -131,6 +132,28 @@ async fn a_failed_answer_is_repeated_once_and_only_on_purpose(stores: Stores) {
     assert_eq!(one.load().await.ids(), ["u", "a", "c", "paid"]);
 }
 
+async fn the_call_of_a_failed_answer_stays_closed_at_the_next_answer(stores: Stores) {
+    let tab = Tab::new(&stores);
+    tab.is_asked(&["i"]).await;
+    tab.plays(&[], &answering("1", &["i"]), &[start_of("1"), failure()])
+        .await;
+    let events = asking("2", &[calls("next", "{}")], &["j"]);
+    tab.plays(&[], &turn("2", &[]), &events).await;
+    let closed = tab.load().await.messages;
+    // The official client never connects, and so lacks the result that stands in.
+    let own = [&closed[..3], &closed[4..]].concat();
+    let answer = tab.submit(&[], &with(answering("3", &["j"]), "messages", own));
+    let call = tab.call().await;
+    let given: Value = serde_json::from_slice(&call.body).unwrap();
+    assert_eq!(given["messages"], json!(closed));
+    call.stream(&[]).end(&run("3", &[])).await;
+    text(answer.await.unwrap()).await;
+    assert_eq!(
+        tab.load().await.ids(),
+        ["u", "a", "c", "c:unfinished", "next"]
+    );
+}
+
 async fn a_question_is_open_until_a_later_run_finishes(stores: Stores) {
     let tab = Tab::new(&stores);
     tab.is_asked(&["i"]).await;
@@ -161,10 +184,15 @@ async fn an_interrupt_that_is_raised_again_is_open_again(stores: Stores) {
 async fn an_agent_that_replays_the_asking_run_opens_nothing(stores: Stores) {
     let tab = Tab::new(&stores);
     let replay = asking("ask", &[says("a"), calls("c", "{}")], &["i"]);
-    for rest in [vec![], vec![start_of("r")], run("the agent's own id", &[])] {
+    let then = |rest: &[Value]| [&replay, rest].concat();
+    for events in [
+        replay[..2].to_vec(),
+        then(&[]),
+        then(&[start_of("r")]),
+        then(&run("the agent's own id", &[])),
+    ] {
         tab.is_asked(&["i"]).await;
         let before = tab.load().await.messages;
-        let events = [&replay[..], &rest].concat();
         tab.plays(&[], &answering("r", &["i"]), &events).await;
         assert_eq!(tab.repeats(&[]).await, "409 interrupt_answered r");
         let loaded = tab.load().await;

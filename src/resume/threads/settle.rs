@@ -12,7 +12,7 @@ use super::plan::Sight;
 use super::questions::Question;
 use super::record::{self, HANDLES, Kind, Latest, Live, journal_name, message_name, run_name};
 use crate::Event;
-use crate::event::{RunErrorEvent, RunFinishedOutcome};
+use crate::event::{RunErrorEvent, RunFinishedEvent, RunFinishedOutcome};
 use crate::resume::Runs;
 use crate::resume::store::documents::ABSENT;
 use crate::resume::store::{Handle, Stage, StoreError};
@@ -110,12 +110,18 @@ impl Draft {
             self.set_state(state);
         }
         let dangling = dangling_calls(&folded);
+        self.drop_half_a_replay(&mut folded, &live).await?;
         self.keep_messages(&mut folded, &sight, &preloaded).await?;
         let (ending, has_finished) = self.keep_ending(folded, &live, is_whole).await?;
 
         let head = &mut self.head;
         if has_finished {
-            head.waiting = dangling;
+            // The call of an answer that failed waits no longer, since that cannot be repeated now.
+            let unfinished: HashSet<_> = head.unfinished.iter().collect();
+            let lost = head.waiting.iter().filter(|it| unfinished.contains(&it.0));
+            let lost: HashSet<_> = lost.collect();
+            let waiting = dangling.into_iter().filter(|it| !lost.contains(it));
+            head.waiting = waiting.collect();
         } else {
             // The calls of a question that is still open may yet get their results.
             let is_asking = live.answered.is_none() && !head.questions.open.is_empty();
@@ -220,6 +226,23 @@ impl Draft {
         folded.await.ok_or_else(StoreError::stopping)
     }
 
+    /// An agent may break off inside an earlier run that it replays, or may only give all its runs one
+    /// id. So such a run adds its new messages, and changes none.
+    async fn drop_half_a_replay(&self, folded: &mut Folded, live: &Live) -> Result<(), Failure> {
+        let is_cut = (folded.finished.as_ref()).is_none_or(is_cancelled);
+        if let Some(id) = folded
+            .started
+            .last()
+            .filter(|id| is_cut && **id != live.run_id)
+            && self.part(&run_name(id)).await?.is_some()
+        {
+            let mut entries = self.entries_of(&folded.messages).await?.into_iter();
+            (folded.messages).retain(|_| entries.next().flatten().is_none());
+            folded.has_snapshot = false;
+        }
+        Ok(())
+    }
+
     /// A snapshot changes or removes only messages that its run saw, since the agent may only be
     /// repeating the history of a client that is behind.
     async fn keep_messages(
@@ -297,8 +320,7 @@ impl Draft {
         );
         self.set(name, Some(record::encode(&earlier)));
 
-        let is_cancelled = |outcome| matches!(outcome, &Some(RunFinishedOutcome::Cancelled(_)));
-        let has_finished = run.as_ref().is_some_and(|it| !is_cancelled(&it.outcome));
+        let has_finished = run.as_ref().is_some_and(|it| !is_cancelled(it));
         if has_finished {
             self.head.questions.replace(open, folded.signals);
         }
@@ -320,6 +342,10 @@ impl Draft {
         });
         Ok((ending, has_finished))
     }
+}
+
+fn is_cancelled(run: &RunFinishedEvent<'_>) -> bool {
+    matches!(run.outcome, Some(RunFinishedOutcome::Cancelled(_)))
 }
 
 /// The calls that have no result, each with the key of its message.

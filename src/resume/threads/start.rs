@@ -101,7 +101,7 @@ impl Applicant<'_> {
         draft.commit(Some(options.max_total_bytes)).await?;
         let known_version = (is_new || seen.is_some()).then_some(version);
         let mut turn = Turn::new(&draft, self.handle, known_version);
-        turn.open_calls = unfinished::left_open(self.input, &draft.head.unfinished);
+        turn.open_calls = unfinished::left_open(self.input, &draft.head);
         Ok(Ok(turn))
     }
 

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde::de::IgnoredAny;
 
 use super::input::{Input, elements, members, named};
-use super::record::STAND_IN;
+use super::record::{Head, STAND_IN};
 use crate::Json;
 use crate::codec::Document;
 use crate::event::{Message, ToolMessage};
@@ -47,8 +47,8 @@ pub(super) fn with_whole_arguments(
 
 /// Those of a thread's unfinished calls that an input has, and has no result for. A client that never
 /// connects, as the official one, keeps sending them.
-pub(super) fn left_open(input: &Input, unfinished: &[String]) -> Vec<String> {
-    if unfinished.is_empty() || !input.answers.is_empty() {
+pub(super) fn left_open(input: &Input, head: &Head) -> Vec<String> {
+    if head.unfinished.is_empty() {
         return Vec::new();
     }
     let entries = || input.messages.iter().map(|it| &it.entry);
@@ -56,7 +56,11 @@ pub(super) fn left_open(input: &Input, unfinished: &[String]) -> Vec<String> {
     for call in entries().filter_map(|it| it.result_of.as_ref()) {
         open.remove(call);
     }
-    unfinished
+    // A run that answers a question again may yet give its call a result.
+    for (call, _) in head.waiting.iter().filter(|_| !input.answers.is_empty()) {
+        open.remove(call);
+    }
+    head.unfinished
         .iter()
         .filter(|it| open.remove(it))
         .cloned()
