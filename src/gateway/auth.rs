@@ -79,7 +79,10 @@ impl Auth {
             let agent = Box::new(move |request| call(inner, request));
             page.let_read(&mut refusal, agent).await;
         }
-        refusal
+        match is_to_the_store {
+            true => threads::requests::marked(refusal),
+            false => refusal,
+        }
     }
 
     /// The headers of the request to the application.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::{ALLOW, ORIGIN};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
 use super::draft::{Draft, Failure, until_unchanged};
@@ -13,6 +13,9 @@ use crate::http::media;
 use crate::resume::relay::RunIds;
 use crate::resume::{Body, Runs, Served, User, cors, location};
 use crate::server::Problem;
+
+/// The response header by which a client tells a server with threads from a plain one, without a POST.
+const THREADS: HeaderName = HeaderName::from_static("agui-threads");
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::resume) enum Action {
@@ -45,11 +48,16 @@ pub(in crate::resume) async fn answer_for_list(
 ) -> Response<Body> {
     let (agent_path, id) = in_the_list(request.uri().path()).unwrap_or_default();
     let (method, allowed) = match id {
-        None => (Method::GET, "GET, OPTIONS"),
+        None => (Method::GET, "GET, HEAD, OPTIONS"),
         Some(_) => (Method::DELETE, "DELETE, OPTIONS"),
     };
     if request.method() == Method::OPTIONS {
         return cors::preflight(request.headers());
+    } else if request.method() == Method::HEAD && id.is_none() {
+        // It tells nothing of any thread, so any page may read it, even while the agent is down.
+        let mut response = location::with_status(StatusCode::OK);
+        cors::allow_anyone(request.headers(), response.headers_mut());
+        return marked(finish(Ok(response), request));
     } else if request.method() != method {
         let detail = "GET `agui-threads` to list threads, or DELETE one in it";
         let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail);
@@ -70,6 +78,13 @@ pub(in crate::resume) async fn answer_for_list(
         (existed.then(|| location::with_status(StatusCode::NO_CONTENT))).ok_or_else(unknown)
     };
     finish(response.await, request)
+}
+
+/// Shows that an answer is that of a server with stored runs, even if the login has worded it.
+pub(crate) fn marked(mut response: Response<Body>) -> Response<Body> {
+    (response.headers_mut()).insert(THREADS, HeaderValue::from_static("1"));
+    cors::expose(response.headers_mut(), "Agui-Threads");
+    response
 }
 
 pub(in crate::resume) async fn answer(
