@@ -1,22 +1,27 @@
-// The package's whole public surface: the agent, its options and its error, and the codec.
+// The package's whole public surface: the agent, its options and its errors, and the codec.
 import {
   type AgentStateMutation,
   type AgentSubscriber,
-  type ApplyEventsOptions,
   type BaseEvent,
   HttpAgent,
   type HttpAgentConfig,
+  type Interrupt,
+  type Message,
   type RunAgentInput,
   type RunAgentParameters,
   type RunAgentResult,
   enforceOutgoingInput,
 } from "@ag-ui/client";
-import { type Observable, catchError, tap } from "rxjs";
+import { type Observable, map, tap } from "rxjs";
 import { type DecodeOptions, EXACT_PROTOBUF, PROTOBUF, SSE } from "./codec/index.js";
-import { restorer } from "./restore.js";
-import { Run, type Server } from "./run.js";
+import { refusal } from "./errors.js";
+import { causeOf, within } from "./retry.js";
+import { Run, type Server, ask } from "./run.js";
+import { Thread, differ, forRetry } from "./thread.js";
+import { threadUrl } from "./urls.js";
 
 export * from "./codec/index.js";
+export { AlreadyAnsweredError, type Refusal } from "./errors.js";
 
 export interface ResumableAgentConfig extends HttpAgentConfig {
   /**
@@ -33,33 +38,12 @@ export interface ResumableAgentConfig extends HttpAgentConfig {
   decoding?: DecodeOptions;
 }
 
-/**
- * Another run has answered the interrupt, so this one did not start. `connectAgent()` shows that run,
- * and ends in its `RUN_ERROR` if it failed.
- */
-export class AlreadyAnsweredError extends Error {
-  override readonly name = "AlreadyAnsweredError";
-  readonly status = 409;
-
-  constructor(
-    message: string,
-    /** The run that answered first. */
-    readonly runId: string,
-    /** The response's body, as on any error of `HttpAgent`. */
-    readonly payload: unknown,
-  ) {
-    super(message);
-  }
+/** One page of a user's threads, newest first. */
+export interface ThreadList {
+  threads: { threadId: string; updatedAt: number; running: boolean; interrupts: Interrupt[] }[];
+  /** What `listThreads` needs to give the following page, if there is one. */
+  next: string | null;
 }
-
-/**
- * Naming our own type also asks a gateway for a run that outlives its connection. CORS lets any
- * `Accept` pass that has at most 128 bytes, and no quotes, colons or brackets.
- */
-const ACCEPT = `${EXACT_PROTOBUF}, ${PROTOBUF}, ${SSE}`;
-
-/** What each input was for. `apply` is called before `connect`, and after `run` unless middleware delays that. */
-const kinds = new WeakMap<RunAgentInput, "run" | "connect">();
 
 /** An `HttpAgent` that reads protobuf, rejoins a run after a cut, and restores and cancels threads. */
 export class ResumableAgent extends HttpAgent {
@@ -70,6 +54,12 @@ export class ResumableAgent extends HttpAgent {
   private server?: Server;
   private latest?: Run;
   private retryOf?: string;
+  private earlierCancel?: Promise<void>;
+  private thread!: Thread;
+  /** The version that the request which is being made builds on. */
+  private seen?: string;
+  /** The subscribers of the run or connect that is under way. */
+  private listeners?: AgentSubscriber[];
 
   constructor(config: ResumableAgentConfig) {
     super(config);
@@ -80,18 +70,26 @@ export class ResumableAgent extends HttpAgent {
     this.rejoinTimeout = rejoinTimeout;
     this.idleTimeout = idleTimeout;
     this.decoding = config.decoding;
+    this.thread = new Thread(config.threadId, structuredClone(this.state));
   }
 
   /**
    * `retryOf` is the id of a failed run whose answer to an interrupt this one repeats on purpose.
    * That run's tool may have acted.
    */
-  override runAgent(
+  override async runAgent(
     parameters?: RunAgentParameters & { abortController?: AbortController; retryOf?: string },
     subscriber?: AgentSubscriber,
   ): Promise<RunAgentResult> {
+    // A plain server keeps no threads, so the history is the page's own under any id.
+    if (this.thread.id !== this.threadId && this.server?.isResumable !== false) {
+      if (this.isRunning) await nextTask().then(() => this.detachActiveRun());
+      this.leaveThread(!this.server || "added");
+    }
+    this.earlierCancel = this.latest?.cancelled;
     this.latest = undefined;
     this.retryOf = parameters?.retryOf;
+    if (this.retryOf) this.setMessages(forRetry(this.messages));
     return super.runAgent(parameters, subscriber);
   }
 
@@ -106,28 +104,38 @@ export class ResumableAgent extends HttpAgent {
       tap(() => {
         if (seen++ === 0 && run?.isResumable()) this.pendingInterrupts = this.pendingInterrupts.filter(isOpen);
       }),
-      catchError((error: unknown) => {
-        throw (input.resume?.length && alreadyAnswered(error)) || error;
-      }),
     );
   }
 
   /**
-   * Replaces the messages, state and interrupts with those of the thread's latest run, and follows
-   * that run to its end. If the server has no such thread, nothing changes.
+   * Replaces the messages, state and interrupts with the thread's, and follows its live run to the
+   * end. If the server has no such thread, only those of an earlier `threadId` are removed.
    */
   override async connectAgent(parameters?: RunAgentParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult> {
     // CopilotKit sets a controller of its own before it connects.
     if (this.abortController.signal.aborted) this.abortController = new AbortController();
     // Two readers would overwrite each other's messages, so this one takes over or is not needed.
     while (this.isRunning) {
-      // A call that is just starting or returning gets to do so first.
-      await new Promise((resolve) => setTimeout(resolve));
+      await nextTask();
       if (!this.isRunning || !this.latest) break;
-      if (!this.latest.canBeLeft()) return { result: undefined, newMessages: [] };
+      if (this.thread.id === this.threadId && !this.latest.canBeLeft()) return { result: undefined, newMessages: [] };
       await this.detachActiveRun();
     }
+    if (this.thread.id !== this.threadId) this.leaveThread(this.thread.id === undefined);
     return super.connectAgent(parameters, subscriber);
+  }
+
+  /** Lists the user's threads with this agent. `next` is that of the page before. */
+  async listThreads(next?: string | null): Promise<ThreadList> {
+    return (await this.askList("GET", "", next ? `next=${encodeURIComponent(next)}` : "")).json();
+  }
+
+  /** Deletes a thread, and cancels its live run. If it is the agent's own, the agent forgets it too. */
+  async deleteThread(threadId = this.threadId): Promise<void> {
+    await this.askList("DELETE", `/${encodeURIComponent(threadId)}`);
+    if (threadId !== this.thread.id) return;
+    await this.detachActiveRun();
+    this.leaveThread(false);
   }
 
   /**
@@ -145,54 +153,106 @@ export class ResumableAgent extends HttpAgent {
     return cancelled;
   }
 
+  /** Messages that are set after a change of `threadId` are the new thread's, as in a fork. */
+  override setMessages(messages: Message[]): void {
+    if (this.thread.id !== this.threadId) this.thread.isReplaced = true;
+    super.setMessages(messages);
+  }
+
   override clone(): ResumableAgent {
     const { rejoinTimeout, idleTimeout, decoding, server } = this;
-    return Object.assign(super.clone(), { rejoinTimeout, idleTimeout, decoding, server: server && { ...server } }) as never;
+    const thread = Object.assign(new Thread(undefined, {}), structuredClone(this.thread));
+    return Object.assign(super.clone(), { rejoinTimeout, idleTimeout, decoding, thread, server: server && { ...server } }) as never;
   }
 
   protected override requestInit(input: RunAgentInput): RequestInit {
     const init = super.requestInit(input);
     const retry = this.retryOf && input.resume && { "Agui-Retry-Of": this.retryOf };
-    return { ...init, headers: { ...init.headers, ...retry, Accept: ACCEPT } };
+    // Naming our own type asks a gateway for a run that outlives its connection, and other servers
+    // skip it with its parameter. CORS lets any `Accept` pass that has at most 128 bytes, and no
+    // quotes, colons or brackets.
+    const Accept = `${EXACT_PROTOBUF}${this.seen ? `;seen=${this.seen}` : ""}, ${PROTOBUF}, ${SSE}`;
+    return { ...init, headers: { ...init.headers, ...retry, Accept } };
   }
 
   protected override connect(input: RunAgentInput): Observable<BaseEvent> {
     return this.begin(input, "connect");
   }
 
-  protected override apply(
+  /** Notes what the agent has been given, so that it can say which version of the thread it saw. */
+  protected override processApplyEvents(
     input: RunAgentInput,
-    events: Observable<BaseEvent>,
+    mutations: Observable<AgentStateMutation>,
     subscribers: AgentSubscriber[],
-    options?: ApplyEventsOptions,
   ): Observable<AgentStateMutation> {
-    // Each subscriber costs every event a turn of the microtask queue, and a run needs none of ours.
-    if (kinds.get(input) === "run") return super.apply(input, events, subscribers, options);
-    const restore = restorer();
-    const own: AgentSubscriber = { onEvent: (seen) => (kinds.get(input) === "connect" ? restore(seen) : undefined) };
-    return super.apply(input, events, [own, ...subscribers], options);
+    const { thread } = this;
+    let { messages, state } = input;
+    let length = 0;
+    let isWhole = true;
+    this.listeners = subscribers;
+    const own = map((mutation: AgentStateMutation) => {
+      // The page has gone on to another thread.
+      if (!(isWhole &&= input.threadId === this.threadId || this.server?.isResumable === false)) return {};
+      // `addMessage` adds to the very same list.
+      if (mutation.messages) ({ length } = messages = mutation.messages);
+      if (mutation.state !== undefined) ({ state } = mutation);
+      return mutation;
+    });
+    const complete = (): void => {
+      if (this.server?.isResumable === false) return thread.note(messages);
+      const version = isWhole && this.latest?.version;
+      if (length || version || state !== input.state) thread.settle(length ? messages.slice(0, length) : messages, state);
+      if (version) thread.version = version;
+    };
+    return super.processApplyEvents(input, mutations.pipe(own, tap({ complete })), subscribers);
+  }
+
+  /**
+   * Removes what belongs to the thread that the agent was on. It `keeps` everything if the agent was
+   * on none, and for a run what the page has "added" since the server last heard from it.
+   */
+  private leaveThread(keeps: boolean | "added"): void {
+    const { messageIds, baseState, isReplaced } = this.thread;
+    this.thread = new Thread(this.threadId, keeps === true ? baseState : {});
+    if (keeps === true) return;
+    // The new thread may use an id again.
+    if (!isReplaced) this.setMessages(this.messages.filter(({ id }) => keeps && !messageIds.delete(id)));
+    if (!(keeps || isReplaced) || !differ(this.state, baseState)) this.setState({});
+    this.pendingInterrupts = [];
+  }
+
+  private async askList(method: string, path: string, pair?: string): Promise<Response> {
+    const init = this.requestInit({ threadId: this.threadId, runId: "", messages: [], tools: [], context: [], state: {} });
+    const asked = ask(this, threadUrl(this.url, `agui-threads${path}`, pair), init, { method, signal: null });
+    const response = await within(asked, this.idleTimeout).catch((fault) => Promise.reject(causeOf(fault)));
+    if (!response.ok) throw causeOf(await refusal(response));
+    return response;
   }
 
   private begin(input: RunAgentInput, kind: "run" | "connect"): Observable<BaseEvent> {
-    const { url, rejoinTimeout, idleTimeout, decoding } = this;
-    kinds.set(input, kind);
+    const { url, rejoinTimeout, idleTimeout, decoding, earlierCancel } = this;
+    // `run()` may be given any thread's input.
+    const thread = input.threadId === this.thread.id ? this.thread : new Thread(input.threadId, {});
     if (this.server?.url !== url) this.server = { url };
-    const requestInit = (input: RunAgentInput): RequestInit =>
-      this.requestInit(enforceOutgoingInput(input, { maxEntries: this.maxEnforcedEntries }));
-    const settings = { agent: this, server: this.server, rejoinTimeout, idleTimeout, decoding, requestInit };
+    const requestInit = (input: RunAgentInput, seen?: string): RequestInit => {
+      this.seen = seen;
+      return this.requestInit(enforceOutgoingInput(input, { maxEntries: this.maxEnforcedEntries }));
+    };
+    const onRestore = (): void => {
+      let snapshots = 0;
+      this.pendingInterrupts = [];
+      // The official merge would keep the order of the agent's own messages, and its reasoning and
+      // activities. A subscriber costs every event a little, so only a restore adds this one.
+      this.listeners?.unshift({ onMessagesSnapshotEvent: () => (snapshots++ ? undefined : { messages: [] }) });
+    };
+    const [server, isRetry] = [this.server, !!this.retryOf];
+    const settings = { agent: this, server, rejoinTimeout, idleTimeout, decoding, thread, isRetry, earlierCancel, requestInit, onRestore };
     this.latest = new Run(settings, input, kind);
     return this.latest.start();
   }
 }
 
-/** The official client leaves a body of problem+json as text. */
-function alreadyAnswered(error: unknown): AlreadyAnsweredError | undefined {
-  const { status, payload, message } = Object(error) as { status?: number; payload: string; message: string };
-  if (status !== 409) return undefined;
-  try {
-    const { runId } = JSON.parse(payload) as { runId?: unknown };
-    return typeof runId === "string" ? new AlreadyAnsweredError(message, runId, payload) : undefined;
-  } catch {
-    return undefined;
-  }
+/** Lets a call that is just starting or returning do so first. */
+function nextTask(): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve));
 }

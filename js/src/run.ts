@@ -1,9 +1,11 @@
 // One run, followed over as many connections as it takes.
-import { type BaseEvent, EventType, type HttpAgent, type RunAgentInput, runHttpRequest } from "@ag-ui/client";
-import { type Observable, Subject, finalize, lastValueFrom } from "rxjs";
+import { type BaseEvent, EventType, type HttpAgent, type RunAgentInput } from "@ag-ui/client";
+import { type Observable, Subject, finalize } from "rxjs";
 import { type Item, readBody } from "./body.js";
 import type { DecodeOptions } from "./codec/index.js";
+import { type Refusal, mayPass, refusal } from "./errors.js";
 import { Backoff, Transient, causeOf, isOffline, within } from "./retry.js";
+import { type History, type Thread, forRetry, historyOf } from "./thread.js";
 import { locationOf, runUrl, threadUrl } from "./urls.js";
 
 /** The limit on retries while it is not known that there is anything to get. */
@@ -18,13 +20,16 @@ const SOUND_CONNECTION = 1000;
 /** A proxy can turn a break into a clean end. This many with no event are the run's own end. */
 const EMPTY_REJOINS = 3;
 
-/** How a server says that it has no such thread, or no `connect` at all. */
-const NO_THREAD = [404, 405, 501];
+/** How often a run catches up with a thread that others keep changing. */
+const CATCH_UPS = 3;
+
+const VERSION = "Agui-Thread-Version";
 
 /** What an agent has learnt of the server at its URL. */
 export interface Server {
   url: string;
   isResumable?: boolean;
+  hasThreads?: boolean;
   latestLocation?: string;
 }
 
@@ -34,18 +39,20 @@ export interface Settings {
   rejoinTimeout: number;
   idleTimeout: number;
   decoding?: DecodeOptions;
-  requestInit(input: RunAgentInput): RequestInit;
+  thread: Thread;
+  isRetry: boolean;
+  /** The cancel of the run before this one, which would still be in its way. */
+  earlierCancel?: Promise<void>;
+  /** `seen` is the version of the thread that the input builds on. */
+  requestInit(input: RunAgentInput, seen?: string): RequestInit;
+  /** Called before the events that replace the agent's history. */
+  onRestore(): void;
 }
 
-/** The official client's error for a response that is no stream, with `status` and `payload`. */
-async function refusal(response: Response): Promise<unknown> {
-  const error = await lastValueFrom(runHttpRequest(async () => response)).catch((error: unknown) => error);
-  const { status } = response;
-  return status >= 500 || status === 408 || status === 429 ? new Transient(error) : error;
-}
-
-function isProblem(response: Response): boolean {
-  return !!response.headers.get("Content-Type")?.startsWith("application/problem+json");
+/** A request other than a run's own. It has the headers of this moment, since tokens are refreshed. */
+export function ask(agent: HttpAgent, url: string, init: RequestInit, request: RequestInit): Promise<Response> {
+  // A redirect would take headers such as an API key along to any origin.
+  return agent.fetch(url, { ...init, method: "GET", body: undefined, ...request, redirect: "manual" });
 }
 
 /** A body that came to a clean end inside a run. */
@@ -55,10 +62,18 @@ class Stopped extends Transient {
   }
 }
 
-/** Ends the reading of a connect that was only to tell which run is the latest. */
+/** Ends the reading of a connect whose history was all that was wanted. */
 const ENOUGH = Symbol();
 
+function isEnding(item: Item): boolean {
+  return item?.type === EventType.RUN_FINISHED || item?.type === EventType.RUN_ERROR;
+}
+
 export class Run {
+  /** The thread's version after this run, once all of it has been delivered. */
+  version?: string | null;
+  /** The cancel that is under way, or has succeeded. */
+  cancelled?: Promise<void>;
   private readonly events = new Subject<BaseEvent>();
   /** Aborted when no more events are wanted. That alone leaves a resumable run going. */
   private readonly reading = new AbortController();
@@ -73,8 +88,11 @@ export class Run {
   private hasStream = false;
   private isDetached = false;
   private isOver = false;
-  /** The cancel that is under way, or has succeeded. */
-  private cancelled?: Promise<void>;
+  /** The gateway has refused the run for now, so there is nothing to cancel. */
+  private isCatchingUp = false;
+  private promisedVersion?: string | null;
+  /** The history to deliver once the run has started, since the agent lacks some of it. */
+  private missed?: Pick<History, "messages" | "state">;
 
   constructor(
     private readonly settings: Settings,
@@ -106,7 +124,7 @@ export class Run {
    */
   async cancel(isLatest: () => boolean): Promise<void> {
     const isPlain = !this.location && this.settings.server.isResumable === false;
-    if (!this.cancelled && (this.isOver || !this.answer || isPlain)) return;
+    if (!this.cancelled && (this.isOver || !this.answer || this.isCatchingUp || isPlain)) return;
     this.cancelled ??= this.stop(isLatest).finally(() => this.connection?.abort());
     await this.cancelled.catch((error: unknown) => {
       this.cancelled = undefined;
@@ -137,7 +155,7 @@ export class Run {
   /** Waits for the response's headers, which give a location or show that no run was stored. */
   private async hasNothingToCancel(limit: number): Promise<boolean> {
     const response = this.location ? undefined : await within(this.answer!, limit).catch(() => undefined);
-    if (response && this.kind === "connect") this.locate(locationOf(response));
+    if (response && this.kind === "connect") this.locate(response);
     return !!response && response.status < 500 && !this.location && !locationOf(response);
   }
 
@@ -163,13 +181,15 @@ export class Run {
   }
 
   private async follow(): Promise<void> {
-    const init = this.settings.requestInit(this.input);
+    const { requestInit, thread } = this.settings;
+    const init = requestInit(this.input, this.kind === "run" ? thread.version : undefined);
     const { signal } = init;
     signal?.throwIfAborted();
     const abort = (): void => this.reading.abort(signal?.reason);
     signal?.addEventListener("abort", abort);
     try {
-      await (this.kind === "run" ? this.post(init) : this.connect()).catch((fault) => this.rejoin(fault));
+      await (this.kind === "run" ? this.submit(init) : this.connect()).catch((fault) => this.rejoin(fault));
+      if (!this.isDetached && !this.missed) this.version = this.promisedVersion;
       this.isOver = true;
     } finally {
       signal?.removeEventListener("abort", abort);
@@ -177,6 +197,45 @@ export class Run {
         this.connection?.abort();
         // A run that was only left, or could not be rejoined, can still be cancelled.
         if (!this.location) this.isOver = true;
+      }
+    }
+  }
+
+  /** Posts the run, and again on top of the thread's history if the agent turns out to be behind. */
+  private async submit(init: RequestInit): Promise<void> {
+    const { thread, isRetry, earlierCancel, requestInit } = this.settings;
+    const { input } = this;
+    if (earlierCancel) await within(earlierCancel, BRIEF_RETRIES, this.reading.signal).catch(() => this.reading.signal.throwIfAborted());
+    thread.note(input.messages);
+    thread.runIds.add(input.runId);
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await this.post(init);
+      } catch (error) {
+        if ((error as Refusal)?.code !== "thread_changed") throw error;
+        thread.runIds.delete(input.runId);
+        if (attempt === CATCH_UPS || this.cancelled) throw error;
+        this.isCatchingUp = this.settings.server.hasThreads = this.settings.server.isResumable = true;
+        const [history, response] = await this.peek();
+        this.isCatchingUp = false;
+        // The thread has been deleted since, or has a live run. The same request gets the answer to that.
+        const ending = history?.rest.at(-1);
+        if (!history || !isEnding(ending)) continue;
+
+        const rebased = thread.rebase(input, history);
+        // The user has not seen the question, or what the edit would remove.
+        if ((ending!.outcome as { type?: string })?.type === "interrupt" && !input.resume?.length && !rebased.isEdit) throw error;
+        if (rebased.isEdit && !thread.runIds.has(history.started.runId)) {
+          if (thread.runIds.size) throw error;
+          // This agent was handed its history, as in a server that makes one for each request. With no
+          // version it is a standard client, whose input reaches the agent as it is and removes nothing.
+          init = requestInit(input);
+          continue;
+        }
+        if (isRetry) rebased.messages = forRetry(rebased.messages);
+        this.missed = rebased;
+        const messages = rebased.messages.filter(({ role }) => role !== "activity");
+        init = requestInit({ ...input, messages, state: rebased.state }, response!.headers.get(VERSION)!);
       }
     }
   }
@@ -189,64 +248,76 @@ export class Run {
       const response = await agent.fetch(server.url, { ...init, signal });
       if (response.ok) {
         server.isResumable ??= false;
-        this.locate(locationOf(response));
+        this.locate(response);
       }
       return response;
     };
     const response = await this.open(send, Infinity).catch(async (fault) => {
       // Posting again could run the agent twice, but the thread shows whether the run began.
-      if (fault instanceof Transient && mayBeFound) await this.find(latestLocation);
+      if (fault instanceof Transient && mayBeFound) {
+        const [history, found] = await this.peek().catch(() => (this.reading.signal.throwIfAborted(), []));
+        // An earlier run may have had the same id.
+        if (history?.started.runId === this.input.runId && locationOf(found!) !== latestLocation) this.locate(found!);
+      }
       throw fault;
     });
     await this.read(response, (item) => this.take(item));
   }
 
-  /** Sets the location if the thread's latest run is this one, and not an earlier one with its id. */
-  private async find(earlier: string | undefined): Promise<void> {
-    await this.readThread(([started], _added, location) => {
-      if (started?.runId === this.input.runId && location !== earlier) this.locate(location);
+  /** The thread's history, if it has one, without following its live run. */
+  private async peek(): Promise<[History?, Response?]> {
+    let found: [History?, Response?] = [];
+    await this.readThread((...both) => {
+      found = both;
       throw ENOUGH;
-    }).catch(() => this.reading.signal.throwIfAborted());
+    }).catch((error: unknown) => {
+      if (error !== ENOUGH) throw error;
+    });
+    return found;
   }
 
   private connect(): Promise<void> {
-    return this.readThread((first, added, location) => {
-      this.locate(location);
-      this.count = -added;
-      // The run's deltas apply to the state that it began with, even if that was none.
-      if (!first.some((item) => item?.type === EventType.STATE_SNAPSHOT)) {
-        const index = first[1]?.type === EventType.MESSAGES_SNAPSHOT ? 2 : 1;
-        first.splice(index, 0, { type: EventType.STATE_SNAPSHOT, snapshot: {} });
-        this.count--;
-      }
-      first.forEach((item) => this.take(item));
+    return this.readThread((history, response) => {
+      this.locate(response);
+      this.missed = history;
+      // Of the events so far, the server counts only one as the run's.
+      this.count = -history.rest.length;
+      for (const item of [history.started, ...history.rest]) this.take(item);
     });
   }
 
   /**
-   * Reads the thread's latest run, if it has one. The first events go to `begin` together, once the
-   * added ones are among them. Until then a break needs another connect, which may give another run.
+   * Reads the thread, if there is one. Its history goes to `begin` once it is whole. Until then a
+   * break needs another connect, which may give another run.
    */
-  private async readThread(begin: (first: Item[], added: number, location: string) => void): Promise<void> {
+  private async readThread(begin: (history: History, response: Response) => void): Promise<void> {
     const { server, rejoinTimeout, idleTimeout } = this.settings;
-    if (server.isResumable === false) return;
     // Only the thread's id counts, so the history is not uploaded.
     const { threadId, runId, forwardedProps } = this.input;
     const input = { threadId, runId, forwardedProps, messages: [], state: {}, tools: [], context: [] };
-    const request = { method: "POST", body: this.settings.requestInit(input).body };
-    for (const backoff = new Backoff(idleTimeout); ; ) {
+    const send = async (signal: AbortSignal): Promise<Response> => {
+      const { body, headers: own } = this.settings.requestInit(input);
+      if (!server.hasThreads) {
+        // A plain server could take any POST for a run. This type needs no preflight.
+        const headers = { ...Object.fromEntries(new Headers(own)), "content-type": "text/plain" };
+        const answer = await this.ask(threadUrl(server.url, "agui-threads"), { method: "HEAD", headers, signal });
+        if (!(answer.ok && answer.headers.has("Agui-Threads"))) return answer;
+        server.hasThreads = server.isResumable = true;
+      }
+      return this.ask(threadUrl(server.url, "connect"), { method: "POST", body, signal });
+    };
+    for (const backoff = new Backoff(idleTimeout); server.isResumable !== false; ) {
       try {
-        const url = threadUrl(server.url, "connect");
-        const response = await this.open((signal) => this.ask(url, { ...request, signal }), idleTimeout);
-        const location = locationOf(response);
-        const added = Number(response.headers.get("Agui-Run-Prelude") ?? NaN);
-        // A gateway refuses as problem+json, which is how a new thread's agent learns of it.
-        if (response.status === 404 && isProblem(response)) server.isResumable = true;
-        if (NO_THREAD.includes(response.status) || (response.ok && !(location && added >= 0))) return;
+        const response = await this.open(send, idleTimeout);
+        const { status, headers } = response;
+        // A browser hides a redirect's headers, and it may be the login's.
+        if (server.hasThreads ? status === 404 : status && !headers.has("Agui-Threads") && !mayPass(response)) return;
+        const added = Number(headers.get("Agui-Run-Prelude") ?? NaN);
+        if (response.ok && !(locationOf(response) && added >= 0)) throw new Stopped();
         const first: Item[] = [];
         return await this.read(response, (item) => {
           if (this.location) this.take(item);
-          else if (first.push(item) > added) begin(first, added, location!);
+          else if (first.push(item) > added) begin(historyOf(first.splice(0)), response);
         });
       } catch (fault) {
         if (!(fault instanceof Transient) || this.location) throw fault;
@@ -271,8 +342,7 @@ export class Run {
       let connected = Infinity;
       try {
         const url = runUrl(server.url, location, after);
-        const request = { method: "GET", body: undefined };
-        const response = await this.open((signal) => this.ask(url, { ...request, signal }), idleTimeout);
+        const response = await this.open((signal) => this.ask(url, { signal }), idleTimeout);
         // A portal that stands in for the network answers 200 too.
         if (response.ok && !response.headers.has("Agui-Run-Location")) throw new Transient(causeOf(fault));
         if (response.ok) connected = Date.now();
@@ -300,17 +370,19 @@ export class Run {
     return within(this.answer, limit, this.reading.signal);
   }
 
-  /** A request other than the run's own. It has the headers of this moment, since tokens are refreshed. */
   private async ask(url: string, request: RequestInit): Promise<Response> {
     const { agent, requestInit } = this.settings;
-    // A redirect would take headers such as an API key along to any origin.
-    return agent.fetch(url, { ...requestInit(this.input), ...request, redirect: "manual" });
+    return ask(agent, url, requestInit(this.input), request);
   }
 
-  private locate(location: string | undefined): void {
+  private locate(response: Response): void {
+    const location = locationOf(response);
     if (!location) return;
-    Object.assign(this.settings.server, { isResumable: true, latestLocation: location });
+    const { server } = this.settings;
+    Object.assign(server, { isResumable: true, latestLocation: location });
     this.location = location;
+    this.promisedVersion = response.headers.get(VERSION);
+    if (this.promisedVersion) server.hasThreads = true;
     if (this.isDetached) this.detach();
   }
 
@@ -332,9 +404,22 @@ export class Run {
     this.count++;
     if (!item) return;
     this.settings.agent.debugLogger?.event("HTTP", "Event received:", item, { type: item.type });
-    if (item.type === EventType.RUN_STARTED) this.ending = undefined;
-    if (item.type === EventType.RUN_FINISHED || item.type === EventType.RUN_ERROR) this.ending = item;
+    if (isEnding(item)) this.ending = item;
+    if (item.type === EventType.RUN_STARTED) {
+      this.ending = undefined;
+      if (this.missed && !this.isDetached) return this.restore(item, this.missed);
+    }
     this.events.next(item);
+  }
+
+  private restore(started: BaseEvent, { messages, state }: Pick<History, "messages" | "state">): void {
+    const { thread, onRestore } = this.settings;
+    this.missed = undefined;
+    thread.runIds.add(started.runId);
+    onRestore();
+    this.events.next(started);
+    this.events.next({ type: EventType.MESSAGES_SNAPSHOT, messages });
+    this.events.next({ type: EventType.STATE_SNAPSHOT, snapshot: state });
   }
 
   /** An aborted stream ends as it does in `HttpAgent`, which applications already expect. */

@@ -12,9 +12,9 @@ function join(address: string, pairs: string[]): string {
   return query ? `${address}?${query}` : address;
 }
 
-export function threadUrl(url: string, request: "connect" | "cancel"): string {
+export function threadUrl(url: string, path: string, pair = ""): string {
   const { base, query } = split(url);
-  return join(`${base}/${request}`, [query]);
+  return join(`${base}/${path}`, [query, pair]);
 }
 
 /** With `after`, it asks for the events after that many. */

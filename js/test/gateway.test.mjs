@@ -120,6 +120,7 @@ test("a token that is refreshed in mid-run rejoins and cancels, and a revoked on
   link.cut();
   await assert.rejects(run, { status: 401 });
   await assert.rejects(agent.connectAgent(), { status: 401 });
+  await assert.rejects(page({ headers: { Authorization: "newer" } }).connectAgent(), { status: 401 });
   assert(!call.isClosed);
 
   users.set("newest", "ada");
@@ -180,9 +181,10 @@ test("a reloaded page gets the thread, live, through a cut", async (t) => {
 test("connecting again repeats nothing, even during a run or another connect", async (t) => {
   const { page, halfway } = await setUp(t);
   const activity = { id: "a", role: "activity", activityType: "note", content: { n: 1 } };
-  const history = [{ ...question, id: "u0" }, activity, question];
+  const history = [{ ...question, id: "u0" }, question];
   const agent = page({ initialMessages: history });
   const thought = [
+    { type: "ACTIVITY_SNAPSHOT", messageId: "a", activityType: "note", content: { n: 1 } },
     { type: "REASONING_MESSAGE_START", messageId: "why", role: "reasoning" },
     { type: "REASONING_MESSAGE_CONTENT", messageId: "why", delta: "Hm." },
     { type: "REASONING_MESSAGE_END", messageId: "why" },
@@ -194,14 +196,14 @@ test("connecting again repeats nothing, even during a run or another connect", a
   assert(agent.isRunning);
   finish();
   await Promise.all(connects);
-  const expected = [...history, { id: "why", role: "reasoning", content: "Hm." }, said];
+  const expected = [...history, activity, { id: "why", role: "reasoning", content: "Hm." }, said];
   assert.deepEqual(agent.messages, expected);
   await agent.connectAgent();
   assert.deepEqual(agent.messages, expected);
 
   const stale = page({ initialMessages: [question, { ...said, content: "Old" }] });
   await stale.connectAgent();
-  assert.deepEqual(stale.messages, expected.toSpliced(1, 1));
+  assert.deepEqual(stale.messages, expected);
 });
 
 test("the second answer to an interrupt is refused, and can follow the first", async (t) => {
@@ -234,7 +236,11 @@ for (const ending of ["is stopped", "fails"]) {
     const { page, begin } = await setUp(t);
     const agent = page();
     const events = record(agent);
-    agent.pendingInterrupts = [{ id: "i", reason: "confirmation" }];
+    const asking = await begin(agent);
+    const interrupts = [{ id: "i", reason: "confirmation" }];
+    asking.call.end(started(asking.call.input), finished(asking.call.input, { outcome: { type: "interrupt", interrupts } }));
+    await asking.run;
+    events.length = 0;
     const resume = [{ interruptId: "i", status: "resolved", payload: true }];
     const { run, call } = await begin(agent, { runId: "first", resume });
     call.send(started(call.input));

@@ -148,8 +148,7 @@ test("a server that has shown itself plain gets no connect, and no cancel before
 });
 
 for (const [name, handle] of Object.entries({
-  404: reply("", "text/plain", 404),
-  405: reply("", "text/plain", 405),
+  ...Object.fromEntries([400, 401, 404, 405, 422, 501].map((status) => [status, reply("{}", "application/problem+json", status)])),
   "a run, as it does on every path": reply(sse(whole)),
 })) {
   test(`connectAgent() changes nothing if the server answers ${name}`, async (t) => {
@@ -159,7 +158,7 @@ for (const [name, handle] of Object.entries({
     const events = record(agent);
     assert.deepEqual(await agent.connectAgent(), { result: undefined, newMessages: [] });
     assert.deepEqual([events, agent.messages, agent.state], [[], initialMessages, { n: 1 }]);
-    assert.deepEqual(requests[0].input.messages, []);
+    assert.deepEqual(requests.map(({ method, input }) => [method, input]), [["HEAD", ""]]);
     assert.equal(console.error.mock.callCount(), 0);
   });
 }

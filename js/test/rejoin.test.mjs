@@ -31,10 +31,13 @@ const after = (url) => Number(/after=(\d+)$/.exec(url)[1]);
 const rest = (url) => respond(frames(whole.slice(after(url))));
 const broken = () => respond(frames(whole.slice(0, 3)), "break");
 
-/** An agent whose requests get these answers in turn, and the last one from then on. */
+/** An agent whose requests, but for the list's, get these answers in turn, and the last one from then on. */
 function agentWith(answers, config, Agent = ResumableAgent) {
   const requests = [];
-  const fetch = async (url, init) => answers[Math.min(requests.push({ url, ...init }), answers.length) - 1](url, init);
+  const fetch = async (url, init) => {
+    if (url.includes("/agui-threads")) return new Response("{}", { headers: { "Agui-Threads": "1" } });
+    return answers[Math.min(requests.push({ url, ...init }), answers.length) - 1](url, init);
+  };
   const agent = new Agent({ url: "https://a.example/agent", threadId: "t", fetch, ...config });
   return { agent, requests, events: record(agent), run: () => agent.runAgent({ runId: "r" }) };
 }
@@ -85,15 +88,6 @@ test("a run that began with no state does not build on the agent's own", async (
   const { agent, requests } = agentWith([first, () => respond(frames(whole.slice(1)))], { initialState: { a: 1 } });
   await agent.connectAgent();
   assert.deepEqual([agent.state, after(requests[1].url)], [{ b: 2 }, 2]);
-});
-
-test("with no snapshot of messages, the agent keeps its history and repeats no text", async () => {
-  const first = () => respond(frames(whole.slice(0, 3)), "break", { "Agui-Run-Prelude": "0" });
-  const said = { id: "m", role: "assistant", content: "Blåbær 🚆" };
-  const history = snapshots[0].messages;
-  const { agent } = agentWith([first, rest], { initialMessages: [...history, said] });
-  await agent.connectAgent();
-  assert.deepEqual(agent.messages, [...history, said]);
 });
 
 test("a connect is tried again after 503, and fails if the server stays away", async () => {
@@ -217,13 +211,18 @@ test("every request keeps the URL's query and a subclass's options, in a clone t
     ["POST", `${LOCATION}/cancel?key=a%26b`, "manual"],
   ]);
   const expected = { Authorization: "ada", "X-Signed": "yes", "Content-Type": "application/json", Accept: `${EXACT_PROTOBUF}, ${PROTOBUF}, ${SSE}` };
+  assert.equal(requests[1].headers.Accept, expected.Accept.replace(",", ";seen=0,"));
+  requests[1].headers.Accept = expected.Accept;
   for (const { credentials, headers } of requests) assert.deepEqual([credentials, headers], ["include", expected]);
 });
 
 test("Accept is a header that CORS lets pass", async () => {
-  const { requests, run } = agentWith([() => respond(frames(whole))]);
+  const version = `${2n ** 64n - 1n}`;
+  const { requests, run } = agentWith([() => respond(frames(whole), "end", { "Agui-Thread-Version": version })]);
   await run();
-  assert.match(requests[0].headers.Accept, /^[\w/.+,;=* -]{1,128}$/);
+  await run();
+  assert(requests[1].headers.Accept.includes(`;seen=${version},`));
+  assert.match(requests[1].headers.Accept, /^[\w/.+,;=* -]{1,128}$/);
 });
 
 test("a run is found under the agent's own URL, whatever precedes its handle", async () => {

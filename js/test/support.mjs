@@ -2,8 +2,10 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import http from "node:http";
 import net from "node:net";
+import { tmpdir } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { EventEncoder } from "@ag-ui/encoder";
@@ -35,7 +37,7 @@ export function delimited(number, ...pieces) {
 
 /** Waits for a condition, for long enough that only a fault makes it fail. */
 export async function until(condition) {
-  for (const deadline = Date.now() + 30_000; !(await condition()); await sleep(5)) {
+  for (const deadline = Date.now() + Number(process.env.PATIENCE ?? 30_000); !(await condition()); await sleep(5)) {
     assert(Date.now() < deadline, `waited in vain for ${condition}`);
   }
 }
@@ -88,22 +90,35 @@ export function start(command, parameters, options) {
   return running;
 }
 
-export async function gateway(t, upstream, ...options) {
-  const running = start(PROGRAM, ["gateway", "--listen", "127.0.0.1:0", "--upstream", upstream, ...options]);
-  t.after(() => running.child.kill("SIGKILL"));
-  return running.says(/listening on (\S+)\s/);
+let folder;
+
+/** A `--store` of its own, in a folder that goes with this process. */
+export function newStore() {
+  if (!folder) process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+  folder ??= mkdtempSync(`${tmpdir()}/agui-wire-`);
+  return `file:${mkdtempSync(`${folder}/store-`)}/threads.db`;
 }
 
-/** A TCP proxy in front of `target`. It refuses while `isDown`, and drops the answers while `isMute`. */
+export async function startGateway(t, upstream, ...options) {
+  if (options.includes("--threads") && !options.includes("--store")) options.push("--store", newStore());
+  const running = start(PROGRAM, ["gateway", "--listen", "127.0.0.1:0", "--upstream", upstream, ...options]);
+  const kill = () => (running.child.kill("SIGKILL"), running.exited);
+  t.after(kill);
+  return { url: await running.says(/listening on (\S+)\s/), kill };
+}
+
+export const gateway = async (...all) => (await startGateway(...all)).url;
+
+/** A TCP proxy in front of its `target`. It refuses while `isDown`, and drops the answers while `isMute`. */
 export async function network(t, target) {
   const sockets = new Set();
-  const link = { isDown: false, isMute: false, refused: 0, cut: () => sockets.forEach((socket) => socket.destroy()) };
+  const link = { target, isDown: false, isMute: false, refused: 0, cut: () => sockets.forEach((socket) => socket.destroy()) };
   const server = net.createServer((near) => {
     if (link.isDown) {
       link.refused++;
       return near.destroy();
     }
-    const far = net.connect(new URL(target).port, "127.0.0.1");
+    const far = net.connect(new URL(link.target).port, "127.0.0.1");
     near.pipe(far);
     far.on("data", (data) => link.isMute || near.write(data)).on("end", () => near.end());
     near.on("close", () => far.destroy());
