@@ -1,13 +1,15 @@
 // Starts the page, the Python agent and the gateway, and stops all three together.
 //
-//     node examples/chat/start.mjs [--port 5173] [--program PATH] [--python PATH]
+//     node examples/chat/start.mjs [--port 5173] [--store file:PATH] [--program PATH] [--python PATH]
 //
-// It builds agui-wire and makes a Python environment, unless those two options name your own.
+// It builds agui-wire and makes a Python environment, unless the last two options name your own.
+// The threads are kept in ~/.local/state/agui-wire, in one file for each port.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
+import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
@@ -25,7 +27,7 @@ async function stop(status, reason) {
   if (isStopping) return;
   isStopping = true;
   if (reason) console.error(reason);
-  // The gateway keeps its runs in memory, so nothing is gained by letting them finish.
+  // Threads are on disk already, and a run that is cut off shows as failed.
   await Promise.all([...children].map((child) => child.kill("SIGKILL") && once(child, "exit")));
   process.exit(status);
 }
@@ -82,9 +84,21 @@ function makePython() {
   return python;
 }
 
+/** @param {string} port */
+function ownStore(port) {
+  const folder = join(process.env.XDG_STATE_HOME || join(homedir(), ".local/state"), "agui-wire");
+  mkdirSync(folder, { recursive: true });
+  return `file:${join(folder, `chat-${port}.db`)}`;
+}
+
 async function main() {
   const { values } = parseArgs({
-    options: { port: { type: "string", default: "5173" }, program: { type: "string" }, python: { type: "string" } },
+    options: {
+      port: { type: "string", default: "5173" },
+      store: { type: "string" },
+      program: { type: "string" },
+      python: { type: "string" },
+    },
   });
   const server = createServer();
   await once(server.listen(Number(values.port), "127.0.0.1"), "listening");
@@ -100,7 +114,8 @@ async function main() {
   process.stdout.on("error", () => stop(1));
   const uvicorn = [python, "-B", "-m", "uvicorn", "chat_agent:app", "--port", "0", "--no-access-log"];
   const agent = await serve("agent", uvicorn, { cwd: AGENTS, env: { ...process.env, CHAT_ORIGIN: origin } });
-  const options = ["--listen", "127.0.0.1:0", "--upstream", agent, "--threads", "--single-user"];
+  const store = values.store?.replace(/(?<=^file:).+/, (path) => resolve(path)) ?? ownStore(new URL(origin).port);
+  const options = ["--listen", "127.0.0.1:0", "--upstream", agent, "--threads", "--single-user", "--store", store, "--keep-alive", "2s"];
   const gateway = await serve("gateway", [...program, "gateway", ...options], { cwd: ROOT });
 
   const files = new Map([

@@ -102,7 +102,7 @@ app.add_middleware(
     CORSMiddleware,
     allow_origins=[os.environ.get("CHAT_ORIGIN", "http://127.0.0.1:5173")],
     allow_methods=["POST"],
-    allow_headers=["Authorization", "Content-Type"],
+    allow_headers=["Authorization", "Content-Type", "Agui-Retry-Of"],
 )
 
 

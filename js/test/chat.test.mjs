@@ -4,14 +4,14 @@ import { once } from "node:events";
 import net from "node:net";
 import { after, before, test } from "node:test";
 import { chromium } from "playwright-core";
-import { EXACT_PROTOBUF, PROGRAM, ROOT, network, start, until } from "./support.mjs";
+import { EXACT_PROTOBUF, PROGRAM, ROOT, network, newStore, start, startGateway, until } from "./support.mjs";
 
 const ROUTE = /^The night train leaves Oslo .* God tur!$/;
 const cleanUps = [];
 let chat, address, gateway, agentUrl, agentId, link, browser;
 
 before(async () => {
-  const options = ["--port", "0", "--program", PROGRAM, "--python", `${ROOT}interop/.venv/bin/python`];
+  const options = ["--port", "0", "--store", newStore(), "--program", PROGRAM, "--python", `${ROOT}interop/.venv/bin/python`];
   chat = start(process.execPath, [`${ROOT}examples/chat/start.mjs`, ...options]);
   cleanUps.push(() => chat.child.kill());
   address = await chat.says(/The chat is at (\S+) /);
@@ -50,6 +50,20 @@ async function open(t, options) {
 async function say(page, message) {
   await page.keyboard.insertText(message);
   await page.keyboard.press("Enter");
+}
+
+const log = (page) => page.locator("#log > :not(.call), .call span").allTextContents();
+
+async function secondTab(page) {
+  const tab = await page.context().newPage();
+  await tab.goto(page.url());
+  await idle(tab);
+  return tab;
+}
+
+async function turn(page, message) {
+  await say(page, message);
+  await idle(page);
 }
 
 /** Holds the agent still, so that the run is in its middle however slow the browser is. */
@@ -152,7 +166,17 @@ test("a Stop that does not arrive is shown as that", async (t) => {
   await page.route("**/cancel", (route) => route.fulfill({ status: 404, headers }));
   await page.click("#stop");
   await page.getByText("The stop did not arrive").waitFor();
+  await page.waitForSelector("#stop");
   assert.deepEqual([await page.textContent("#status"), times("search of 902 days stopped")], ["", 0]);
+
+  await page.unrouteAll();
+  await page.context().setOffline(true);
+  await page.click("#stop");
+  await page.getByText("You are offline. The stop has not arrived yet").waitFor();
+  await page.context().setOffline(false);
+  await idle(page);
+  assert.equal(await page.textContent("#status"), "Stopped.");
+  await until(() => times("search of 902 days stopped"));
 });
 
 test("an approval in two tabs acts once, and both show the result", async (t) => {
@@ -164,7 +188,7 @@ test("an approval in two tabs acts once, and both show the result", async (t) =>
   for (const tab of tabs) {
     await tab.waitForSelector("#question");
     assert.match(await tab.textContent("#asked"), /41/);
-    await tab.keyboard.press("Tab");
+    await tab.focus("#approve");
   }
   await Promise.all(tabs.map((tab) => tab.keyboard.press("Enter")));
   for (const tab of tabs) {
@@ -176,6 +200,112 @@ test("an approval in two tabs acts once, and both show the result", async (t) =>
   const notices = await Promise.all(tabs.map((tab) => tab.textContent("#status")));
   assert.deepEqual(notices.sort(), ["", "This was already answered."]);
   assert.equal(times("order 41 refunded"), 1);
+});
+
+test("a tab that is behind loses no turn, follows on focus, and moves between the user's chats", async (t) => {
+  const first = await open(t);
+  await turn(first, "Search 1 day");
+  const second = await secondTab(first);
+  await turn(first, "Search 2 days");
+  await turn(second, "Search 3 days");
+  const expected = [1, 2, 3].map((days) => `There are free seats on all ${days} days.`);
+  assert.deepEqual(await replies(second), expected);
+  await first.evaluate(() => dispatchEvent(new Event("focus")));
+  await first.getByText(expected[2]).waitFor();
+  await idle(first);
+  assert.deepEqual(await log(first), await log(second));
+
+  const { hash } = new URL(first.url());
+  await first.getByText("New chat").click();
+  await first.waitForSelector("#welcome");
+  assert.deepEqual(await log(first), []);
+  await first.click(`#threads a[href="${hash}"]`);
+  await first.getByText(expected[2]).waitFor();
+  first.on("dialog", (dialog) => dialog.accept());
+  await first.click("#delete");
+  await first.waitForSelector(`#threads a[href="${hash}"]`, { state: "detached" });
+  await first.waitForSelector("#welcome");
+});
+
+test("after kill -9 the chat is whole, its question is open, and a broken approval can be tried again", async (t) => {
+  const options = ["--threads", "--single-user", "--store", newStore()];
+  let own;
+  const restart = async () => {
+    await own?.kill();
+    link.target = (own = await startGateway(t, agentUrl, ...options)).url;
+    link.cut();
+  };
+  t.after(() => (link.target = gateway));
+  await restart();
+  const page = await open(t);
+  await turn(page, "Refund order 43");
+  await own.kill();
+  await page.reload();
+  await page.getByText("Loading…").waitFor();
+  await restart();
+  await page.waitForSelector("#question");
+
+  await whileAgentIsPaused(async () => {
+    await page.click("#approve");
+    await until(async () => (await (await fetch(`${own.url}/agui-threads`)).json()).threads[0].running);
+    await restart();
+  });
+  await page.waitForSelector("#retry");
+  await page.reload();
+  await page.waitForSelector("#retry");
+  assert.deepEqual(await log(page), ["Refund order 43", "Failed, and may have acted"]);
+  await page.click("#retry");
+  await idle(page);
+  assert.deepEqual(await page.locator("#status, #error").allTextContents(), ["", ""]);
+  await restart();
+  await page.reload();
+  await idle(page);
+  assert.deepEqual(await log(page), ["Refund order 43", "Approved", "Order 43 is refunded."]);
+  assert(await page.isHidden("#retry"));
+});
+
+test("a Stop that comes too late for an approval shows what happened", async (t) => {
+  const page = await open(t);
+  await turn(page, "Refund order 44");
+  await page.route("**/cancel", async (route) => {
+    await until(() => times("order 44 refunded"));
+    await (await fetch(`${gateway}/connect`, { method: "POST", body: JSON.stringify({ threadId: new URL(page.url()).hash.slice(1) }) })).text();
+    await route.continue();
+  });
+  await whileAgentIsPaused(async () => {
+    await page.click("#approve");
+    await page.click("#stop");
+  });
+  await idle(page);
+  assert.deepEqual(await log(page), ["Refund order 44", "Approved", "Order 44 is refunded."]);
+  assert.deepEqual([await page.isHidden("#question"), await page.textContent("#status")], [true, ""]);
+});
+
+test("a message that was not sent is marked and kept, and a double click sends once", async (t) => {
+  const page = await open(t);
+  await page.context().setOffline(true);
+  await say(page, "Search 1 day");
+  await page.waitForSelector(".unsent");
+  await page.context().setOffline(false);
+  await page.reload();
+  await page.waitForSelector(".unsent");
+  await page.click("#resend");
+  await idle(page);
+  await page.fill("#message", "Search 2 days");
+  await page.dblclick("#send", { delay: 50 });
+  await idle(page);
+  assert.deepEqual(await replies(page), [1, 2].map((days) => `There are free seats on all ${days} days.`));
+  assert.deepEqual([await page.locator(".user").count(), await page.isHidden("#unsent")], [2, true]);
+});
+
+test("a silent cut is named, and mended", async (t) => {
+  const page = await open(t);
+  const response = await askForRoute(page);
+  link.isMute = true;
+  await page.getByText("Reconnecting…").waitFor();
+  link.isMute = false;
+  link.cut();
+  await assertWholeRoute(page, response);
 });
 
 test("an EventSource resumes by Last-Event-ID, and stops at the end", async (t) => {
@@ -199,7 +329,7 @@ test("an EventSource resumes by Last-Event-ID, and stops at the end", async (t) 
   assert.equal(seen.at(-1)[1].type, "RUN_FINISHED");
 });
 
-test("on a phone, markup stays text, a denial pays nothing, and errors come in words", async (t) => {
+test("on a phone, markup stays text, a denial pays nothing, errors come in words, and each turn keeps its outcome", async (t) => {
   const page = await open(t, { viewport: { width: 320, height: 600 } });
   const markup = `<img src=x onerror=alert(1)>${"W".repeat(80)}`;
   await say(page, markup);
@@ -208,6 +338,10 @@ test("on a phone, markup stays text, a denial pays nothing, and errors come in w
   assert.equal(await page.locator("img").count(), 0);
 
   await say(page, "Refund order 42");
+  await page.keyboard.insertText("Typing");
+  await page.waitForSelector("#question");
+  assert.equal(await page.locator("#message:focus").inputValue(), "Typing");
+  await page.fill("#message", "");
   await page.click("#deny");
   await idle(page);
   assert.deepEqual([(await replies(page))[1], times("order 42 refunded")], ["Very well, I have left it.", 0]);
@@ -217,6 +351,19 @@ test("on a phone, markup stays text, a denial pays nothing, and errors come in w
   assert.match(await page.textContent("#error"), /^[A-Z][\w ,]+\./);
   const overflowing = await page.$$eval("html, main", (all) => all.filter((it) => it.scrollWidth > it.clientWidth).length);
   assert.equal(overflowing, 0);
+
+  const failure = await page.textContent("#error");
+  await turn(page, "Refund order 45");
+  await page.click("#approve");
+  await idle(page);
+  await page.reload();
+  await idle(page);
+  const outcomes = ["Denied", "Very well, I have left it.", "Fail", failure, "Refund order 45", "Approved", "Order 45 is refunded."];
+  assert.deepEqual((await log(page)).slice(3), outcomes);
+
+  // A keyboard that opens takes half of the page.
+  await page.setViewportSize({ width: 320, height: 350 });
+  await page.waitForFunction((main) => main.clientHeight < 200 && main.scrollHeight - main.scrollTop - main.clientHeight < 2, await page.$("main"));
 });
 
 test("Ctrl-C stops the page, the gateway and the agent", async () => {
