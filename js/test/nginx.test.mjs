@@ -64,7 +64,7 @@ class User {
 
   fetch = async (url, init) => {
     const response = await fetch(url, { ...init, headers: { ...init?.headers, ...this.headers } });
-    if (response.headers.has("Set-Cookie")) this.headers = { Cookie: response.headers.get("Set-Cookie") };
+    if (response.headers.has("Set-Cookie")) this.headers = { Cookie: response.headers.getSetCookie().at(-1) };
     this.responses.push(response);
     return response;
   };
