@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import re
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +13,6 @@ from ._native import EXACT_PROTOBUF, PROTOBUF, SSE, Reader, accept, request_body
 from ._types import Document, Event
 
 if TYPE_CHECKING:
-    import anyio
     import httpx
 
 _Http = TypeVar("_Http", "httpx.Client", "httpx.AsyncClient")
@@ -40,19 +36,23 @@ class _Base(ABC, Generic[_Http]):
     ) -> None:
         import httpx
 
-        # A run holds its connection, so httpx's cap of 100 would stall further runs and cancels.
+        # A run holds its connection, so httpx's cap of 100 would stall further runs.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
         self._http: _Http = http or self._new_http(limits)
         self._owns_http = http is None
         self._url = url
+        # This client does not rejoin, so a gateway must stop its run when it hangs up.
         self._headers = httpx.Headers(
-            {"accept": accept(protobuf), "content-type": "application/json"}
+            {
+                "accept": accept(protobuf),
+                "content-type": "application/json",
+                "prefer": "resumable=no",
+            }
         )
         self._headers.update(headers)
         # httpx's own default is five seconds, which any slow tool would pass.
         self._timeout = httpx.Timeout(timeout, connect=_CONNECT_TIMEOUT)
         self._unfinished: set[httpx.Response] = set()
-        self._leaving: set[anyio.Event] = set()
 
     @abstractmethod
     def _new_http(self, limits: httpx.Limits) -> _Http: ...
@@ -69,25 +69,6 @@ class _Base(ABC, Generic[_Http]):
             content=request_body(input),
             headers=self._headers,
             timeout=self._timeout,
-        )
-
-    def _cancel_request(self, response: httpx.Response) -> httpx.Request | None:
-        """A gateway's resumable run outlives its connection. Any other stops when we hang up."""
-        if response not in self._unfinished:
-            return None
-        self._unfinished.remove(response)
-        # Only the handle is taken from the header, so that no other host gets the credentials.
-        run = re.search(r"/agui-runs/[\w-]+$", response.headers.get("agui-run-location", ""))
-        if not run:
-            return None
-        url = self._http.build_request("POST", self._url).url
-        path, mark, query = url.raw_path.partition(b"?")
-        path = path.rstrip(b"/") + f"{run[0]}/cancel".encode()
-        return self._http.build_request(
-            "POST",
-            url.copy_with(raw_path=path + mark + query),
-            headers=self._headers,
-            timeout=_CONNECT_TIMEOUT,
         )
 
 
@@ -111,17 +92,13 @@ class Client(_Base["httpx.Client"]):
         """
         response = self._http.send(self._run_request(input), stream=True)
         self._unfinished.add(response)
-        # A generator that lasts until the program ends is closed too late to make a request.
-        at_exit = weakref.finalize(response, self._leave, response)
         try:
             body = _Body(response)
             with body.breaks_as_truncation():
                 for piece in response.iter_bytes():
                     yield from body.feed(piece)
-            self._unfinished.discard(response)
             yield from body.finish()
         finally:
-            at_exit.detach()
             self._leave(response)
 
     def close(self) -> None:
@@ -138,11 +115,8 @@ class Client(_Base["httpx.Client"]):
         self.close()
 
     def _leave(self, response: httpx.Response) -> None:
-        cancel = self._cancel_request(response)
+        self._unfinished.discard(response)
         response.close()
-        if cancel:
-            with _logging_failure():
-                self._http.send(cancel).raise_for_status()
 
 
 class AsyncClient(_Base["httpx.AsyncClient"]):
@@ -163,7 +137,6 @@ class AsyncClient(_Base["httpx.AsyncClient"]):
                 async for piece in response.aiter_bytes():
                     for event in body.feed(piece):
                         yield event
-            self._unfinished.discard(response)
             for event in body.finish():
                 yield event
         finally:
@@ -173,9 +146,6 @@ class AsyncClient(_Base["httpx.AsyncClient"]):
         """Stops the runs that are under way, and closes the connections."""
         for response in list(self._unfinished):
             await self._leave(response)
-        # asyncio closes a generator that was left in a task of its own, which may still be at it.
-        for done in list(self._leaving):
-            await done.wait()
         if self._owns_http:
             await self._http.aclose()
 
@@ -186,29 +156,8 @@ class AsyncClient(_Base["httpx.AsyncClient"]):
         await self.aclose()
 
     async def _leave(self, response: httpx.Response) -> None:
-        import anyio
-
-        cancel, done = self._cancel_request(response), anyio.Event()
-        self._leaving.add(done)
-        try:
-            await self._stop(response, cancel)
-        except anyio.get_cancelled_exc_class():
-            # No shield holds against `Task.cancel`, which `asyncio.run` calls as it ends.
-            await self._stop(response, cancel)
-            raise
-        finally:
-            self._leaving.remove(done)
-            done.set()
-
-    async def _stop(self, response: httpx.Response, cancel: httpx.Request | None) -> None:
-        import anyio
-
-        # A task that is being cancelled must still stop its run.
-        with anyio.CancelScope(shield=True):
-            await response.aclose()
-            if cancel:
-                with _logging_failure():
-                    (await self._http.send(cancel)).raise_for_status()
+        self._unfinished.discard(response)
+        await response.aclose()
 
 
 class _Body:
@@ -258,17 +207,3 @@ class _Body:
         status, body = self._response.status_code, self._start.decode(errors="replace")
         what = f"no events but {self._media_type}" if self._response.is_success else status
         return ResponseError(f"the server answered {what}: {body[:200]!r}", status, body)
-
-
-@contextmanager
-def _logging_failure() -> Iterator[None]:
-    """A failed cancel must not take the place of the exception that may have led to it."""
-    import httpx
-
-    try:
-        yield
-    except httpx.HTTPError as error:
-        # httpx's message has the URL, which is as secret as the run.
-        status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
-        reason = status or type(error).__name__
-        logging.getLogger("agui_wire").warning("the run could not be cancelled: %s", reason)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import subprocess
 import sys
 
@@ -117,20 +118,16 @@ def test_an_answer_that_is_no_run_is_explained(status, content_type, body):
     assert raised.value.status == status and len(raised.value.body) <= 8 << 10
 
 
-def test_only_an_unfinished_run_is_cancelled_and_only_at_our_own_url(caplog):
-    urls = []
-
-    def handler(request):
-        urls.append(str(request.url))
-        if "cancel" in request.url.path:
-            return httpx.Response(404)
-        return stream(sse(*RUN), **{"agui-run-location": "http://other.test/x/agui-runs/h-1"})
-
-    client = answering(handler)
-    assert list(client.run(INPUT)) == RUN
-    next(client.run(INPUT))
-    assert urls == [URL, URL, "http://agent.test/a%2Fb/agui-runs/h-1/cancel?key=k"]
-    assert "could not be cancelled: 404" in caplog.text
+def test_hanging_up_before_the_headers_stops_a_gateways_run():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        agent = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with listening("gateway", "--upstream", agent, "--resumable", "--single-user") as gateway:
+            with Client(gateway, timeout=2) as client, pytest.raises(httpx.ReadTimeout):
+                next(client.run(INPUT))
+            with silent.accept()[0] as call:
+                call.settimeout(30)
+                # The request ends only when the gateway hangs up.
+                assert b"".join(iter(lambda: call.recv(4096), b"")).startswith(b"POST")
 
 
 def test_no_run_waits_for_another_to_end():

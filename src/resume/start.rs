@@ -39,8 +39,13 @@ fn asks_to_outlive_its_connection(request: &Request<()>) -> bool {
         .extensions()
         .get::<location::EarlyLocation>()
         .is_some();
-    elements(request.headers(), PREFER).any(|it| OUR_PREFERENCES.contains(&&*it.name()))
-        || (!is_on_socket && headers::named_format(request.headers()) == Some(Format::ExactFrames))
+    let preferences = || elements(request.headers(), PREFER);
+    // A client may want our media type and yet have no way to cancel but hanging up.
+    let declines = preferences().any(|it| it.name() == "resumable=no");
+    preferences().any(|it| OUR_PREFERENCES.contains(&&*it.name()))
+        || (!is_on_socket
+            && !declines
+            && headers::named_format(request.headers()) == Some(Format::ExactFrames))
 }
 
 pub(super) async fn answer<E: Send + 'static>(

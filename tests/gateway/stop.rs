@@ -15,9 +15,12 @@ async fn hanging_up_cancels_a_run_whose_client_did_not_ask() {
             ("accept", "*/*"),
             ("accept", &format!("{EXACT};q=0, {SSE}")),
             ("prefer", "wait=5, not-resumable"),
+            ("prefer", "resumable=no"),
         ] {
             let pair = Pair::start(flags).await;
-            let (response, call) = pair.open(&[head], &RUN[..2]).await;
+            let ours = [head, ("accept", EXACT)];
+            let head = &ours[..if head.1 == "resumable=no" { 2 } else { 1 }];
+            let (response, call) = pair.open(head, &RUN[..2]).await;
             let run = location(&response);
             Stream::of(response).await.expect(&RUN[..2]).await;
             call.expect_hang_up().await;
