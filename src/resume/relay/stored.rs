@@ -109,24 +109,29 @@ pub(super) fn is_object(line: &[u8]) -> bool {
     line.starts_with(b"{") && line.ends_with(b"}")
 }
 
-/// Calls `handle` with each item of these lines that can be read.
+/// Lends `handle` each item of these lines that can be read.
 pub(crate) fn for_each_item(
     lines: &[u8],
     limits: Limits,
-    mut handle: impl FnMut(Item<'_>, &mut Diagnostics),
+    mut handle: impl FnMut(&mut Item<'_>, &mut Diagnostics),
 ) {
+    const BYTES_AT_ONCE: usize = 16 << 10;
     let (mut reader, mut sse) = (Reader::new(Format::Sse, limits), Vec::new());
     let (diagnostics, mut start) = (&mut Diagnostics::new(), 0);
     for end in memchr::memchr_iter(b'\n', lines) {
-        let _ = to_sse(&lines[start..end], false, |it| sse.extend_from_slice(it));
+        let line = &lines[std::mem::replace(&mut start, end + 1)..end];
+        let _ = to_sse(line, false, |it| sse.extend_from_slice(it));
+        // The relay has read each plain object. Any other line may fail the reader, and so comes last.
+        if is_object(line) && sse.len() < BYTES_AT_ONCE && start < lines.len() {
+            continue;
+        }
         reader.push(&sse[..]);
         sse.clear();
-        start = end + 1;
         if start == lines.len() {
             reader.finish_file();
         }
         let read = reader.for_each(diagnostics, |item, diagnostics| {
-            handle(std::mem::replace(item, Item::Done), diagnostics);
+            handle(item, diagnostics);
             Ok::<_, Error>(())
         });
         if read.is_err() {

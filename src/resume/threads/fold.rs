@@ -70,15 +70,23 @@ pub(super) fn fold(lines: &[u8], base: &Base, limits: Limits) -> Result<Folded, 
     };
     let (mut normalizer, mut chunks) = (Normalizer::new(limits), ChunkExpander::new(limits));
     let mut past_a_limit = None;
-    stored::for_each_item(lines, limits, |mut item, diagnostics| {
-        let is_kept = |repair: &Repair| repair.keeps(&mut item, diagnostics);
-        if !Repair::ALL.iter().all(is_kept) {
-            return;
-        }
-        let applied = normalizer.normalize(item, diagnostics).and_then(|event| {
-            let apply = |event: Event<'_>| folder.apply(event, diagnostics);
-            event.map_or(Ok(()), |event| chunks.expand(event, apply))
-        });
+    stored::for_each_item(lines, limits, |item, diagnostics| {
+        let applied = match item {
+            // Nearly all events are these, which need no mending and name no new message.
+            Item::Event(
+                token @ (Event::TextMessageContent(_)
+                | Event::ReasoningMessageContent(_)
+                | Event::ToolCallArgs(_)),
+            ) if !folder.is_replaying => folder.thread.apply(token, diagnostics),
+            _ => {
+                if !Repair::ALL.iter().all(|it| it.keeps(item, diagnostics)) {
+                    return;
+                }
+                let event = normalizer.normalize(std::mem::replace(item, Item::Done), diagnostics);
+                let apply = |event: Event<'_>| folder.apply(event, diagnostics);
+                event.and_then(|it| it.map_or(Ok(()), |event| chunks.expand(event, apply)))
+            }
+        };
         if let Err(error) = applied
             && let ErrorKind::LimitExceeded { .. } = error.kind()
         {
