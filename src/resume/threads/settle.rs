@@ -56,15 +56,14 @@ impl Draft {
 
     /// Stores what [`recover`](Self::recover) has done. A store that takes no writes can still be read.
     pub(super) async fn save_if_possible(&mut self) -> Result<(), Failure> {
-        match self.has_changes().then(|| self.commit(None)) {
-            Some(commit) => commit.await.or_else(|failure| match failure {
-                Failure::Changed => Err(failure),
-                _ => Ok(tracing::warn!(
-                    "cannot note the end of a run in its thread: {failure}"
-                )),
-            }),
-            None => Ok(()),
+        if self.has_changes() {
+            match self.commit(None).await {
+                Err(Failure::Changed) => return Err(Failure::Changed),
+                Err(failure) => tracing::warn!("cannot note a run's end in its thread: {failure}"),
+                Ok(()) => {}
+            }
         }
+        Ok(())
     }
 
     /// Removes a run's journal, and gives the lines in its first `count` parts.
