@@ -23,6 +23,8 @@ on_every_record!(
     a_failed_answer_is_repeated_once_and_only_on_purpose,
     the_call_of_a_failed_answer_stays_closed_at_the_next_answer,
     a_question_is_open_until_a_later_run_finishes,
+    an_edit_that_removes_a_call_closes_its_question,
+    an_edit_removes_what_was_shown_after_a_late_result,
     an_interrupt_that_is_raised_again_is_open_again,
     an_agent_that_replays_the_asking_run_opens_nothing,
     several_interrupts_are_answered_together_or_not_at_all,
@@ -164,8 +166,42 @@ async fn a_question_is_open_until_a_later_run_finishes(stores: Stores) {
         (loaded.questions(), loaded.ids()),
         (vec!["i"], vec!["u", "a", "c"])
     );
-    tab.sends(turn("2", &[]), &[]).await;
+    let accept = [("accept", &*loaded.seen)];
+    let passed = tab.plays(&accept, &turn("2", &[]), &run("2", &[])).await;
     assert_eq!(tab.repeats(&[]).await, "409 interrupt_not_open");
+    let loaded = tab.load().await;
+    assert_eq!(loaded.ids(), ["u", "a", "c", "c:unfinished"]);
+    assert_ne!(loaded.seen, seen(&passed));
+}
+
+async fn an_edit_that_removes_a_call_closes_its_question(stores: Stores) {
+    let tab = Tab::new(&stores);
+    tab.is_asked(&["i"]).await;
+    let (seen, events) = (tab.load().await.seen, [start_of("1"), failure()]);
+    tab.plays(&[("accept", &seen)], &turn("1", &[user("u")]), &events)
+        .await;
+    assert_eq!(tab.load().await.ids(), ["u"]);
+    assert_eq!(tab.repeats(&[]).await, "409 interrupt_not_open");
+}
+
+async fn an_edit_removes_what_was_shown_after_a_late_result(stores: Stores) {
+    let tab = Tab::new(&stores);
+    tab.is_asked(&["i"]).await;
+    tab.plays(
+        &[],
+        &turn("1", &[user("between")]),
+        &[start_of("1"), failure()],
+    )
+    .await;
+    let result =
+        json!({"type": "TOOL_CALL_RESULT", "messageId": "r", "toolCallId": "c", "content": "ok"});
+    tab.sends(answering("2", &["i"]), &[result]).await;
+    let loaded = tab.load().await;
+    assert_eq!(loaded.ids(), ["u", "a", "c", "r", "between"]);
+    let input = turn("3", &[&loaded.messages[..4], &[user("instead")]].concat());
+    tab.plays(&[("accept", &loaded.seen)], &input, &run("3", &[]))
+        .await;
+    assert_eq!(tab.load().await.ids(), ["u", "a", "c", "r", "instead"]);
 }
 
 async fn an_interrupt_that_is_raised_again_is_open_again(stores: Stores) {

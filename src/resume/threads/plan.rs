@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::draft::{Draft, Failure};
 use super::input::{Input, renamed};
-use super::record::{self, INPUT, Kind, Order, STATE, Stored};
+use super::record::{self, Entry, INPUT, Kind, Order, STATE, Stored};
 use crate::resume::store::StoreError;
 
 /// It is stored when the run starts and carried out when it ends, so a refusal has nothing to undo.
@@ -50,18 +50,11 @@ impl Plan {
         may_edit: bool,
     ) -> Result<(Self, bool), Failure> {
         let (head, entries) = (&draft.head, draft.entries_of(&input.messages).await?);
-        let last_shared = entries.iter().flatten().max_by_key(|it| it.position);
-        let last_shared = last_shared.map(|it| (it.position, it.kind));
-        let has_the_last = last_shared.map(|it| it.0) >= head.order.last;
+        let last_shared = entries.iter().flatten().map(|it| it.position).max();
+        let has_the_last = last_shared >= head.order.last;
         let (mut order, mut put, mut remove) = (head.order, Vec::new(), Vec::new());
-        if let Some((position, kind)) = last_shared.filter(|_| may_edit && !has_the_last) {
-            let all = draft.entries().await?;
-            let (kept, rest) = all.split_at(all.partition_point(|it| it.1.position <= position));
-            // The asides after a user's message belong to the answer that is being replaced.
-            let rest =
-                (rest.iter()).skip_while(|it| kind != Kind::User && it.1.kind == Kind::Aside);
-            remove = rest.map(|it| it.0.clone()).collect();
-            order.last = (kept.iter().rfind(|it| it.1.kind != Kind::Aside)).map(|it| it.1.position);
+        if may_edit && let Some(edit) = Edit::of(input, &entries, head.order) {
+            (remove, order.last) = edit.removals(draft.entries().await?);
         }
 
         let mut seen = Vec::new();
@@ -115,6 +108,48 @@ impl Plan {
     }
 }
 
+/// Where an input leaves its thread. What follows there is replaced.
+struct Edit {
+    /// The position of the last message that they share, in the order that a client is shown.
+    fork: u64,
+    /// The positions of the shared results that were stored later. Each is shown right after its call,
+    /// however many turns came between.
+    results: HashSet<u64>,
+}
+
+impl Edit {
+    /// `None` if nothing is replaced. `entries` are those of the input's messages.
+    fn of(input: &Input, entries: &[Option<Entry>], order: Order) -> Option<Self> {
+        let calls = input.messages.iter().flat_map(|it| &it.entry.calls);
+        let calls: HashSet<_> = calls.collect();
+        let is_result = |it: &&Entry| it.result_of.as_ref().is_some_and(|id| calls.contains(id));
+        let (results, others): (Vec<_>, Vec<_>) = entries.iter().flatten().partition(is_result);
+        let fork = others.iter().map(|it| it.position).max()?;
+        let results = results.iter().map(|it| it.position);
+        let results: HashSet<_> = results.filter(|it| *it > fork).collect();
+        (order.last? > fork + results.len() as u64).then_some(Self { fork, results })
+    }
+
+    /// The keys that it removes of a thread's messages, and the position of the last that stays.
+    fn removals(&self, all: Vec<(String, Entry)>) -> (Vec<String>, Option<u64>) {
+        let (mut remove, mut last, mut keeps_asides) = (Vec::new(), None, true);
+        for (key, entry) in all {
+            let is_shared = entry.position <= self.fork || self.results.contains(&entry.position);
+            if entry.kind != Kind::Aside {
+                // The asides after a user's message belong to the answer that is being replaced.
+                keeps_asides = is_shared && entry.kind != Kind::User;
+                last = is_shared.then_some(entry.position).or(last);
+            } else if is_shared {
+                keeps_asides = true;
+            }
+            if !is_shared && !keeps_asides {
+                remove.push(key);
+            }
+        }
+        (remove, last)
+    }
+}
+
 impl Draft {
     /// Carries out the live run's plan. It gives what that run saw, and the state that it began with
     /// unless that is the thread's own.
@@ -122,6 +157,10 @@ impl Draft {
         let plan = self.part(INPUT).await?.ok_or_else(StoreError::corrupt)?;
         let plan: Plan = record::decode(&plan)?;
         self.set(INPUT, None);
+        // An edit that removes a call withdraws its question, however the run ends.
+        if (self.head.waiting.iter()).any(|it| plan.remove.contains(&it.1)) {
+            self.head.questions.replace(Vec::new(), Vec::new());
+        }
         plan.remove.iter().for_each(|key| self.remove_message(key));
         plan.put.into_iter().for_each(|it| self.put_message(it));
         self.head.order = plan.order;

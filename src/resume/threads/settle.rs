@@ -111,16 +111,29 @@ impl Draft {
         let dangling = dangling_calls(&folded);
         self.drop_half_a_replay(&mut folded, &live).await?;
         self.keep_messages(&mut folded, &sight, &preloaded).await?;
+        let asked =
+            HashSet::<_>::from_iter(self.head.questions.open.iter().map(|it| it.id.clone()));
         let (ending, has_finished) = self.keep_ending(folded, &live, is_whole).await?;
 
         let head = &mut self.head;
+        let mut has_stand_ins = !has_finished;
         if has_finished {
-            // The call of an answer that failed waits no longer, since that cannot be repeated now.
-            let unfinished: HashSet<_> = head.unfinished.iter().collect();
-            let lost = head.waiting.iter().filter(|it| unfinished.contains(&it.0));
-            let lost: HashSet<_> = lost.collect();
-            let waiting = dangling.into_iter().filter(|it| !lost.contains(it));
-            head.waiting = waiting.collect();
+            let was_asked = |it: &Question| asked.contains(&it.id);
+            let is_passed = live.answered.is_none() && !head.questions.open.iter().any(was_asked);
+            let waited: HashSet<_> = head.waiting.drain(..).collect();
+            let unfinished: HashSet<_> = head.unfinished.iter().cloned().collect();
+            for call in dangling {
+                match waited.contains(&call) {
+                    // The call of an answer that failed waits no longer, since that cannot be repeated now.
+                    true if unfinished.contains(&call.0) => {}
+                    // A run that goes past a question closes it, so its call will get no result.
+                    true if is_passed => {
+                        head.unfinished.push(call.0);
+                        has_stand_ins = true;
+                    }
+                    _ => head.waiting.push(call),
+                }
+            }
         } else {
             // The calls of a question that is still open may yet get their results.
             let is_asking = live.answered.is_none() && !head.questions.open.is_empty();
@@ -128,11 +141,11 @@ impl Draft {
             let spared: HashSet<_> = waiting.chain(&head.unfinished).cloned().collect();
             let calls = dangling.into_iter().map(|it| it.0);
             (head.unfinished).extend(calls.filter(|call| !spared.contains(call)));
-            let excess = head.unfinished.len().saturating_sub(MOST_UNFINISHED_CALLS);
-            head.unfinished.drain(..excess);
         }
-        // A client that read a run which did not finish lacks the results that stand in for its calls.
-        head.version = live.version + u64::from(!has_finished);
+        let excess = head.unfinished.len().saturating_sub(MOST_UNFINISHED_CALLS);
+        head.unfinished.drain(..excess);
+        // A client that read the run lacks the results that now stand in for calls.
+        head.version = live.version + u64::from(has_stand_ins);
         head.latest = Some(Latest {
             handle: live.handle,
             run_id: live.run_id,
