@@ -25,6 +25,7 @@ mod logs;
 #[cfg(target_os = "linux")]
 mod memory;
 mod metrics;
+mod model;
 mod options;
 mod process;
 mod proxying;
