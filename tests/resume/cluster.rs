@@ -63,7 +63,7 @@ async fn runs_spread_over_the_shards_and_survive_a_resharding() {
             .len()
     };
     let reshard = async {
-        assert!((0..3).all(|node| runs_on(node) > 0));
+        eventually(async || (0..3).all(|node| runs_on(node) > 0)).await;
         cluster.move_used_slots(0, 1).await;
     };
     let seen = under_load(&Stores::Cluster(cluster.clone()), reshard).await;

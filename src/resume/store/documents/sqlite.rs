@@ -116,8 +116,11 @@ impl Sqlite {
             add_user_bytes(&transaction, address, -freed.optional()?.unwrap_or(0))?;
             transaction.execute("DELETE FROM parts WHERE document = ?1", [id])?;
             transaction.commit()?;
-            // The log still has the text. If the disk is too full to empty it, a later write does.
-            let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            // The log still has a deleted thread's text. If the disk is too full to empty it, later
+            // writes replace that. A delivery is removed after every run, which is too often for this.
+            if address.list != super::outbox() {
+                let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            }
             Ok(true)
         })
         .await
