@@ -234,7 +234,7 @@ export class Run {
         }
         if (isRetry) rebased.messages = forRetry(rebased.messages);
         this.missed = rebased;
-        const messages = rebased.messages.filter(({ role }) => role !== "activity");
+        const messages = rebased.messages.filter((message) => message.role !== "activity" && !rebased.leftOut.has(message));
         init = requestInit({ ...input, messages, state: rebased.state }, response!.headers.get(VERSION)!);
       }
     }

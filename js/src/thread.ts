@@ -12,6 +12,13 @@ export interface History {
   rest: Item[];
 }
 
+interface Rebased extends Pick<History, "messages" | "state"> {
+  /** The earlier messages that the page or its middleware left out of the input. The thread keeps them. */
+  leftOut: Set<Message>;
+  /** Whether it changes or removes some of the history, as an edit or a regenerated answer does. */
+  isEdit: boolean;
+}
+
 /** Reads the first events of a connect. A long history comes in runs of its own, which no page should see. */
 export function historyOf(first: Item[]): History {
   const start = first.findLastIndex((item) => item?.type === EventType.RUN_STARTED);
@@ -51,11 +58,8 @@ export class Thread {
     this.baseState = structuredClone(state);
   }
 
-  /**
-   * Applies what the user did in `input` to the thread's history. `isEdit` says that this changes or
-   * removes some of it, as an edit or a regenerated answer does, and does not only add to it.
-   */
-  rebase(input: RunAgentInput, { messages: stored, state }: History): { messages: Message[]; state: State; isEdit: boolean } {
+  /** Applies what the user did in `input` to the thread's history. */
+  rebase(input: RunAgentInput, { messages: stored, state }: History): Rebased {
     const { base, baseState, messageIds } = this;
     const [own, theirs] = [byId(input.messages), byId(stored)];
     const isEdited = ({ id, role }: Message): boolean => {
@@ -68,6 +72,7 @@ export class Thread {
 
     // As in the gateway, an edit replaces what follows the last shared message. Its calls keep their results.
     let end = stored.findLastIndex(({ id }) => own.has(id)) + 1;
+    const leftOut = new Set(stored.slice(0, end).filter(({ id }) => messageIds.has(id) && !own.has(id)));
     while (stored[end]?.role === "tool" && !isRemoved(stored[end])) end++;
     const isCut = end > 0 && (stored.slice(end).some(isRemoved) || !(added.length || input.resume?.length));
 
@@ -82,6 +87,7 @@ export class Thread {
     return {
       messages: [...kept.map((message) => (isEdited(message) ? own.get(message.id)! : message)), ...added],
       state,
+      leftOut,
       isEdit: isCut || input.messages.some(isEdited),
     };
   }

@@ -137,6 +137,16 @@ test("an agent that is handed its history, or sends only its newest message, rem
   assert.deepEqual([lastInput(), await stored()], [["b"], [..."aAAbB"]]);
 });
 
+test("what middleware leaves out of an input stays out when the agent catches up", async (t) => {
+  const { tab, load, lastInput } = await setUp(t);
+  const agent = tab().use((input, next) => next.run({ ...input, messages: input.messages.slice(-3) }));
+  await say(agent, "a");
+  await say(agent, "b");
+  await say(await load(), "c");
+  await say(agent, "d");
+  assert.deepEqual([lastInput(), words(agent.messages)], [[..."bBcCd"], [..."aAbBcCdD"]]);
+});
+
 test("after a Stop or a failure, each call in the next input is whole and has a result", async (t) => {
   const { tab, lastInput } = await setUp(t);
   const agent = tab();
