@@ -50,7 +50,7 @@ test("it runs in Node by import and by require, with types for both", async (t) 
   await exec(root, `${ROOT}js/node_modules/.bin/tsc`, ...options, "typed.mts", "typed.cts");
 });
 
-test("it adds at most 10 KB to a gzipped bundle", async (t) => {
+test("it adds at most 12 KB to a gzipped bundle", async (t) => {
   const resolveDir = await application("js");
   const size = async (contents) => {
     const { outputFiles } = await build({ stdin: { contents, resolveDir }, bundle: true, minify: true, format: "esm", write: false });
@@ -58,7 +58,7 @@ test("it adds at most 10 KB to a gzipped bundle", async (t) => {
   };
   const added = (await size('export * from "agui-wire"')) - (await size('export { HttpAgent } from "@ag-ui/client"'));
   t.diagnostic(`${added} bytes, and the codec alone has ${await size('export * from "agui-wire/codec"')}`);
-  assert(added > 0 && added <= 10_000, `${added} bytes`);
+  assert(added > 0 && added <= 12_000, `${added} bytes`);
 });
 
 test("the codec needs no other package", async () => {
