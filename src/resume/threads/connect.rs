@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
+use http::header::ORIGIN;
 use http::{HeaderName, Request, Response};
 
 use super::draft::{Draft, Failure, annotate};
@@ -67,6 +68,10 @@ pub(super) async fn connect(
         // With no record, the agent has refused the run.
         remembered = cursor.wait_for_agent().await?.ok_or(Failure::Changed)?.cors;
         own_start = cursor.take_start().await;
+    } else if request.headers().contains_key(ORIGIN) {
+        // So the page that began the last run can read the thread while its agent is down.
+        let record = runs.store.describe(handle).await.unwrap_or_default();
+        remembered = record.map(|it| it.cors).unwrap_or_default();
     }
     let started = RunStartedEvent::new(named.id, &*run_id).with_protocol_version(PROTOCOL_VERSION);
     let start = (own_start.clone()).unwrap_or_else(|| line(&Event::from(started).to_json()));

@@ -14,6 +14,7 @@ mod list;
 mod plan;
 mod questions;
 mod record;
+mod recover;
 pub(super) mod removal;
 pub(crate) mod requests;
 mod settle;
