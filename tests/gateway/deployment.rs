@@ -139,6 +139,7 @@ async fn an_unusable_store_in_the_environment_is_named_and_not_shown() {
         program.args([
             "gateway",
             "--resumable",
+            "--single-user",
             "--listen=0",
             "--upstream=http://127.0.0.1:1",
         ]);
