@@ -15,7 +15,7 @@ function newAgent(start) {
     ...start,
     url,
     // In lower case, it is sent beside the client's own `Accept`.
-    headers: { accept: "application/vnd.ag-ui.event+proto", Authorization: "Bearer ada" },
+    headers: { accept: "application/vnd.ag-ui.event+proto", Authorization: "Bearer ada", Prefer: "resumable" },
     fetch: async (target, init) => {
       const response = await fetch(target, init);
       seen.mediaTypes.push(response.headers.get("Content-Type"));
@@ -49,7 +49,7 @@ const initialMessages = [{ id: "question", role: "user", content: "Please see to
 const scenarios = {
   run: () => call(newAgent({ initialMessages }), {}),
 
-  // The recipe of docs/resumable-runs.md. Each attempt is a reloaded page, which has only what was saved.
+  // A replay gets a run back. Each attempt is a reloaded page, which has only what was saved.
   async recover() {
     const saved = JSON.stringify({
       runId: crypto.randomUUID(),

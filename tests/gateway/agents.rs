@@ -92,7 +92,8 @@ async fn killing_the_agent_fails_its_run_and_refuses_the_next() {
     assert_eq!(rest.last().unwrap()["code"], "upstream_truncated");
     let rejoined = gateway.rejoin(&run, 1, &[("accept", PROTOBUF)]).await;
     assert_eq!(events(rejoined).await, rest);
-    assert_eq!(gateway.post(&[], input).await.status(), 502);
+    let next = input.replace("\"r\"", "\"next\"");
+    assert_eq!(gateway.post(&[], &next).await.status(), 502);
 }
 
 #[tokio::test]
