@@ -24,7 +24,7 @@ impl Cluster {
     async fn start(flags: &[&str]) -> Self {
         let redis = Redis::start().await;
         let store = format!("--store={}", redis.url());
-        let flags = [&["--identity-header=authorization", &store], flags].concat();
+        let flags = [&["--resumable", &store], flags].concat();
         let pair = Pair::start(&flags).await;
         let other = Gateway::start(&pair.upstream.url, &flags).await;
         Self { pair, other, redis }
@@ -43,7 +43,7 @@ impl Cluster {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_run_is_followed_and_cancelled_on_another_gateway() {
-    let cluster = Cluster::start(&[]).await;
+    let cluster = Cluster::start(&["--identity-header=authorization"]).await;
     let (run, mut stream, mut call) = cluster.follow().await;
     call.send(sse(&[TOKEN])).await;
     stream.expect(&[TOKEN]).await;
