@@ -70,7 +70,7 @@ export class ResumableAgent extends HttpAgent {
     this.rejoinTimeout = rejoinTimeout;
     this.idleTimeout = idleTimeout;
     this.decoding = config.decoding;
-    this.thread = new Thread(config.threadId, structuredClone(this.state));
+    this.thread = new Thread(config.threadId, this.state);
   }
 
   /**

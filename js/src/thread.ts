@@ -41,11 +41,19 @@ export class Thread {
   base = new Map<string, Message>();
   /** Whether the page has gone on to another thread, and has set that one's messages. */
   isReplaced = false;
+  /** The state as the server last left it. JSON text is the quickest copy to make, and is seldom read. */
+  stateText: string | undefined;
 
   constructor(
     readonly id: string | undefined,
-    public baseState: State,
-  ) {}
+    state: State,
+  ) {
+    this.stateText = JSON.stringify(state);
+  }
+
+  get baseState(): State {
+    return this.stateText && JSON.parse(this.stateText);
+  }
 
   note(messages: Message[]): void {
     for (const { id } of messages) this.messageIds.add(id);
@@ -55,7 +63,7 @@ export class Thread {
   settle(messages: Message[], state: State): void {
     this.note(messages);
     this.base = byId(messages.map((message) => ({ ...message })));
-    this.baseState = structuredClone(state);
+    this.stateText = JSON.stringify(state);
   }
 
   /** Applies what the user did in `input` to the thread's history. */
