@@ -1,12 +1,12 @@
 //! This build, answering as an adapter would.
 
 use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
-use agui_wire::pipeline::Normalizer;
+use agui_wire::pipeline::{Compatibility, Normalizer};
 use agui_wire::{Diagnostics, Error, Limits, pb};
 use prost::Message;
 
 use super::protocol::{Implementation, Operation, Reply, Request};
-use crate::describe::parse;
+use crate::describe::{as_json, parse};
 
 const HEADER: usize = size_of::<u32>();
 
@@ -34,7 +34,16 @@ impl Implementation for Builtin {
                     self.message_of(&item, diagnostics)
                 })
                 .map(Reply::Bytes),
-            Request::Split(chunks) => self.split(chunks, diagnostics),
+            Request::Split(chunks) => self
+                .split(Format::Frames, chunks, |item, diagnostics| {
+                    self.message_of(item, diagnostics)
+                })
+                .map(Reply::Frames),
+            Request::Roundtrip(text) => self.roundtrip(text, diagnostics),
+            Request::SplitSse(chunks) => self
+                .split(Format::Sse, chunks, |item, _| Ok(as_json(item).to_string()))
+                .map(Reply::Events),
+            Request::Frame(messages) => self.frame(messages, diagnostics),
             Request::Time { .. } => Ok(Reply::Unsupported("it is timed directly".into())),
         };
         reply.unwrap_or_else(|error| Reply::Refused(error.to_string()))
@@ -78,18 +87,41 @@ impl Builtin {
         })
     }
 
-    fn split(&self, chunks: &[Vec<u8>], diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
-        let (mut reader, mut frames) = (Reader::new(Format::Frames, self.0), Vec::new());
+    /// Reads the event as a client does, with no repair.
+    fn roundtrip(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
+        Item::lend_json(text, &self.0, diagnostics, |item, diagnostics| {
+            Compatibility::new().translate(item, diagnostics);
+            let event = item.clone().enforce(&self.0, diagnostics)?;
+            Ok(event.map_or(Reply::Unknown, |event| Reply::Json(event.to_json())))
+        })
+    }
+
+    fn split<T>(
+        &self,
+        format: Format,
+        chunks: &[Vec<u8>],
+        write: impl Fn(&Item<'_>, &mut Diagnostics) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let (mut reader, mut events) = (Reader::new(format, self.0), Vec::new());
+        let diagnostics = &mut Diagnostics::new();
         for chunk in chunks.iter().map(Some).chain([None]) {
             match chunk {
                 Some(chunk) => reader.push(&chunk[..]),
                 None => reader.finish(),
             }
             while let Some(item) = reader.read(diagnostics)? {
-                frames.push(self.message_of(&item, diagnostics)?);
+                events.push(write(&item, diagnostics)?);
             }
         }
-        Ok(Reply::Frames(frames))
+        Ok(events)
+    }
+
+    fn frame(&self, messages: &[Vec<u8>], diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
+        let mut writer = Writer::new(Format::Frames, self.0);
+        for message in messages {
+            writer.write_item(&Item::decode(message, &self.0, diagnostics)?, diagnostics)?;
+        }
+        Ok(Reply::Bytes(writer.as_bytes().into()))
     }
 
     fn message_of(&self, item: &Item<'_>, diagnostics: &mut Diagnostics) -> Result<Vec<u8>, Error> {

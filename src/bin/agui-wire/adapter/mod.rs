@@ -5,6 +5,7 @@ mod builtin;
 mod log;
 mod process;
 mod protocol;
+mod task;
 
 use std::env;
 use std::ffi::OsString;
@@ -17,6 +18,7 @@ pub use self::builtin::Builtin;
 pub use self::log::Log;
 use self::process::Process;
 pub use self::protocol::{Implementation, Operation, Reply, Request, ascii};
+pub use self::task::Task;
 use crate::failure::{Failure, Result};
 use crate::{duration, report};
 

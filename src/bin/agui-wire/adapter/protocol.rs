@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::log::Log;
+use super::task::Task;
 use crate::escape::shorten;
 
 pub const HELLO: &str = r#"{"id":0,"op":"hello","version":1}"#;
@@ -15,6 +16,9 @@ pub enum Operation {
     Decode,
     Reencode,
     Split,
+    Roundtrip,
+    SplitSse,
+    Frame,
     Time,
 }
 
@@ -31,9 +35,12 @@ pub enum Request {
     Decode(Vec<u8>),
     Reencode(Vec<u8>),
     Split(Vec<Vec<u8>>),
+    Roundtrip(String),
+    SplitSse(Vec<Vec<u8>>),
+    Frame(Vec<Vec<u8>>),
     /// Each input is as the `task` would get it on a line: JSON text, or hex.
     Time {
-        task: Operation,
+        task: Task,
         inputs: Vec<String>,
         passes: usize,
     },
@@ -44,6 +51,8 @@ pub enum Reply {
     Bytes(Vec<u8>),
     Json(String),
     Frames(Vec<Vec<u8>>),
+    /// The data of each server-sent event.
+    Events(Vec<String>),
     Seconds(Vec<f64>),
     Unknown,
     Refused(String),
@@ -53,11 +62,14 @@ pub enum Reply {
 }
 
 impl Operation {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 8] = [
         Self::Encode,
         Self::Decode,
         Self::Reencode,
         Self::Split,
+        Self::Roundtrip,
+        Self::SplitSse,
+        Self::Frame,
         Self::Time,
     ];
 
@@ -67,6 +79,9 @@ impl Operation {
             Self::Decode => "decode",
             Self::Reencode => "reencode",
             Self::Split => "split",
+            Self::Roundtrip => "roundtrip",
+            Self::SplitSse => "split-sse",
+            Self::Frame => "frame",
             Self::Time => "time",
         }
     }
@@ -101,6 +116,9 @@ impl Request {
             Self::Decode(_) => Operation::Decode,
             Self::Reencode(_) => Operation::Reencode,
             Self::Split(_) => Operation::Split,
+            Self::Roundtrip(_) => Operation::Roundtrip,
+            Self::SplitSse(_) => Operation::SplitSse,
+            Self::Frame(_) => Operation::Frame,
             Self::Time { .. } => Operation::Time,
         }
     }
@@ -115,12 +133,12 @@ impl Request {
 
     /// The request in ASCII, so that no locale or line reader can alter it.
     pub fn line(&self, id: u64) -> String {
+        let list = |all: &[Vec<u8>]| all.iter().map(hex::encode).collect::<Vec<_>>();
         let mut request = match self {
-            Self::Encode(text) => json!({ "json": text }),
+            Self::Encode(text) | Self::Roundtrip(text) => json!({ "json": text }),
             Self::Decode(bytes) | Self::Reencode(bytes) => json!({ "hex": hex::encode(bytes) }),
-            Self::Split(chunks) => {
-                json!({ "chunks": chunks.iter().map(hex::encode).collect::<Vec<_>>() })
-            }
+            Self::Split(chunks) | Self::SplitSse(chunks) => json!({ "chunks": list(chunks) }),
+            Self::Frame(messages) => json!({ "hex": list(messages) }),
             Self::Time {
                 task,
                 inputs,
@@ -156,11 +174,11 @@ impl Reply {
             _ if is_set("unsupported") => return Ok(Self::Unsupported(reason("unsupported"))),
             _ if is_set("refused") => return Ok(Self::Refused(reason("refused"))),
             _ if is_set("unknown") => return Ok(Self::Unknown),
-            Request::Encode(_) | Request::Reencode(_) => (
+            Request::Encode(_) | Request::Reencode(_) | Request::Frame(_) => (
                 bytes(&reply["hex"]).map(Self::Bytes),
                 "`hex` with hex digits",
             ),
-            Request::Decode(_) => (
+            Request::Decode(_) | Request::Roundtrip(_) => (
                 reply["json"].as_str().map(|text| Self::Json(text.into())),
                 "`json` with the event as a string of JSON text",
             ),
@@ -168,6 +186,12 @@ impl Reply {
                 each("frames")
                     .and_then(|all| all.map(bytes).collect::<Option<_>>().map(Self::Frames)),
                 "`frames` with a list of hex strings",
+            ),
+            Request::SplitSse(_) => (
+                each("events")
+                    .and_then(|all| all.map(|data| data.as_str().map(String::from)).collect())
+                    .map(Self::Events),
+                "`events` with a list of strings, each the data of one event",
             ),
             Request::Time { passes, .. } => (
                 each("seconds")
@@ -188,6 +212,7 @@ impl fmt::Display for Reply {
             Self::Bytes(bytes) => write!(f, "it wrote {}", shorten(&hex::encode(bytes), 120)),
             Self::Json(text) => write!(f, "it read {}", shorten(text, 200)),
             Self::Frames(frames) => write!(f, "it found {} frames", frames.len()),
+            Self::Events(events) => write!(f, "it found {} events", events.len()),
             Self::Seconds(_) => write!(f, "it gave timings"),
             Self::Unknown => write!(f, "it called it an unknown event"),
             Self::Refused(why) => write!(f, "it refused: {why}"),

@@ -7,7 +7,7 @@ use agui_wire::Diagnostics;
 use agui_wire::codec::{Format, Loss, Reader, Writer};
 
 use super::sample::Sample;
-use crate::adapter::{Adapter, Implementation, Operation, Reply, Request, rejection};
+use crate::adapter::{Adapter, Implementation, Operation, Reply, Request, Task, rejection};
 use crate::failure::{Failure, Result};
 use crate::parity::compare;
 
@@ -119,7 +119,7 @@ fn time_adapter(
         (_, message) => hex::encode(message),
     });
     let request = Request::Time {
-        task,
+        task: Task::named(task.name()).expect("each operation that is timed is a task"),
         inputs: inputs.collect(),
         passes,
     };
