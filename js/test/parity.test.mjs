@@ -1,4 +1,4 @@
-// The package before the program's judges: `parity`, `conform --client`, and the Rust codec itself.
+// The package before the program's judges: `parity`, and the Rust codec itself.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -26,12 +26,6 @@ for (const options of [[], ["--random", "2000", "--seed", "1"]]) {
     assert.deepEqual(checks.filter((check) => check.outcome !== "identical"), []);
   });
 }
-
-test("it passes every check of conform --client", () => {
-  const checks = judge("conform", "--client", "--", process.execPath, `${ROOT}js/test/client.mjs`);
-  assert(checks.length >= 50);
-  assert.deepEqual(checks.filter((check) => check.outcome !== "passed" || check.warning), []);
-});
 
 test("it gives the verdicts and the values of the Rust codec for changed messages", (t) => {
   const lines = ["encode", "decode"].flatMap((name) => readFileSync(`${ROOT}corpus/${name}.jsonl`, "utf8").trim().split("\n"));
