@@ -17,12 +17,16 @@ use crate::results::{KnownArgs, ResultArgs};
 #[derive(clap::Args)]
 pub struct Args {
     /// The agent's address, as in http://127.0.0.1:8000/
-    #[arg(required_unless_present = "client")]
+    #[arg(required_unless_present_any = ["client", "list"])]
     pub(super) url: Option<String>,
 
     /// Check the client that COMMAND runs, instead of a server
     #[arg(long, requires = "command", conflicts_with_all = ["url", "input", "headers"])]
     pub(super) client: bool,
+
+    /// List the checks with their rules, and run none; with `--client`, only a client's
+    #[arg(long, conflicts_with = "command")]
+    pub(super) list: bool,
 
     /// The input for each run, which gets a new `runId` [default: a greeting in a new thread]
     #[arg(long, value_name = "REQUEST.json")]

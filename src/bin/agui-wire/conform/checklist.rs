@@ -127,18 +127,19 @@ impl CheckResult for Record {
     }
 
     fn details(&self) -> Value {
-        json!({
-            "message": if self.message.is_empty() { self.rule.text } else { &self.message },
-            "warning": self.is_warning,
-            "rule": self.rule.text,
-            "specification": self.rule.url(),
-        })
+        let mut json = self.rule.json();
+        json["message"] = match &*self.message {
+            "" => self.rule.text.into(),
+            message => message.into(),
+        };
+        json["warning"] = self.is_warning.into();
+        json
     }
 
     fn lines(&self) -> Vec<String> {
         let mut lines: Vec<_> = self.message.lines().map(String::from).collect();
         if self.outcome == "failed" || self.is_warning {
-            lines.push(format!("rule      {}", self.rule.text));
+            lines.push(format!("rule      {}", self.rule));
             lines.push(format!("          {}", self.rule.url()));
         }
         lines

@@ -3,6 +3,7 @@
 mod args;
 mod checklist;
 mod client;
+mod list;
 mod server;
 mod suite;
 
@@ -16,6 +17,9 @@ use crate::listen::Signals;
 use crate::results::is_chosen;
 
 pub fn run(args: &Args, limits: Limits) -> Result {
+    if args.list {
+        return list::print(args, limits);
+    }
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();

@@ -1,5 +1,9 @@
 //! What a check asks, and what it can find.
 
+use std::fmt;
+
+use serde_json::{Value, json};
+
 use crate::failure::Result;
 
 const SPECIFICATION: &str = "https://docs.ag-ui.com/spec/1.0";
@@ -14,13 +18,26 @@ pub trait Suite {
 }
 
 /// What the specification asks, in our words, and its page.
+///
+/// The text says MUST or SHOULD only where that page does.
 #[derive(Clone, Copy)]
 pub struct Rule {
-    pub text: &'static str,
+    /// Our names for the rules that it sums up, such as `RUN-1`. Advice of our own has none.
+    pub names: &'static [&'static str],
     page: &'static str,
+    pub text: &'static str,
 }
 
 impl Rule {
+    /// `page` is a path under the specification's URL, such as `events/lifecycle`.
+    pub const fn new(
+        names: &'static [&'static str],
+        page: &'static str,
+        text: &'static str,
+    ) -> Self {
+        Self { names, page, text }
+    }
+
     pub const fn sse(text: &'static str) -> Self {
         Self::on("basic/transports/http-sse", text)
     }
@@ -34,11 +51,26 @@ impl Rule {
     }
 
     pub const fn on(page: &'static str, text: &'static str) -> Self {
-        Self { text, page }
+        Self::new(&[], page, text)
     }
 
     pub fn url(&self) -> String {
         format!("{SPECIFICATION}/{}", self.page)
+    }
+
+    /// The members that describe it in a JSON report.
+    pub fn json(&self) -> Value {
+        json!({"ruleNames": self.names, "rule": self.text, "specification": self.url()})
+    }
+}
+
+/// As in "RUN-1: A stream MUST begin …".
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.names {
+            [] => f.write_str(self.text),
+            names => write!(f, "{}: {}", names.join(", "), self.text),
+        }
     }
 }
 

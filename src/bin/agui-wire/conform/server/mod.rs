@@ -156,6 +156,11 @@ fn all() -> Vec<(String, Rule, Check)> {
     checks
 }
 
+/// The id and the rule of each check.
+pub fn list() -> Vec<(String, Rule)> {
+    all().into_iter().map(|(id, rule, _)| (id, rule)).collect()
+}
+
 fn remove(input: &mut Value, members: &[&str]) {
     if let Some(input) = input.as_object_mut() {
         input.retain(|name, _| !members.contains(&name.as_str()));
@@ -175,8 +180,7 @@ type Outcome<T = Finding> = std::result::Result<T, Finding>;
 
 impl Suite for Checks {
     fn checks(&self) -> Vec<(String, Rule)> {
-        let checks = self.checks.iter();
-        checks.map(|(id, rule, _)| (id.clone(), *rule)).collect()
+        list()
     }
 
     async fn run(&mut self, index: usize) -> Result<Finding> {
