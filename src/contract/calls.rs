@@ -78,7 +78,12 @@ impl Thread {
 
 /// The calls in a run's input that stopped early, each with its checkpoint, oldest first.
 ///
-/// A checkpoint has been through the client, so check it like any other input.
+/// Activity messages are not sent back to an agent, so a checkpoint returns in the metadata of the
+/// call's result. [`Thread::next_input`] also puts it on an unfinished call itself, and that one counts
+/// first. Checkpoints stay in the history, so choose one by its call's name, arguments and place.
+///
+/// The client can read and change a checkpoint. Check it like any other input, or send only a key to
+/// state that you keep.
 ///
 /// ```
 /// use agui_wire::{contract::checkpoints, event::RunAgentInput};

@@ -39,6 +39,19 @@ impl Options {
 
     /// Ends a run at the first event that breaks the protocol, translates retired shapes, and gives
     /// protobuf to `Accept: */*`.
+    ///
+    /// A malformed, oversized or out-of-order event gives `upstream_malformed`, even after
+    /// `RUN_FINISHED`. An empty body, or one that ends before the requested run has, gives
+    /// `upstream_truncated`.
+    ///
+    /// From SSE to SSE, only the events go on, without the agent's ids and comments. Newer events,
+    /// unknown members and large integers are kept. Spacing, repeated keys and the order of members may
+    /// be rewritten, a fraction rounded to a double, and half a surrogate pair replaced. A number above
+    /// 1.8e308 is malformed.
+    ///
+    /// `violations_total` in the [metrics](super::Gateway::metrics) of a transparent gateway counts what
+    /// a strict one would refuse. It does not count the changes to `Accept: */*` and to SSE, which can
+    /// break a client too.
     #[must_use]
     pub fn with_strict(mut self, enabled: bool) -> Self {
         self.strict = enabled;
@@ -47,6 +60,17 @@ impl Options {
 
     /// The default, and the opposite of [`with_strict`](Self::with_strict): passes the agent's bytes
     /// on as they came, and only logs and counts what breaks the protocol.
+    ///
+    /// Ids, comments, `[DONE]` and a clean end inside a run all pass. Each broken rule is logged once a
+    /// minute. Repairs, the stripping of raw events and legacy interrupts change only the events that
+    /// they concern.
+    ///
+    /// The gateway adds keep-alives, and a `RUN_ERROR` if the agent's connection breaks or times out. It
+    /// adds that error even after `RUN_FINISHED`, which some agents send after each turn. So that a
+    /// client can read the error, an unfinished `data` line is held until its end.
+    ///
+    /// With a store or any of those three changes, an event whose agent writes no blank line gets one,
+    /// at the next event or after 20 ms.
     #[must_use]
     pub fn with_transparent(self, enabled: bool) -> Self {
         self.with_strict(!enabled)
@@ -68,6 +92,9 @@ impl Options {
 
     /// Gives LangGraph's `on_interrupt` the typed outcome, and turns the `resume` entries that answer it
     /// back. Those for any other interrupt pass unchanged.
+    ///
+    /// The id of a translated interrupt begins with `agui-wire.legacy.`.
+    /// [`LegacyInterrupts`](crate::contract::LegacyInterrupts) has the mapping.
     #[must_use]
     pub fn with_legacy_interrupts(mut self, enabled: bool) -> Self {
         self.legacy_interrupts = enabled;
@@ -83,7 +110,7 @@ impl Options {
 
     /// For a gateway with no proxy in front: removes what a client claims in `X-Forwarded-*`,
     /// `Forwarded` and `X-Real-IP`, and sends the host that it asked for and the scheme `http`. The
-    /// peer's address is [appended](super) to `X-Forwarded-For` either way.
+    /// peer's address is [appended](super::Gateway#what-is-forwarded) to `X-Forwarded-For` either way.
     #[must_use]
     pub fn with_forwarded_headers(mut self, enabled: bool) -> Self {
         self.forwarded_headers = enabled;
@@ -110,6 +137,17 @@ impl Options {
     /// Asks the application who the user is, with a GET to the URL of `client`, before each run and
     /// each request for a stored one. The answer names the user in `header`, by default `Agui-User`.
     /// This takes the place of any other way to name the user.
+    ///
+    /// It guards runs even without a store, and each run on a socket. Nothing is cached, and a response
+    /// that has begun is not checked again. The GET has no body, and goes over a kept connection.
+    ///
+    /// | The application's answer | Result |
+    /// |---|---|
+    /// | 2xx with the header once | The agent gets that header, in place of any that the client sent. The client gets any `Set-Cookie`. |
+    /// | 3xx or 4xx | The client gets that answer. |
+    /// | Anything else, or none in 5 seconds | 503 |
+    ///
+    /// [Some requests](resume::User#requests-that-need-no-user) pass without a user.
     #[must_use]
     pub fn with_auth_url(mut self, client: Client, header: impl Into<Option<HeaderName>>) -> Self {
         self.auth = Some(Auth::new(client, header.into().unwrap_or(auth::USER)));
@@ -118,6 +156,11 @@ impl Options {
 
     /// Keeps runs in `store`, so that they can outlive their connections. The limits and the server's
     /// options in `options` give way to those of [`with_server`](Self::with_server).
+    ///
+    /// Behind a transparent gateway, readers get each event unchanged and in order, but no comments or
+    /// blocks without `data`, and an oversized event ends the run. A POST with `Last-Event-ID` is taken
+    /// for the agent's own way of resuming. It goes to the agent unstored, unless it is a new run that
+    /// threads or a webhook need.
     #[must_use]
     pub fn with_resumable(mut self, store: Store, options: resume::Options) -> Self {
         self.resumable = Some((store, options));

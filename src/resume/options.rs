@@ -90,13 +90,18 @@ impl Options {
 
     /// Takes the user from this header. A proxy in front must set it on every request, or it must
     /// hold a key that is one user's own and does not change.
+    ///
+    /// The value counts as a name only if the header's own name ends in `user`, `user-id`, `userid`,
+    /// `username`, `user-name` or `email`. Any other value may be a credential, so the store and a
+    /// webhook get only its SHA-256 hash.
     #[must_use]
     pub fn with_identity_header(mut self, name: impl Into<Option<HeaderName>>) -> Self {
         self.identity = name.into().map_or(self.identity, Identity::Header);
         self
     }
 
-    /// Takes the user from this cookie, which must be one user's own and must not change.
+    /// Takes the user from this cookie, which must be one user's own and must not change. The store
+    /// and a webhook get only its hash.
     #[must_use]
     pub fn with_identity_cookie(mut self, name: impl Into<String>) -> Self {
         self.identity = Identity::Cookie(name.into());
@@ -114,13 +119,41 @@ impl Options {
     /// lets only an open interrupt be answered.
     ///
     #[doc = include_str!("../../docs/threads.md")]
+    ///
+    /// ## What a thread keeps
+    ///
+    /// A thread belongs to one user and one agent's path, and has one live run at a time. A new run waits
+    /// for one that is ending. The thread is written before its agent is called, every second while the
+    /// run sends, and before a client learns that the run has ended. A run that a crash cut short ends
+    /// with `run_lost`. When the disk is full, new runs get 507, or 503 from a Redis at `maxmemory`, and
+    /// runs that have begun are written as soon as there is room.
+    ///
+    /// It keeps what AG-UI 1.0 defines of each message, activities included, and skips an invalid message
+    /// with a warning. An agent's `MESSAGES_SNAPSHOT` changes or removes only the messages that were in
+    /// its run's input. A run without both ids is passed on unstored, with a warning.
+    ///
+    /// In place of half the arguments of an unfinished call, `connect` gives `{}`. If an input still has
+    /// such a call open, the agent gets those arguments and the `:unfinished` result too.
+    ///
+    /// `connect` and `cancel` hide the agent's own routes of those names. A transparent gateway still
+    /// passes on a body that has no `threadId`.
+    ///
+    /// ## When an interrupt is open
+    ///
+    /// An interrupt is open from the run that raises it until it is answered, an edit removes its call,
+    /// or a later run finishes, which closes that call as unfinished. A run closes the interrupts that it
+    /// answers, on disk, before the agent is called. If the agent refuses that run with an HTTP error,
+    /// they are open again. A response that is no stream counts as a run that failed.
+    ///
+    /// This holds under any media type. It also holds for LangGraph's `on_interrupt`, where
+    /// `forwardedProps.command.resume` answers all that are open.
     #[must_use]
     pub fn with_threads(mut self, enabled: bool) -> Self {
         self.threads = enabled;
         self
     }
 
-    /// Deletes the threads that have been unused for this long. By default they are kept.
+    /// Deletes the threads that have not been read or written for this long. By default they are kept.
     #[must_use]
     pub fn with_thread_retention(mut self, retention: Duration) -> Self {
         self.thread_retention = Some(retention.clamp(Duration::from_secs(1), LONGEST));
@@ -160,7 +193,8 @@ impl Options {
     }
 
     /// Sets how long a run goes on with no reader before it ends with `RUN_ERROR`: 10 minutes by
-    /// default.
+    /// default, and 100 ms at least. A `respond-async` run also goes on while its agent sends anything,
+    /// and no run ends this way while it is being delivered to a webhook.
     #[must_use]
     pub fn with_max_unattended(mut self, time: Duration) -> Self {
         self.max_unattended = time.clamp(Duration::from_millis(100), LONGEST);
@@ -168,7 +202,7 @@ impl Options {
     }
 
     /// Sets how long a run survives while its process cannot reach a shared store, and so how soon
-    /// readers learn that the process has died: 10 seconds by default.
+    /// readers learn that the process has died: 10 seconds by default, and 100 ms at least.
     #[must_use]
     pub fn with_lease(mut self, lease: Duration) -> Self {
         self.lease = lease.clamp(Duration::from_millis(100), LONGEST);
@@ -186,9 +220,22 @@ impl Options {
     /// Sets the size of all stored events, past which growing runs end with `RUN_ERROR`: 512 MiB by
     /// default. New runs get 503 from nine tenths of it. The store in memory counts them compressed.
     ///
-    /// Unless there is a [single user](Self::with_single_user), each may hold only a share of this and
-    /// of [`with_max_runs`](Self::with_max_runs). That is half for a user who is alone, and shrinks as
-    /// the store fills. Past it, the user's new runs get 429, and then its growing runs end.
+    /// No event is skipped and no run is evicted to make room, and the events that close a run are
+    /// exempt from the limits. In memory, tokens compress to a fifth or less, and each run takes about
+    /// 1 KB beyond its events.
+    ///
+    /// Unless there is a [single user](Self::with_single_user), each may hold only a *share* of this and
+    /// of [`with_max_runs`](Self::with_max_runs). A share is four times the cube of the part that is free:
+    ///
+    /// | The store is full to | A user may hold | By default |
+    /// |---|---|---|
+    /// | 50% | 50% | 256 MiB, or 50,000 runs |
+    /// | 75% | 6% | 32 MiB, or 6,250 runs |
+    /// | 90% | 0.4% | 2 MiB, or 400 runs |
+    ///
+    /// Past its share a user's new runs get 429, and at one and a half times its share its growing runs
+    /// end with `store_full`. So one user leaves nearly half of the store to the others, and it takes
+    /// eleven who each grab all that they can to keep a newcomer out.
     #[must_use]
     pub fn with_max_total_bytes(mut self, bytes: u64) -> Self {
         self.max_total_bytes = bytes;

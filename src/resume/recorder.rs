@@ -37,6 +37,9 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(4);
 /// proxy's 504. Put it in the response's extensions. The agent may have acted, so the run is kept
 /// as failed, and a repeated POST does not call it again.
 ///
+/// That POST gets `RUN_ERROR` `unanswered`. The gateway marks its own 504, its 502 if the request was
+/// sent, and a 502, 504, 520 or 524 from a proxy between it and the agent.
+///
 /// ```
 /// let mut response = http::Response::new("The agent did not answer in time.");
 /// *response.status_mut() = http::StatusCode::GATEWAY_TIMEOUT;

@@ -60,6 +60,35 @@ use crate::server::request::{read_body, scan};
 /// # Ok(())
 /// # }
 /// ```
+///
+/// # Repeated requests
+///
+/// A run is stored only once the agent answers with an event stream. So a refused POST can be tried
+/// again, and POSTs that race wait for the answer to the first. If the agent may have acted without
+/// answering, the run is kept as [`Unanswered`](super::Unanswered).
+///
+/// A POST is the same if it has the same user, path, query, ids and body. With another body it gets 409
+/// while the first run is live. After that it starts a new run if it answers an interrupt, or if a
+/// transparent gateway takes it. Once a run has expired, even the same POST starts a new one.
+///
+/// # Cancelling
+///
+/// An agent on our server sees [`Run::cancelled`](crate::server::Run::cancelled), and what it writes
+/// within its grace is stored before the ending. Any other agent's response is dropped at once, which
+/// behind the gateway closes its connection.
+///
+/// An agent may replay earlier runs before the requested one. So a `RUN_FINISHED` with another `runId`
+/// ends the run only if the response ends there.
+///
+/// # What readers get
+///
+/// A handle has 122 random bits. In SSE from a location, our `id: N` replaces any id of the agent's. An
+/// unknown event outside a run is dropped with a warning, since a placeholder there would be fatal. A
+/// transparent gateway keeps that event, and a `[DONE]` too, for all but standard protobuf.
+///
+/// A page may read a run if the agent's CORS policy lets it start one. Unless the agent allowed that
+/// origin when the run began, it is asked with a preflight. The agent's other headers, and so its
+/// cookies, go only to the request that called it. A replay or a rejoin is `private, no-store`.
 #[derive(Clone)]
 pub struct Resumable<S> {
     inner: S,
@@ -104,9 +133,24 @@ impl Runs {
 
 /// Makes a [`Resumable`] of any service, as a tower layer. They all share one store.
 ///
-/// The [module](super) has an example. In axum, give it to `Router::layer`, which also wraps the
-/// fallback, where the paths of runs arrive. So that must be the outermost router: after `nest`,
-/// `merge` or `route_layer`, a run's location gets 404.
+/// In axum, give it to `Router::layer` after the routes. That also wraps the fallback, where the paths
+/// of runs arrive. So it must be the outermost router: after `nest`, `merge` or `route_layer`, a run's
+/// location gets 404. Around it goes your layer that puts a [`User`](super::User) in each request.
+///
+/// ```no_run
+/// # use agui_wire::resume::{Options, ResumableLayer, Store, User};
+/// # async fn name_the_user(mut request: axum::extract::Request) -> axum::extract::Request {
+/// #     request.extensions_mut().insert(User::new("ada"));
+/// #     request
+/// # }
+/// # async fn serve(routes: axum::Router, listener: tokio::net::TcpListener) -> std::io::Result<()> {
+/// let options = Options::default().with_agent_path("/agent"); // Other routes are left alone.
+/// let app = routes
+///     .layer(ResumableLayer::new(Store::memory(), options))
+///     .layer(axum::middleware::map_request(name_the_user));
+/// axum::serve(listener, app).await
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ResumableLayer(Resumable<()>);
 

@@ -21,6 +21,19 @@ use crate::server::Problem;
 /// let mut request = http::Request::new(());
 /// request.extensions_mut().insert(User::new("ada"));
 /// ```
+///
+/// A token is no name for a user, since it may be shared, refreshed or revoked.
+///
+/// # Requests that need no user
+///
+/// So that a login works, a request without a user still reaches the wrapped service if it is plainly
+/// no run. That is a preflight, another method than POST outside the paths of runs and threads, or a
+/// POST of one of these:
+///
+/// - an empty body, a form, an upload or an array;
+/// - a JSON object of up to 16 KiB with no `messages`, and no id of a run or a thread.
+///
+/// No more than that is read of a stranger's request.
 #[derive(Clone)]
 pub struct User(Arc<Named>);
 

@@ -30,6 +30,11 @@ use crate::server::listen::Upgrades;
 /// [`Resumable`](crate::resume::Resumable) or the gateway. A layer outside it sees only the handshake,
 /// and what that adds holds for all of the socket's runs. Every other request passes through.
 ///
+/// An input that comes before the last run has ended waits its turn. More than 16 waiting inputs, or
+/// more bytes than one message may have, close the socket with 4429. A client that reads nothing, or
+/// answers no ping, for 60 seconds is dropped. The subprotocol `bearer` gives way to an `Authorization`
+/// header in the handshake, and our own binding is preferred to the standard one.
+///
 /// ```
 /// use agui_wire::client::{self, Client};
 /// use agui_wire::server::{AgentService, BoxError, Run, RunRequest, Server};

@@ -44,6 +44,9 @@ impl Options {
 
     /// Lets pages of one more origin open a socket, as in `https://app.example`, or with `*` any page.
     /// Pages on the socket's own host, and clients that name no origin, always may.
+    ///
+    /// Browsers apply no CORS to sockets, so any other page gets 403. If a proxy says that the socket has
+    /// TLS, a page on the same host must have it too.
     #[must_use]
     pub fn with_allowed_origin(mut self, origin: impl Into<String>) -> Self {
         self.allowed_origins.push(origin.into());

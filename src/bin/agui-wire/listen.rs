@@ -28,6 +28,10 @@ pub struct ListenArgs {
     listen: String,
 
     /// Send a keep-alive after this much silence; 0 turns them off
+    ///
+    /// Keep it below the read timeout of a proxy in front, such as nginx's proxy_read_timeout of 60
+    /// seconds. Keep-alives begin only once the agent has answered, so an agent that is slow to start
+    /// needs a longer timeout there.
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration::parse)]
     keep_alive: Duration,
 
@@ -40,6 +44,9 @@ pub struct ListenArgs {
     lossy: bool,
 
     /// How long runs may go on after SIGTERM or Ctrl-C, before they end with RUN_ERROR
+    ///
+    /// Ending those runs takes up to 4 seconds more. No other process takes a run over, so a retry needs
+    /// a new runId.
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = duration::parse)]
     drain_timeout: Duration,
 
@@ -48,6 +55,8 @@ pub struct ListenArgs {
     shutdown_delay: Duration,
 
     /// Close a client's connection that has had no request for this long [default: 30s, and 10m for a WebSocket]
+    ///
+    /// Make it outlast the idle connections of a load balancer in front. Google's needs 620s.
     #[arg(long, value_name = "TIME", value_parser = duration::parse_positive)]
     client_idle_timeout: Option<Duration>,
 

@@ -23,6 +23,9 @@ pub(crate) const SIGNAL: &str = "on_interrupt";
 /// integer beyond ±2^53, which a client could round. Such a `responseSchema` is only there. The interrupt's id is
 /// LangGraph's own if `rawEvent` has it, and otherwise `RUN_ID-interrupt-N`.
 ///
+/// LangGraph resumes parallel interrupts only by its own ids, so leave `emit_raw_events` on for such a
+/// graph. A client that knows only LangGraph's convention may stop resuming once it sees the outcome.
+///
 /// ```
 /// use agui_wire::contract::LegacyInterrupts;
 /// use agui_wire::{Limits, pipeline::Pipeline};

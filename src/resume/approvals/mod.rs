@@ -59,6 +59,18 @@ const MAX_ANSWERS: usize = 1000;
 /// # Ok(())
 /// # }
 /// ```
+///
+/// # Crashes and restarts
+///
+/// An answer that races the execution, or follows a crash during it, gets
+/// [`Claim::NeedsReconciliation`]. Find out from the tool's own records what happened, and state it with
+/// [`reconcile`](Self::reconcile). To make that easy, give the tool the interrupt's id as its idempotency
+/// key.
+///
+/// Unless the store is Redis, a restart forgets every pending approval. In Redis, going back to an older
+/// snapshot or a lagging replica can reopen a claimed one. Where that matters, use `appendfsync always`
+/// and no automatic failover. At `maxmemory` new proposals are refused, and stored ones can still be
+/// settled.
 #[derive(Clone, Debug)]
 pub struct Approvals {
     store: InterruptStore,
@@ -80,15 +92,17 @@ impl Approvals {
         }
     }
 
-    /// Keeps these apart from those of any other namespace. Clients choose their thread ids, so
-    /// name the authenticated tenant here, and the agent if several share the store.
+    /// Keeps these apart from those of any other namespace. Clients choose their thread ids, and whoever
+    /// knows one can see and cancel its interrupts. So name the authenticated tenant here, and the agent
+    /// if several share the store.
     #[must_use]
     pub fn with_namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespace = namespace.into();
         self
     }
 
-    /// Sets how long a record is kept after its last change: a day by default.
+    /// Sets how long a record is kept after its last change: a day by default. Keep it above your
+    /// longest expiry.
     #[must_use]
     pub fn with_retention(mut self, retention: Duration) -> Self {
         self.retention = retention.clamp(Duration::from_millis(1), LONGEST);
@@ -102,7 +116,8 @@ impl Approvals {
         self
     }
 
-    /// Sets the bytes that a proposal may take, and a result: 256 KiB each by default.
+    /// Sets the bytes that a proposal may take, and a result: 256 KiB each by default. A larger result
+    /// leaves its claim unreconciled, so record a reference to it.
     #[must_use]
     pub fn with_max_record_bytes(mut self, bytes: u64) -> Self {
         self.max_record_bytes = bytes;
@@ -123,6 +138,7 @@ impl Approvals {
 
     /// The open questions of the input's thread, and the claimed ones that it answers again.
     /// An entry for anything else has no record, so it gets no ruling and nothing is executed.
+    /// One input may answer 1,000 interrupts.
     pub async fn stored(&self, input: &RunAgentInput<'_>) -> Result<Vec<Proposal>, ApprovalError> {
         let ids = input.resume.iter().flatten().map(|it| &*it.interrupt_id);
         let ids = BTreeSet::from_iter(ids);

@@ -77,7 +77,8 @@ enum Backend {
 }
 
 impl Store {
-    /// A store that needs no set-up, and whose runs and threads end with the process.
+    /// A store that needs no set-up, and whose runs and threads end with the process. Its threads are
+    /// bounded by [`with_max_total_bytes`](super::Options::with_max_total_bytes).
     pub fn memory() -> Self {
         Self {
             backend: Backend::Memory(Arc::default()),
@@ -126,6 +127,51 @@ impl Store {
     /// # Ok(())
     /// # }
     /// ```
+    ///
+    /// # Setting Redis up
+    ///
+    /// The tests pass on Redis 7.0.15 and Valkey 9.1.0. They have also been run on Redis 6.2.6, which
+    /// lets our scripts write in spite of `min-replicas-to-write`.
+    ///
+    /// - Give a name that follows the primary, or a Cluster. Sentinel is not asked, and a proxy that
+    ///   routes by key does not work.
+    /// - If `maxmemory` leaves less room than the limits, they shrink to fit.
+    /// - Keep Redis's clock steady. Leases and retention follow it, so a jump ahead can lose live runs.
+    /// - The [module](super#redis) lists the rights that an ACL user needs. Without the channels, events
+    ///   and cancels reach other processes only every third of a lease.
+    ///
+    /// # Failures
+    ///
+    /// Only a run's owner writes it, and readers get only what Redis has accepted.
+    ///
+    /// | Failure | Result |
+    /// |---|---|
+    /// | The owner is killed | Within about a lease, readers get every stored event and then `run_lost`. |
+    /// | Another process stops | Its readers rejoin elsewhere. |
+    /// | Redis is down, or refuses a process | Its requests get 503. Its live runs wait for a lease, and are then stopped. Its readers' responses are broken off with no event, so that they rejoin elsewhere and all get one ending. |
+    /// | Redis takes over 4 seconds to reply or 2 to connect, or a Cluster moves a slot or elects a primary | The same, but live runs and their readers wait a minute longer. |
+    /// | Redis takes no writes (`MISCONF`, `NOREPLICAS`) | Reading goes on. New runs get 503, as does a cancel through another process. Live runs wait as in the row above. |
+    /// | Something else fills Redis to `maxmemory` | New runs get 503, and growing ones end with `store_full`. Reading and cancelling go on. |
+    /// | A replica takes over | Replication is asynchronous, so a run can be lost. Its readers get `RUN_ERROR`, and a repeated POST calls the agent again. |
+    ///
+    /// # Cluster
+    ///
+    /// Name several nodes, since news of runs comes through one of those, and is seconds late while that
+    /// one stands still. Set `cluster-require-full-coverage no` on every node. With Redis's default, a
+    /// shard that dies with no replica stops all runs, and not only its own.
+    ///
+    /// Keys lie in 64 partitions of one hash slot each, so up to 64 shards share the load. By calculation
+    /// they take about 1.3 million writes a second. Beyond that, a write carries several events, which
+    /// then come later. A quiet run only renews its lease, every third of the lease's time.
+    ///
+    /// Limits are approximate on a Cluster:
+    ///
+    /// - Totals and shares can be passed by what a process has not yet learned from the others. It asks
+    ///   as it renews a lease, before a new run if a second has passed, and sooner as it fills the store
+    ///   itself. It learns of each partition's 16 heaviest users.
+    /// - The limits on one user's live runs and on interrupts can be passed by requests that race.
+    /// - A limit on one user's live runs below 1,000 costs 63 more commands for each run. From 1,000 on,
+    ///   each partition allows twice its part, so the default lets a user have about 1,200 to 2,048.
     #[cfg(feature = "redis")]
     pub fn redis(url: &str) -> Result<Self, StoreError> {
         let channels = Arc::<Channels>::default();

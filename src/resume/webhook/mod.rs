@@ -43,6 +43,50 @@ const ANSWER_BYTES: usize = 16 << 10;
 /// Where runs are delivered, and the secret that signs them.
 ///
 #[doc = include_str!("../../../docs/webhooks.md")]
+///
+/// ## Batches and retries
+///
+/// Give this to [`Options::with_webhook`](super::Options::with_webhook). No request can name a URL of its
+/// own. A run that is not strict JSON with both ids is logged and not delivered, and an id over 1 KiB
+/// gets 413.
+///
+/// A batch gathers events for 0.1 seconds. Each process makes at most 128 requests at once, and 112 for
+/// one user. Users who have batches waiting take turns. A 429, 502 or 504 halves the limit, down to 4,
+/// and each success adds one back.
+///
+/// A retry has the same id and body. Its delay doubles from 0.2 to 30 seconds, with jitter, and is at
+/// least what `Retry-After` asks. A redirect is a failure, and is not followed. Neither the run nor its
+/// other readers wait for a delivery.
+///
+/// An oversized event that starts or ends the run is first sent without `input`, `result`, `rawEvent`,
+/// `metadata` and the end of a long `message`, if that leaves at most 4 KiB and half of it.
+///
+/// ## Runs that are given up
+///
+/// A run is given up when one batch has failed for [too long](Self::with_retry_for), when `Retry-After`
+/// exceeds the retention, or when the run expires. That is logged with the count of delivered events, and
+/// counted in `agui_gateway_webhook_given_up_total`. The run can still be read at its location until it
+/// expires. A 410 gives up every run, and `respond-async` then gets 503.
+///
+/// A user who deletes a thread also ends the delivery of its runs. The threads' retention does not.
+///
+/// ## When a process stops
+///
+/// A shutdown waits for its own runs' deliveries until its drain timeout. After that, or after a crash,
+/// the next process repeats the last batch with the same id and body. It goes on to the run's ending,
+/// which is `run_lost` if the run was live. It has a whole retention and a whole time for retries,
+/// however long no process was running.
+///
+/// | Store | Who goes on |
+/// |---|---|
+/// | A file | The next process with that file and a webhook. The run can be read at its location again. |
+/// | Redis | Any process with a webhook, after about a lease or the current retry's delay, so give them all the same one. Redis keeps an undelivered run for 7 days past its expiry. |
+/// | Memory | Nobody. What was not delivered is logged and lost. |
+///
+/// In a file, a run is written before its agent is called, every second, before each batch is sent, and
+/// before a client learns of its end. So a crash loses at most the last second of a live run, and nothing
+/// that the receiver has seen. A full disk refuses new runs with 507. Deliveries then go on unrecorded,
+/// so a crash may repeat their events under other ids.
 #[derive(Clone)]
 pub struct Webhook {
     client: Client,

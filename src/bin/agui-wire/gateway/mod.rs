@@ -28,8 +28,11 @@ use crate::request::http_client;
 /// Put an agent behind a reverse proxy that speaks SSE and protobuf
 ///
 /// Each client gets the encoding that it asks for, with keep-alives, and a RUN_ERROR if the agent
-/// dies. Everything that is not a run passes through unchanged. Every option can also be set as
-/// AGUI_WIRE_<NAME>, such as AGUI_WIRE_MAX_RUNS.
+/// dies. Everything that is not a run passes through unchanged. It listens for HTTP/1.1 and HTTP/2
+/// without TLS, on a thread for each core unless TOKIO_WORKER_THREADS is set.
+///
+/// Every option can also be set as AGUI_WIRE_<NAME>, such as AGUI_WIRE_MAX_RUNS=5000 or
+/// AGUI_WIRE_STRICT=true. A flag wins, and an empty variable counts as unset.
 #[derive(clap::Args)]
 // Agents often have port 8000, and a gateway on it would be its own upstream.
 #[command(mut_arg("listen", |listen| listen.default_value("127.0.0.1:8080")))]
@@ -42,6 +45,8 @@ pub struct Args {
 
     /// Send the paths under PREFIX to another upstream, without the prefix; may be repeated, or
     /// list several with spaces between them
+    ///
+    /// The longest match of whole segments wins. Other paths go to --upstream, or get 404.
     #[arg(long, value_name = "/PREFIX=URL", value_delimiter = ' ')]
     route: Vec<String>,
 
@@ -50,14 +55,22 @@ pub struct Args {
     transparent: bool,
 
     /// End a run at the first event that breaks the protocol, and give protobuf to `Accept: */*`
+    ///
+    /// It also drops the agent's SSE ids and comments, and translates retired shapes. The metric
+    /// violations_total counts only what would be refused, and not these changes.
     #[arg(long, conflicts_with = "transparent")]
     strict: bool,
 
     /// Send the client's Host header, and not the upstream's own name
+    ///
+    /// Use it if the agent's answers hold URLs, so that those name the public host.
     #[arg(long)]
     preserve_host: bool,
 
     /// With no proxy in front, replace a client's X-Forwarded-* with what the gateway saw; its address is appended anyway
+    ///
+    /// It also removes Forwarded and X-Real-IP. If there is a proxy in front and it is not on loopback,
+    /// let the agent trust it, as with uvicorn's --forwarded-allow-ips.
     #[arg(long)]
     forwarded_headers: bool,
 
@@ -70,6 +83,9 @@ pub struct Args {
     upstream_timeout: Duration,
 
     /// Close an unused connection to the upstream after this long, before it does; 0 reuses none
+    ///
+    /// Keep it below the time for which the agent keeps an idle connection, or a POST can get 502.
+    /// gunicorn's is 2 seconds.
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration::parse)]
     upstream_idle_timeout: Duration,
 
@@ -81,6 +97,8 @@ pub struct Args {
     repair: bool,
 
     /// Drop RAW events and the rawEvent member
+    ///
+    /// They are most of a LangGraph stream.
     #[arg(long)]
     strip_raw: bool,
 
@@ -89,14 +107,22 @@ pub struct Args {
     legacy_interrupts: bool,
 
     /// Answer /health, /ready and /metrics on this HOST:PORT, or port on loopback
+    ///
+    /// /health is 200, or 503 while the gateway is stopping. /ready is also 503 while the store does not
+    /// answer. None of the three calls the upstream.
     #[arg(long, value_name = "ADDR")]
     admin_listen: Option<String>,
 
     /// Log each request to the upstream and the end of each run, and not only faults
+    ///
+    /// The log always names faults, rejoins, run ids, event types and keys, and this adds paths. It never
+    /// holds a message, a value of the state, a query, a header or a run's location.
     #[arg(long)]
     log_requests: bool,
 
     /// Write the log as text, or as one JSON object a line
+    ///
+    /// The first line, `listening on`, is always text.
     #[arg(
         long,
         value_name = "FORMAT",

@@ -28,6 +28,9 @@ pub struct ResumableArgs {
 
     /// `memory`, file:PATH for SQLite, or a redis://, rediss:// or redis-cluster:// URL to share; implies
     /// --resumable [default: $AGUI_WIRE_STORE; else file:agui-wire.db with --threads or --webhook, or memory]
+    ///
+    /// Put a URL with a password in AGUI_WIRE_STORE, which unlike this option does not imply
+    /// --resumable. Percent-encode any /, ?, # or % in the password. One gateway at a time can open a file.
     #[arg(long, value_name = "URL")]
     store: Option<String>,
 
@@ -45,6 +48,8 @@ pub struct ResumableArgs {
     max_thread_bytes_per_user: Option<usize>,
 
     /// Deliver every run to this URL, signed with $AGUI_WIRE_WEBHOOK_SECRET; implies --resumable
+    ///
+    /// To change the secret, give the old and the new one with a space between them. Both then sign.
     #[arg(long, value_name = "URL")]
     webhook: Option<String>,
 

@@ -1,6 +1,6 @@
 -- Every operation on interrupts. ARGV is the operation, its subject (NAMESPACE:THREAD:INTERRUPT or a
 -- prefix of that), and then its own arguments. Each is safe to repeat. Times are milliseconds on
--- Redis's clock. docs/interrupts.md lists the keys.
+-- Redis's clock. docs/formats.md lists the keys.
 --
 -- A proposal and its claim are one key, so no eviction can take the claim and leave the proposal.
 
