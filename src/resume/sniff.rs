@@ -1,6 +1,7 @@
 //! Tells from the start of a POST's body that it is no run. An agent may take one of any media type
 //! for a run, so only the body can tell.
 
+use std::io::Read;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -9,8 +10,8 @@ use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use tokio::time::timeout;
 
-use super::Body;
 use super::request::Envelope;
+use super::{Body, compressed};
 use crate::http::headers::content_codings;
 use crate::server::{self, request::discard};
 
@@ -39,9 +40,18 @@ pub(super) async fn may_be_an_object(
     options: &server::Options,
 ) -> (Request<Body>, bool) {
     let time_limit = options.request_timeout.unwrap_or(Duration::MAX);
-    let (request, start) = peek(request, time_limit, |it| opens_an_object(it).is_some()).await;
+    let is_compressed = !content_codings(request.headers()).is_empty();
+    let is_enough = |start: &[u8]| !is_compressed && opens_an_object(start).is_some();
+    let (request, start) = peek(request, time_limit, is_enough).await;
     let may_be = match start {
-        _ if !content_codings(request.headers()).is_empty() => true,
+        Start::Whole(start) | Start::Part(start) if is_compressed => {
+            let mut plain = Vec::new();
+            if let Some(decoder) = compressed::decoder(request.headers(), start.into()) {
+                // The start of a body may end anywhere. What was read before that error is kept.
+                let _ = decoder.take(MOST_BYTES as u64).read_to_end(&mut plain);
+            }
+            opens_an_object(&plain) != Some(false)
+        }
         Start::Whole(body) => opens_an_object(&body) == Some(true),
         Start::Part(start) => opens_an_object(&start) != Some(false),
     };

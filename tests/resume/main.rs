@@ -74,6 +74,7 @@ mod access;
 mod answers;
 mod client;
 mod cluster;
+mod compressed;
 mod cuts;
 mod endings;
 mod event_source;

@@ -294,14 +294,18 @@ fn input_of(body: &[u8], limits: &Limits) -> Result<RunAgentInput<'static>, Prob
     Ok(input)
 }
 
-fn refusal(error: Error) -> Problem {
-    let status = match error.kind() {
+/// The status for an input that has this fault.
+pub(crate) fn status_of(error: &Error) -> StatusCode {
+    match error.kind() {
         ErrorKind::LimitExceeded { limit, .. } if *limit != Limit::Depth => {
             StatusCode::PAYLOAD_TOO_LARGE
         }
         _ => StatusCode::BAD_REQUEST,
-    };
-    let problem = Problem::new(status, error.to_string());
+    }
+}
+
+fn refusal(error: Error) -> Problem {
+    let problem = Problem::new(status_of(&error), error.to_string());
     match (error.kind(), error.path()) {
         (ErrorKind::MissingMember { member: name, .. }, path)
             if !path.ends_with(&format!("/{name}")) =>

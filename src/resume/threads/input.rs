@@ -13,6 +13,7 @@ use crate::codec::{Document, Item};
 use crate::event::Message;
 use crate::pipeline::{Normalizer, Repair};
 use crate::server::Problem;
+use crate::server::request::status_of;
 use crate::value::Object;
 use crate::{Diagnostics, Error, ErrorKind, Event, Json, Limits};
 
@@ -184,11 +185,10 @@ pub(super) fn renamed(message: &Stored) -> Result<Stored, Error> {
 }
 
 fn refusal(error: Error) -> Problem {
-    let status = match error.kind() {
-        ErrorKind::LimitExceeded { .. } => StatusCode::PAYLOAD_TOO_LARGE,
-        _ => StatusCode::BAD_REQUEST,
-    };
-    Problem::new(status, format!("the input cannot be kept: {error}"))
+    Problem::new(
+        status_of(&error),
+        format!("the input cannot be kept: {error}"),
+    )
 }
 
 /// The names and the JSON texts of an object's members, repeated ones too.
