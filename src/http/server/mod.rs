@@ -41,7 +41,7 @@ pub use pipe::Piped;
 pub use problem::Problem;
 #[cfg(feature = "websocket")]
 pub(crate) use problem::RETRY_AFTER_SECONDS;
-pub use request::{RunRequest, read_input};
+pub use request::{RunRequest, read_body, read_input};
 pub use responder::Responder;
 pub use run::Run;
 pub use send_error::SendError;

@@ -78,10 +78,19 @@ impl Counted {
 
 /// Gathers a request's body as it is, within the size limit and the request timeout. It counts as
 /// in flight until its last clone is dropped.
-pub(crate) async fn read_body<B>(
-    request: Request<B>,
-    options: &Options,
-) -> Result<Request<Bytes>, Problem>
+///
+/// ```
+/// use agui_wire::Limits;
+/// use agui_wire::server::{Options, read_body};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let options = Options::default().with_limits(Limits::DEFAULT.with_max_event_size(4));
+/// let read = |body: &str| read_body(http::Request::new(body.to_owned()), &options);
+/// assert_eq!(read("four").await.unwrap().body(), "four");
+/// assert_eq!(read("seven").await.unwrap_err().status(), 413);
+/// # }
+/// ```
+pub async fn read_body<B>(request: Request<B>, options: &Options) -> Result<Request<Bytes>, Problem>
 where
     B: http_body::Body + Send + 'static,
 {
