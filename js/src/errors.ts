@@ -7,6 +7,13 @@ import { Transient } from "./retry.js";
 export interface Refusal extends Error {
   status: number;
   payload: unknown;
+  /**
+   * - `thread_busy`: the run `runId` is live. Connect, and send the message when that run ends.
+   * - `thread_changed`: the user has not seen a question, or turns that an edit would remove. Connect,
+   *   and let the user decide again.
+   * - `interrupt_answered`: see {@link AlreadyAnsweredError}.
+   * - `interrupt_not_open`: the question is closed. Ask again.
+   */
   code?: "thread_busy" | "thread_changed" | "interrupt_answered" | "interrupt_not_open" | (string & {});
   /** The run that is live, or that has answered. */
   runId?: string;
@@ -14,7 +21,7 @@ export interface Refusal extends Error {
 
 /**
  * Another run has answered the interrupt, so this one did not start. `connectAgent()` shows that run,
- * and ends in its `RUN_ERROR` if it failed.
+ * and ends in its `RUN_ERROR` if it failed. `runAgent({ resume, retryOf: error.runId })` then repeats it.
  */
 export class AlreadyAnsweredError extends Error {
   override readonly name = "AlreadyAnsweredError";

@@ -45,7 +45,19 @@ export interface ThreadList {
   next: string | null;
 }
 
-/** An `HttpAgent` that reads protobuf, rejoins a run after a cut, and restores and cancels threads. */
+/**
+ * An `HttpAgent` that reads protobuf, rejoins a run after a cut, and restores and cancels threads.
+ *
+ * Each request has the `headers` of its moment. A 401 or 403 is an error at once, and is not tried
+ * again. A page on another origin needs the same CORS from the agent as `HttpAgent` does. The official
+ * pipeline still checks the schema and the order of events.
+ *
+ * Against a plain server it behaves as `HttpAgent`. Until that server has answered a run, it may also
+ * get `HEAD /agui-threads`, and a `/cancel` after a Stop that came before its headers. A refusal of
+ * that cancel is reported.
+ *
+ * In CopilotKit's runtime, Stop cancels too, but the default runner restores threads from its own memory.
+ */
 export class ResumableAgent extends HttpAgent {
   rejoinTimeout: number;
   idleTimeout: number;
@@ -74,8 +86,21 @@ export class ResumableAgent extends HttpAgent {
   }
 
   /**
+   * Gives the events that SSE would, and rejoins after a cut. A stream that just stops is an error.
+   *
+   * Each run says which version of the thread the agent saw. If that is behind, as after another tab's
+   * turn or a Stop, the agent loads the thread and sends the new messages on top of it. Subscribers see
+   * one run, which then begins with a `MESSAGES_SNAPSHOT` and a `STATE_SNAPSHOT`. Members of the state
+   * that the page has changed keep their new values.
+   *
+   * When you edit the first message, keep its id, since an input that shares no message with its thread
+   * only adds to it. An agent that is handed its history and has neither connected nor run, as in
+   * CopilotKit's runtime, cannot tell an edit from a stale tab. Its thread then keeps both turns.
+   *
+   * A refused run rejects with a `Refusal`. Its messages stay in `messages` until the next connect.
+   *
    * `retryOf` is the id of a failed run whose answer to an interrupt this one repeats on purpose.
-   * That run's tool may have acted.
+   * That run's tool may have acted. The agent's CORS policy must allow the header `Agui-Retry-Of`.
    */
   override async runAgent(
     parameters?: RunAgentParameters & { abortController?: AbortController; retryOf?: string },
@@ -110,6 +135,9 @@ export class ResumableAgent extends HttpAgent {
   /**
    * Replaces the messages, state and interrupts with the thread's, and follows its live run to the
    * end. If the server has no such thread, only those of an earlier `threadId` are removed.
+   *
+   * It rejects if the thread cannot be loaded, and gives nothing from a plain server. A 401 from a proxy
+   * in front of the gateway looks like a plain server's, so an agent's first connect then gives nothing too.
    */
   override async connectAgent(parameters?: RunAgentParameters, subscriber?: AgentSubscriber): Promise<RunAgentResult> {
     // CopilotKit sets a controller of its own before it connects.
@@ -140,7 +168,8 @@ export class ResumableAgent extends HttpAgent {
 
   /**
    * Stops reading at once, as `HttpAgent` does, and cancels the run on the server. To leave the run
-   * going, use `detachActiveRun()` or abort `abortController`.
+   * going, use `detachActiveRun()` or abort `abortController`. Subscribers see a `RUN_ERROR` with the
+   * code `abort`.
    *
    * The promise rejects if the run may still be going, and another call then tries again. The failure
    * is logged too, so a caller that ignores the promise causes no unhandled rejection.
@@ -153,7 +182,10 @@ export class ResumableAgent extends HttpAgent {
     return cancelled;
   }
 
-  /** Messages that are set after a change of `threadId` are the new thread's, as in a fork. */
+  /**
+   * Messages that are set after a change of `threadId` are the new thread's, as in a fork. Otherwise the
+   * next connect or run removes the old thread's messages, state and interrupts.
+   */
   override setMessages(messages: Message[]): void {
     if (this.thread.id !== this.threadId) this.thread.isReplaced = true;
     super.setMessages(messages);

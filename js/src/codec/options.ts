@@ -6,6 +6,10 @@ export interface WireEvent {
   [member: string]: unknown;
 }
 
+/**
+ * The limits are the same on both bindings. JSON is held to `maxDepth` and `maxElements` only after it
+ * is parsed, so there `maxEventSize` alone bounds the memory.
+ */
 export interface DecodeOptions {
   /** The most bytes in one event: 32 MiB by default. */
   maxEventSize?: number;

@@ -72,7 +72,12 @@ export class EventReader {
   }
 }
 
-/** The events of a response from `fetch`. Leaving the loop early closes its connection. */
+/**
+ * The events of a response from `fetch`. Leaving the loop early closes its connection.
+ *
+ * The body's first byte shows which binding it has. An error status throws an error with `status`, and
+ * so does a page with no events. The verdicts are those of the manual's page on the wire format.
+ */
 export async function* readEvents(response: Response, options?: DecodeOptions): AsyncGenerator<WireEvent, void> {
   const body = response.body?.getReader();
   const events: WireEvent[] = [];
