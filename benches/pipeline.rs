@@ -2,6 +2,9 @@
 //!
 //! A time is for one event. Compare `token/*/pipeline` with `token/*/baseline`, and each `thread/*`
 //! cell with the one that is a hundred times as large.
+//!
+//! `push` moves each event several times. `push_in_place`, which the client and `check` use, does
+//! not.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};

@@ -1,6 +1,9 @@
 //! The program as a whole process, beside the official TypeScript codec in memory, and its peak
 //! memory. Needs Node, `npm ci` in interop/, and GNU time.
 //!
+//! The program reads 60 MB of JSON, or its frames, from a file and writes to the null device. The
+//! official codec is warmed up first.
+//!
 //! `cargo bench --bench program`
 
 mod process;

@@ -6,6 +6,11 @@ use crate::Error;
 
 /// Bounds on input and output. The same values apply to reading and to writing.
 ///
+/// Buffers grow as bytes arrive, and never from a declared length. Under the defaults, input that
+/// passes a limit is refused within 512 MB of memory. The limits add up, though: an event with
+/// millions of values needs most of that, beside a full thread. Lower
+/// [`max_elements`](Self::max_elements) where both have to fit.
+///
 /// ```
 /// use agui_wire::codec::{Format, Reader};
 /// use agui_wire::{Diagnostics, ErrorKind, Limit, Limits};
@@ -50,6 +55,9 @@ impl Limits {
     };
 
     /// The most bytes in one event or request: a frame without its length, or one JSON text.
+    ///
+    /// The default leaves room for inline media. Writing a frame above 10 MiB gives a warning,
+    /// because the official client refuses it.
     pub const fn max_event_size(&self) -> usize {
         self.max_event_size
     }

@@ -3,6 +3,10 @@
 //! `cargo bench --bench calls [-- WORD...]` times the rows whose area or name holds every WORD,
 //! and `--quick` times them less often. With `--count`, it runs each of our calls once on a smaller
 //! input, for `.ci/slow/instructions.sh`.
+//!
+//! Each call is checked first. It then takes turns with its rival for 40 rounds, or 8 with `--quick`,
+//! and keeps its best pass. A time includes dropping the result. `benches/dependent` builds the same
+//! rows in a crate of their own, with Cargo's default release profile.
 
 mod inputs;
 mod json;

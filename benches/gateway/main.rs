@@ -3,6 +3,11 @@
 //! `cargo bench --bench gateway`, with `-- paced`, `-- idle`, `-- instructions`, `-- turns` or `-- redis` for one
 //! part alone. `AGUI_WIRE_BASELINE` may name another build of the program, whose instructions are
 //! counted too.
+//!
+//! The instructions include the end of a run, at which a thread folds its events into messages, and
+//! the CPU time does not. Most of an idle stream's memory is four buffers of 8 KB and a channel of 7
+//! KB in hyper and tokio. With Redis, a run takes a write for each batch of events, three more to
+//! start and end, and one for each third of its lease.
 
 mod load;
 mod process;

@@ -1,4 +1,7 @@
 //! What one more turn costs a gateway as its thread grows.
+//!
+//! Each figure is the mean of five turns. The file is measured without SQLite's log, which holds up
+//! to about 4 MB.
 
 use std::time::Duration;
 

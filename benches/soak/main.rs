@@ -1,6 +1,6 @@
 //! Looks for leaks in `serve`, the gateway and the resumable gateway, under a mixed load on loopback.
 //! It fails unless every answer is right, memory is flat, and memory, sockets and tasks return to their
-//! idle level. Needs Linux.
+//! idle level. Flat means at most 5% more in the last third than in the second. Needs Linux.
 //!
 //! `cargo bench --bench soak -- [SECONDS] [serve] [gateway] [resumable]` loads each for SECONDS, or
 //! three minutes.

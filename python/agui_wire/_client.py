@@ -76,7 +76,8 @@ class Client(_Base["httpx.Client"]):
     """Runs the agent at `url`, over protobuf if it has that and otherwise over SSE.
 
     `timeout` is the longest silence, in seconds. Pass an `httpx.Client` as `http` for its
-    authentication, proxies or certificates. It stays yours to close.
+    authentication, proxies or certificates. It stays yours to close. A failure to connect, or a
+    timeout, is httpx's exception. Ctrl-C or the end of the program stops any run that is under way.
     """
 
     def _new_http(self, limits: httpx.Limits) -> httpx.Client:

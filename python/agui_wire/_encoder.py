@@ -12,6 +12,10 @@ class EventEncoder:
     It writes protobuf if `accept`, the request's `Accept` header, names that. Otherwise it writes
     the official encoder's SSE. Label the response with `get_content_type()`.
 
+    For SSE it checks as little as the official encoder. For protobuf it raises where the middleware
+    would end the run. If your code labels protobuf as SSE, the middleware corrects the label, and
+    our Python and JavaScript clients read it as it is.
+
     With `lossy`, an integer that standard protobuf cannot carry is rounded, and not refused.
     """
 

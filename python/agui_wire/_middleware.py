@@ -30,8 +30,16 @@ class ProtobufMiddleware:
     On either binding, a stream of AG-UI events gets a keep-alive after `keep_alive` seconds of
     silence, unless that is `None` or 0. Any other response passes unchanged.
 
-    An integer that a client's standard protobuf cannot carry ends its run with `RUN_ERROR`. With
-    `lossy` it is rounded instead.
+    For a client of standard protobuf, unknown material is stripped with a warning. A malformed
+    event, or an integer that it cannot carry, ends its run with `RUN_ERROR`. With `lossy` the
+    integer is rounded instead.
+
+    `*/*` gets SSE, unlike on the Rust server, since many clients that send it can read nothing
+    else. `agui-wire conform` warns of that.
+
+    For a client of protobuf, the headers wait for the first event, which shows whether the stream
+    is AG-UI. If that takes over 15 seconds, or cannot be converted, the response stays SSE.
+    Keep-alives begin after the first event. The middleware needs asyncio.
     """
 
     def __init__(

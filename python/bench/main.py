@@ -2,7 +2,9 @@
 
 Usage: python python/bench/main.py [INPUT...]
 
-The two sides take turns, and each figure compares their best passes, by CPU time.
+The two sides take turns, and each figure compares their best passes, by CPU time. Google's runtime
+goes through stock.py, a conversion that checks nothing. Long strings gain least, since both sides
+mostly copy them.
 """
 
 import json

@@ -66,6 +66,9 @@ pub(crate) fn decode<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny
 ///
 /// Each event is checked against the schema. With `verify`, chunks are expanded, the order of events
 /// is checked, and `finish` raises unless the last run has finished.
+///
+/// Keep-alives are left out. A body of another type is read as SSE, and `finish` raises if it had no
+/// event.
 #[pyclass(module = "agui_wire")]
 pub(crate) struct Reader {
     reader: codec::Reader,

@@ -15,6 +15,10 @@ impl<'a> Event<'a> {
     /// Unknown fields are skipped, as by any protobuf reader; [`Item::decode`] keeps them. Otherwise
     /// this is strict: whatever a stream reader would strip with a warning is an error. An event
     /// from a newer protocol is one too, which [`Error::is_unknown_event`] tells apart.
+    ///
+    /// This, [`from_json`](Self::from_json) and serde are strict because they have nowhere to put a
+    /// warning. To read what real producers send, use a [`Reader`](super::Reader) and the
+    /// [`pipeline`](crate::pipeline).
     pub fn decode(message: &'a [u8]) -> Result<Self, Error> {
         match wrapper::text_in(message) {
             None => protobuf::decode_tuned(message, &Limits::DEFAULT, Strictly(message)),
@@ -33,6 +37,10 @@ impl<'a> Event<'a> {
     /// field, is wrapped as in [`Format::ExactFrames`](super::Format::ExactFrames), and
     /// [`decode`](Self::decode) unwraps it. For a peer that does not, use
     /// [`encode_frame`](Self::encode_frame) or a [`Writer`](super::Writer), which refuse instead.
+    ///
+    /// An event is wrapped only to keep data. An empty optional list, and a null in an extra member
+    /// of a patch operation, get the official bytes and so decode as absent. An input's absent lists
+    /// decode as `[]`.
     ///
     /// ```
     /// let (event, mut bytes) = (agui_wire::Event::step_started("plan"), bytes::BytesMut::new());

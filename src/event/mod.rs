@@ -4,6 +4,13 @@
 //! required members and a `with_` setter for each optional one, and each union has a short
 //! constructor for every variant. Strings are borrowed where they can be; `into_owned` detaches them.
 //!
+//! An event cannot be invalid, because [`Timestamp`], [`Count`], [`Pointer`] and [`NonEmpty`] check
+//! their range when they are made. An optional list is an `Option<Vec<_>>`, since JSON tells `[]`
+//! from absent and a proxy should not change one into the other.
+//!
+//! Structs and enums are `#[non_exhaustive]`, and every struct has a lifetime. So a new optional
+//! member or event in a later AG-UI will not break your code.
+//!
 //! ```
 //! use agui_wire::event::{Event, TextMessageRole, TextMessageStartEvent};
 //!

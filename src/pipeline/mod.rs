@@ -33,6 +33,25 @@
 //! assert_eq!(text, "Hello");
 //! # Ok::<(), agui_wire::Error>(())
 //! ```
+//!
+//! A producer gives each event to a [`Verifier`] before sending it, and a proxy calls
+//! [`Pipeline::relay`]. [`accept_input`] and [`prepare_input`] apply the same rules to a run's input.
+//! The middleware that comes with the crate is [`Repair`], [`StripRaw`] and [`Downgrade`].
+//!
+//! # Differences from the official client
+//!
+//! Where `@ag-ui/client` 1.0.5 departs from the specification, the pipeline follows the
+//! specification.
+//!
+//! | Case | Official client | Here |
+//! |---|---|---|
+//! | A stream with no terminal event | Success | Truncated |
+//! | An unknown `role` or `subtype` | Rejected | Stripped, with a warning |
+//! | A reopened tool call | Arguments replaced | Arguments appended |
+//! | Tool results in a snapshot | Moved next to their calls | Left in order |
+//! | An activity delta or encrypted value with no target | Silent | A warning |
+//! | Other ids on `RUN_FINISHED` than on `RUN_STARTED` | Silent | A warning |
+//! | A resume entry for an unknown interrupt | Sent | Refused |
 
 mod binary_parts;
 mod chunks;

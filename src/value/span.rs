@@ -1,7 +1,8 @@
 //! Short strings without a branch on their length.
 //!
 //! Keys and most strings are short, and of lengths that no branch predictor can guess. Where more
-//! bytes follow a string, a fixed number can be tested or copied and the excess ignored.
+//! bytes follow a string, a fixed number can be tested or copied and the excess ignored. `wide` gives
+//! the SIMD for that in safe Rust.
 
 use std::hint::select_unpredictable;
 

@@ -1,4 +1,10 @@
 //! Times agui-wire, stock prost, the peers and the floor in one run, and prints Markdown tables.
+//!
+//! Each case first checks its output against the official encoder's bytes, or by value where it sorts
+//! keys. Every implementation gets events that are already split, and reuses its output buffer. The
+//! exceptions are our transcoder, and JSON to frame through an `Event`, which also buffer and split a
+//! stream that arrives in 64 KiB pieces. For media that is one more copy, which stock prost is
+//! spared. Everything is built with thin LTO.
 
 mod chart;
 #[path = "../../kit/mod.rs"]

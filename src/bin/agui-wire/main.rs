@@ -47,6 +47,9 @@ Examples:
   agui-wire encode run.sse -o run.bin
   agui-wire decode run.bin
 
+A time has a unit: us, ms, s, m, h or d. Warnings go to standard error, once each, with their count
+at the end. NO_COLOR turns colour off.
+
 Exit status: 0 for success, 1 for rejected input, 2 for wrong usage or an I/O failure.";
 
 /// Tools for AG-UI event streams, as JSON, SSE or protobuf frames

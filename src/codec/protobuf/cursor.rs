@@ -299,6 +299,7 @@ fn utf8_out_of_line<'a>(whole: &'a [u8], bytes: &'a [u8]) -> Option<&'a str> {
     utf8(whole, bytes)
 }
 
+/// Most strings are too short for `simdutf8` to pay, and `smoothutf8` is made for those.
 #[inline(always)]
 fn utf8<'a>(whole: &'a [u8], bytes: &'a [u8]) -> Option<&'a str> {
     match short_ascii(whole, bytes) {

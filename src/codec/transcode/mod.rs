@@ -1,8 +1,8 @@
 //! The transcoder: one event from protobuf to JSON text or back, in one pass and with no `Event`
 //! in between.
 //!
-//! It takes the events of which a run has many: those whose members are scalars, open values and
-//! patches. It declines the others, and any input that is unusual, by giving `None`. The caller
+//! It takes 26 of the 31 events: those whose members are scalars, open values and patches, of which a
+//! run has many. It declines the others, and any input that is unusual, by giving `None`. The caller
 //! then drops what was written and reads the event in the ordinary way. Whatever the transcoder
 //! accepts, that way gives the same bytes and no warning.
 //!

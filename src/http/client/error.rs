@@ -48,7 +48,7 @@ pub enum ErrorKind {
     NoResponse,
     /// The server was silent for longer than the idle timeout.
     Timeout,
-    /// The status was not a success.
+    /// The status was not a success. Redirects are not followed.
     Status,
     /// The response is something else, such as an HTML page.
     NotAnEventStream,

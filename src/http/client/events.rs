@@ -29,6 +29,9 @@ use crate::{Diagnostics, Event, Limits};
 /// Dropping it closes the response, which is how a caller abandons a run. A resumable run goes on
 /// until it is [cancelled](Client::cancel).
 ///
+/// An event over the size limit is rejected as soon as that shows. Gzip is inflated in pieces, and
+/// only as you ask for events.
+///
 /// ```
 /// use agui_wire::client::{Error, Events};
 /// use agui_wire::{codec::Format, pipeline::Ending};

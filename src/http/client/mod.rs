@@ -1,3 +1,6 @@
+// Of two definitions of a link the first counts, so in rustdoc these replace the page's own.
+#![doc = "[consumer pipeline]: crate::pipeline"]
+#![cfg_attr(feature = "resume", doc = "[resumable run]: crate::resume")]
 #![doc = include_str!("../../../docs/client.md")]
 
 pub(crate) mod backoff;

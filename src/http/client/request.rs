@@ -39,6 +39,11 @@ pub fn input<'a>(message: impl Into<Content<'a>>) -> RunAgentInput<'a> {
 
 /// Calls the agent at one URL. Clones share their connections.
 ///
+/// On HTTP/2, runs share one connection, and those beyond the server's limit on streams wait for a
+/// free one. Each may have 1 MiB waiting unread without holding up the others, up to 256 MiB or about
+/// half a million tokens in all. A connection that is silent for 15 seconds is pinged, and given up
+/// 10 seconds later.
+///
 /// ```no_run
 /// use agui_wire::client::{self, Client, Error};
 /// use futures_util::TryStreamExt;
@@ -136,6 +141,11 @@ impl Client {
 
     /// Sets how long to keep trying to rejoin a resumable run after each break: 30 seconds by
     /// default. `None` or zero never rejoins.
+    ///
+    /// A run is resumable if its response has the header `Agui-Run-Location`, with a location on the
+    /// same origin. When the connection breaks or falls silent, the client asks there for the events
+    /// that it lacks, with its own URL's query. It tries again, with growing pauses, after a failed
+    /// connection and the statuses 408, 429 and 5xx. It stops at once if the run has no more events.
     #[must_use]
     pub fn with_rejoin_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.rejoin_timeout = unless_zero(timeout);
@@ -218,6 +228,7 @@ impl Client {
     /// Sends every request through a tower service, in place of our own connections: for a proxy, your
     /// own TLS, tokens that are refreshed, tracing, or an agent in the same process.
     ///
+    /// An `AgentService` or an axum `Router` will do, and an `https` URL still needs the `tls` feature.
     /// Rejoining, the idle timeout and the limits stay. The settings for connections and TLS have no
     /// effect. A failure of the service is [`NoResponse`](ErrorKind::NoResponse), as we cannot know
     /// what it sent, and its own error is the `source`, whatever that shows.

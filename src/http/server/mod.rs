@@ -1,3 +1,6 @@
+// Of two definitions of a link the first counts, so in rustdoc these replace the page's own.
+#![doc = "[cannot carry]: crate::codec::Loss"]
+#![cfg_attr(feature = "websocket", doc = "[WebSockets]: crate::websocket")]
 #![doc = include_str!("../../../docs/server.md")]
 
 mod abandoned;

@@ -74,6 +74,15 @@ impl Options {
 
     /// Sets the memory for [all request bodies together](super#bodies-in-flight), which clones of these
     /// options share. By default the whole process shares 224 MiB.
+    ///
+    /// A body counts while it arrives, by HTTP or on a WebSocket, and then until the agent drops its
+    /// [`RunRequest`](super::RunRequest) or a gateway's upstream has read it. Parsing a large body
+    /// counts as many times its size, so large bodies take turns.
+    ///
+    /// When a body does not fit, larger uploads that are still arriving get 503 with `Retry-After`,
+    /// starting with the callers who have most on the way. If that would not make room, the body gets
+    /// the 503 itself. Up to an eighth is kept for small requests, and a body that is alone always
+    /// fits.
     #[must_use]
     pub fn with_max_inflight_bytes(mut self, bytes: usize) -> Self {
         self.inflight = Pool::new(bytes);
@@ -101,6 +110,9 @@ impl Options {
     }
 
     /// Compresses responses for clients that accept gzip. Off by default: see [the costs](super#gzip).
+    ///
+    /// Every write is flushed, so no event is held back. The keep-alive of gzipped protobuf is an
+    /// empty deflate block, which no client sees.
     #[cfg(feature = "gzip")]
     #[must_use]
     pub fn with_gzip(mut self, enabled: bool) -> Self {

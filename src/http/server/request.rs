@@ -40,9 +40,19 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// Checks a request's method and media type, and reads its body as a run's input.
 ///
-/// Unknown members are stripped and retired shapes translated, each with a logged warning. The input
-/// counts as [in flight](super#bodies-in-flight) until the extensions of the request are dropped.
-/// [`Problem`] and [`Responder`](super::Responder) have examples.
+/// Unknown members are stripped and retired shapes translated, each with a logged warning. A message
+/// with an unknown `role` is stripped whole, and so is a `resume` entry with an unknown `status`. The
+/// input counts as [in flight](super#bodies-in-flight) until the extensions of the request are
+/// dropped. [`Problem`] and [`Responder`](super::Responder) have examples.
+///
+/// | Status of a refusal | Cause |
+/// |---|---|
+/// | 400 | The body is not a `RunAgentInput` |
+/// | 405 | The method is not POST |
+/// | 408 | The body came too slowly |
+/// | 413 | The body is too large |
+/// | 415 | The body is not uncompressed JSON |
+/// | 503 | Too many bodies are in flight |
 pub async fn read_input<B>(request: Request<B>, options: &Options) -> Result<RunRequest, Problem>
 where
     B: http_body::Body + Send + 'static,

@@ -22,6 +22,9 @@ use crate::http::wake::WakeFilter;
 /// It has everything that [`AgentService`](super::AgentService) does once a request is read: the
 /// headers, the order check, keep-alives, gzip, and a terminal event whatever happens.
 ///
+/// Every stream has `Vary`, `Cache-Control: no-cache, no-transform` and `X-Accel-Buffering: no`,
+/// which keep proxies such as nginx from holding events back.
+///
 /// ```
 /// use agui_wire::Event;
 /// use agui_wire::server::{BoxError, Options, Responder};
@@ -50,6 +53,10 @@ pub struct Responder {
 impl Responder {
     /// Chooses the format and the compression from a request's headers, and watches the
     /// [`Shutdown`] in its extensions, if there is one.
+    ///
+    /// Any weight above 0 in `Accept` admits [a media type](super#requests-and-responses). For a
+    /// client of the standard protobuf binding, unknown events and members are stripped and logged,
+    /// as that client would have to strip them.
     pub fn negotiate<B>(request: &Request<B>, options: &Options) -> Self {
         let accepts = |names| admits(elements(request.headers(), ACCEPT), names);
         // A client that does not know our own type would lose events, so no wildcard admits it. The

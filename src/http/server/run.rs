@@ -21,7 +21,7 @@ use crate::{ErrorKind, Event, Violation};
 ///
 /// Each event is checked against those before it, and encoded at once. Events go out when the agent
 /// next waits for anything, and within a millisecond or so if it keeps writing. A write waits only
-/// when the reader has fallen behind, and its event counts even if that wait is abandoned.
+/// when the reader is 64 KiB behind, and its event counts even if that wait is abandoned.
 ///
 /// ```
 /// use agui_wire::Event;
@@ -89,8 +89,9 @@ impl Run {
 
     /// Sends `RUN_FINISHED` and ends the response. The agent may go on to tidy up.
     ///
-    /// A message, call, step or subagent whose handle was dropped is ended first. One whose handle
-    /// still exists is the cause of a refusal.
+    /// A message, call, step or subagent whose handle was dropped is ended first: a subagent
+    /// fails, and a tool call gets a result which says that it was not completed. If such a handle
+    /// still exists, finishing is refused.
     pub async fn finish(&self) -> Result<(), SendError> {
         self.finish_with(|event| event).await
     }

@@ -44,8 +44,9 @@ pub struct AgentService<A> {
 impl<A> AgentService<A> {
     /// Calls `agent` for each sound request.
     ///
-    /// If it fails or panics, or returns before the run has ended, the client gets a `RUN_ERROR`
-    /// that says nothing of the cause. The cause is logged through `tracing`.
+    /// If it fails, panics or writes an oversized event, the client gets a `RUN_ERROR` with the code
+    /// `internal`. If it returns before the run has ended, the code is `incomplete`. Neither says
+    /// anything of the cause, which is logged through `tracing`.
     pub fn new<F, E>(agent: A) -> Self
     where
         A: Fn(RunRequest, Run) -> F + Send + Sync + 'static,

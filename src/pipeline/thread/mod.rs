@@ -113,9 +113,9 @@ impl Thread {
     /// An event costs its own size, however many messages there are. The exceptions are
     /// a `copy`, which costs what it copies; an insertion or removal in the middle of an array,
     /// which shifts the shorter side; and moving a large value deeper, which measures the state
-    /// again whenever the depth limit could have been reached. Once such work passes four times
-    /// `max_retained_bytes`, beyond an allowance for each event, the patch is refused by that
-    /// limit.
+    /// again whenever the depth limit could have been reached. Each event and each operation pays for
+    /// 64 KiB copied and 1,024 elements shifted. Once the work beyond that passes four times
+    /// `max_retained_bytes`, which by default takes about a second, that limit refuses the patch.
     ///
     /// The state, an activity and merged metadata are kept as trees, which are weighed before they
     /// are built, and so is streamed text. Anything else can pass the limit by the size of its event.

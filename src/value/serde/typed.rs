@@ -10,7 +10,8 @@ use crate::value::{Json, Map, Value};
 use crate::{Error, Limits};
 
 impl Value<'_> {
-    /// Converts any serde type. Integers keep their digits. NaN and the infinities are errors.
+    /// Converts any serde type. Integers keep their digits, and an `f32` stands for its shortest
+    /// decimal. NaN and the infinities are errors.
     ///
     /// ```
     /// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Debug)]

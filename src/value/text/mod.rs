@@ -1,4 +1,7 @@
 //! Open values as JSON text.
+//!
+//! The parser is our own because byte parity needs the order of keys, lone surrogates and correctly
+//! rounded numbers, whatever features of `serde_json` another crate turns on.
 
 mod number;
 pub(crate) mod parse;

@@ -19,7 +19,8 @@ use crate::output::{Output, OutputArgs};
 ///
 /// The schema and the order of events are checked, and the messages and state are built. Unknown
 /// material is stripped with a warning. A run that reports RUN_ERROR is an accepted stream; one
-/// that is cut off is not.
+/// that is cut off is not. An integer beyond ±2^53 is kept, with a warning that JavaScript would
+/// round it.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -30,6 +31,14 @@ pub struct Args {
     input: Option<PathBuf>,
 
     /// Print one object: the events, verdict, error, warnings, messages and state
+    ///
+    /// `verdict` is accepted, rejected or truncated. `events` are those that an application gets,
+    /// with chunks expanded, and `messages` and `state` are what they built. Each of `warnings` has
+    /// `message`, `event`, `line` or `byte`, `path` and `count`. Once one kind has 200 entries,
+    /// `unlistedWarnings` counts the rest. `error` is like a warning without `count`.
+    ///
+    /// The object is printed whatever the verdict. Since -o writes only on success, redirect standard
+    /// output to keep it.
     #[arg(long)]
     json: bool,
 

@@ -39,13 +39,23 @@ const GZIP_SEARCHED: usize = 256 << 20;
 #[derive(clap::Args)]
 pub struct InputArgs {
     /// JSON, SSE, frames or a HAR file, gzipped or not [default: standard input]
+    ///
+    /// JSON may be JSON Lines, pretty-printed objects, or an array of events or of runs. UTF-16 with
+    /// a byte-order mark, CRLF and the headers that `curl -i` prints are understood. An error's line
+    /// or byte offset counts within the unpacked stream.
     file: Option<PathBuf>,
 
     /// The input's format [default: detected from its content]
+    ///
+    /// You need this only for `event`, which is one protobuf event with no length before it, or if
+    /// the first frame has 144 MiB or more.
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     from: Option<InputFormat>,
 
     /// Which stream of a HAR file to read, if it holds several
+    ///
+    /// Without this, several streams are listed and the exit status is 2. The file may have any size,
+    /// but one request with its response may take only a quarter of --max-retained-bytes.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     stream: Option<u32>,
 

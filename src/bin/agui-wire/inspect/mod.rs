@@ -21,6 +21,10 @@ use crate::screen::Screen;
 ///
 /// Faults are marked where they are, and the view goes on. The exit status is 1 only if the input
 /// cannot be read to its end; `check` gives a verdict on the run.
+///
+/// What follows a fault is judged as if that event had not been sent, and no patches are applied.
+/// Timestamps that are plainly not in milliseconds are read in their own unit, with a note. The
+/// layout is not meant for scripts.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

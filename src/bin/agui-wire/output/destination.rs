@@ -13,6 +13,10 @@ use crate::input::Input;
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// Write to FILE, which is replaced only on success [default: standard output]
+    ///
+    /// FILE may be the input, unless a part of that is skipped. Its folder must be writable.
+    /// Permissions and symbolic links survive, hard links keep the old content, and devices are
+    /// written directly. A terminal never gets frames, and control characters are escaped there.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }

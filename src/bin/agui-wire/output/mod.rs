@@ -1,4 +1,5 @@
-//! Where results go: standard output, or a file that is replaced only on success.
+//! Where results go: standard output, or a file that is replaced only on success. A pipe that
+//! its reader closes early is no error.
 
 mod destination;
 mod events;

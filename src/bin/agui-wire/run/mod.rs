@@ -31,6 +31,9 @@ const WAIT_FOR_LOCATION: Duration = Duration::from_secs(3);
 /// was rejected. A resumable run is rejoined if its connection breaks, and cancelled by Ctrl-C.
 /// Given a run's location, it prints that run from its first event, or with ?after=N from the
 /// one after the Nth, and Ctrl-C only leaves it.
+///
+/// The exit status is 2 if no connection was made. A second Ctrl-C does not wait for a cancelled
+/// run's last events. HTTPS trusts the system's root certificates, or those in SSL_CERT_FILE.
 #[derive(clap::Args)]
 pub struct Args {
     /// The agent's address, as in http://127.0.0.1:8000/ or ws://127.0.0.1:8000/ws, or the location of a run to attach to

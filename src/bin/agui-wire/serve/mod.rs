@@ -25,6 +25,9 @@ use crate::listen::{self, ListenArgs};
 ///
 /// Each request gets the recording's events under its own thread and run ids, as SSE or protobuf.
 /// The recording is read as `encode` reads it, and must be in order.
+///
+/// A recording that stops inside a run is ended with RUN_ERROR. Once the server is ready, it prints
+/// `listening on http://HOST:PORT` to standard error.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

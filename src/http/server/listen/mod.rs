@@ -39,7 +39,26 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// Serves a tower service over HTTP/1.1 and HTTP/2, without TLS.
 ///
 /// Unlike a general server, it can end the runs that outlast a shutdown with `RUN_ERROR`, and it
-/// drops readers that stall. See [Connections](super#connections).
+/// drops readers that stall.
+///
+/// The peer's address is in each request's extensions as a `SocketAddr`, and not as axum's
+/// `ConnectInfo`.
+///
+/// # Connections
+///
+/// This server bounds what one connection can hold, though not the number of connections. Under
+/// another server only that server's limits apply, so a client that never reads keeps its agent
+/// waiting until it disconnects.
+///
+/// - A request's head may have 100 headers and about 128 KiB, or 16 KiB on HTTP/2. A larger one gets
+///   431.
+/// - An HTTP/2 connection may have 200 streams. After 30 seconds of silence it gets a ping, and 20
+///   seconds to answer. It is closed if its client has given up over 1,000 requests that the server
+///   has yet to read.
+/// - Closing only the sending half of a connection counts as a disconnect. If an HTTP/1.1 client has
+///   sent bytes beyond its request, its disconnect is noticed only when a write fails.
+///
+/// # Example
 ///
 /// ```no_run
 /// use agui_wire::server::{AgentService, Run, Server};
@@ -89,6 +108,9 @@ where
 
     /// Sets how long a response may wait for a client that is not reading: 60 seconds by default.
     /// The client then counts as disconnected. `None` or zero waits for ever.
+    ///
+    /// A reader's progress shows only as the socket's buffer drains, which on a fast link can take a
+    /// megabyte or two. An agent that is silent never counts as a stall.
     pub fn with_send_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.send_timeout = unless_zero(timeout);
         self
@@ -108,7 +130,7 @@ where
     }
 
     /// Serves until `signal` completes, then stops listening and lets runs finish. Those that
-    /// outlast the drain timeout are cancelled, and end with `RUN_ERROR`.
+    /// outlast the drain timeout are cancelled, and end with the `RUN_ERROR` code `shutdown`.
     pub async fn serve_until(self, listener: TcpListener, signal: impl Future) {
         let runs = TaskTracker::new();
         let shutdown = Shutdown::waiting_for(runs.clone());

@@ -43,7 +43,8 @@ impl Run {
     /// Make one for the run and share it, since a second would start from the input again.
     ///
     /// Members that `T` does not have are removed at the first [`send`](SharedState::send). To keep
-    /// those of a front end, give `T` a `#[serde(flatten)]` map.
+    /// those of a front end, give `T` a `#[serde(flatten)]` map. serde buffers such a map in
+    /// 64-bit numbers, so a longer integer in it is refused.
     ///
     /// A state that does not fit `T` is the caller's fault. Return the [`SendError::InvalidState`]
     /// from the agent, and the run ends with `RUN_ERROR` `invalid_state`, which names the member.

@@ -2,7 +2,8 @@
 //!
 //! serde reads its input once. But an event's `type` may come last, and a fault is explained from
 //! the whole event. A tape can be read twice, and unlike a tree it costs no allocation for each
-//! value. It also keeps small the code that is compiled once for each format.
+//! value. It also keeps small the code that is compiled once for each format. A short tape
+//! stays on the stack.
 //!
 //! An open value that comes from JSON is recorded as its text, which we then read exactly.
 

@@ -1,4 +1,8 @@
 //! One request in a HAR file, and the body of its response however the browser saved it.
+//!
+//! A body may be text, Base64, or the SSE or WebSocket messages that Chrome lists, from which a
+//! socket's notices are left out. Chrome saves SSE that names no charset as if it were Windows-1252,
+//! and that is undone.
 
 use std::fmt;
 use std::mem::take;
