@@ -1,6 +1,9 @@
-"""Runs each shell snippet that calls the program, and fails on a Rust snippet that is no doctest.
+"""Checks the manual: its snippets, its links and its length.
 
 Usage: manual.py PROGRAM PAGE...
+
+Each shell snippet that calls the program must succeed, and each Rust snippet must be a doctest.
+Every relative link must resolve, in these pages and in the repository's other Markdown files.
 
 A snippet runs in a folder of its own, which has the files that the manual speaks of. Its ports are
 replaced by free ones, and an agent or a gateway is started for it unless it starts its own.
@@ -16,10 +19,20 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 ROOT = Path(__file__).resolve().parents[2]
 FENCE = re.compile(r"^ *```(\S*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+CODE_SPAN = re.compile(r"`[^`]*`")
+# The target of `[text](target)`, or of a definition `[text]: target`.
+LINK = re.compile(r"(?:\]\(|^\[[^]]+\]: +)([^\s)]+)", re.MULTILINE)
+HEADING = re.compile(r"^#+ +(.*)", re.MULTILINE)
+
+# The pages must have fewer words than this in all, as `wc -w` counts them.
+WORD_LIMIT = 15_000
 
 # The servers listen on free ports, the official codec has its known failures, and timing is brief.
 PRELUDE = r"""
@@ -119,6 +132,37 @@ def doctested_pages() -> set[Path]:
     }
 
 
+def prose(page: Path) -> str:
+    return FENCE.sub("", page.read_text("utf-8"))
+
+
+def anchors(page: Path) -> Iterator[str]:
+    """The anchors that GitHub gives a page's headings. A repeated one gets a number."""
+    seen: Counter[str] = Counter()
+    for heading in HEADING.findall(prose(page)):
+        text = re.sub(r"\]\(.*?\)", "", heading)
+        anchor = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+        yield f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor
+        seen[anchor] += 1
+
+
+def broken_links(page: Path) -> Iterator[str]:
+    for link in LINK.findall(CODE_SPAN.sub("code", prose(page))):
+        url = urlsplit(link)
+        if url.scheme:
+            continue
+        target = page.parent / unquote(url.path) if url.path else page
+        if not target.exists():
+            yield f"{page}: the link {link} names no file"
+        elif url.fragment and target.suffix == ".md" and url.fragment not in anchors(target):
+            yield f"{page}: the link {link} names no heading"
+
+
+def markdown_files() -> set[Path]:
+    names = subprocess.check_output(["git", "ls-files", "*.md"], cwd=ROOT, text=True)
+    return {ROOT / name for name in names.splitlines()}
+
+
 def main(program: Path, *pages: Path) -> None:
     receiver = http.server.HTTPServer(("127.0.0.1", 0), Receiver)
     threading.Thread(target=receiver.serve_forever, daemon=True).start()
@@ -135,7 +179,12 @@ def main(program: Path, *pages: Path) -> None:
                     ran += 1
                     if output := run(snippet, program, receiver.server_port):
                         faults.append(f"{page}: this failed:\n{output}")
-    print(f"ran {ran} shell snippets")
+    for page in sorted(markdown_files().union(pages)):
+        faults += broken_links(page)
+    words = sum(len(page.read_text("utf-8").split()) for page in pages)
+    if words >= WORD_LIMIT:
+        faults.append(f"the manual has {words} words, and must have fewer than {WORD_LIMIT}")
+    print(f"ran {ran} shell snippets, in a manual of {words} words")
     if faults or not ran:
         sys.exit("\n\n".join(faults))
 
