@@ -7,7 +7,7 @@ import { parseArgs } from "node:util";
 import { decodeBytes, encodeText, lines } from "./official.mjs";
 
 /** @typedef {{ name: string, json: string }} EncodeCase */
-/** @typedef {{ name: string, hex: string, allowed?: string[], decoded?: string, why?: string }} DecodeCase */
+/** @typedef {{ name: string, hex: string, allowed?: string[], decoded?: string, why?: string, open?: object }} DecodeCase */
 
 const CORPUS = new URL("../corpus/", import.meta.url);
 /** The official encoder writes empty frames for `THINKING_*` events, so there is nothing to pin. */
@@ -33,16 +33,17 @@ function pinEncodeCase({ name, json }) {
 
 /**
  * A case with a `why` departs from the official decoder, so it keeps its own `allowed` and `decoded`.
+ * Its `open` answers are ours too.
  * @param {DecodeCase} decodeCase
  */
-function pinDecodeCase({ name, hex, allowed, decoded, why }) {
+function pinDecodeCase({ name, hex, allowed, decoded, why, open }) {
   const reading = decodeBytes(Buffer.from(hex, "hex"));
   const reference = reading.verdict;
-  if (why !== undefined) return { name, hex, allowed, reference, decoded, why };
+  if (why !== undefined) return { name, hex, allowed, reference, decoded, why, open };
   if (allowed !== undefined && allowed.join() !== reference) {
     throw new Error(`${name}: the official verdict is "${reference}", and no "why" explains the difference`);
   }
-  return { name, hex, allowed: [reference], reference, decoded: "decoded" in reading ? reading.decoded : undefined };
+  return { name, hex, allowed: [reference], reference, decoded: "decoded" in reading ? reading.decoded : undefined, open };
 }
 
 /**

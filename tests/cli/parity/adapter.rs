@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, thread};
 
-use agui_wire::codec::{Format, Item, Loss, Reader, Writer};
-use agui_wire::pipeline::Normalizer;
-use agui_wire::{Diagnostics, Event, Limits};
+use agui_wire::codec::{Format, Item, Loss, Writer};
+use agui_wire::pipeline::{Compatibility, Normalizer};
+use agui_wire::{Diagnostics, Error, Event, Limits};
 use serde_json::{Value, json};
 
 use crate::support::{Run, run};
@@ -46,34 +46,57 @@ pub fn correct(request: &Value) -> Act {
     Act::Reply(answer(request))
 }
 
-/// The right answer to a request.
+/// The right answer to a request. It declares only the operations on single protobuf events.
 pub fn answer(request: &Value) -> Value {
+    try_answer(request).unwrap_or_else(|error| json!({ "refused": error.to_string() }))
+}
+
+fn try_answer(request: &Value) -> Result<Value, Error> {
     let bytes = || hex::decode(request["hex"].as_str().unwrap()).unwrap();
     let (limits, diagnostics) = (Limits::default(), &mut Diagnostics::new());
-    match request["op"].as_str().unwrap() {
+    let mut item = || {
+        let text = request["json"].as_str().unwrap();
+        Item::lend_json(text, &limits, diagnostics, |item, _| {
+            Ok(item.clone().into_owned())
+        })
+    };
+    Ok(match request["op"].as_str().unwrap() {
         "hello" => json!({ "name": "fake", "supports": ["encode", "decode", "reencode"] }),
         "encode" => {
-            let mut reader = Reader::new(Format::Json, limits);
-            reader.push(request["json"].as_str().unwrap().as_bytes());
-            reader.finish();
-            let item = reader.read(diagnostics).unwrap().unwrap();
-            let event = Normalizer::new(limits).normalize(item, diagnostics);
+            let Some(event) = Normalizer::new(limits).normalize(item()?, diagnostics)? else {
+                return Ok(json!({ "unknown": true }));
+            };
             let mut writer = Writer::new(Format::Frames, limits).with_loss(Loss::Allow);
-            writer.write(&event.unwrap().unwrap(), diagnostics).unwrap();
+            writer.write(&event, diagnostics)?;
             json!({ "hex": hex::encode(&writer.as_bytes()[4..]) })
         }
-        "decode" => match Item::decode(&bytes(), &limits, diagnostics) {
-            Ok(Item::Event(event)) => json!({ "json": event.to_json() }),
-            Ok(Item::Open(json)) => json!({ "json": json.to_string() }),
-            Ok(Item::NewerFrame(frame)) => json!({ "json": frame.json().to_string() }),
-            Ok(_) => json!({ "unknown": true }),
-            Err(error) => json!({ "refused": error.to_string() }),
-        },
-        "reencode" => {
-            json!({ "hex": hex::encode(Event::decode(&bytes()).unwrap().encode_to_vec()) })
+        "roundtrip" => {
+            let mut item = item()?;
+            Compatibility::new().translate(&mut item, diagnostics);
+            match item.enforce(&limits, diagnostics)? {
+                Some(event) => json!({ "json": event.to_json() }),
+                None => json!({ "unknown": true }),
+            }
         }
+        "decode" => match Item::decode(&bytes(), &limits, diagnostics)? {
+            Item::Event(event) => json!({ "json": event.to_json() }),
+            Item::Open(json) => json!({ "json": json.to_string() }),
+            Item::NewerFrame(frame) => json!({ "json": frame.json().to_string() }),
+            _ => json!({ "unknown": true }),
+        },
+        "reencode" => json!({ "hex": hex::encode(Event::decode(&bytes())?.encode_to_vec()) }),
         other => panic!("`{other}` was not declared"),
-    }
+    })
+}
+
+/// Runs `parity` with an adapter that has one operation, and gives the `reply` to each request.
+pub fn with_only(operation: &str, options: &[&str], reply: impl Fn(&Value) -> Value + Sync) -> Run {
+    with_adapter(&[&["parity"], options].concat(), |request| {
+        Act::Reply(match request["op"] == "hello" {
+            true => json!({ "name": "fake", "supports": [operation] }),
+            false => reply(request),
+        })
+    })
 }
 
 /// Answers as if the event to encode had gone through `change` first.

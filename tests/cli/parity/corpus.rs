@@ -23,7 +23,20 @@ fn ids(args: &[&str]) -> Vec<String> {
 #[test]
 fn this_build_passes_and_holds_the_whole_corpus_folder() {
     let mut embedded = ids(&[]);
-    embedded.retain(|id| !id.starts_with("\"framing/") && !id.starts_with("\"canonical/"));
+    let built_in = [
+        "framing",
+        "canonical",
+        "writing",
+        "sse",
+        "valid",
+        "invalid",
+        "newer",
+    ];
+    embedded.retain(|id| {
+        !built_in
+            .iter()
+            .any(|area| id.starts_with(&format!("\"{area}/")))
+    });
     assert_eq!(embedded, ids(&["--corpus", "corpus"]));
     assert!(run(&["parity"], "").clean().ends_with(b" passed\n"));
 }
@@ -49,13 +62,39 @@ fn an_export_reads_back_whole_and_notices_one_wrong_byte() {
 }
 
 #[test]
+fn an_export_of_the_first_release_still_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    let (event, message) = (EVENTS[0].as_bytes(), &FRAMES[0][4..]);
+    let files: [(&str, &[u8]); 6] = [
+        ("encode/a/b.json", event),
+        ("encode/a/b.bin", message),
+        ("decode/a/c.verdict.json", br#"{"allowed":["malformed"]}"#),
+        ("decode/a/c.bin", b""),
+        (
+            "reencode/a/d.case.json",
+            br#"{"hex":"0a0512016d0a00","reencoded":"0a050a0012016d"}"#,
+        ),
+        ("split/a/e.case.json", br#"{"chunks":["0000"]}"#),
+    ];
+    for (name, content) in files {
+        let file = folder.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, content).unwrap();
+    }
+    let found = ids(&["--corpus", folder.path().to_str().unwrap()]).concat();
+    let expected =
+        "a/b:decode a/b:encode a/b:reencode a/b:roundtrip a/c:verdict a/d:reencode a/e:split";
+    assert_eq!(found.replace("\"\"", " ").trim_matches('"'), expected);
+}
+
+#[test]
 fn any_wrong_pinned_byte_fails() {
     let message = &FRAMES[0][4..];
     let (_file, path) = file(&format!(
         "\u{feff}{}\r\n\r\n",
         case("a", &hex::encode(message))
     ));
-    assert_eq!(ids(&["--corpus", &path]).len(), 3);
+    assert_eq!(ids(&["--corpus", &path]).len(), 4);
     for index in 0..message.len() {
         let mut wrong = message.to_vec();
         wrong[index] ^= 1;
@@ -90,7 +129,7 @@ fn an_export_stays_inside_its_folder() {
     let folder = folder.to_str().unwrap();
     run(&["parity", "--corpus", &corpus, "--export", folder], "").clean();
     assert_eq!(fs::read_dir(&parent).unwrap().count(), 1);
-    assert_eq!(ids(&["--corpus", folder]).len(), 3);
+    assert_eq!(ids(&["--corpus", folder]).len(), 4);
 }
 
 #[test]
@@ -99,6 +138,6 @@ fn this_build_passes_the_shared_cases() {
     assert!(ids(&["--corpus", "../shared/vectors"]).len() > 1000);
     assert_eq!(
         ids(&["--corpus", "../shared/official/events.jsonl"]).len(),
-        98 * 3
+        98 * 4
     );
 }

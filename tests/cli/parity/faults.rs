@@ -141,7 +141,8 @@ fn a_misspelled_member_in_decoded_json_is_named() {
     let report = report(run, 1);
     let found = &check(&report, "envelope/plain:verdict")["difference"];
     assert_eq!(found["path"], "/messageId");
-    assert_says(&found["cause"], "`message_id`");
+    assert_says(&found["actual"], "`message_id`");
+    assert_says(&found["cause"], "snake_case");
 }
 
 /// The report on the envelope cases, when the first, which has to be refused, goes wrong.
@@ -251,7 +252,7 @@ fn an_operation_that_always_crashes_is_given_up() {
     });
     let report = report(run, 1);
     let checks = report["checks"].as_array().unwrap();
-    let [encode, decode, _] = checks.last_chunk().unwrap();
+    let [encode, decode, _, _] = checks.last_chunk().unwrap();
     assert_eq!(encode["status"], "passed");
     assert_eq!(decode["status"], "failed");
     assert_says(&decode["message"], "not tried");

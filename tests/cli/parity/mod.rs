@@ -6,6 +6,10 @@ mod faults;
 mod interop;
 mod options;
 mod process;
+mod roundtrip;
+mod streams;
+mod upstream;
+mod verdicts;
 
 use std::fs;
 
@@ -31,6 +35,17 @@ pub fn check<'r>(report: &'r Value, id: &str) -> &'r Value {
 #[track_caller]
 pub fn assert_says(text: &Value, word: &str) {
     assert!(text.as_str().is_some_and(|t| t.contains(word)), "{text}");
+}
+
+/// Asserts that the check `id` fails, and for this cause.
+#[track_caller]
+pub fn assert_blames(report: &Value, id: &str, cause: &str) {
+    let check = check(report, id);
+    let named = check["cause"].as_str().unwrap_or_default();
+    assert!(
+        check["status"] == "failed" && named.contains(cause),
+        "not `{cause}`: {check}"
+    );
 }
 
 /// A file, and its path.

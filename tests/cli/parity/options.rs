@@ -113,7 +113,7 @@ fn users_text_is_escaped_in_both_reports() {
         "{xml}"
     );
     assert!(
-        xml.contains("&lt;no&gt; &amp; &quot;never&quot;\\u{0}\\u{1b}[2J\\u{ffff}\ninput "),
+        xml.contains("&lt;no&gt; &amp; &quot;never&quot;\\u{0}\\u{1b}[2J\\u{ffff}\n"),
         "{xml}"
     );
 }
@@ -149,5 +149,5 @@ fn this_build_agrees_with_itself_on_random_events() {
         run(&["parity", "--json", "--random", "500", "--seed", "1"], ""),
         0,
     );
-    assert_eq!(report["totals"]["identical"], 1500);
+    assert_eq!(report["totals"]["identical"], 2000);
 }

@@ -1,14 +1,14 @@
-//! The questions that a case raises, and the judgement of the answers.
+//! The questions that a case raises.
 
 use std::collections::HashMap;
 
-use agui_wire::{Event, Limits};
+use agui_wire::Event;
 
-use super::corpus::{Body, Case, Verdict, data_lines, messages};
-use super::explain::{self, Difference};
-use crate::adapter::{Builtin, Implementation, Operation, Reply, Request, annotate};
-use crate::escape::shorten;
-use crate::input::Framing;
+use super::corpus::{Body, Case, Document, Verdict, Verdicts, data_lines, messages};
+use super::explain::{self, Blame};
+use super::finding::{Finding, Outcome};
+use super::judge::{Expected, judge};
+use crate::adapter::{Implementation, Operation, Request};
 
 /// A prime, so that a trace is divided at ever different places in its frames.
 const TRACE_CHUNK: usize = 1009;
@@ -19,179 +19,12 @@ pub struct Check {
     pub id: String,
     pub area: String,
     pub operation: Operation,
+    /// Whether its input is JSON that the schema does not admit.
+    pub is_invalid: bool,
     /// A trace has one for each event.
     steps: Vec<(Request, Expected)>,
-    why: Option<String>,
-}
-
-enum Expected {
-    Bytes(Vec<u8>),
-    Reading(Vec<Verdict>, Option<String>),
-    Frames(Option<Vec<Vec<u8>>>),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    Identical,
-    Equivalent,
-    Different,
-    WronglyAccepted,
-    WronglyRefused,
-    Crashed,
-    TimedOut,
-    Unsupported,
-}
-
-/// How close to the expected bytes an answer has to be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Strictness {
-    Bytes,
-    AnyMapOrder,
-    Value,
-}
-
-pub struct Finding {
-    pub outcome: Outcome,
-    /// Whether bytes that are `different` hold the expected message all the same.
-    pub is_same_message: bool,
-    pub message: String,
-    pub difference: Option<Difference>,
-    pub misjudged: Option<Misjudged>,
-}
-
-/// Bytes to which `decode` gave the wrong verdict.
-pub struct Misjudged {
-    pub hex: String,
-    pub allowed: Vec<Verdict>,
-    /// Why this build refuses them, if it does.
-    pub refusal: Option<String>,
-}
-
-impl Outcome {
-    pub const ALL: [Self; 8] = [
-        Self::Identical,
-        Self::Equivalent,
-        Self::Different,
-        Self::WronglyAccepted,
-        Self::WronglyRefused,
-        Self::Crashed,
-        Self::TimedOut,
-        Self::Unsupported,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Identical => "identical",
-            Self::Equivalent => "equivalent",
-            Self::Different => "different",
-            Self::WronglyAccepted => "wrongly-accepted",
-            Self::WronglyRefused => "wrongly-refused",
-            Self::Crashed => "crashed",
-            Self::TimedOut => "timed-out",
-            Self::Unsupported => "unsupported",
-        }
-    }
-
-    pub fn is_failure(self, strict: bool) -> bool {
-        match self {
-            Self::Identical | Self::Unsupported => false,
-            Self::Equivalent => strict,
-            _ => true,
-        }
-    }
-}
-
-impl Finding {
-    pub fn new(outcome: Outcome, message: impl ToString) -> Self {
-        Self {
-            outcome,
-            is_same_message: false,
-            message: message.to_string(),
-            difference: None,
-            misjudged: None,
-        }
-    }
-
-    fn of(difference: Option<Difference>) -> Self {
-        let outcome = match &difference {
-            None => Outcome::Identical,
-            Some(difference) if difference.is_map_order => Outcome::Equivalent,
-            Some(_) => Outcome::Different,
-        };
-        Self {
-            difference,
-            ..Self::new(outcome, "")
-        }
-    }
-
-    pub fn fails(&self, strictness: Strictness) -> bool {
-        let is_excused = self.is_same_message && strictness == Strictness::Value;
-        self.outcome.is_failure(strictness == Strictness::Bytes) && !is_excused
-    }
-
-    /// The outcome for people, who are told the same message apart from a changed one.
-    pub fn label(&self) -> &'static str {
-        match self.is_same_message {
-            true => "same-message",
-            false => self.outcome.name(),
-        }
-    }
-
-    /// The explanation in a few words.
-    pub fn cause(&self) -> String {
-        let Some(found) = &self.difference else {
-            return self.message.clone();
-        };
-        let values = || format!("expected {}, got {}", found.expected, found.actual);
-        let cause = found.cause.clone().unwrap_or_else(values);
-        match &*found.path {
-            "" => cause,
-            path => format!("{path}: {cause}"),
-        }
-    }
-
-    /// The explanation, as lines.
-    pub fn lines(&self) -> Vec<String> {
-        let message = self.message.lines().map(String::from);
-        let difference = self.difference.iter().flat_map(Difference::lines);
-        let misjudged = self.misjudged.iter().flat_map(Misjudged::lines);
-        message.chain(difference).chain(misjudged).collect()
-    }
-}
-
-impl Misjudged {
-    fn new(message: &[u8], allowed: &[Verdict]) -> Self {
-        let refusal = match Builtin(Limits::DEFAULT).ask(&Request::Decode(message.into())) {
-            Reply::Refused(why) => Some(why),
-            _ => None,
-        };
-        Self {
-            hex: hex::encode(message),
-            allowed: allowed.into(),
-            refusal,
-        }
-    }
-
-    fn lines(&self) -> impl Iterator<Item = String> {
-        let input = match &*self.hex {
-            "" => "no bytes".into(),
-            hex => shorten(hex, 200),
-        };
-        let replies = self.allowed.iter().map(|verdict| match verdict {
-            Verdict::Event => "`json`",
-            Verdict::Unknown => "`unknown`",
-            Verdict::Malformed => "`refused`",
-        });
-        let replies = replies.collect::<Vec<_>>().join(" or ");
-        let lines = [
-            Some(format!("input     {input}")),
-            self.refusal
-                .as_ref()
-                .map(|why| format!("agui-wire refuses it: {why}")),
-            Some(format!("to pass   reply with {replies}")),
-        ];
-        lines.into_iter().flatten()
-    }
+    /// The likely mistake behind a failure that shows no other.
+    hint: Option<String>,
 }
 
 impl Check {
@@ -213,58 +46,99 @@ impl Check {
     }
 
     pub fn of(case: &Case) -> Vec<Self> {
-        let check = |label: &str, steps: Vec<(Request, Expected)>| Self {
-            id: format!("{}:{label}", case.name),
-            area: case.name.split_once('/').unwrap_or(("other", "")).0.into(),
-            operation: steps[0].0.operation(),
-            steps,
-            why: None,
+        let check = |label: &str, steps: Vec<(Request, Expected)>| {
+            Some(Self {
+                id: format!("{}:{label}", case.name),
+                area: case.name.split_once('/').unwrap_or(("other", "")).0.into(),
+                operation: steps.first()?.0.operation(),
+                is_invalid: matches!(&case.body, Body::Document(it) if it.verdicts.why.is_some()),
+                steps,
+                hint: None,
+            })
         };
-        let encode = |json: &str, message: &Vec<u8>| {
+        let hinted = |check: Option<Self>, hint: Option<&str>| {
+            let hint = hint.map(String::from);
+            vec![check.map(|check| Self { hint, ..check })]
+        };
+        let encode = |json: &str, message: &[u8]| {
             (
                 Request::Encode(json.into()),
-                Expected::Bytes(message.clone()),
+                Expected::Bytes(message.into()),
             )
         };
-        let decode = |message: &Vec<u8>, allowed: &[Verdict], decoded: &Option<String>| {
-            let reading = Expected::Reading(allowed.into(), decoded.clone());
-            vec![(Request::Decode(message.clone()), reading)]
+        let decode = |message: &[u8], verdicts| {
+            vec![(Request::Decode(message.into()), Expected::Reading(verdicts))]
         };
-        let reencode = |message: &Vec<u8>| {
+        let reencode = |message: &[u8], reencoded: &[u8]| {
             (
-                Request::Reencode(message.clone()),
-                Expected::Bytes(message.clone()),
+                Request::Reencode(message.into()),
+                Expected::Bytes(reencoded.into()),
             )
         };
         let split = |chunks, frames| vec![(Request::Split(chunks), Expected::Frames(frames))];
-        match &case.body {
+        let checks = match &case.body {
             Body::Event {
                 json,
                 message,
                 decoded,
-            } => vec![
-                check("encode", vec![encode(json, message)]),
-                check("decode", decode(message, &[Verdict::Event], decoded)),
-                check("reencode", vec![reencode(message)]),
-            ],
-            Body::Verdict {
-                message,
-                allowed,
-                decoded,
-                why,
-            } => vec![Self {
-                why: why.clone(),
-                ..check("verdict", decode(message, allowed, decoded))
-            }],
-            Body::Reencode { message, reencoded } => {
-                let request = Request::Reencode(message.clone());
-                vec![check(
-                    "reencode",
-                    vec![(request, Expected::Bytes(reencoded.clone()))],
-                )]
+            } => {
+                let verdicts = Verdicts {
+                    decoded: decoded.clone(),
+                    ..Verdicts::of(&[Verdict::Event])
+                };
+                vec![
+                    check("encode", vec![encode(json, message)]),
+                    check("decode", decode(message, verdicts)),
+                    check("reencode", vec![reencode(message, message)]),
+                    check("roundtrip", roundtrip(json).into_iter().collect()),
+                ]
             }
-            Body::Split { chunks, frames } => {
-                vec![check("split", split(chunks.clone(), frames.clone()))]
+            Body::Verdict { message, verdicts } => hinted(
+                check("verdict", decode(message, verdicts.clone())),
+                explain::of_verdict(&case.name),
+            ),
+            Body::Document(document) => {
+                let ask = |request: fn(String) -> Request| {
+                    let request = request(document.json.clone());
+                    let operation = request.operation();
+                    let steps = vec![(request, Expected::Document(document.clone()))];
+                    check(operation.name(), steps)
+                        .filter(|_| document.only.is_none_or(|only| only == operation))
+                };
+                // What an encoder makes of a valid event is judged only against pinned bytes.
+                let is_unusual = document.verdicts.why.is_some();
+                vec![
+                    ask(Request::Roundtrip),
+                    ask(Request::Encode).filter(|_| is_unusual),
+                ]
+            }
+            Body::Reencode { message, reencoded } => {
+                vec![check("reencode", vec![reencode(message, reencoded)])]
+            }
+            Body::Split {
+                chunks,
+                frames,
+                why,
+            } => hinted(
+                check("split", split(chunks.clone(), frames.clone())),
+                why.as_deref(),
+            ),
+            Body::Sse {
+                chunks,
+                events,
+                is_cut,
+                why,
+            } => {
+                let expected = Expected::Events(events.clone(), *is_cut);
+                let steps = vec![(Request::SplitSse(chunks.clone()), expected)];
+                hinted(check("split-sse", steps), why.as_deref())
+            }
+            Body::Frame { messages } => {
+                let step = (
+                    Request::Frame(messages.clone()),
+                    Expected::Body(messages.clone()),
+                );
+                vec![check("frame", vec![step])]
             }
             Body::Trace { sse, frames } => {
                 let messages = messages(frames).unwrap_or_default();
@@ -272,11 +146,16 @@ impl Check {
                 let chunks = frames.chunks(TRACE_CHUNK).map(Vec::from).collect();
                 vec![
                     check("encode", pairs.map(|(j, m)| encode(j, m)).collect()),
-                    check("reencode", messages.iter().map(reencode).collect()),
+                    check(
+                        "reencode",
+                        messages.iter().map(|it| reencode(it, it)).collect(),
+                    ),
                     check("split", split(chunks, Some(messages))),
+                    check("roundtrip", data_lines(sse).filter_map(roundtrip).collect()),
                 ]
             }
-        }
+        };
+        checks.into_iter().flatten().collect()
     }
 
     /// Gives the first failure among the steps, or else the first that is not identical. The same
@@ -288,30 +167,20 @@ impl Check {
         }
         let mut mildest = Finding::of(None);
         for (index, (request, expected)) in self.steps.iter().enumerate() {
-            let mut finding = judge(expected, implementation.ask(request));
+            let mut finding = judge(request, expected, implementation);
             if finding.outcome == Outcome::Identical {
                 continue;
             }
-            if let (Request::Decode(message), Expected::Reading(allowed, _)) = (request, expected)
-                && matches!(
-                    finding.outcome,
-                    Outcome::WronglyAccepted | Outcome::WronglyRefused
-                )
-            {
-                finding.misjudged = Some(Misjudged::new(message, allowed));
+            let is_wrong = matches!(
+                finding.outcome,
+                Outcome::Different | Outcome::WronglyAccepted | Outcome::WronglyRefused
+            );
+            if is_wrong && finding.likely_cause().is_none() {
+                finding.blame = self.hint.as_deref().map(Blame::new);
             }
             if self.steps.len() > 1 {
                 finding.message = format!("event {}: {}", index + 1, finding.message);
                 finding.message.truncate(finding.message.trim_end().len());
-            }
-            if let Some(why) = &self.why {
-                finding.message = annotate(&finding.message, format_args!(" ({why})"));
-            }
-            if let (Request::Split(_), Outcome::WronglyRefused | Outcome::Different) =
-                (request, finding.outcome)
-                && let Some(cause) = framing_of(implementation)
-            {
-                finding.message = annotate(&finding.message, format_args!(" ({cause})"));
             }
             match finding.outcome {
                 Outcome::Equivalent if mildest.outcome == Outcome::Identical => mildest = finding,
@@ -333,59 +202,17 @@ impl Check {
     }
 }
 
-/// Tries the framings that new implementations mistake for ours, and names the one that it reads.
-fn framing_of(implementation: &mut dyn Implementation) -> Option<String> {
-    let event = Event::step_started("plan").encode_to_vec();
-    Framing::ALL.into_iter().find_map(|framing| {
-        let frame = [framing.prefix(event.len()), event.clone()].concat();
-        let reply = implementation.ask(&Request::Split(vec![frame]));
-        let is_read = matches!(reply, Reply::Frames(frames) if frames == [&event[..]]);
-        is_read.then(|| format!("it reads an event with {framing}"))
-    })
-}
-
-fn judge(expected: &Expected, reply: Reply) -> Finding {
-    let allowed: &[Verdict] = match expected {
-        Expected::Reading(allowed, _) => allowed,
-        Expected::Frames(None) => &[Verdict::Malformed],
-        _ => &[Verdict::Event],
+/// The round trip of an event that the official encoder takes. One with a null optional is not
+/// valid, so it may be refused. JSON that readers disagree on is not asked about.
+fn roundtrip(json: &str) -> Option<(Request, Expected)> {
+    let allowed: &[Verdict] = match Event::from_json(json) {
+        _ if explain::is_ambiguous(json) => return None,
+        Ok(_) => &[Verdict::Event],
+        Err(_) => &[Verdict::Event, Verdict::Malformed],
     };
-    let verdict = match reply {
-        Reply::Crashed(_) => return Finding::new(Outcome::Crashed, reply),
-        Reply::TimedOut(_) => return Finding::new(Outcome::TimedOut, reply),
-        Reply::Unsupported(_) => return Finding::new(Outcome::Unsupported, reply),
-        Reply::Refused(_) => Verdict::Malformed,
-        Reply::Unknown => Verdict::Unknown,
-        _ => Verdict::Event,
-    };
-    if !allowed.contains(&verdict) {
-        let outcome = match verdict {
-            Verdict::Event => Outcome::WronglyAccepted,
-            Verdict::Unknown if !allowed.contains(&Verdict::Event) => Outcome::WronglyAccepted,
-            _ => Outcome::WronglyRefused,
-        };
-        let wanted = allowed.iter().map(|verdict| match verdict {
-            Verdict::Event => "it to be accepted",
-            Verdict::Unknown => "an unknown event",
-            Verdict::Malformed => "a refusal",
-        });
-        let wanted = wanted.collect::<Vec<_>>().join(" or ");
-        return Finding::new(outcome, format_args!("expected {wanted}, but {reply}"));
-    }
-    let mut finding = Finding::of(match (expected, &reply) {
-        (Expected::Bytes(expected), Reply::Bytes(actual)) => explain::bytes(expected, actual),
-        (Expected::Reading(_, expected), Reply::Json(actual)) => {
-            explain::json(expected.as_deref(), actual)
-        }
-        (Expected::Frames(Some(expected)), Reply::Frames(actual)) => {
-            explain::frames(expected, actual)
-        }
-        _ => None,
-    });
-    if let (Expected::Bytes(expected), Reply::Bytes(actual), Outcome::Different) =
-        (expected, &reply, finding.outcome)
-    {
-        finding.is_same_message = explain::is_same_message(expected, actual);
-    }
-    finding
+    let document = Document::new(json.into(), Verdicts::of(allowed));
+    Some((
+        Request::Roundtrip(json.into()),
+        Expected::Document(document),
+    ))
 }

@@ -3,10 +3,13 @@
 mod check;
 mod corpus;
 mod explain;
+mod finding;
+mod judge;
 mod random;
 mod record;
 mod report;
 mod run;
+mod samples;
 mod shrink;
 
 use std::fs::{self, OpenOptions};
@@ -15,7 +18,8 @@ use std::path::{Path, PathBuf};
 
 use agui_wire::Limits;
 
-use self::check::{Check, Outcome, Strictness};
+use self::check::Check;
+use self::finding::{Outcome, Strictness};
 use self::record::Record;
 use self::run::Runner;
 pub use self::run::compare;
@@ -27,10 +31,19 @@ use crate::screen::{Screen, count, steps};
 /// Check this build, or an implementation in any language, against the corpus
 ///
 /// COMMAND is an adapter: a small program that answers one JSON line with another. The protocol is
-/// in docs/parity.md. The exit status is 1 if a check fails, or if none was run.
+/// in docs/parity.md. An SDK with JSON alone can be checked too. The exit status is 1 if a check
+/// fails or none was run, and 2 if COMMAND cannot be started.
+///
+/// After a crash or a timeout the adapter is killed and started again, so a wrapper script should
+/// `exec`. If an operation crashes 100 times in a row or times out 10 times (30 and 3 if it has
+/// never answered), its remaining checks fail untried.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .jsonl file of cases, a folder of them, or an exported folder [default: the built-in corpus]
+    /// A .jsonl file of cases, a folder of them, an exported folder, or a checkout of the AG-UI
+    /// repository [default: the built-in corpus]
+    ///
+    /// Of a checkout, the fixtures of spec/1.0 are read, or else those of the draft or of the oldest
+    /// version there. Name CHECKOUT/spec/VERSION for another.
     #[arg(long, value_name = "PATH")]
     corpus: Vec<PathBuf>,
 
@@ -38,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN")]
     filter: Vec<String>,
 
-    /// Fail bytes that differ only in the order of map entries
+    /// Fail `equivalent` answers too, which differ in a way that the specification allows
     #[arg(long)]
     strict: bool,
 
@@ -65,7 +78,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "random")]
     save: Option<PathBuf>,
 
-    /// Explain every failure, and also known failures and differences in map order
+    /// Explain every failure, and also known failures and `equivalent` answers
     #[arg(short, long)]
     verbose: bool,
 

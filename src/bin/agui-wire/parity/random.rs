@@ -26,7 +26,7 @@ const PIECES: [&str; 16] = [
     "🌊",
     "\u{10ffff}",
 ];
-/// The empty key is left to the corpus. A runtime that always writes it would fail every tenth check.
+/// The empty key is left to the corpus, as Google's runtimes write it in other bytes.
 const KEYS: [&str; 14] = [
     "a",
     "b",

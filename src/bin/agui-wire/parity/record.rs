@@ -2,13 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::check::Finding;
-use super::corpus::Case;
+use super::corpus::{Case, without_nulls};
+use super::finding::Finding;
+use crate::adapter::Operation;
 use crate::results::{CheckResult, Status};
 
 pub struct Record {
     pub id: String,
     pub area: String,
+    /// Set if the adapter does not declare the operation that the check needs.
+    pub undeclared: Option<Operation>,
     pub finding: Finding,
     pub status: Status,
     /// The command that draws its random event again.
@@ -58,24 +61,21 @@ impl CheckResult for Record {
                 "cause": difference.cause,
             }))
         });
-        let input = finding.misjudged.as_ref().map(|input| {
+        let input = finding.input.as_ref().map(|input| {
             let allowed: Vec<_> = input.allowed.iter().map(|verdict| verdict.name()).collect();
-            without_nulls(json!({ "hex": input.hex, "allowed": allowed, "refusal": input.refusal }))
+            let allowed = Some(allowed).filter(|names| !names.is_empty());
+            without_nulls(
+                json!({ input.form: input.text, "allowed": allowed, "refusal": input.refusal }),
+            )
         });
         without_nulls(json!({
             "area": self.area,
             "sameMessage": finding.is_same_message.then_some(true),
             "message": Some(&finding.message).filter(|text| !text.is_empty()),
+            "cause": finding.likely_cause(),
             "difference": difference,
             "input": input,
             "shrunk": self.shrunk.as_ref().and_then(Case::to_line),
         }))
     }
-}
-
-fn without_nulls(mut object: Value) -> Value {
-    if let Some(members) = object.as_object_mut() {
-        members.retain(|_, value| !value.is_null());
-    }
-    object
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::check::Outcome;
 use super::corpus::{Body, Case};
+use super::finding::Outcome;
 use super::record::Record;
 use crate::escape::escape;
 use crate::failure::Result;
-use crate::results::{CheckResult, Results, Status};
+use crate::results::{self, CheckResult, Results, Status};
 use crate::screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, Screen, WARN, count, heading};
 
 /// One mistake fails hundreds of checks, so only a few of each kind are explained.
@@ -37,7 +37,7 @@ pub fn details(results: &Results<Record>, seed: Option<u64>) -> Value {
     })
 }
 
-fn areas(records: &[Record]) -> BTreeMap<&str, Vec<&Record>> {
+fn areas<'r>(records: impl IntoIterator<Item = &'r Record>) -> BTreeMap<&'r str, Vec<&'r Record>> {
     let mut areas = BTreeMap::<_, Vec<_>>::new();
     for record in records {
         areas.entry(&*record.area).or_default().push(record);
@@ -53,8 +53,31 @@ pub fn print(
 ) -> Result {
     let records = &results.checks;
     explain_failures(records, verbose, screen)?;
-    tabulate(records, screen)?;
-    screen.line("")?;
+    // The checks of an operation that it does not declare would drown the rest, so they get one line.
+    let (undeclared, asked): (Vec<_>, Vec<_>) =
+        (records.iter()).partition(|it| it.undeclared.is_some() && !it.status.is_failure());
+    if !asked.is_empty() {
+        tabulate(&asked, screen)?;
+        screen.line("")?;
+    }
+    let tolerated = asked.iter().filter(|it| {
+        it.finding.outcome == Outcome::Equivalent && matches!(it.status, Status::Passed)
+    });
+    let causes = tolerated.filter_map(|it| it.finding.likely_cause());
+    summarize("Allowed, unless `--strict`", causes, screen)?;
+    let failed = asked
+        .iter()
+        .filter(|it| matches!(it.status, Status::Failed));
+    let causes = failed.map(|it| it.finding.likely_cause().unwrap_or(it.finding.label()));
+    summarize("Failed", causes, screen)?;
+    let operations: BTreeSet<_> = (undeclared.iter().filter_map(|it| it.undeclared))
+        .map(|operation| format!("`{}`", operation.name()))
+        .collect();
+    if !operations.is_empty() {
+        let operations = Vec::from_iter(operations).join(", ");
+        let note = format!("Not checked, as the adapter does not declare them: {operations}.\n");
+        screen.line(screen.paint(DIM, note))?;
+    }
     let mut failed = records
         .iter()
         .filter(|it| matches!(it.status, Status::Failed));
@@ -64,10 +87,33 @@ pub fn print(
         screen.line(screen.paint(DIM, note))?;
     }
 
-    let counts = results.totals("unsupported", screen);
+    let counts = match results::totals(asked.iter().map(|it| &it.status), "unsupported", screen) {
+        counts if counts.is_empty() => "nothing was checked".into(),
+        counts => counts,
+    };
     let seed = seed.map(|seed| format!(" (--seed {seed})"));
     let name = screen.paint(BOLD, &results.name);
     screen.line(format_args!("{name}: {counts}{}", seed.unwrap_or_default()))
+}
+
+/// Lists causes, the most frequent first.
+fn summarize<'c>(
+    title: &str,
+    causes: impl Iterator<Item = &'c str>,
+    screen: &mut Screen,
+) -> Result {
+    let mut tally = BTreeMap::<_, usize>::new();
+    causes.for_each(|cause| *tally.entry(cause).or_default() += 1);
+    if tally.is_empty() {
+        return Ok(());
+    }
+    let mut tally = Vec::from_iter(tally);
+    tally.sort_by_key(|&(_, number)| std::cmp::Reverse(number));
+    screen.line(screen.paint(BOLD, format_args!("{title}:")))?;
+    for (cause, number) in tally {
+        screen.line(format_args!("{number:>6}  {}", escape(cause)))?;
+    }
+    screen.line("")
 }
 
 fn explain_failures(records: &[Record], verbose: bool, screen: &mut Screen) -> Result {
@@ -78,7 +124,7 @@ fn explain_failures(records: &[Record], verbose: bool, screen: &mut Screen) -> R
         if !(record.status.is_failure() || verbose && is_notable) {
             continue;
         }
-        let cause = finding.difference.as_ref().map(|found| &found.cause);
+        let cause = finding.likely_cause();
         let alike = shown.entry((finding.label(), cause)).or_default();
         *alike += 1;
         let is_needed = record.shrunk.is_some() || matches!(record.status, Status::UnexpectedPass);
@@ -95,8 +141,7 @@ fn explain_failures(records: &[Record], verbose: bool, screen: &mut Screen) -> R
     Ok(())
 }
 
-fn tabulate(records: &[Record], screen: &mut Screen) -> Result {
-    let all: Vec<_> = records.iter().collect();
+fn tabulate(all: &[&Record], screen: &mut Screen) -> Result {
     let columns: BTreeSet<_> = all
         .iter()
         .map(|it| (it.finding.outcome, it.finding.label()))
@@ -119,10 +164,10 @@ fn tabulate(records: &[Record], screen: &mut Screen) -> Result {
     };
     let titles = columns.iter().map(|(_, label)| *label);
     let mut rows = vec![heading(["area"].into_iter().chain(titles))];
-    for (area, records) in areas(records) {
+    for (area, records) in areas(all.iter().copied()) {
         rows.push(row((PLAIN, escape(area)), &records));
     }
-    rows.push(row((BOLD, "total".into()), &all));
+    rows.push(row((BOLD, "total".into()), all));
     screen.table(1, &rows)
 }
 

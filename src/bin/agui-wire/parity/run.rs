@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use agui_wire::{Event, Json, Limits};
 use indicatif::ProgressBar;
 
-use super::check::{Check, Finding, Outcome, Strictness};
+use super::check::Check;
 use super::corpus::{Body, Case};
+use super::finding::{Finding, Outcome, Strictness};
 use super::record::Record;
 use super::{random, shrink};
 use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
@@ -26,7 +27,8 @@ pub struct Runner<'r> {
     pub strictness: Strictness,
     pub progress: ProgressBar,
     pub records: Vec<Record>,
-    pub health: HashMap<Operation, Health>,
+    /// Invalid JSON is counted apart, so that an adapter that dies of it is still asked the rest.
+    pub health: HashMap<(Operation, bool), Health>,
 }
 
 #[derive(Default)]
@@ -38,12 +40,21 @@ pub struct Health {
 
 impl Runner<'_> {
     pub fn check(&mut self, check: &Check, rerun: Option<String>) {
-        let health = self.health.entry(check.operation).or_default();
+        let health = self
+            .health
+            .entry((check.operation, check.is_invalid))
+            .or_default();
         let (finding, status) = match health.given_up {
             Some(outcome) => {
                 let operation = check.operation.name();
                 let message = format!("not tried, as `{operation}` kept ending this way");
-                (Finding::new(outcome, message), Status::Failed)
+                let mut finding = Finding::new(outcome, message);
+                // Known failures may excuse crashes on invalid JSON, but not an adapter that is dead.
+                let status = match check.is_invalid {
+                    true => self.status(&check.id, &mut finding),
+                    false => Status::Failed,
+                };
+                (finding, status)
             }
             None => {
                 let mut finding = check.run(self.implementation);
@@ -55,6 +66,7 @@ impl Runner<'_> {
         self.records.push(Record {
             id: check.id.clone(),
             area: check.area.clone(),
+            undeclared: Some(check.operation).filter(|it| !self.implementation.supports(*it)),
             rerun: rerun.filter(|_| finding.outcome != Outcome::Identical || status.is_failure()),
             finding,
             status,
@@ -121,7 +133,11 @@ impl Runner<'_> {
             _ if finding.fails(self.strictness) => Status::Failed,
             _ => Status::Passed,
         };
-        (self.known).status(id, finding.outcome.name(), status, &mut finding.message)
+        let status = (self.known).status(id, finding.outcome.name(), status, &mut finding.message);
+        if matches!(status, Status::UnexpectedPass) && finding.outcome == Outcome::Equivalent {
+            (finding.message).insert_str(0, "the specification allows this answer, so ");
+        }
+        status
     }
 }
 
@@ -160,12 +176,11 @@ pub fn compare(
 
 /// What has to stay the same while a failure shrinks.
 fn shrink_target(finding: &Finding) -> (Outcome, Option<String>) {
-    let cause = finding.difference.as_ref().and_then(|d| d.cause.clone());
-    (finding.outcome, cause)
+    (finding.outcome, finding.likely_cause().map(String::from))
 }
 
 /// A case that expects what this build makes of `json`.
-fn pin(name: &str, json: String, limits: Limits) -> std::result::Result<Case, Reply> {
+pub(super) fn pin(name: &str, json: String, limits: Limits) -> std::result::Result<Case, Reply> {
     let message = match Builtin(limits).ask(&Request::Encode(json.clone())) {
         Reply::Bytes(message) => message,
         other => return Err(other),

@@ -66,23 +66,7 @@ impl<C: CheckResult> Results<C> {
 
     /// As in "12 passed, 1 failed". `skipped` is the command's word for a check that was not run.
     pub fn totals(&self, skipped: &str, screen: &Screen) -> String {
-        let totals = [
-            (
-                self.count(|it| matches!(it, Status::Passed)),
-                "passed",
-                GOOD,
-            ),
-            (self.count(Status::is_failure), "failed", BAD),
-            (
-                self.count(|it| matches!(it, Status::Known(_))),
-                "known to fail",
-                WARN,
-            ),
-            (self.count(|it| matches!(it, Status::Skipped)), skipped, DIM),
-        ];
-        let totals = totals.into_iter().filter(|(n, ..)| *n > 0);
-        let totals = totals.map(|(n, label, style)| screen.paint(style, format!("{n} {label}")));
-        totals.collect::<Vec<_>>().join(", ")
+        totals(self.checks.iter().map(C::status), skipped, screen)
     }
 
     /// How many checks have such a status.
@@ -122,4 +106,26 @@ impl<C: CheckResult> Results<C> {
         json["staleKnownFailures"] = json!(self.stale);
         json
     }
+}
+
+/// [`Results::totals`] of some of the checks.
+pub fn totals<'s>(
+    statuses: impl Iterator<Item = &'s Status> + Clone,
+    skipped: &str,
+    screen: &Screen,
+) -> String {
+    let count = |is_such: fn(&Status) -> bool| statuses.clone().filter(|it| is_such(it)).count();
+    let totals = [
+        (count(|it| matches!(it, Status::Passed)), "passed", GOOD),
+        (count(Status::is_failure), "failed", BAD),
+        (
+            count(|it| matches!(it, Status::Known(_))),
+            "known to fail",
+            WARN,
+        ),
+        (count(|it| matches!(it, Status::Skipped)), skipped, DIM),
+    ];
+    let totals = totals.into_iter().filter(|(n, ..)| *n > 0);
+    let totals = totals.map(|(n, label, style)| screen.paint(style, format!("{n} {label}")));
+    totals.collect::<Vec<_>>().join(", ")
 }

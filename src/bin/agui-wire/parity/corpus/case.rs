@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::adapter::Operation;
+
 pub struct Case {
     /// Starts with its area, as in `keys/empty`.
     pub name: String,
@@ -15,13 +17,12 @@ pub enum Body {
         message: Vec<u8>,
         decoded: Option<String>,
     },
-    /// `message` gets one of the `allowed` verdicts.
+    /// What a decoder may make of `message`.
     Verdict {
         message: Vec<u8>,
-        allowed: Vec<Verdict>,
-        decoded: Option<String>,
-        why: Option<String>,
+        verdicts: Verdicts,
     },
+    Document(Document),
     /// `message` is not canonical, so only a real decoder and encoder make `reencoded` of it.
     Reencode {
         message: Vec<u8>,
@@ -31,9 +32,54 @@ pub enum Body {
     Split {
         chunks: Vec<Vec<u8>>,
         frames: Option<Vec<Vec<u8>>>,
+        /// The likely mistake of a reader that fails the case.
+        why: Option<String>,
+    },
+    /// The `chunks` hold server-sent events with this data.
+    Sse {
+        chunks: Vec<Vec<u8>>,
+        events: Vec<String>,
+        /// Whether they end inside one more event, so that a reader may refuse them.
+        is_cut: bool,
+        why: Option<String>,
+    },
+    /// A writer puts each of these after its length.
+    Frame {
+        messages: Vec<Vec<u8>>,
     },
     /// The events of a recording encode to `frames`.
-    Trace { sse: String, frames: Vec<u8> },
+    Trace {
+        sse: String,
+        frames: Vec<u8>,
+    },
+}
+
+/// JSON text with no bytes to match, which need not be a valid event.
+#[derive(Clone)]
+pub struct Document {
+    pub json: String,
+    /// A JSON Pointer to what is wrong or unknown in it, if anything is.
+    pub path: String,
+    /// Set if it is fair to ask only one of `roundtrip` and `encode`.
+    pub only: Option<Operation>,
+    pub verdicts: Verdicts,
+}
+
+#[derive(Clone, Default)]
+pub struct Verdicts {
+    pub allowed: Vec<Verdict>,
+    /// The event, as JSON text. For a document it is a second right answer, beside the text itself.
+    pub decoded: Option<String>,
+    pub why: Option<String>,
+    pub open: Option<Open>,
+}
+
+/// Other answers, which the specification does not rule out.
+#[derive(Clone)]
+pub struct Open {
+    pub verdicts: Vec<Verdict>,
+    pub decoded: Option<String>,
+    pub why: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,14 +99,76 @@ impl Verdict {
     }
 }
 
+impl Verdicts {
+    pub fn of(allowed: &[Verdict]) -> Self {
+        Self {
+            allowed: allowed.into(),
+            ..Self::default()
+        }
+    }
+
+    fn from_line(line: &Value) -> Result<Self, String> {
+        let open = match &line["open"] {
+            Value::Null => None,
+            open => Some(Open {
+                verdicts: verdicts(&open["verdicts"]).ok_or("`open` needs `verdicts`")?,
+                decoded: text(open, "decoded")?,
+                why: text(open, "why")?.ok_or("`open` needs a `why`")?,
+            }),
+        };
+        Ok(Self {
+            allowed: verdicts(&line["allowed"]).ok_or(
+                "a case needs `json` and `hex`, or `allowed` with any of event, unknown and malformed",
+            )?,
+            decoded: text(line, "decoded")?,
+            why: text(line, "why")?,
+            open,
+        })
+    }
+
+    fn to_line(&self) -> Value {
+        let names = |all: &[Verdict]| all.iter().map(|it| it.name()).collect::<Vec<_>>();
+        let open = self.open.as_ref().map(|open| {
+            let verdicts = names(&open.verdicts);
+            without_nulls(json!({ "verdicts": verdicts, "decoded": open.decoded, "why": open.why }))
+        });
+        json!({ "allowed": names(&self.allowed), "decoded": self.decoded, "why": self.why, "open": open })
+    }
+}
+
+impl Document {
+    pub fn new(json: String, verdicts: Verdicts) -> Self {
+        Self {
+            json,
+            path: String::new(),
+            only: None,
+            verdicts,
+        }
+    }
+
+    /// `why` completes "it accepts …".
+    pub fn invalid(json: String, why: &str) -> Self {
+        let verdicts = Verdicts {
+            why: Some(why.into()),
+            ..Verdicts::of(&[Verdict::Malformed])
+        };
+        Self::new(json, verdicts)
+    }
+}
+
 impl Case {
+    pub(super) fn document(name: String, document: Document) -> Self {
+        let body = Body::Document(document);
+        Self { name, body }
+    }
+
+    pub(super) fn valid(name: String, json: String) -> Self {
+        Self::document(name, Document::new(json, Verdicts::of(&[Verdict::Event])))
+    }
+
     /// Reads a line of a `.jsonl` file.
     pub(super) fn from_line(line: &Value) -> Result<Self, String> {
-        let text = |key: &str| match &line[key] {
-            Value::Null => Ok(None),
-            Value::String(text) => Ok(Some(text.clone())),
-            _ => Err(format!("`{key}` is not a string")),
-        };
+        let text = |key: &str| text(line, key);
         let bytes = |value: &Value| hex::decode(value.as_str()?).ok();
         let message = || bytes(&line["hex"]).ok_or("`hex` is missing, or is not hex digits");
         let list = |key: &str| {
@@ -70,14 +178,35 @@ impl Case {
         };
         let has = |key: &str| !line[key].is_null();
         let body = match text("json")? {
-            Some(json) => Body::Event {
+            Some(json) if has("hex") => Body::Event {
                 json,
                 message: message()?,
                 decoded: text("decoded")?,
             },
+            Some(json) => Body::Document(Document {
+                path: text("path")?.unwrap_or_default(),
+                only: match text("only")?.as_deref() {
+                    None => None,
+                    Some("encode") => Some(Operation::Encode),
+                    Some("roundtrip") => Some(Operation::Roundtrip),
+                    Some(_) => return Err("`only` is not encode or roundtrip".into()),
+                },
+                ..Document::new(json, Verdicts::from_line(line)?)
+            }),
+            None if has("events") => Body::Sse {
+                chunks: list("chunks")?,
+                events: serde_json::from_value(line["events"].clone())
+                    .map_err(|_| "`events` is not a list of strings")?,
+                is_cut: line["cut"] == true,
+                why: text("why")?,
+            },
             None if has("chunks") => Body::Split {
                 chunks: list("chunks")?,
                 frames: has("frames").then(|| list("frames")).transpose()?,
+                why: text("why")?,
+            },
+            None if has("messages") => Body::Frame {
+                messages: list("messages")?,
             },
             None if has("reencoded") => Body::Reencode {
                 message: message()?,
@@ -85,11 +214,7 @@ impl Case {
             },
             None => Body::Verdict {
                 message: message()?,
-                allowed: verdicts(&line["allowed"]).ok_or(
-                    "a case needs `json`, or `allowed` with any of event, unknown and malformed",
-                )?,
-                decoded: text("decoded")?,
-                why: text("why")?,
+                verdicts: Verdicts::from_line(line)?,
             },
         };
         let name = text("name")?.filter(|name| !name.is_empty());
@@ -106,26 +231,43 @@ impl Case {
                 message,
                 decoded,
             } => json!({ "json": json, "hex": hex::encode(message), "decoded": decoded }),
-            Body::Verdict {
-                message,
-                allowed,
-                decoded,
-                why,
-            } => {
-                let allowed: Vec<_> = allowed.iter().map(|verdict| verdict.name()).collect();
-                json!({ "hex": hex::encode(message), "allowed": allowed, "decoded": decoded, "why": why })
+            Body::Verdict { message, verdicts } => {
+                let mut line = verdicts.to_line();
+                line["hex"] = hex::encode(message).into();
+                line
+            }
+            Body::Document(document) => {
+                let mut line = document.verdicts.to_line();
+                line["json"] = json!(document.json);
+                line["path"] = json!(Some(&document.path).filter(|path| !path.is_empty()));
+                line["only"] = json!(document.only.map(Operation::name));
+                line
             }
             Body::Reencode { message, reencoded } => {
                 json!({ "hex": hex::encode(message), "reencoded": hex::encode(reencoded) })
             }
-            Body::Split { chunks, frames } => {
-                json!({ "chunks": list(chunks), "frames": frames.as_ref().map(list) })
+            Body::Split {
+                chunks,
+                frames,
+                why,
+            } => {
+                json!({ "chunks": list(chunks), "frames": frames.as_ref().map(list), "why": why })
+            }
+            Body::Sse {
+                chunks,
+                events,
+                is_cut,
+                why,
+            } => {
+                json!({ "chunks": list(chunks), "events": events, "cut": is_cut.then_some(true), "why": why })
+            }
+            Body::Frame { messages } => {
+                json!({ "messages": list(messages), "hex": hex::encode(framed(messages)) })
             }
             Body::Trace { .. } => return None,
         };
         line["name"] = self.name.clone().into();
-        line.as_object_mut()?.retain(|_, value| !value.is_null());
-        Some(line)
+        Some(without_nulls(line))
     }
 
     /// Pairs a recording with its frames.
@@ -160,6 +302,27 @@ pub fn messages(mut frames: &[u8]) -> Option<Vec<Vec<u8>>> {
         frames = rest;
     }
     Some(messages)
+}
+
+/// Each message after its length.
+pub fn framed(messages: &[Vec<u8>]) -> Vec<u8> {
+    let frame = |message: &Vec<u8>| [&(message.len() as u32).to_be_bytes(), &message[..]].concat();
+    messages.iter().flat_map(frame).collect()
+}
+
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+fn text(object: &Value, key: &str) -> Result<Option<String>, String> {
+    match &object[key] {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Some(text.clone())),
+        _ => Err(format!("`{key}` is not a string")),
+    }
 }
 
 fn verdicts(names: &Value) -> Option<Vec<Verdict>> {

@@ -11,18 +11,29 @@ use super::embedded::PROTO_FILES;
 use crate::failure::{Failure, Result};
 
 /// A folder for each kind of case, since two kinds may share a name.
-pub const FOLDERS: [&str; 4] = ["encode", "decode", "reencode", "split"];
+pub const FOLDERS: [&str; 7] = [
+    "encode",
+    "decode",
+    "reencode",
+    "split",
+    "roundtrip",
+    "split-sse",
+    "frame",
+];
 pub const DECODED: &str = ".decoded.json";
 pub const VERDICT: &str = ".verdict.json";
 pub const WHOLE: &str = ".case.json";
 
 const README: &str = "\
-# AG-UI 1.0 protobuf test cases
+# AG-UI 1.0 test cases
 
 | Files | What must hold |
 |---|---|
 | `encode/NAME.json`, `.bin`, `.decoded.json` | The event in `.json` encodes to `.bin`, which decodes to `.decoded.json`. |
-| `decode/NAME.bin`, `.verdict.json`, `.decoded.json` | `.bin` gets a verdict in `allowed`: `event`, `unknown` or `malformed`. An event equals `.decoded.json`, if that exists. |
+| `decode/NAME.bin`, `.verdict.json`, `.decoded.json` | `.bin` gets a verdict in `allowed`: `event`, `unknown` or `malformed`. An event equals `.decoded.json`, if that exists. `open` has other verdicts that the specification does not rule out. |
+| `roundtrip/NAME.case.json` | The text in `json`, read into your types, gets a verdict in `allowed` or `open`. An event is written again with the same value, as is each `encode/NAME.json`. An encoder refuses what is `malformed`, unless `only` says `roundtrip`. |
+| `split-sse/NAME.case.json` | The hex `chunks` of a stream hold server-sent events with the data in `events`. With `cut`, a refusal is right too. |
+| `frame/NAME.case.json` | A writer of frames makes the body in `hex` of the `messages`. |
 | `reencode/NAME.case.json` | The event in `hex`, decoded and encoded, gives `reencoded`. |
 | `split/NAME.case.json` | The hex `chunks` of a stream hold the messages in `frames`. Without `frames`, the stream is cut and must be refused. |
 | `traces/NAME.sse`, `.bin` | The events encode to the frames in `.bin`. |
@@ -69,14 +80,15 @@ pub fn export(cases: &[&Case], folder: &Path) -> Result {
 type File = (&'static str, Vec<u8>);
 
 fn files(case: &Case) -> (Option<&'static str>, Vec<File>) {
-    let [encode, decode, reencode, split] = FOLDERS.map(Some);
+    let [encode, decode, reencode, split, roundtrip, split_sse, frame] = FOLDERS.map(Some);
     let line = case.to_line().unwrap_or_default();
-    let members = |keys: [&str; 2]| {
-        let found = keys
-            .iter()
-            .filter_map(|key| Some((*key, line.get(key)?.clone())));
-        format!("{:#}\n", found.collect::<Value>()).into_bytes()
+    // The name is the file's own, and the other members left out have files beside it.
+    let all_but = |keys: &[&str]| {
+        let mut members = line.as_object().cloned().unwrap_or_default();
+        members.retain(|key, _| key != "name" && !keys.contains(&key.as_str()));
+        format!("{:#}\n", Value::from(members)).into_bytes()
     };
+    let whole = || vec![(WHOLE, all_but(&["decoded"]))];
     let (kind, mut files) = match &case.body {
         Body::Event { json, message, .. } => (
             encode,
@@ -85,12 +97,15 @@ fn files(case: &Case) -> (Option<&'static str>, Vec<File>) {
         Body::Verdict { message, .. } => (
             decode,
             vec![
-                (VERDICT, members(["allowed", "why"])),
+                (VERDICT, all_but(&["hex", "decoded"])),
                 (".bin", message.clone()),
             ],
         ),
-        Body::Reencode { .. } => (reencode, vec![(WHOLE, members(["hex", "reencoded"]))]),
-        Body::Split { .. } => (split, vec![(WHOLE, members(["chunks", "frames"]))]),
+        Body::Document(_) => (roundtrip, whole()),
+        Body::Reencode { .. } => (reencode, whole()),
+        Body::Split { .. } => (split, whole()),
+        Body::Sse { .. } => (split_sse, whole()),
+        Body::Frame { .. } => (frame, whole()),
         Body::Trace { sse, frames } => (
             None,
             vec![(".sse", sse.clone().into()), (".bin", frames.clone())],

@@ -1,4 +1,5 @@
-//! Reads a user's corpus: a file of cases, or a folder of such files or of exported cases.
+//! Reads a user's corpus: a file of cases, a folder of such files or of exported cases, or a
+//! checkout of the AG-UI repository.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use serde_json::Value;
 
 use super::case::{Body, Case};
 use super::export::{DECODED, FOLDERS, VERDICT, WHOLE};
+use super::upstream::Checkout;
 use crate::failure::{Failure, Result};
 use crate::input::read_text;
 use crate::report;
@@ -17,7 +19,9 @@ const MAX_FOLDER_DEPTH: usize = 32;
 /// Fails unless there is a case.
 pub fn load(path: &Path) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    if path.is_dir() {
+    if let Some(checkout) = Checkout::find(path) {
+        cases = checkout.cases()?;
+    } else if path.is_dir() {
         let mut files = Vec::new();
         list_files(path, 0, &mut files)?;
         for file in files {
@@ -69,7 +73,7 @@ fn read_in_folder(root: &Path, file: &Path) -> Result<Vec<Case>> {
         return Ok(vec![from_object(stem, file, None)?]);
     }
     let expectation = path.strip_suffix(DECODED).or(path.strip_suffix(VERDICT));
-    if expectation.is_some_and(|stem| sibling(stem, ".bin").is_none()) {
+    if expectation.is_some_and(|stem| sibling(stem, ".bin").or(sibling(stem, WHOLE)).is_none()) {
         return Err(faulty(file, "it has no .bin file beside it"));
     }
     let Some(stem) = path.strip_suffix(".bin") else {
@@ -96,12 +100,17 @@ fn read_in_folder(root: &Path, file: &Path) -> Result<Vec<Case>> {
     Ok(vec![case])
 }
 
-/// A folder may hold other data too. A file in which any line pins bytes must be cases throughout.
+/// A folder may hold other data too. A file in which any line pins an answer must be cases throughout.
 fn read_lines_or_skip(file: &Path) -> Result<Vec<Case>> {
     let text = read_text(file)?;
-    if !text.contains("\"hex\"") && !text.contains("\"chunks\"") {
+    if !["\"hex\"", "\"chunks\"", "\"allowed\""]
+        .iter()
+        .any(|key| text.contains(key))
+    {
         let file = file.display();
-        report::warning(format_args!("skipped {file}, where no line has `hex`"));
+        report::warning(format_args!(
+            "skipped {file}, where no line has `hex` or `allowed`"
+        ));
         return Ok(Vec::new());
     }
     read_lines(&text).map_err(|problem| faulty(file, problem))
@@ -113,7 +122,7 @@ fn name_of(relative: &Path) -> String {
     steps[usize::from(in_folder)..].join("/")
 }
 
-fn list_files(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result {
+pub(super) fn list_files(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result {
     if depth == MAX_FOLDER_DEPTH {
         return Err(faulty(folder, "its folders are nested too deep"));
     }
@@ -130,7 +139,7 @@ fn list_files(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result {
     Ok(())
 }
 
-fn bytes(file: &Path) -> Result<Vec<u8>> {
+pub(super) fn bytes(file: &Path) -> Result<Vec<u8>> {
     fs::read(file).map_err(|error| unreadable(file, &error))
 }
 

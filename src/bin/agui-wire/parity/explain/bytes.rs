@@ -49,7 +49,7 @@ pub fn is_same_message(expected: &[u8], actual: &[u8]) -> bool {
         if super::json(Some(&ours), &theirs).is_none());
     let is_same_bytes = || {
         matches!(ask(Request::Reencode), [Reply::Bytes(ours), Reply::Bytes(theirs)]
-        if bytes(&ours, &theirs).is_none_or(|found| found.is_map_order))
+        if bytes(&ours, &theirs).is_none_or(|found| found.is_tolerated))
     };
     is_same_json && is_same_bytes() && has_known_fields_only(actual)
 }
@@ -76,7 +76,7 @@ struct Comparison {
     path: Vec<String>,
     /// The first place where the same value has other bytes, which counts only if no value differs.
     spelling: Option<Difference>,
-    /// The first map in another order, which counts only if nothing else differs.
+    /// The first map in another order or with its empty key written, which counts only if nothing else differs.
     map_order: Option<Difference>,
 }
 
@@ -119,10 +119,20 @@ impl Comparison {
             if cause != Some(causes::DEFAULT_WRITTEN) {
                 return Err(difference);
             }
-            self.spelling.get_or_insert(*difference);
+            match of {
+                // Google's runtimes write both fields of every map entry, and cannot be told not to.
+                Type::Entry => self.map_order.get_or_insert(Difference {
+                    is_tolerated: true,
+                    cause: Some(causes::EMPTY_KEY.into()),
+                    ..*difference
+                }),
+                _ => self.spelling.get_or_insert(*difference),
+            };
             self.path.pop();
         }
-        self.order(of, &expected, &actual);
+        if extras.is_empty() {
+            self.order(of, &expected, &actual);
+        }
         Ok(())
     }
 
@@ -139,7 +149,9 @@ impl Comparison {
             }
         }
         let size = |part: &Part<'_>| part.field.end - part.field.start;
-        if size(expected) != size(actual) && self.spelling.is_none() {
+        // A message of another length has been explained from within.
+        let is_as_long = expected.bytes().map(<[u8]>::len) == actual.bytes().map(<[u8]>::len);
+        if is_as_long && size(expected) != size(actual) && self.spelling.is_none() {
             let sizes = [expected, actual].map(|part| format!("it in {} bytes", size(part)));
             self.spelling = Some(*self.at(of, actual, sizes.into(), Some(causes::PADDED)));
         }
@@ -169,7 +181,7 @@ impl Comparison {
         } else if self.map_order.is_none() {
             let cause = causes::of_map_order(expected, actual);
             self.map_order = Some(Difference {
-                is_map_order: true,
+                is_tolerated: true,
                 ..*self.at(of, moved, lists, Some(cause))
             });
         }
@@ -232,7 +244,7 @@ impl Comparison {
             expected,
             actual,
             cause: cause.map(String::from),
-            is_map_order: false,
+            is_tolerated: false,
         })
     }
 

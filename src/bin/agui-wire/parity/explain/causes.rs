@@ -3,6 +3,7 @@
 use agui_wire::schema::descriptors::Label;
 use agui_wire::wire::Payload::{Delimited, Fixed64, Varint};
 
+use super::scalars::{of_number, of_text};
 use crate::anatomy::{Part, Parts, Type};
 use crate::input::Framing;
 use crate::mistakes::{OLD_ENUM, is_old_number};
@@ -10,6 +11,8 @@ use crate::mistakes::{OLD_ENUM, is_old_number};
 pub const LENGTH_PREFIX: &str = "a length is in front of the event; answer with the event alone";
 pub const PADDED: &str = "a varint is padded; write each in its shortest form";
 pub const FIELD_ORDER: &str = "fields are out of order; write them by ascending number";
+
+pub const EMPTY_KEY: &str = "an empty map key is written out, which every reader takes alike";
 
 pub const DEFAULT_WRITTEN: &str =
     "a default was written; a field that is not `optional` is left out when empty or 0";
@@ -130,32 +133,30 @@ pub fn of_map_order(expected: &[Part<'_>], actual: &[Part<'_>]) -> &'static str 
     }
 }
 
-pub fn of_number(ours: f64, theirs: f64) -> Option<&'static str> {
-    Some(match () {
-        _ if ours == theirs => "zero lost or gained its sign",
-        _ if theirs == f64::from(ours as f32) => "the number passed through a 32-bit float",
-        _ if ours.to_bits().abs_diff(theirs.to_bits()) <= 2 => {
-            "the number was not rounded to the nearest double"
+/// The mistake that a group of decoding cases is there to find.
+pub fn of_verdict(name: &str) -> Option<&'static str> {
+    Some(match name.split_once('/')? {
+        ("envelope", "empty") => "an empty frame holds no event, and is malformed",
+        ("envelope", "arm-without-base") | ("type", _) => {
+            "`base_event` must be there, and its `type` must be that of the arm"
         }
-        _ if theirs == ours.trunc() => "the number passed through an integer",
-        _ => return None,
-    })
-}
-
-pub fn of_text(ours: &str, theirs: &str) -> Option<&'static str> {
-    Some(match theirs {
-        _ if ours.strip_prefix('\u{feff}') == Some(theirs) => "a leading U+FEFF is content",
-        _ if ours.trim() == theirs => "the string was trimmed",
-        _ if ours.split('\0').next() == Some(theirs) => "the string was cut at a NUL",
-        _ if ours.contains('\u{fffd}') => "each half of a surrogate pair becomes one U+FFFD",
-        _ if theirs
-            .chars()
-            .map(u32::from)
-            .eq(ours.bytes().map(u32::from)) =>
-        {
-            "UTF-8 was read as Latin-1"
+        ("unknown", "arm-truncated") | ("truncated" | "leaf", _) => {
+            "a field that is broken or runs past its message makes the frame malformed"
         }
-        "null" | "undefined" | "None" | "nil" => "an absent value was turned into text",
+        ("unknown", _) => "an arm that it does not know is an unknown event, to be skipped",
+        ("skip" | "group", _) => "unknown fields of every wire type are skipped, if they are whole",
+        ("merge", _) => "of a repeated field the last scalar wins, lists append and messages merge",
+        ("varint", _) => "a varint has up to 10 bytes, and may be padded",
+        ("utf8", _) => "a string must be valid UTF-8, and is not repaired",
+        ("depth", _) => "its limit on nesting is too low; each object takes three messages",
+        ("outcome" | "unchecked", _) => "a decoder passes on values that it does not know",
+        ("message", role) if role.starts_with("robot") && !role.contains("-and-") => {
+            "a role that it does not know is passed on, with whichever content it has"
+        }
+        ("part", kind) if kind.contains("unknown") => {
+            "a content part of an unknown kind is dropped, and the rest is kept"
+        }
+        ("message" | "content", _) => "content has one form, which must suit a known role",
         _ => return None,
     })
 }

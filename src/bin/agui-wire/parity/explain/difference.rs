@@ -19,8 +19,34 @@ pub struct Difference {
     pub expected: String,
     pub actual: String,
     pub cause: Option<String>,
-    /// Whether nothing differs but the order of map entries.
-    pub is_map_order: bool,
+    /// Whether the specification allows it, as it does another order of map entries.
+    pub is_tolerated: bool,
+}
+
+/// A likely mistake, and the part of the input that shows it.
+pub struct Blame {
+    pub path: String,
+    pub cause: String,
+}
+
+impl Blame {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self::at("", cause)
+    }
+
+    pub fn at(path: &str, cause: impl Into<String>) -> Self {
+        Self {
+            path: path.into(),
+            cause: cause.into(),
+        }
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let place = (!self.path.is_empty()).then(|| format!("at        {}", self.path));
+        place
+            .into_iter()
+            .chain([format!("cause     {}", self.cause)])
+    }
 }
 
 impl Difference {
