@@ -77,6 +77,14 @@ fn the_last_run_takes_the_requests_ids_on_any_path() {
 }
 
 #[test]
+fn a_message_that_the_request_already_has_gets_a_new_id() {
+    let request = REQUEST.replace("[]", r#"[{"id":"m","role":"assistant"}]"#);
+    let response = Served::new(whole_run(), &[]).answer("POST /", "", &request);
+    let expected = whole_run().replace(r#""m""#, r#""m-r""#);
+    assert_eq!(events(&response), expected.lines().collect::<Vec<_>>());
+}
+
+#[test]
 fn delay_keep_alive_and_gzip_take_effect() {
     let served = Served::new(
         whole_run(),

@@ -1,6 +1,7 @@
 //! `agui-wire serve`
 
 mod recording;
+mod taken;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use crate::listen::{self, ListenArgs};
 /// Replay a recording as an agent, on any path
 ///
 /// Each request gets the recording's events under its own thread and run ids, as SSE or protobuf.
+/// A message or call whose id the request already has, as on a second turn, gets a new id.
 /// The recording is read as `encode` reads it, and must be in order.
 ///
 /// A recording that stops inside a run is ended with RUN_ERROR. Once the server is ready, it prints
@@ -46,7 +48,8 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     let websocket = args.listen.websocket(&options)?;
     let recording = Recording::read(Input::open(&args.recording, limits)?, limits)?;
     let (recording, delay) = (Arc::new(recording), args.delay);
-    let agent = AgentService::new(move |_, run| recording.clone().replay(run, delay));
+    let agent =
+        AgentService::new(move |request, run| recording.clone().replay(request, run, delay));
     let agent = agent.with_options(options);
     let origins = origins(&args.listen)?;
     match websocket {

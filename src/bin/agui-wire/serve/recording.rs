@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use agui_wire::codec::Item;
 use agui_wire::pipeline::{Normalizer, Verifier};
-use agui_wire::server::{Run, SendError};
+use agui_wire::server::{Run, RunRequest, SendError};
 use agui_wire::{Diagnostics, Event, Limits};
 
+use super::taken::Taken;
 use crate::failure::{Failure, Result};
 use crate::input::{Consumer, Input};
 use crate::report;
@@ -47,9 +48,11 @@ impl Recording {
 
     pub async fn replay(
         self: Arc<Self>,
+        request: RunRequest,
         run: Run,
         delay: Duration,
     ) -> std::result::Result<(), SendError> {
+        let taken = Taken::of(&self.events, request.body());
         for (index, event) in self.events.iter().enumerate() {
             if index > 0 && !delay.is_zero() {
                 tokio::time::sleep(delay).await;
@@ -57,9 +60,10 @@ impl Recording {
             match event {
                 Event::RunStarted(_) | Event::RunFinished(_) => {
                     let run_id = (index >= self.last_run).then(|| run.run_id());
-                    (run.send(&with_ids(event.clone(), run.thread_id(), run_id))).await?;
+                    let event = taken.avoid(event).into_owned();
+                    (run.send(&with_ids(event, run.thread_id(), run_id))).await?;
                 }
-                _ => run.send(event).await?,
+                _ => run.send(&taken.avoid(event)).await?,
             }
         }
         Ok(())
