@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 
-use super::{NONE, failed, skipped, warned};
+use super::{NONE, failed, skipped, untested, warned};
 use crate::parity::report;
 use crate::support::*;
 
@@ -60,7 +60,7 @@ fn warnings_for(module: &str) -> [Vec<String>; 2] {
             0,
         );
         let direct = direct.join().unwrap();
-        assert_eq!((skipped(&direct).len(), skipped(&through)), (13, vec![]));
+        assert_eq!((untested(&direct).len(), untested(&through)), (14, vec![]));
         [warned(&direct), warned(&through)]
     })
 }
@@ -75,8 +75,12 @@ fn pydantic_ai_conforms_and_gains_protobuf_from_the_gateway() {
 #[ignore = "needs Python and its packages"]
 fn langgraph_conforms_and_gains_protobuf_from_the_gateway() {
     let [direct, through] = warnings_for("langgraph_agent");
-    assert_eq!(direct, ["sse/version"]);
-    assert_eq!(through, ["sse/version", "protobuf/version"]);
+    // It asks by a CUSTOM event, as was usual before 1.0.
+    assert_eq!(direct, ["sse/version", "events/interrupts"]);
+    assert_eq!(
+        through,
+        ["sse/version", "protobuf/version", "events/interrupts"]
+    );
 }
 
 #[test]

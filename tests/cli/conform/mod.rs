@@ -4,6 +4,9 @@
 mod clients;
 mod faulty_server;
 mod interop;
+mod rules;
+mod server_events;
+mod server_inputs;
 mod servers;
 
 use serde_json::Value;
@@ -23,8 +26,22 @@ fn skipped(report: &Value) -> Vec<String> {
     ids(report, "outcome", "skipped")
 }
 
+/// The skipped checks of a server, but for those that depend on what its agent sends, and when.
+fn untested(report: &Value) -> Vec<String> {
+    let depends = |id: &String| {
+        id.starts_with("events/") || id.ends_with("/not-buffered") || id == "thread/tool-result"
+    };
+    skipped(report)
+        .into_iter()
+        .filter(|id| !depends(id))
+        .collect()
+}
+
+/// A busy machine can make a quick server look like one that buffers, so that warning is left out.
 fn warned(report: &Value) -> Vec<String> {
-    ids(report, "warning", true)
+    let mut warned = ids(report, "warning", true);
+    warned.retain(|id| !id.ends_with("/not-buffered"));
+    warned
 }
 
 const NONE: [&str; 0] = [];

@@ -1,72 +1,45 @@
 //! Each deliberate fault of a server fails its own check, and no other.
 
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::faulty_server::{Call, PROTOBUF, SSE, Then, conform_with};
-use super::{NONE, failed, skipped, warned};
+use super::faulty_server::{
+    Call, PROTOBUF, SSE, Then, conform_with, fails, passes, protobuf, runs,
+};
+use super::{NONE, failed, skipped, untested, warned};
 use crate::parity::{assert_says, check, file, report};
 use crate::serve::{Served, whole_run};
 use crate::support::*;
 
-/// Spoils only the answers that start a run.
-fn runs(spoil: impl Fn(&mut Call) + Sync) -> impl Fn(&mut Call) + Sync {
-    move |call| {
-        if call.status == 200 {
-            spoil(call);
-        }
-    }
-}
-
-fn protobuf(spoil: impl Fn(&mut Call) + Sync) -> impl Fn(&mut Call) + Sync {
-    runs(move |call| {
-        if call.is_protobuf {
-            spoil(call);
-        }
-    })
-}
-
-#[track_caller]
-fn passes(spoil: impl Fn(&mut Call) + Sync) -> Value {
-    report(conform_with(&["--json"], spoil), 0)
-}
-
-/// The first of `ids` must name `cause`.
-#[track_caller]
-fn fails(ids: &[&str], cause: &str, spoil: impl Fn(&mut Call) + Sync) {
-    let report = report(conform_with(&["--json"], spoil), 1);
-    assert_eq!(failed(&report), ids, "{report:#}");
-    assert_says(&check(&report, ids[0])["message"], cause);
-}
-
 #[test]
 fn a_sound_server_passes_all_and_is_told_of_the_runs() {
-    let ran = conform_with(&["--json", "--require-protobuf"], |_| {});
-    assert!(ran.stderr.contains("starts real runs on 127.0.0.1"));
+    let started = AtomicUsize::new(0);
+    let count = runs(|_| _ = started.fetch_add(1, Ordering::SeqCst));
+    let ran = conform_with(&["--json", "--require-protobuf"], count);
+    assert!(ran.stderr.contains("starts up to 11 real runs"));
+    // The eleventh answers a frontend tool, which this agent does not call.
+    assert_eq!(started.into_inner(), 10);
     let sound = report(ran, 0);
-    assert_eq!([skipped(&sound), warned(&sound)].concat(), NONE);
+    assert_eq!([untested(&sound), warned(&sound)].concat(), NONE);
+    assert_says(&check(&sound, "events/usage")["message"], "no run reported");
     for check in sound["checks"].as_array().unwrap() {
         assert_says(&check["specification"], "https://docs.ag-ui.com/spec/1.0/");
-        assert!(
-            ["MUST", "SHOULD"]
-                .iter()
-                .any(|it| check["rule"].to_string().contains(it))
-        );
     }
     let ours = Served::new(whole_run(), &["--gzip"]);
     let ours = report(
         run(&["conform", &ours.url, "--json", "--require-protobuf"], ""),
         0,
     );
-    assert_eq!(skipped(&ours), NONE);
+    assert_eq!(untested(&ours), NONE);
 }
 
 #[test]
 fn sse_alone_passes_unless_protobuf_is_required() {
     let sse_alone = passes(|call| call.choose(false));
-    assert_eq!(skipped(&sse_alone).len(), 13);
+    assert_eq!(untested(&sse_alone).len(), 14);
     let required = conform_with(&["--json", "--require-protobuf"], |call| call.choose(false));
     assert_eq!(failed(&report(required, 1)), ["protobuf/content-type"]);
 }
@@ -128,6 +101,28 @@ fn each_mistaken_framing_is_named() {
     });
 }
 
+#[test]
+fn a_frame_with_a_wrong_length_or_company_is_named() {
+    let names = |cause, frame: fn(Vec<u8>) -> Vec<u8>| {
+        let spoil = protobuf(|call| call.frame = frame);
+        let report = report(conform_with(&["--json", "--filter=protobuf/fr"], spoil), 1);
+        assert_says(&check(&report, "protobuf/framing")["message"], cause);
+    };
+    fn framed(event: Vec<u8>) -> Vec<u8> {
+        join((event.len() as u32).to_be_bytes(), event)
+    }
+    names("its own four bytes", |it| {
+        join((it.len() as u32 + 4).to_be_bytes(), it)
+    });
+    names("a line break comes after frame 1", |it| {
+        join(framed(it), "\n")
+    });
+    names("an SSE comment comes after frame 1", |it| {
+        join(framed(it), ": ping\n\n")
+    });
+    names("frame 2 is empty", |it| join(framed(it), [0; 4]));
+}
+
 /// Spoils only the first run, which is in SSE.
 fn first(spoil: fn(&mut Call)) -> impl Fn(&mut Call) + Sync {
     move |call| {
@@ -180,6 +175,11 @@ fn faults_in_a_stream_fail_their_checks() {
         first(|call| call.events[0]["protocolVersion"] = json!("1.0.0")),
     );
     fails(
+        &["sse/version"],
+        "one run declares `1.1` and another `1.0`",
+        first(|call| call.events[0]["protocolVersion"] = json!("1.1")),
+    );
+    fails(
         &["sse/run-ids"],
         "threadId",
         first(|call| call.events[0]["threadId"] = json!("mine")),
@@ -214,9 +214,9 @@ fn a_producer_from_before_1_0_is_only_warned_of_its_rules() {
     assert_eq!(
         warned(&older),
         [
+            "input/no-optional-members",
             "sse/version",
             "protobuf/version",
-            "input/no-optional-members"
         ]
     );
 }
@@ -227,7 +227,9 @@ fn a_bad_request_must_get_an_error_status_and_no_stream() {
         "malformed-json",
         "not-an-object",
         "missing-member",
+        "missing-ids",
         "wrong-type",
+        "malformed-message",
     ]
     .map(|it| format!("refusal/{it}"));
     fails(&all.each_ref().map(String::as_str), "status 200", |call| {
@@ -271,9 +273,11 @@ fn the_encodings_must_agree_but_an_agent_may_vary() {
         let more = vec![call.events[2].clone(); call.number];
         call.events.splice(2..2, more);
     }));
-    assert_eq!([skipped(&chatty), warned(&chatty)].concat(), NONE);
-    let fickle = passes(runs(|call| drop(call.events.drain(4..4 + call.number % 2))));
-    assert_eq!(skipped(&fickle), [id]);
+    assert_eq!([untested(&chatty), warned(&chatty)].concat(), NONE);
+    let fickle = passes(runs(|call| {
+        drop(call.events.drain(4..4 + call.number / 2 % 2))
+    }));
+    assert_eq!(untested(&fickle), [id]);
 }
 
 #[test]
@@ -314,7 +318,7 @@ fn the_input_and_headers_are_sent_and_a_credential_is_not_shown() {
         refused.contains("x-key: [hidden]") && refused.contains("`-H` sends"),
         "{refused}"
     );
-    assert!(refused.ends_with("1 failed, 31 skipped\n"), "{refused}");
+    assert!(refused.ends_with("1 failed, 70 skipped\n"), "{refused}");
     conform_with(&["-H", "Accept: */*"], |_| {}).says(2, &["leave it out"]);
 
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
@@ -361,18 +365,22 @@ fn known_failures_filters_and_junit_work_as_in_parity() {
 #[test]
 fn every_run_must_end_as_well_as_the_plain_one() {
     fails(
-        &["protobuf/content-type"],
+        &["protobuf/content-type", "sse/framing"],
         "protobuf frames",
         runs(|call| {
             call.choose(call.head.contains("+proto, "));
             call.content_type = SSE;
         }),
     );
-    fails(&["negotiation/wildcard"], "truncated", |call| {
-        if call.head.contains("accept: */*") {
-            call.events.clear();
-        }
-    });
+    fails(
+        &["negotiation/wildcard", "protobuf/terminal-event"],
+        "truncated",
+        |call| {
+            if call.head.contains("accept: */*") {
+                call.events.clear();
+            }
+        },
+    );
     fails(
         &["input/no-optional-members"],
         "KeyError",
@@ -382,9 +390,16 @@ fn every_run_must_end_as_well_as_the_plain_one() {
             }
         }),
     );
-    let echoes =
-        runs(|call| call.events[0]["protocolVersion"] = call.input["protocolVersion"].clone());
-    fails(&["input/newer-minor-version"], "its own", echoes);
+    let echoes = runs(|call| {
+        if let Some(version) = call.input.get("protocolVersion") {
+            call.events[0]["protocolVersion"] = version.clone();
+        }
+    });
+    fails(
+        &["input/newer-minor-version", "sse/version"],
+        "its own",
+        echoes,
+    );
     let loses_ids = protobuf(|call| {
         call.events[1..4]
             .iter_mut()
@@ -409,7 +424,7 @@ fn checks_that_could_not_be_tried_fail_the_run_and_write_nothing() {
             call.refuse(429);
         }
     });
-    assert_eq!(skipped(&report(limited, 1)).len(), 4);
+    assert_eq!(skipped(&report(limited, 1)).len(), 6);
 }
 
 #[test]

@@ -7,7 +7,8 @@ use crate::results::{KnownArgs, ResultArgs};
 
 /// Check a running server, or a client, against the HTTP bindings
 ///
-/// `conform URL` starts about a dozen real runs on the agent at URL, with whatever they cost and do.
+/// `conform URL` starts up to 11 real runs on the agent at URL, with whatever they cost and do, and
+/// up to 40 more to find the cause of a failure or a difference.
 ///
 /// `conform --client -- COMMAND` serves one case after another. COMMAND gets a URL as its last
 /// argument, runs an agent there, prints the events that it delivers as JSON Lines, and exits with 0

@@ -50,6 +50,7 @@ impl<'a> Checklist<'a> {
     pub fn add(&mut self, id: String, rule: Rule, finding: Finding) {
         let is_warning = matches!(finding, Finding::Warned(_));
         let (outcome, status, mut message) = match finding {
+            Finding::Citing(rule, finding) => return self.add(id, rule, *finding),
             Finding::Passed => ("passed", Status::Passed, String::new()),
             Finding::Warned(why) => ("passed", Status::Passed, format!("warning: {why}")),
             Finding::Failed(why) => ("failed", Status::Failed, why),

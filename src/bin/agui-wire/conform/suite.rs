@@ -82,4 +82,12 @@ pub enum Finding {
     Skipped(String),
     /// It applies, but the other side was in no state for it. No known failure excuses that.
     NotTried(String),
+    /// A finding about this rule, of the several that the check covers.
+    Citing(Rule, Box<Finding>),
+}
+
+impl Finding {
+    pub fn citing(self, rule: Rule) -> Self {
+        Self::Citing(rule, self.into())
+    }
 }

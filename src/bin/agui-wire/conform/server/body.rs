@@ -1,33 +1,42 @@
 //! Reads a response's body as a strict consumer, and notes all that the checks may ask about it.
 
+use std::time::Duration;
+
 use agui_wire::codec::{Format, Item, Reader};
 use agui_wire::event::RunAgentInput;
-use agui_wire::pipeline::{Ending, Pipeline};
-use agui_wire::{Diagnostics, Error, ErrorKind, Event, Excerpt, Limits, WarningKind};
+use agui_wire::pipeline::{Ending, Pipeline, Thread};
+use agui_wire::{Diagnostics, Error, ErrorKind, Event, Limits};
 
+use super::changes::WORD;
+use super::frames;
+use super::garbling::{garbling, other_id};
+use super::judge::Judge;
 use super::meaning::Outline;
+use super::notes::{Fails, Fault, Notes, Topic};
+use super::rules;
 use crate::{input, mistakes};
 
-/// How much of a body is kept, to explain a refusal or a fault in the framing.
+/// How much of a body is looked at to explain a refusal, or a fault at its start.
 pub const START_KEPT: usize = 4096;
 
-/// A longer run is checked, but not compared with another.
-const MAX_COMPARED_BYTES: usize = 4 << 20;
+/// A longer run is checked, but not compared with another or continued.
+const MAX_KEPT_BYTES: usize = 4 << 20;
 
 pub struct Body {
     pub format: Format,
-    pub end: End,
-    pub events: u64,
-    /// The message of a `RUN_ERROR` that ended the last run, or else why no run has ended.
-    pub ending: Result<Option<String>, String>,
+    pub notes: Notes,
+    pub has_timed_out: bool,
+    /// The message of a `RUN_ERROR` that ended the last run.
+    pub failure: Option<String>,
     pub version: Option<String>,
-    pub last_run_id: Option<String>,
+    pub events: u64,
+    /// When the first and the last event arrived, from the start of the request.
+    pub arrivals: Option<(Duration, Duration)>,
     pub outline: Option<Outline>,
-    // The first fault of each kind that a consumer reads past.
-    pub framing_fault: Option<String>,
-    pub undefined: Option<String>,
-    pub version_fault: Option<String>,
-    pub id_fault: Option<String>,
+    /// What a client holds after it.
+    pub thread: Option<Thread>,
+    /// How it garbled a word of the input that it repeats.
+    pub garbling: Option<&'static str>,
 }
 
 /// Why reading stopped.
@@ -37,40 +46,15 @@ pub enum End {
     Broken(String),
     TimedOut(String),
     Misframed(String),
-    Rejected(String),
+    Rejected(Error),
 }
 
 impl Body {
-    pub fn has_ended_run(&self) -> bool {
-        self.ending.is_ok() && !matches!(self.end, End::Misframed(_) | End::Rejected(_))
-    }
-
-    /// Why this is no whole, valid run, if `first` is one. A fault of both is reported for `first` alone.
-    pub fn falls_short_of(&self, first: &Self) -> Option<String> {
-        match (&self.end, &self.ending) {
-            _ if self.has_ended_run() || !first.has_ended_run() => None,
-            (End::Clean, ending) => ending.clone().err(),
-            (
-                End::Broken(why) | End::TimedOut(why) | End::Misframed(why) | End::Rejected(why),
-                _,
-            ) => Some(why.clone()),
-        }
-    }
-
-    fn note(&mut self, event: &Event<'_>, input: &RunAgentInput<'_>) {
-        self.events += 1;
-        if let Event::RunStarted(run) = event {
-            self.version = run.protocol_version.as_deref().map(String::from);
-            self.last_run_id = Some(run.run_id.to_string());
-            if run.thread_id != input.thread_id {
-                let id = Excerpt::new(&run.thread_id);
-                let fault = format!("RUN_STARTED has the `threadId` {id}, not the input's");
-                self.id_fault.get_or_insert(fault);
-            }
-        }
-        if let Some(outline) = &mut self.outline {
-            outline.add(event);
-        }
+    /// Why this is no whole, valid run.
+    pub fn breakdown(&self) -> Option<&Fault> {
+        let is_misframed = !self.notes.has_exercised(Topic::Framing);
+        let framing = self.notes.fault(Topic::Framing).filter(|_| is_misframed);
+        (framing.or(self.notes.fault(Topic::Valid))).or(self.notes.fault(Topic::Terminal))
     }
 }
 
@@ -80,32 +64,39 @@ pub struct Reading<'i> {
     reader: Reader,
     pipeline: Pipeline,
     diagnostics: Diagnostics,
-    start: Vec<u8>,
-    length: usize,
+    judge: Judge<'i>,
+    kept: Vec<u8>,
+    last_run_id: Option<String>,
     body: Body,
 }
 
 impl<'i> Reading<'i> {
-    pub fn new(format: Format, input: &'i RunAgentInput<'static>, limits: Limits) -> Self {
+    /// `thread` is what the client holds as it sends `input`.
+    pub fn new(
+        format: Format,
+        input: &'i RunAgentInput<'static>,
+        thread: Thread,
+        limits: Limits,
+    ) -> Self {
         Self {
             input,
             reader: Reader::new(format, limits),
             pipeline: Pipeline::new(limits),
             diagnostics: Diagnostics::new(),
-            start: Vec::new(),
-            length: 0,
+            judge: Judge::new(input, thread),
+            kept: Vec::new(),
+            last_run_id: None,
             body: Body {
                 format,
-                end: End::Clean,
-                events: 0,
-                ending: Ok(None),
+                notes: Notes::default(),
+                has_timed_out: false,
+                failure: None,
                 version: None,
-                last_run_id: None,
+                events: 0,
+                arrivals: None,
                 outline: Some(Outline::default()),
-                framing_fault: None,
-                undefined: None,
-                version_fault: None,
-                id_fault: None,
+                thread: None,
+                garbling: None,
             },
         }
     }
@@ -113,73 +104,152 @@ impl<'i> Reading<'i> {
     /// Whether the requested run has ended. Others may be replayed ahead of it.
     pub fn is_over(&self) -> bool {
         let is_requested = |id: &String| *id == self.input.run_id;
-        self.pipeline.verifier().finish().is_ok() && self.body.last_run_id.iter().all(is_requested)
+        self.pipeline.verifier().finish().is_ok() && self.last_run_id.iter().all(is_requested)
     }
 
-    /// Takes the next bytes, or the end of the body.
-    pub fn push(&mut self, bytes: Option<&[u8]>) -> Result<(), End> {
+    /// Takes the next bytes, or the end of the body, which came at `time`.
+    pub fn push(&mut self, bytes: Option<&[u8]>, time: Duration) -> Result<(), End> {
         match bytes {
             Some(bytes) => {
-                (self.start).extend(bytes.iter().take(START_KEPT - self.start.len()));
-                self.length += bytes.len();
+                (self.kept).extend(&bytes[..bytes.len().min(MAX_KEPT_BYTES - self.kept.len())]);
                 self.reader.push(bytes);
             }
             None => self.reader.finish(),
         }
-        if self.length > MAX_COMPARED_BYTES {
+        if self.kept.len() == MAX_KEPT_BYTES {
             self.body.outline = None;
         }
-        let misframed =
-            |error: Error| End::Misframed(mistakes::explain(error, &self.start).to_string());
+        let start = start_of(&self.kept);
+        let misframed = |error: Error| End::Misframed(mistakes::explain(error, start).to_string());
         while let Some(item) = self.reader.read(&mut self.diagnostics).map_err(misframed)? {
+            let position = self.diagnostics.position();
             if let Item::Done = item {
-                let error = Error::from(ErrorKind::Done);
-                return Err(misframed(error.with_position(self.diagnostics.position())));
+                return Err(misframed(
+                    Error::from(ErrorKind::Done).with_position(position),
+                ));
             }
+            if item.event().is_some_and(is_chunk) {
+                self.judge.notes.exercise(Topic::Chunks);
+            }
+            let body = &mut self.body;
+            body.arrivals.get_or_insert((time, time)).1 = time;
             let pushed = self.pipeline.push(item, &mut self.diagnostics, |event, _| {
-                self.body.note(&event, self.input);
-                Ok(())
+                body.events += 1;
+                if let Event::RunStarted(run) = &event {
+                    body.version = run.protocol_version.as_deref().map(String::from);
+                    self.last_run_id = Some(run.run_id.to_string());
+                }
+                body.outline.iter_mut().for_each(|it| it.add(&event));
+                self.judge.follow(&event, position)
             });
-            let rejected = |error| End::Rejected(mistakes::explain(error, &self.start).to_string());
-            pushed.map_err(rejected)?;
+            pushed.map_err(|error| End::Rejected(mistakes::explain(error, start)))?;
         }
         Ok(())
     }
 
     pub fn finish(mut self, end: End) -> Body {
-        let body = &mut self.body;
+        self.body.has_timed_out = matches!(end, End::TimedOut(_));
+        self.note_end(end);
+        self.note_run();
+        let Judge { thread, notes, .. } = self.judge;
+        let mut body = Body { notes, ..self.body };
         for warning in self.diagnostics.warnings() {
-            let fault = match warning.kind() {
-                WarningKind::CarriageReturn | WarningKind::IgnoredLine => &mut body.framing_fault,
-                WarningKind::OtherRunId { .. } => &mut body.id_fault,
-                WarningKind::UnreadableVersion { .. } => &mut body.version_fault,
-                WarningKind::NewerVersion { .. }
-                | WarningKind::LoneSurrogate
-                | WarningKind::RoundedInteger
-                | WarningKind::LargeEvent => continue,
-                _ => &mut body.undefined,
-            };
-            fault.get_or_insert_with(|| warning.to_string());
+            if let Some((rule, topic)) = rules::of_warning(warning) {
+                let fails = match topic {
+                    Topic::Defined => Fails::From1_0,
+                    Topic::Deltas => Fails::Nobody,
+                    _ => Fails::Anyone,
+                };
+                body.notes.add(topic, rule, fails, warning.to_string());
+            }
         }
-        if let Some(id) = body
-            .last_run_id
-            .as_ref()
-            .filter(|id| **id != self.input.run_id)
-        {
-            let fault = format!(
-                "the last run has the `runId` {}, not the input's",
-                Excerpt::new(id)
-            );
-            body.id_fault.get_or_insert(fault);
+        if body.outline.is_some() {
+            body.garbling =
+                (thread.messages()).find_map(|it| garbling(&serde_json::to_string(it).ok()?, WORD));
+            body.thread = Some(thread);
         }
-        body.ending = match self.pipeline.verifier().finish() {
-            Ok(Ending::Failed { message, .. }) => Ok(Some(message)),
-            Ok(_) => Ok(None),
-            Err(error) => Err(error.to_string()),
-        };
-        let other_format =
-            (body.events == 0).then(|| input::other_format(&self.start, body.format));
-        body.end = other_format.flatten().map_or(end, End::Misframed);
-        self.body
+        body
     }
+
+    fn note_end(&mut self, end: End) {
+        let (notes, format) = (&mut self.judge.notes, self.body.format);
+        let other_format = (self.body.events == 0)
+            .then(|| input::other_format(start_of(&self.kept), format))
+            .flatten();
+        let broken = match other_format.clone().map_or(end, End::Misframed) {
+            End::Misframed(why) => {
+                let (rule, mistake) = match format {
+                    Format::Frames => (rules::FRAMES, frames::mistake(&self.kept)),
+                    _ => (rules::SSE_FRAMING, None),
+                };
+                let why = other_format.or(mistake).unwrap_or(why);
+                return notes.add(Topic::Framing, rule, Fails::Anyone, why);
+            }
+            End::Rejected(error) => {
+                notes.exercise(Topic::Framing);
+                let (rule, family) = rules::of_error(&error);
+                for topic in [Topic::Valid].into_iter().chain(family) {
+                    notes.add(topic, rule, Fails::Anyone, error.to_string());
+                }
+                return;
+            }
+            End::Broken(why) | End::TimedOut(why) => Some(why),
+            End::Clean => None,
+        };
+        for topic in [Topic::Framing, Topic::Valid, Topic::Terminal] {
+            notes.exercise(topic);
+        }
+        if self.body.events > 0 {
+            notes.exercise(Topic::Defined);
+        }
+        match self.pipeline.verifier().finish() {
+            Ok(ending) => {
+                notes.exercise(Topic::Closes);
+                if let Some(why) = broken {
+                    notes.add(Topic::Closes, rules::CLOSES, Fails::Anyone, why);
+                }
+                if let Ending::Failed { message, .. } = ending {
+                    self.body.failure = Some(message);
+                }
+            }
+            Err(truncation) => {
+                let why = match broken {
+                    Some(why) if self.body.has_timed_out => why,
+                    Some(why) => format!("the response broke off with no RUN_ERROR: {why}"),
+                    None => truncation.to_string(),
+                };
+                notes.add(Topic::Terminal, rules::TERMINAL, Fails::Anyone, why);
+            }
+        }
+    }
+
+    /// Notes what the last RUN_STARTED said, which is that of the requested run.
+    fn note_run(&mut self) {
+        let Some(id) = &self.last_run_id else { return };
+        let notes = &mut self.judge.notes;
+        notes.exercise(Topic::Ids);
+        notes.exercise(Topic::Version);
+        if self.body.version.is_none() {
+            let why = "RUN_STARTED has no `protocolVersion`, so it is taken to be older than 1.0";
+            notes.add(Topic::Version, rules::VERSION, Fails::Nobody, why.into());
+        }
+        if *id != self.input.run_id {
+            let why = format!(
+                "the last run has {}",
+                other_id("runId", id, &self.input.run_id)
+            );
+            notes.add(Topic::Ids, rules::INPUT_IDS, Fails::Anyone, why);
+        }
+    }
+}
+
+fn start_of(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.len().min(START_KEPT)]
+}
+
+fn is_chunk(event: &Event<'_>) -> bool {
+    matches!(
+        event,
+        Event::TextMessageChunk(_) | Event::ToolCallChunk(_) | Event::ReasoningMessageChunk(_)
+    )
 }

@@ -1,20 +1,30 @@
 //! Sends one request to the server under test, and reads its response within the timeout.
 
+use std::convert::Infallible;
 use std::fmt;
+use std::io::Write;
 use std::time::Duration;
 
 use agui_wire::client::{self, Client, new_id};
 use agui_wire::codec::Format;
 use agui_wire::event::RunAgentInput;
+use agui_wire::pipeline::{Thread, accept_input};
 use agui_wire::{Diagnostics, Excerpt, Limits};
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, LOCATION};
+use flate2::write::MultiGzDecoder;
+use futures_util::{StreamExt, stream};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION,
+};
 use http::{HeaderName, HeaderValue};
-use http_body_util::{BodyExt, Full};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::body::{Body, End, Reading, START_KEPT};
+use super::changes::{self, Change};
+use super::notes::Topic;
 use crate::conform::args::Args;
 use crate::conform::checklist::hide_secrets;
 use crate::conform::suite::Finding;
@@ -22,6 +32,13 @@ use crate::escape::shorten;
 use crate::failure::{Failure, Result};
 use crate::media;
 
+/// Long enough for a server to read one piece of a body before the next arrives.
+const PAUSE: Duration = Duration::from_millis(40);
+
+/// Gzip is inflated this much at a time, since it can grow a thousandfold.
+const GZIP_STEP: usize = 1024;
+
+#[derive(Clone)]
 pub struct Prober {
     client: Client,
     input: RunAgentInput<'static>,
@@ -31,17 +48,26 @@ pub struct Prober {
     host: String,
     timeout: Duration,
     limits: Limits,
-    /// Every further run would probably cost the whole timeout too.
-    has_timed_out: bool,
+    /// How many runs in a row have timed out.
+    timeouts: usize,
+    /// Whether the server has been seen to leave a body open after its run.
+    leaves_bodies_open: bool,
 }
 
-/// How far to read a response.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Until {
-    Head,
-    /// The requested run's terminal event.
-    Terminal,
-    End,
+pub struct Request<'r> {
+    pub accept: Option<&'static str>,
+    /// The changes that `body` has, of which some say how to send it.
+    pub changes: &'r [Change],
+    pub body: String,
+    pub purpose: Purpose,
+}
+
+pub enum Purpose {
+    /// The body is no valid input, so the response's head says all.
+    Refusal,
+    Run,
+    /// A run that continues this thread, which holds more than an input does.
+    Turn(Box<Thread>),
 }
 
 /// What came of a request.
@@ -49,6 +75,9 @@ pub struct Answer {
     /// `None` if no response came.
     pub status: Option<u16>,
     pub content_type: String,
+    pub has_length: bool,
+    /// How long the response's head took.
+    pub wait: Duration,
     /// Why no response came, or what one says that is no stream.
     detail: String,
     /// The stream, if the status is a success and the body may be one.
@@ -84,7 +113,8 @@ impl Prober {
             headers: args.headers.clone(),
             timeout: args.timeout,
             limits,
-            has_timed_out: false,
+            timeouts: 0,
+            leaves_bodies_open: false,
         })
     }
 
@@ -92,26 +122,38 @@ impl Prober {
         &self.host
     }
 
-    /// A plain run in SSE. If no connection can be made for it, there is nothing to check.
-    pub async fn first(&mut self) -> Result<Answer> {
-        let body = |input: &mut Value| input.to_string();
-        match self.exchange(Some(media::SSE), body, Until::End).await {
+    /// The input with new ids, and these changes.
+    pub fn input(&mut self, changes: &[Change]) -> Value {
+        self.input.run_id = new_id().into();
+        if self.has_new_threads {
+            self.input.thread_id = new_id().into();
+        }
+        let mut input = self.json(&self.input).expect("it was tried at the start");
+        for change in changes {
+            change.apply(&mut input, self.has_new_threads);
+        }
+        input
+    }
+
+    /// An input as a client sends it.
+    pub fn json(&self, input: &RunAgentInput<'_>) -> Result<Value> {
+        serde_json::from_slice(self.client.request(input)?.body()).map_err(Failure::usage)
+    }
+
+    /// Sends the first request. If no connection can be made for it, there is nothing to check.
+    pub async fn first(&mut self, request: Request<'_>) -> Result<Answer> {
+        match self.exchange(request).await {
             Err(trouble @ Failure::Trouble(_)) => Err(trouble),
             answer => Ok(answer.unwrap_or_else(Answer::none)),
         }
     }
 
-    /// Posts the text that `body` makes of a new input.
-    pub async fn send(
-        &mut self,
-        accept: Option<&str>,
-        body: impl FnOnce(&mut Value) -> String,
-        until: Until,
-    ) -> std::result::Result<Answer, Finding> {
-        if self.has_timed_out {
-            return Err(Finding::NotTried("a run has timed out".into()));
+    pub async fn send(&mut self, request: Request<'_>) -> std::result::Result<Answer, Finding> {
+        // One input may hang a server, but after two every run would probably cost the timeout.
+        if self.timeouts >= 2 {
+            return Err(Finding::NotTried("runs have timed out".into()));
         }
-        match (self.exchange(accept, body, until).await).unwrap_or_else(Answer::none) {
+        match self.exchange(request).await.unwrap_or_else(Answer::none) {
             Answer {
                 status: Some(429), ..
             } => Err(Finding::NotTried(
@@ -121,28 +163,25 @@ impl Prober {
         }
     }
 
-    async fn exchange(
-        &mut self,
-        accept: Option<&str>,
-        body: impl FnOnce(&mut Value) -> String,
-        until: Until,
-    ) -> Result<Answer> {
-        self.input.run_id = new_id().into();
-        if self.has_new_threads {
-            self.input.thread_id = new_id().into();
-        }
-        let (mut head, json) = self.client.request(&self.input)?.into_parts();
-        let mut json = serde_json::from_slice(&json).map_err(Failure::usage)?;
-        head.headers.remove(ACCEPT);
-        head.headers
-            .extend(accept.map(|it| (ACCEPT, it.parse().expect("it is one of ours"))));
-        (head.headers).insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let request = http::Request::from_parts(head, Full::new(Bytes::from(body(&mut json))));
+    async fn exchange(&mut self, request: Request<'_>) -> Result<Answer> {
+        let admits_gzip = request.changes.contains(&Change::Gzip);
+        let (mut head, _) = self.client.request(&self.input)?.into_parts();
+        let headers = &mut head.headers;
+        headers.remove(ACCEPT);
+        headers.extend((request.accept).map(|it| (ACCEPT, HeaderValue::from_static(it))));
+        let coding = if admits_gzip { "gzip" } else { "identity" };
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding));
+        headers.insert(CONTENT_LENGTH, request.body.len().into());
+        let cuts = changes::cuts(request.changes, &request.body);
+        let text = Bytes::from(request.body);
+        let sent = http::Request::from_parts(head, in_pieces(text.clone(), cuts));
 
-        let deadline = Instant::now() + self.timeout;
-        let Ok(response) = timeout_at(deadline, self.client.send(request)).await else {
+        let is_run = !matches!(request.purpose, Purpose::Refusal);
+        let start = Instant::now();
+        let deadline = start + self.timeout;
+        let Ok(response) = timeout_at(deadline, self.client.send(sent)).await else {
             // A server that hangs only on bad input still has other checks to pass.
-            self.has_timed_out = until != Until::Head;
+            self.timeouts += usize::from(is_run);
             return Err(Failure::rejected(self.timed_out("no response")));
         };
         let (head, mut body) = response?.into_parts();
@@ -153,27 +192,41 @@ impl Prober {
         let mut answer = Answer {
             status: Some(head.status.as_u16()),
             content_type: header(CONTENT_TYPE),
+            has_length: head.headers.contains_key(CONTENT_LENGTH),
+            wait: start.elapsed(),
             detail: String::new(),
             body: None,
         };
         if head.status.is_redirection() {
             answer.detail = format!("it redirects to {}", self.excerpt(&header(LOCATION)));
-        } else if until == Until::Head {
+        } else if !is_run {
             // The status and the media type say all.
         } else if head.status.is_success() && !media::is(&answer.content_type, "text/html") {
+            let input = accept_input(&text, &self.limits, &mut Diagnostics::new())?;
+            let thread = match request.purpose {
+                Purpose::Turn(thread) => *thread,
+                _ => Thread::from_input(&input, self.limits)?,
+            };
             let format = answer.format().unwrap_or(Format::Sse);
-            let mut reading = Reading::new(format, &self.input, self.limits);
+            let mut reading = Reading::new(format, &input, thread, self.limits);
             let end = match &*header(CONTENT_ENCODING).to_ascii_lowercase() {
-                "" | "identity" | "none" => {
-                    self.read(&mut body, &mut reading, until, deadline).await
+                "" | "identity" | "none" => self.read(&mut body, &mut reading, None, start).await,
+                "gzip" if admits_gzip => {
+                    let gzip = MultiGzDecoder::new(Vec::new());
+                    self.read(&mut body, &mut reading, Some(gzip), start).await
                 }
                 other => End::Misframed(format!(
                     "the body is in the coding {}, which `Accept-Encoding` did not admit",
                     Excerpt::new(other)
                 )),
             };
-            let body = reading.finish(end);
-            self.has_timed_out = matches!(body.end, End::TimedOut(_)) && !body.has_ended_run();
+            let body = reading.finish(explain_cut(end, answer.has_length));
+            let has_ended = body.notes.has_exercised(Topic::Closes);
+            self.leaves_bodies_open |= body.has_timed_out && has_ended;
+            self.timeouts = match body.has_timed_out && !has_ended {
+                true => self.timeouts + 1,
+                false => 0,
+            };
             answer.body = Some(body);
         } else if let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await
             && let Some(text) = frame.data_ref()
@@ -188,23 +241,33 @@ impl Prober {
         &self,
         body: &mut client::Body,
         reading: &mut Reading<'_>,
-        until: Until,
-        deadline: Instant,
+        mut gzip: Option<MultiGzDecoder<Vec<u8>>>,
+        start: Instant,
     ) -> End {
+        let deadline = start + self.timeout;
         loop {
             let frame = timeout_at(deadline, body.frame()).await;
-            let read = match frame.ok().filter(|_| Instant::now() < deadline) {
+            let time = start.elapsed();
+            let bytes = match frame.ok().filter(|_| time < self.timeout) {
                 None if reading.is_over() => {
                     return End::TimedOut(self.timed_out("no end of the body"));
                 }
                 None => return End::TimedOut(self.timed_out("no terminal event")),
-                Some(None) => return reading.push(None).err().unwrap_or(End::Clean),
+                Some(None) => return reading.push(None, time).err().unwrap_or(End::Clean),
                 Some(Some(Err(error))) => return End::Broken(error.to_string()),
-                Some(Some(Ok(frame))) => reading.push(Some(&frame.into_data().unwrap_or_default())),
+                Some(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+            };
+            let read = match &mut gzip {
+                None => reading.push(Some(&bytes), time),
+                Some(gzip) => bytes.chunks(GZIP_STEP).try_for_each(|step| {
+                    (gzip.write_all(step).and_then(|()| gzip.flush()))
+                        .map_err(|error| End::Misframed(format!("the body is no gzip: {error}")))?;
+                    reading.push(Some(&std::mem::take(gzip.get_mut())), time)
+                }),
             };
             match read {
                 Err(end) => return end,
-                Ok(()) if until == Until::Terminal && reading.is_over() => return End::Clean,
+                Ok(()) if self.leaves_bodies_open && reading.is_over() => return End::Clean,
                 Ok(()) => {}
             }
         }
@@ -224,11 +287,42 @@ impl Prober {
     }
 }
 
+/// A body that pauses at each of `cuts`.
+fn in_pieces(
+    text: Bytes,
+    cuts: Vec<usize>,
+) -> impl http_body::Body<Data = Bytes, Error = Infallible> + Send {
+    let bounds = [vec![0], cuts, vec![text.len()]].concat();
+    let pieces: Vec<_> = (bounds.windows(2).map(|it| text.slice(it[0]..it[1]))).collect();
+    StreamBody::new(
+        stream::iter(pieces)
+            .enumerate()
+            .then(|(index, piece)| async move {
+                if index > 0 {
+                    sleep(PAUSE).await;
+                }
+                Ok(Frame::data(piece))
+            }),
+    )
+}
+
+/// A body with a `Content-Length` is cut where that says, whatever the server wrote.
+fn explain_cut(end: End, has_length: bool) -> End {
+    match end {
+        End::Misframed(why) if has_length && why.contains("truncated") => End::Misframed(format!(
+            "{why}; see that `Content-Length` counts bytes, and not characters"
+        )),
+        end => end,
+    }
+}
+
 impl Answer {
     fn none(failure: Failure) -> Self {
         Self {
             status: None,
             content_type: String::new(),
+            has_length: false,
+            wait: Duration::ZERO,
             detail: failure.to_string(),
             body: None,
         }

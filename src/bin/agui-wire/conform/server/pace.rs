@@ -1,0 +1,74 @@
+//! Tells a server that holds a run back from one that streams it, or is merely quick.
+
+use std::time::Duration;
+
+use super::runs::Run;
+use crate::conform::suite::Finding;
+
+/// A run that takes less than this, beyond the network's time, cannot be seen to be held back.
+const SLOW: Duration = Duration::from_millis(80);
+
+/// Events that were written at once may still take this long to arrive.
+const MAX_BURST: Duration = Duration::from_millis(100);
+
+/// How the events of one run arrived.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    first: Duration,
+    spread: Duration,
+    has_length: bool,
+}
+
+impl Pace {
+    /// Only a run with an event between its start and its end has anything to stream.
+    pub fn of(run: &Run) -> Option<Self> {
+        let body = run.answer.body.as_ref().filter(|it| it.events > 2)?;
+        let (first, last) = body.arrivals?;
+        Some(Self {
+            first,
+            spread: last - first,
+            has_length: run.answer.has_length,
+        })
+    }
+
+    pub fn is_burst(self) -> bool {
+        self.spread < MAX_BURST.min(self.first / 4)
+    }
+
+    /// Whether it streamed for long enough that the same run, held back, would show.
+    pub fn is_drawn_out(self) -> bool {
+        self.spread >= SLOW
+    }
+
+    pub fn complaint(self) -> String {
+        format!(
+            "no event came for {} ms, and then all within {} ms",
+            self.first.as_millis(),
+            self.spread.as_millis()
+        )
+    }
+}
+
+/// `round_trip` is how long the server takes to answer when it runs nothing. A busy machine can
+/// delay any one run, so the quickest of them counts.
+pub fn finding(paces: &[Pace], round_trip: Duration) -> Finding {
+    const CURE: &str = "flush each event, and turn off buffering in middleware and proxies";
+    let Some(quickest) = paces.iter().min_by_key(|it| it.first) else {
+        return Finding::Skipped("no run has events to stream".into());
+    };
+    let bursts = paces.iter().filter(|it| it.is_burst()).count();
+    if paces.iter().all(|it| it.has_length) {
+        Finding::Warned(format!(
+            "it buffers the whole run, since the response has a `Content-Length`; {CURE}"
+        ))
+    } else if 2 * bursts <= paces.len() {
+        Finding::Passed
+    } else if quickest.first < round_trip + SLOW {
+        Finding::Skipped("the runs are too quick to tell".into())
+    } else {
+        let complaint = quickest.complaint();
+        Finding::Warned(format!(
+            "it seems to buffer the whole run: {complaint}; {CURE}"
+        ))
+    }
+}
