@@ -9,3 +9,4 @@ try {
   console.error(String(error));
   process.exitCode = 1;
 }
+console.log(JSON.stringify({ messages: agent.messages, state: agent.state }));

@@ -45,7 +45,10 @@ def stream(content, content_type=SSE, **headers):
 def test_it_passes_conform(kind, options):
     command = [sys.executable, ROOT / "interop/conform/client.py", kind]
     checks = report("conform", "--client", *options, "--", *command)["checks"]
-    assert {check["outcome"] for check in checks} == {"passed"}
+    assert not any(check["warning"] for check in checks)
+    # It yields events, and leaves it to the application to assemble messages and state.
+    tried = [check for check in checks if "print a last line" not in check["message"]]
+    assert {check["outcome"] for check in tried} == {"passed"}
 
 
 def test_a_long_integer_crosses_from_our_server(tmp_path):

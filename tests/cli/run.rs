@@ -44,6 +44,26 @@ fn events_are_printed_alike_from_both_bindings() {
 }
 
 #[test]
+fn the_thread_is_the_last_line_even_of_a_run_that_fails() {
+    let state = r#"{"type":"STATE_SNAPSHOT","snapshot":{"id":9007199254740993}}"#;
+    let (url, _) = answering(streaming(&[STARTED, EVENTS[0], EVENTS[1], state]));
+    let printed = run(&["run", &url, "--thread", "-m", "Hello"], "").says(1, &["truncated"]);
+    let last = String::from_utf8(printed)
+        .unwrap()
+        .lines()
+        .last()
+        .unwrap()
+        .to_owned();
+    assert!(
+        last.ends_with(r#""state":{"id":9007199254740993}}"#),
+        "{last}"
+    );
+    let thread: serde_json::Value = serde_json::from_str(&last).unwrap();
+    let roles = [0, 1].map(|index| &thread["messages"][index]["role"]);
+    assert_eq!(roles, ["user", "assistant"]);
+}
+
+#[test]
 fn the_message_and_headers_are_sent() {
     let (url, server) = answering(streaming(&[STARTED, FINISHED]));
     let args = [

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{NONE, failed, skipped};
+use super::{NONE, failed, skipped, warned};
 use crate::parity::{assert_says, check, report};
 use crate::support::*;
 
 /// Checks a shell script in which `$0` is our program and `$1` is the URL.
-fn conform(options: &[&str], script: &str, status: i32) -> Value {
+pub fn conform(options: &[&str], script: &str, status: i32) -> Value {
     let command = ["--", "sh", "-c", script, PROGRAM];
     report(
         run(
@@ -20,9 +20,13 @@ fn conform(options: &[&str], script: &str, status: i32) -> Value {
 
 #[test]
 fn our_client_passes_every_case() {
-    let report = conform(&["--require-protobuf"], r#"exec "$0" run "$1""#, 0);
-    assert_eq!(skipped(&report), NONE);
-    assert_eq!(report["checks"].as_array().unwrap().len(), 50);
+    let report = conform(&["--require-protobuf"], r#"exec "$0" run --thread "$1""#, 0);
+    assert_eq!([skipped(&report), warned(&report)], [NONE, NONE]);
+    assert_eq!(report["checks"].as_array().unwrap().len(), 229);
+    // Users list these ids in their known failures.
+    for id in include_str!("released_client_checks.txt").lines() {
+        check(&report, id);
+    }
 }
 
 #[test]
@@ -40,15 +44,24 @@ fn what_a_client_does_not_ask_for_is_skipped() {
 
 #[test]
 fn a_client_that_accepts_everything_fails_what_it_must_refuse() {
-    let report = conform(&["--filter=sse/"], r#""$0" run "$1"; true"#, 1);
+    let faulty = [
+        "truncated",
+        "malformed",
+        "invalid-",
+        "/order-",
+        "error-status",
+    ];
+    let filters = faulty.iter().chain(&["plain", "parallel-"]);
+    let options: Vec<_> = filters.flat_map(|it| ["--filter", it]).collect();
+    let report = conform(&options, r#""$0" run --sse "$1"; true"#, 1);
     let failed = failed(&report);
-    assert_eq!(failed.len(), 10);
-    let is_faulty = |id: &String| {
-        ["truncated", "malformed", "error-status"]
-            .iter()
-            .any(|it| id.contains(it))
-    };
+    assert_eq!(failed.len(), 37);
+    let is_faulty = |id: &String| faulty.iter().any(|it| id.contains(it));
     assert!(failed.iter().all(is_faulty), "{failed:?}");
+    assert_says(
+        &check(&report, "sse/order-open-step")["message"],
+        "always exit with 0",
+    );
 }
 
 #[test]
@@ -70,17 +83,37 @@ fn each_fault_is_named() {
             r#""$0" run "$1"; echo oops >&2; exit 3"#,
             "stderr    oops",
         ),
-        ("sse/plain", r#""$0" run "$1" | sed '$d'"#, "9 of 10 events"),
-        ("sse/plain", r#""$0" run "$1" | sed 's/潮/?/'"#, "/delta"),
         (
             "sse/plain",
-            r#""$0" run "$1" | sed '$p'"#,
-            "after the stream's last",
+            r#""$0" run "$1" | sed '$d'"#,
+            "did not deliver RUN_FINISHED",
         ),
+        ("sse/plain", r#""$0" run "$1" | sed 's/潮/?/'"#, "/delta"),
+        ("sse/plain", r#""$0" run "$1" | sed '$p'"#, "twice"),
         (
             "sse/plain",
             r#"echo Starting; "$0" run "$1""#,
             "is not JSON",
+        ),
+        (
+            "sse/plain",
+            r#""$0" run "$1" | sed '3{h;d;};4G'"#,
+            "changed the order",
+        ),
+        (
+            "sse/chunk-text",
+            r#""$0" run "$1" | sed 's/MESSAGE_START/MESSAGE_CHUNK/'"#,
+            "did not expand it",
+        ),
+        (
+            "sse/event-activity",
+            r#""$0" run "$1" | sed 's/"content":{"found":1}/&,"replace":false/'"#,
+            "/replace",
+        ),
+        (
+            "sse/order-step-not-open",
+            r#""$0" run "$1"; echo '{"type":"STEP_FINISHED"}'; exit 1"#,
+            "only after it had delivered STEP_FINISHED",
         ),
         (
             "sse/unknown-fields",

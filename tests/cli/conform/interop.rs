@@ -96,7 +96,8 @@ fn the_official_client_fails_only_what_is_known() {
         "node",
         "interop/conform/client.mjs",
     ];
-    assert_eq!(skipped(&report(run(&args, ""), 0)), NONE);
+    let report = report(run(&args, ""), 0);
+    assert_eq!([skipped(&report), warned(&report)], [NONE, NONE]);
 }
 
 /// This shows that the pieces of a body really reach a client one by one.

@@ -1,7 +1,11 @@
 //! `conform`
 
 #[cfg(unix)]
+mod client_faults;
+#[cfg(unix)]
 mod clients;
+#[cfg(unix)]
+mod faulty_client;
 mod faulty_server;
 mod interop;
 mod rules;

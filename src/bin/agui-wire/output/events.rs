@@ -59,6 +59,12 @@ impl EventOutput {
         }
     }
 
+    /// Adds a line of JSON that is no event, after the events so far.
+    pub fn write_line(&mut self, json: &str) -> Result {
+        self.flush()?;
+        self.output.write_json(format!("{json}\n").as_bytes())
+    }
+
     pub fn flush(&mut self) -> Result {
         // Frames never go to a terminal, so only text is ever changed.
         let result = self.output.write_json(self.writer.as_bytes());

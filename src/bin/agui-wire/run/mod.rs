@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use agui_wire::client::{self, Client, ErrorKind, Events};
 use agui_wire::event::RunAgentInput;
-use agui_wire::pipeline::Pipeline;
+use agui_wire::pipeline::{Pipeline, Thread};
 use agui_wire::{Diagnostics, Event, Limits};
 use futures_util::FutureExt;
 
@@ -59,6 +59,10 @@ pub struct Args {
     #[arg(long, requires = "to")]
     lossy: bool,
 
+    /// Print JSON Lines, and end them with a line of the thread's `messages` and `state`
+    #[arg(long, conflicts_with = "to")]
+    thread: bool,
+
     #[command(flatten)]
     output: OutputArgs,
 
@@ -93,8 +97,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
     }
     let after = attached.as_ref().map_or(Ok(0), |_| after(&args.url))?;
     let input = input(args, limits)?;
+    let thread = args.thread.then(|| Thread::from_input(&input, limits));
+    let mut thread = thread.transpose()?;
+    let to = args.to.or(args.thread.then_some(Target::Jsonl));
     // Opened first, so that an unwritable file does not waste a run.
-    let mut view = View::open(args.to, args.lossy, &args.output, limits)?;
+    let mut view = View::open(to, args.lossy, &args.output, limits)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
@@ -114,12 +121,12 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         let shown = tokio::select! {
             biased;
             failure = interruption => Err(failure),
-            shown = show(&mut events, after, &mut view, &mut losses) => match is_interrupted.get() {
+            shown = show(&mut events, &mut thread, after, &mut view, &mut losses) => match is_interrupted.get() {
                 true => shown.and(Err(Failure::Rejected("interrupted".into()))),
                 false => shown,
             },
         };
-        let ended = view.end();
+        let ended = view.end(thread.as_ref());
         if !matches!(shown, Err(Failure::ClosedPipe)) {
             Warnings::default().print_rest(events.diagnostics());
             Warnings::default().print_rest(&losses);
@@ -216,11 +223,25 @@ async fn cancel_on_interrupt(
     })
 }
 
+async fn next<'e>(
+    events: &'e mut Events,
+    thread: &mut Option<Thread>,
+) -> Option<std::result::Result<&'e Event<'static>, client::Error>> {
+    match thread {
+        Some(thread) => events.next_into(thread).await,
+        None => events.next().await,
+    }
+}
+
 /// Reads the first `count` events as they were sent, and gives the one that follows them, if any. They
 /// are read and not left to the server to skip, since the rest can be verified only after them.
-async fn skip(events: &mut Events, count: u64) -> Result<Option<Event<'static>>> {
+async fn skip(
+    events: &mut Events,
+    thread: &mut Option<Thread>,
+    count: u64,
+) -> Result<Option<Event<'static>>> {
     loop {
-        let event = events.next().await.transpose()?.cloned();
+        let event = next(events, thread).await.transpose()?.cloned();
         let received = events.diagnostics().position().event().unwrap_or(0);
         match event {
             Some(_) if received <= count => {}
@@ -236,17 +257,18 @@ async fn skip(events: &mut Events, count: u64) -> Result<Option<Event<'static>>>
 /// `losses` gathers what the output's format cannot carry.
 async fn show(
     events: &mut Events,
+    thread: &mut Option<Thread>,
     after: u64,
     view: &mut View,
     losses: &mut Diagnostics,
 ) -> Result {
     if after > 0
-        && let Some(first) = skip(events, after).await?
+        && let Some(first) = skip(events, thread, after).await?
     {
         view.add(&first, losses)?;
     }
     loop {
-        let mut next = pin!(events.next());
+        let mut next = pin!(next(events, thread));
         let event = match next.as_mut().now_or_never() {
             Some(event) => event,
             None => {

@@ -1,6 +1,7 @@
 //! Where a run's events go: to a person as text, or to a program in some format.
 
 use agui_wire::codec::{Format, Loss};
+use agui_wire::pipeline::Thread;
 use agui_wire::{Diagnostics, Event, Limits};
 
 use super::live::LiveView;
@@ -56,9 +57,11 @@ impl View {
         }
     }
 
-    pub fn end(&mut self) -> Result {
-        if let Self::Live(view) = self {
-            view.end_line();
+    pub fn end(&mut self, thread: Option<&Thread>) -> Result {
+        match (&mut *self, thread) {
+            (Self::Live(view), _) => view.end_line(),
+            (Self::Events(output), Some(thread)) => output.write_line(&assembled(thread))?,
+            (Self::Events(_), None) => {}
         }
         self.flush()
     }
@@ -69,4 +72,10 @@ impl View {
             Self::Live(_) => Ok(()),
         }
     }
+}
+
+fn assembled(thread: &Thread) -> String {
+    let messages = serde_json::to_string(&Vec::from_iter(thread.messages()));
+    let messages = messages.expect("a message is JSON");
+    format!(r#"{{"messages":{messages},"state":{}}}"#, thread.state())
 }

@@ -14,13 +14,27 @@ use crate::failure::{Failure, Result};
 /// Far more than any case gives a client to print.
 const MAX_OUTPUT: u64 = 64 << 20;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct Ran {
     pub exit: Exit,
     pub output: Vec<u8>,
+    pub errors: String,
+}
+
+impl Ran {
     /// The first and last lines of its standard error, each after a line break.
-    pub log: String,
+    pub fn log(&self) -> String {
+        let mut log = Log::default();
+        self.errors.lines().for_each(|line| log.push(line));
+        log.labelled("stderr")
+    }
+}
+
+/// The lines of a command's output that are not blank, each with its number.
+pub fn lines(output: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    let lines = (1..).zip(output.split(|&byte| byte == b'\n'));
+    lines.filter(|(_, line)| !line.trim_ascii().is_empty())
 }
 
 pub enum Exit {
@@ -49,15 +63,26 @@ impl Drop for Running {
     }
 }
 
-pub async fn run(command: &[OsString], url: &str, timeout: Duration) -> Result<Ran> {
+/// Its standard output goes to `output`, where the server can watch it grow.
+pub async fn run(
+    command: &[OsString],
+    url: &str,
+    output: &NamedTempFile,
+    timeout: Duration,
+) -> Result<Ran> {
     let program = command[0].to_string_lossy();
-    let ran = try_run(command, url, timeout).await;
+    let ran = try_run(command, url, output, timeout).await;
     ran.map_err(|error| Failure::io(format_args!("run `{program}`"), &error))
 }
 
 /// Its output goes to files, since a process that it leaves behind could hold a pipe open for ever.
-async fn try_run(command: &[OsString], url: &str, timeout: Duration) -> io::Result<Ran> {
-    let (output, errors) = (NamedTempFile::new()?, NamedTempFile::new()?);
+async fn try_run(
+    command: &[OsString],
+    url: &str,
+    output: &NamedTempFile,
+    timeout: Duration,
+) -> io::Result<Ran> {
+    let errors = NamedTempFile::new()?;
     let mut client = Command::new(&command[0]);
     client.args(&command[1..]).arg(url).stdin(Stdio::null());
     client.stdout(output.reopen()?).stderr(errors.reopen()?);
@@ -68,7 +93,7 @@ async fn try_run(command: &[OsString], url: &str, timeout: Duration) -> io::Resu
     let size = |file: &NamedTempFile| file.as_file().metadata().map_or(0, |it| it.len());
     let exit = loop {
         match running.0.try_wait()? {
-            _ if size(&output) + size(&errors) > MAX_OUTPUT => {
+            _ if size(output) + size(&errors) > MAX_OUTPUT => {
                 break Exit::Stopped(format!("it printed more than {} MiB", MAX_OUTPUT >> 20));
             }
             Some(status) if status.success() => break Exit::Success,
@@ -83,11 +108,9 @@ async fn try_run(command: &[OsString], url: &str, timeout: Duration) -> io::Resu
         }
     };
     drop(running);
-    let mut log = Log::default();
-    (String::from_utf8_lossy(&fs::read(&errors)?).lines()).for_each(|line| log.push(line));
     Ok(Ran {
         exit,
-        output: fs::read(&output)?,
-        log: log.labelled("stderr"),
+        output: fs::read(output)?,
+        errors: String::from_utf8_lossy(&fs::read(&errors)?).into(),
     })
 }

@@ -1,182 +1,255 @@
-//! The checks of a client: each runs the user's command against one scripted response.
+//! The checks of a client, which run the user's command against scripted responses.
 
 mod cases;
 mod command;
+mod compare;
+mod fault;
+mod judge;
+mod notation;
+mod request;
+mod rules;
+mod runner;
+mod script;
 mod serve;
 
-use std::ffi::OsString;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::thread::available_parallelism;
 
 use agui_wire::Limits;
 use agui_wire::codec::Format;
-use serde_json::Value;
+use futures_util::stream::{self, LocalBoxStream, StreamExt};
 
-use self::cases::{Case, NEWER_MEMBER, Script, Verdict};
-use self::command::{Exit, Ran};
-use self::serve::{Exchange, Server};
+use self::cases::{Check, Needs};
+use self::command::Exit;
+use self::fault::{Fault, Kind};
+use self::judge::NO_REQUEST;
+use self::request::Request;
+use self::runner::Runner;
 use super::args::Args;
 use super::suite::{Finding, Rule, Suite};
 use crate::escape::shorten;
 use crate::failure::Result;
-use crate::media;
-use crate::parity::json_difference;
-use crate::screen::count;
+use crate::results::is_chosen;
 
-const INPUT: Rule =
-    Rule::sse("A client MUST POST one valid `RunAgentInput` as `application/json`.");
-const ACCEPT: Rule = Rule::sse("A client MUST list `text/event-stream` in `Accept`.");
+const NO_PROTOBUF: &str = "its `Accept` does not admit protobuf";
 
-#[derive(Clone, Copy, PartialEq)]
-enum Aspect {
-    Input,
-    Accept,
-    Response,
-}
+const NO_THREAD: &str =
+    r#"for this, the command must print a last line of {"messages":[…],"state":…}"#;
+
+/// After this many faulty streams in a row are accepted, they likely have one cause.
+const MANY_ACCEPTED: usize = 5;
+
+/// Checks that share a run, each with its fault.
+type Tried = Vec<(Check, Option<Fault>)>;
 
 pub struct Checks {
-    checks: Vec<(Aspect, Case)>,
-    command: Vec<OsString>,
-    timeout: Duration,
+    runner: Runner,
+    filters: Vec<String>,
     require_protobuf: bool,
-    limits: Limits,
-    /// Why no more is tried: every further case would fail alike, and perhaps slowly.
-    given_up: Option<&'static str>,
-    has_ever_exited: bool,
+    listed: Vec<(String, Rule)>,
+    /// The runs that are under way or yet to start, once the first has shown what the client offers.
+    runs: Option<LocalBoxStream<'static, Result<Tried>>>,
+    /// What is known ahead of its turn, by id.
+    settled: HashMap<String, Settled>,
+    /// The failed checks that others build on.
+    basic_faults: Vec<(String, Kind)>,
+    accepted_in_a_row: usize,
+}
+
+enum Settled {
+    Found(Finding),
+    Tried(Check, Option<Fault>),
+}
+
+/// What the first run shows of the client.
+struct Offer {
+    request: Request,
+    prints_thread: bool,
 }
 
 impl Checks {
     pub fn new(args: &Args, limits: Limits) -> Self {
-        let cases = cases::all();
-        let of_request = [Aspect::Input, Aspect::Accept].map(|aspect| (aspect, cases[0]));
-        let of_response = cases.into_iter().map(|case| (Aspect::Response, case));
+        let of_request = request::CHECKS.map(|(id, rule, _)| (id.into(), rule));
+        let of_response = cases::all().into_iter().flatten();
+        let of_response = of_response.map(|check| (check.id(), check.rule));
         Self {
-            checks: of_request.into_iter().chain(of_response).collect(),
-            command: args.command.clone(),
-            timeout: args.timeout,
+            runner: Runner {
+                command: args.command.clone(),
+                timeout: args.timeout,
+                limits,
+            },
+            filters: args.filter.clone(),
             require_protobuf: args.require_protobuf,
-            limits,
-            given_up: None,
-            has_ever_exited: false,
+            listed: of_request.into_iter().chain(of_response).collect(),
+            runs: None,
+            settled: HashMap::new(),
+            basic_faults: Vec::new(),
+            accepted_in_a_row: 0,
         }
+    }
+
+    /// Tries the plain runs, one at a time as a command may first have to build itself, and returns
+    /// the groups of checks that are left to run. `first` is the id of the first chosen check.
+    async fn begin(&mut self, first: &str) -> Result<Vec<Vec<Check>>> {
+        let plain = cases::plain(Format::Sse);
+        let trial = self.runner.run(&[plain]).await?;
+        let plain_fault = self.runner.fault(&[plain], &trial).await?;
+        let request = match (&trial.ran.exit, trial.exchange) {
+            (Exit::Stopped(why), _) => Err((&**why, "the command never exits")),
+            (_, None) => Err((NO_REQUEST, "the command makes no request")),
+            (_, Some(exchange)) => Ok(exchange.request),
+        };
+        let request = match request {
+            Ok(request) => request,
+            Err((fault, reason)) => {
+                for (id, _) in self.listed.clone() {
+                    self.settle(id, Finding::NotTried(reason.into()));
+                }
+                self.settle(
+                    first,
+                    Finding::Failed(format!("{fault}{}", trial.ran.log())),
+                );
+                return Ok(Vec::new());
+            }
+        };
+        for (id, _, fault) in request::CHECKS {
+            self.settle(id, fault(&request).map_or(Finding::Passed, Finding::Failed));
+        }
+        let prints_thread = trial.output.is_ok_and(|output| output.thread.is_some());
+        let offer = Offer {
+            request,
+            prints_thread,
+        };
+
+        let mut plain_runs = vec![(plain, plain_fault)];
+        let frames = cases::plain(Format::Frames);
+        if offer.request.admits_protobuf && is_chosen(&self.filters, &frames.id()) {
+            let mut fault = self.runner.faults(&[frames]).await?.remove(0);
+            if let Some(fault) = &mut fault {
+                let accept = shorten(&offer.request.accept, 200);
+                fault.text += &format!("\nrequest   admitted protobuf, by `Accept: {accept}`");
+            }
+            plain_runs.push((frames, fault));
+        }
+        plain_runs.retain(|(check, _)| is_chosen(&self.filters, &check.id()));
+
+        let mut groups = cases::all();
+        for group in &mut groups {
+            group.retain(|check| match self.obstacle(check, &offer, &plain_runs) {
+                Some(finding) => {
+                    self.settle(check.id(), finding);
+                    false
+                }
+                None => !check.is_plain() && is_chosen(&self.filters, &check.id()),
+            });
+        }
+        groups.retain(|group| !group.is_empty());
+        self.note(plain_runs);
+        Ok(groups)
+    }
+
+    /// What keeps a check from being run.
+    fn obstacle(&self, check: &Check, offer: &Offer, plain_runs: &Tried) -> Option<Finding> {
+        let (needs, is_frames) = (check.case.needs, check.format == Format::Frames);
+        let lacks_protobuf = !offer.request.admits_protobuf;
+        let failed_plain = plain_runs.iter().find(|(plain, fault)| {
+            plain.format == check.format && fault.as_ref().is_some_and(Fault::is_total)
+        });
+        let reason = if is_frames && lacks_protobuf && self.require_protobuf {
+            let fault = format!("{NO_PROTOBUF}, and `--require-protobuf` is set");
+            return Some(Finding::Failed(fault));
+        } else if (is_frames || needs == Needs::Protobuf) && lacks_protobuf {
+            NO_PROTOBUF.into()
+        } else if let Some((plain, _)) = failed_plain {
+            format!("it builds on {}, which fails", plain.id())
+        } else if needs == Needs::Gzip && !offer.request.admits_gzip {
+            "its `Accept-Encoding` does not admit gzip".into()
+        } else if needs == Needs::Thread && !offer.prints_thread {
+            NO_THREAD.into()
+        } else {
+            return None;
+        };
+        Some(Finding::Skipped(reason))
+    }
+
+    fn settle(&mut self, id: impl Into<String>, finding: Finding) {
+        self.settled.insert(id.into(), Settled::Found(finding));
+    }
+
+    fn note(&mut self, tried: Tried) {
+        for (check, fault) in tried {
+            self.settled
+                .insert(check.id(), Settled::Tried(check, fault));
+        }
+    }
+
+    /// Reports one cause once. This is called in the order of the checks, whichever run ends first.
+    fn finding(&mut self, check: Check, fault: Option<Fault>) -> Finding {
+        if fault.is_none() && check.case.has_fatal_event() {
+            self.accepted_in_a_row = 0;
+        }
+        let Some(Fault {
+            mut text,
+            kind,
+            is_advice,
+        }) = fault
+        else {
+            return Finding::Passed;
+        };
+        if let Some((id, _)) = self.basic_faults.iter().find(|(_, it)| *it == kind) {
+            return Finding::Skipped(format!("it fails as {id} does"));
+        }
+        if is_advice {
+            return Finding::Warned(text);
+        }
+        if kind == Kind::Accepted {
+            self.accepted_in_a_row += 1;
+            if let many @ MANY_ACCEPTED.. = self.accepted_in_a_row {
+                text += &format!(
+                    "\ncause     it has accepted {many} faulty streams in a row, so it may lack \
+                     the stage that checks this, or the command may always exit with 0"
+                );
+            }
+        } else if check.case.is_basic && !matches!(kind, Kind::Other | Kind::Broken) {
+            self.basic_faults.push((check.id(), kind));
+        }
+        Finding::Failed(text)
     }
 }
 
 impl Suite for Checks {
     fn checks(&self) -> Vec<(String, Rule)> {
-        let describe = |(aspect, case): &(Aspect, Case)| match aspect {
-            Aspect::Input => ("request/input".into(), INPUT),
-            Aspect::Accept => ("request/accept".into(), ACCEPT),
-            Aspect::Response => (case.id(), case.rule),
-        };
-        self.checks.iter().map(describe).collect()
+        self.listed.clone()
     }
 
     async fn run(&mut self, index: usize) -> Result<Finding> {
-        if let Some(why) = self.given_up {
-            return Ok(Finding::NotTried(why.into()));
+        let id = self.listed[index].0.clone();
+        if self.runs.is_none() {
+            let groups = self.begin(&id).await?;
+            self.runs = Some(run_groups(self.runner.clone(), groups));
         }
-        let (aspect, case) = self.checks[index];
-        let server = Server::start(case, self.limits)?;
-        let ran = command::run(&self.command, &server.url, self.timeout).await?;
-        let exchange = server.stop();
-
-        self.has_ever_exited |= !matches!(ran.exit, Exit::Stopped(_));
-        let fault = match (&ran.exit, &exchange, aspect) {
-            (Exit::Stopped(why), ..) => {
-                self.given_up = (!self.has_ever_exited).then_some("the command never exits");
-                Some(why.clone())
+        loop {
+            match self.settled.remove(&id) {
+                Some(Settled::Found(finding)) => return Ok(finding),
+                Some(Settled::Tried(check, fault)) => return Ok(self.finding(check, fault)),
+                None => {}
             }
-            (_, None, _) => {
-                self.given_up = (index == 0).then_some("the command makes no request");
-                Some("it made no request to the URL that was its last argument".into())
-            }
-            (_, Some(exchange), Aspect::Input) => exchange.input_fault.clone(),
-            (_, Some(exchange), Aspect::Accept) => accept_fault(exchange),
-            (_, Some(exchange), Aspect::Response) => match &exchange.script {
-                Ok(script) => response_fault(script, &ran).err(),
-                Err(_)
-                    if self.require_protobuf
-                        && case.format == Format::Frames
-                        && !exchange.admits_protobuf =>
-                {
-                    Some(
-                        "its `Accept` does not admit protobuf, and `--require-protobuf` is set"
-                            .into(),
-                    )
-                }
-                Err(why) => return Ok(Finding::Skipped((*why).into())),
-            },
-        };
-        Ok(fault.map_or(Finding::Passed, |fault| Finding::Failed(fault + &ran.log)))
+            let runs = self.runs.as_mut().expect("they have begun");
+            let tried = runs.next().await.expect("each chosen check is in a group");
+            self.note(tried?);
+        }
     }
 }
 
-fn accept_fault(exchange: &Exchange) -> Option<String> {
-    match &*exchange.accept {
-        accept if media::lists(accept, media::SSE) => None,
-        "" => Some("it sent no `Accept`".into()),
-        accept => Some(format!("it sent `Accept: {}`", shorten(accept, 200))),
-    }
-}
-
-fn response_fault(script: &Script, ran: &Ran) -> std::result::Result<(), String> {
-    match (&ran.exit, script.verdict) {
-        (Exit::Killed(status), _) => return Err(format!("it crashed ({status})")),
-        (Exit::Success, Verdict::Refuse) => {
-            return Err("it accepted the stream, and exited with 0".into());
+/// A few more run at a time than there are cores, since each spends some of its time waiting.
+fn run_groups(runner: Runner, groups: Vec<Vec<Check>>) -> LocalBoxStream<'static, Result<Tried>> {
+    let at_a_time = (available_parallelism().map_or(1, usize::from) + 2).min(8);
+    let runs = stream::iter(groups).map(move |group| {
+        let runner = runner.clone();
+        async move {
+            let faults = runner.faults(&group).await?;
+            Ok(group.into_iter().zip(faults).collect())
         }
-        (Exit::Failure(status), Verdict::Accept) => {
-            return Err(format!("it refused a sound stream ({status})"));
-        }
-        _ => {}
-    }
-    let delivered = parse_lines(&ran.output)?;
-    let mut delivered = delivered.as_slice();
-    // A consumer may raise a failure of its own as an event.
-    if let (Verdict::Refuse, [rest @ .., last]) = (script.verdict, delivered)
-        && last["type"] == "RUN_ERROR"
-    {
-        delivered = rest;
-    }
-    for (number, actual) in (1..).zip(delivered) {
-        let Some(expected) = script.events.get(number - 1) else {
-            let event = shorten(&actual.to_string(), 200);
-            return Err(format!(
-                "it delivered {event} after the stream's last sound event"
-            ));
-        };
-        // An SDK may fill in members that were not sent, but must not pass on one that it cannot know.
-        let mut actual = actual.clone();
-        if let Some(members) = actual.as_object_mut() {
-            members.retain(|name, _| expected.get(name).is_some() || name == NEWER_MEMBER);
-        }
-        if let Some(lines) = json_difference(&expected.to_string(), &actual.to_string()) {
-            return Err(format!(
-                "its event {number} is not the one that was sent\n{lines}"
-            ));
-        }
-    }
-    match script.verdict == Verdict::Refuse || delivered.len() == script.events.len() {
-        true => Ok(()),
-        false => Err(format!(
-            "it delivered {} of {}",
-            delivered.len(),
-            count(script.events.len(), "event")
-        )),
-    }
-}
-
-fn parse_lines(output: &[u8]) -> std::result::Result<Vec<Value>, String> {
-    let lines = (1..).zip(output.split(|&byte| byte == b'\n'));
-    let lines = lines.filter(|(_, line)| !line.trim_ascii().is_empty());
-    let parse = |(number, line): (u64, &[u8])| {
-        serde_json::from_slice(line).map_err(|error| {
-            let line = shorten(&String::from_utf8_lossy(line), 80);
-            format!(
-                "line {number} of its output, `{line}`, is not JSON ({error}); \
-                 print events in UTF-8, and all else to standard error"
-            )
-        })
-    };
-    lines.map(parse).collect()
+    });
+    runs.buffer_unordered(at_a_time).boxed_local()
 }
