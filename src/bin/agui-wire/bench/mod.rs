@@ -1,12 +1,14 @@
 //! `agui-wire bench`
 
+mod ours;
+mod plan;
 mod report;
 mod sample;
 mod timing;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, iter};
 
 use agui_wire::Limits;
 use agui_wire::workloads::Workload;
@@ -15,19 +17,33 @@ use clap::builder::PossibleValuesParser;
 use self::report::Measured;
 use self::sample::Sample;
 use self::timing::Timing;
-use crate::adapter::{Adapter, AdapterArgs, Implementation, Operation, ascii, parse_seconds};
+use crate::adapter::{Adapter, AdapterArgs, Implementation, Task, ascii, parse_seconds};
 use crate::failure::{Failure, Result};
 use crate::input::{Input, InputArgs};
 use crate::output::OutputArgs;
 use crate::screen::{Screen, steps};
 
-const TASKS: [Operation; 3] = [Operation::Encode, Operation::Decode, Operation::Reencode];
+const JSON_MEMBERS: &str = "\
+Members of --json (later versions may add more):
+  implementation, adapter  The names of the two sides
+  debugBuild               True if this build's figures do not count
+  workloads[]              `name`, `events`, `bytes` and `tasks`
+    bytes                  Its size as `jsonl`, `sse`, `frames`, `sseGzip` and `framesGzip`
+    tasks.TASK             `ours`, `adapter`, and `ratio`: the adapter's time over ours
+      ours, adapter        `seconds` for a pass, `eventsPerSecond`, and `megabytesPerSecond` of JSON Lines";
 
 /// Time this build, and an adapter beside it, on a recording or the built-in workloads
 ///
-/// Encoding is from JSON text to protobuf and decoding is back, in memory and on one thread. Each
-/// figure is the median pass after a warm-up. COMMAND is an adapter, as for `parity`.
+/// All work is in memory and on one thread, and each figure is the median pass after a warm-up.
+/// COMMAND is an adapter, as for `parity`. It must first get a sample of the events right, and then
+/// times itself, so pipes and start-up do not count.
+///
+/// The tasks on objects are the fair comparison: each side starts from or ends at its own types, as
+/// an application does. Ours are `Event`s within the default limits. They own their strings, but hold
+/// state and other open values as protobuf bytes, where most SDKs build trees. In `encode`, `decode`
+/// and `reencode`, only our side also splits and frames the stream.
 #[derive(clap::Args)]
+#[command(after_long_help = JSON_MEMBERS)]
 pub struct Args {
     #[command(flatten)]
     input: RecordingArgs,
@@ -41,9 +57,12 @@ pub struct Args {
     )]
     workload: Vec<String>,
 
-    /// Time only this task [default: encode and decode, or reencode if the adapter has neither]
-    #[arg(long, value_name = "TASK", value_parser = PossibleValuesParser::new(TASKS.map(Operation::name)))]
-    task: Vec<String>,
+    /// Time only this task [default: encode and decode, or what the adapter has]
+    ///
+    /// By default, `reencode` is timed only for an adapter that has neither `encode` nor `decode`, and
+    /// the tasks on objects only for one that answers an unknown task with `unsupported`.
+    #[arg(long, value_name = "TASK")]
+    task: Vec<Task>,
 
     /// How long to measure each figure; a slow codec takes longer, as it runs at least four passes
     #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = parse_seconds)]
@@ -82,12 +101,16 @@ pub fn run(args: &Args, limits: Limits) -> Result {
         .transpose()?;
     let mut screen = Screen::open(&args.output)?;
     let mut adapter = Adapter::start(&args.adapter, &limits)?;
-    let tasks = tasks(&args.task, adapter.as_ref())?;
 
-    let progress = steps((workloads.len().max(1) * tasks.len()) as u64);
-    let generated = workloads.into_iter().map(|w| Sample::generate(w, limits));
+    let count = workloads.len().max(1);
+    let mut generated = workloads.into_iter().map(|w| Sample::generate(w, limits));
+    let first = recording.map(Ok).or_else(|| generated.next());
+    let first = first.expect("with no recording there is a workload")?;
+    let tasks = plan::choose(&args.task, adapter.as_mut(), &first)?;
+
+    let progress = steps((count * tasks.len()) as u64);
     let mut results = Vec::new();
-    for sample in recording.map(Ok).into_iter().chain(generated) {
+    for sample in iter::once(Ok(first)).chain(generated) {
         let (sample, mut timings) = (sample?, Vec::new());
         for &task in &tasks {
             progress.set_message(format!("{} {}", sample.name, task.name()));
@@ -119,26 +142,6 @@ fn export(workloads: &[Workload], folder: &Path) -> Result {
             .and_then(|()| fs::write(&file, workload.json_lines()))
             .map_err(|error| Failure::unwritable(&file, &error))
     })
-}
-
-/// Unless tasks are `named`, re-encoding is timed only for an adapter that can do nothing else.
-fn tasks(named: &[String], adapter: Option<&Adapter>) -> Result<Vec<Operation>> {
-    let mut tasks = TASKS.to_vec();
-    tasks.retain(|task| match named {
-        [] => *task != Operation::Reencode,
-        _ => named.iter().any(|name| name == task.name()),
-    });
-    if let Some(adapter) = adapter {
-        if named.is_empty() && !tasks.iter().any(|task| adapter.supports(*task)) {
-            tasks = vec![Operation::Reencode];
-        }
-        if !adapter.supports(Operation::Time) || !tasks.iter().any(|t| adapter.supports(*t)) {
-            return Err(Failure::rejected(
-                "to be timed, an adapter declares `time` and one of `encode`, `decode` and `reencode` (that of `--task`, if given)",
-            ));
-        }
-    }
-    Ok(tasks)
 }
 
 impl clap::Args for RecordingArgs {

@@ -1,12 +1,13 @@
 //! The figures, for people and as JSON.
 
 use agui_wire::Limits;
+use clap::ValueEnum;
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
 
 use super::sample::Sizes;
 use super::timing::Timing;
-use crate::adapter::{Builtin, Implementation};
+use crate::adapter::{Builtin, Implementation, Task};
 use crate::failure::Result;
 use crate::screen::{BOLD, Cell, DIM, PLAIN, Screen, WARN, heading};
 
@@ -21,12 +22,46 @@ pub struct Measured {
 const THIS_BUILD: Builtin = Builtin(Limits::DEFAULT);
 
 pub fn print(results: &[Measured], adapter: Option<&str>, screen: &mut Screen) -> Result {
+    let timed = results.iter().take(1).flat_map(|first| &first.timings);
+    let (on_objects, others): (Vec<_>, Vec<_>) =
+        timed.map(|it| it.task).partition(|it| it.is_on_objects());
+    for (title, tasks) in [
+        ("From and to each side's own objects", &on_objects),
+        ("From text or bytes to text or bytes", &others),
+    ] {
+        if !tasks.is_empty() {
+            screen.line(screen.paint(BOLD, title))?;
+            screen.table(3, &speeds(results, tasks, adapter))?;
+            screen.line("")?;
+            screen.table(2, &Vec::from_iter(tasks.iter().filter_map(legend)))?;
+            screen.line("")?;
+        }
+    }
+
+    let titles = "workload,events,SSE,protobuf,SSE gzip,protobuf gzip";
+    let mut rows = vec![heading(titles.split(','))];
+    rows.extend(results.iter().map(sizes));
+    screen.table(1, &rows)?;
+    screen.line("")?;
+    screen.line(screen.paint(DIM, "MB/s counts the events as JSON Lines, in every task."))?;
+    if adapter.is_some() && on_objects.is_empty() {
+        let note = "An SDK starts from objects, so those tasks are the fair ones; see `--task` in `bench --help`.";
+        screen.line(screen.paint(DIM, note))?;
+    }
+    if cfg!(debug_assertions) {
+        let note = "This is a debug build; `cargo build --release` gives figures that count.";
+        screen.line(screen.paint(WARN, note))?;
+    }
+    Ok(())
+}
+
+fn speeds(results: &[Measured], tasks: &[Task], adapter: Option<&str>) -> Vec<Vec<Cell>> {
     let titles = ["workload", "task", "implementation", "events/s", "MB/s"];
     let mut rows = vec![heading(
         titles.into_iter().chain(adapter.map(|_| "time ratio")),
     )];
     for result in results {
-        for timing in &result.timings {
+        for timing in result.timings.iter().filter(|it| tasks.contains(&it.task)) {
             let row = |labels: [&str; 3], seconds: f64| {
                 let (events, megabytes) = rates(result, seconds);
                 let events = HumanCount(events.round() as u64).to_string();
@@ -41,20 +76,13 @@ pub fn print(results: &[Measured], adapter: Option<&str>, screen: &mut Screen) -
             rows.extend(theirs.map(|(name, seconds)| row(["", "", name], seconds)));
         }
     }
-    screen.table(3, &rows)?;
-    screen.line("")?;
+    rows
+}
 
-    let titles = "workload,events,SSE,protobuf,SSE gzip,protobuf gzip";
-    let mut rows = vec![heading(titles.split(','))];
-    rows.extend(results.iter().map(sizes));
-    screen.table(1, &rows)?;
-    screen.line("")?;
-    screen.line(screen.paint(DIM, "MB/s counts the events as JSON Lines, in every task."))?;
-    if cfg!(debug_assertions) {
-        let note = "This is a debug build; `cargo build --release` gives figures that count.";
-        screen.line(screen.paint(WARN, note))?;
-    }
-    Ok(())
+/// Says what a task's figures include.
+fn legend(task: &Task) -> Option<Vec<Cell>> {
+    let meaning = task.to_possible_value()?.get_help()?.to_string();
+    Some(heading([task.name(), &meaning]))
 }
 
 pub fn json(results: &[Measured], adapter: Option<&str>) -> Value {

@@ -9,6 +9,7 @@ use agui_wire::{Diagnostics, Limits};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+use crate::adapter::{Request, Task};
 use crate::failure::{Failure, Result};
 use crate::input::{Consumer, Input};
 
@@ -75,6 +76,19 @@ impl Sample {
             line.into(),
             &self.frames.as_bytes()[start.1 + HEADER..end.1],
         )
+    }
+
+    /// Asks an adapter to time a task on all the events.
+    pub fn request(&self, task: Task, passes: usize) -> Request {
+        let inputs = (0..self.events()).map(|index| match self.event(index) {
+            (json, _) if task.takes_json() => json,
+            (_, message) => hex::encode(message),
+        });
+        Request::Time {
+            task,
+            inputs: inputs.collect(),
+            passes,
+        }
     }
 
     pub fn sizes(&self) -> Sizes {

@@ -1,18 +1,12 @@
 //! Times one task in this build and in the adapter, by one method.
 
-use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use agui_wire::Diagnostics;
-use agui_wire::codec::{Format, Loss, Reader, Writer};
-
+use super::ours;
 use super::sample::Sample;
-use crate::adapter::{Adapter, Implementation, Operation, Reply, Request, Task, rejection};
+use crate::adapter::{Adapter, Implementation, Operation, Reply, Task, rejection};
 use crate::failure::{Failure, Result};
 use crate::parity::compare;
-
-/// As much as one read from a file or socket might bring.
-const CHUNK_SIZE: usize = 64 << 10;
 
 const MIN_PASSES: usize = 3;
 const MAX_PASSES: usize = 20_000;
@@ -29,7 +23,7 @@ const CLOCK_TICK_SECONDS: f64 = 0.02;
 
 /// The seconds that one pass over a sample takes.
 pub struct Timing {
-    pub task: Operation,
+    pub task: Task,
     pub ours: f64,
     pub theirs: Option<f64>,
 }
@@ -37,21 +31,33 @@ pub struct Timing {
 impl Timing {
     pub fn measure(
         sample: &Sample,
-        task: Operation,
+        task: Task,
         adapter: Option<&mut Adapter>,
         budget: Duration,
     ) -> Result<Self> {
-        let adapter = adapter.filter(|adapter| adapter.supports(task));
-        let theirs = adapter.map(|adapter| {
-            verify(sample, task, adapter)?;
-            median(budget, |passes| time_adapter(sample, task, passes, adapter))
-        });
-        let theirs = theirs.transpose()?;
-        let ours = median(budget, |passes| {
-            (0..passes).map(|_| time_pass(sample, task)).collect()
-        })?;
+        let mut theirs = None;
+        if let Some(adapter) = adapter
+            && let Some(operation) = checking_operation(adapter, task)
+        {
+            verify(sample, operation, adapter)?;
+            let time = |passes| time_adapter(sample, task, passes, adapter);
+            theirs = Some(median(budget, time)?);
+        }
+        let pass = ours::prepare(sample, task)?;
+        let time_pass = |_| {
+            let start = Instant::now();
+            pass()?;
+            Ok(start.elapsed().as_secs_f64())
+        };
+        let ours = median(budget, |passes| (0..passes).map(time_pass).collect())?;
         Ok(Self { task, ours, theirs })
     }
+}
+
+/// The operation by which the adapter can show that it does a task right.
+pub fn checking_operation(adapter: &Adapter, task: Task) -> Option<Operation> {
+    let mut operations = task.checked_by().iter().copied();
+    operations.find(|&operation| adapter.supports(operation))
 }
 
 /// Warms up for half the budget, then gives the median of as many passes as fill it.
@@ -83,46 +89,13 @@ fn median(budget: Duration, mut time: impl FnMut(usize) -> Result<Vec<f64>>) -> 
     }
 }
 
-/// Unlike an adapter, this build also has to split and frame the stream.
-fn time_pass(sample: &Sample, task: Operation) -> Result<f64> {
-    let (from, to) = match task {
-        Operation::Encode => (Format::Json, Format::Frames),
-        Operation::Decode => (Format::Frames, Format::Json),
-        _ => (Format::Frames, Format::Frames),
-    };
-    let start = Instant::now();
-    let mut reader = Reader::new(from, sample.limits);
-    let mut writer = Writer::new(to, sample.limits).with_loss(Loss::Allow);
-    let mut diagnostics = Diagnostics::new();
-    for chunk in sample.stream(from).chunks(CHUNK_SIZE).chain([&[][..]]) {
-        match chunk {
-            [] => reader.finish(),
-            _ => reader.push(chunk),
-        }
-        reader.for_each(&mut diagnostics, |item, diagnostics| {
-            writer.write_item(item, diagnostics)
-        })?;
-        black_box(writer.as_bytes());
-        writer.clear();
-    }
-    Ok(start.elapsed().as_secs_f64())
-}
-
 fn time_adapter(
     sample: &Sample,
-    task: Operation,
+    task: Task,
     passes: usize,
     adapter: &mut Adapter,
 ) -> Result<Vec<f64>> {
-    let inputs = (0..sample.events()).map(|index| match sample.event(index) {
-        (json, _) if task == Operation::Encode => json,
-        (_, message) => hex::encode(message),
-    });
-    let request = Request::Time {
-        task: Task::named(task.name()).expect("each operation that is timed is a task"),
-        inputs: inputs.collect(),
-        passes,
-    };
+    let request = sample.request(task, passes);
     let start = Instant::now();
     let reply = adapter.ask(&request);
     let waited = start.elapsed().as_secs_f64();
@@ -143,14 +116,14 @@ fn time_adapter(
 }
 
 /// A wrong answer can be had at any speed.
-fn verify(sample: &Sample, task: Operation, adapter: &mut Adapter) -> Result {
+fn verify(sample: &Sample, operation: Operation, adapter: &mut Adapter) -> Result {
     let stride = sample.events().div_ceil(VERIFIED_EVENTS);
     for index in (0..sample.events()).step_by(stride) {
         let (json, _) = sample.event(index);
-        compare(adapter, task, json, sample.limits).map_err(|why| {
-            let (task, event, name) = (task.name(), index + 1, &sample.name);
+        compare(adapter, operation, json, sample.limits).map_err(|why| {
+            let (operation, event, name) = (operation.name(), index + 1, &sample.name);
             rejection(format_args!(
-                "the adapter is not timed, as it fails to {task} event {event} of {name}: {why}"
+                "the adapter is not timed, as it fails to {operation} event {event} of {name}: {why}"
             ))
         })?;
     }
