@@ -13,8 +13,10 @@ for package in benches/dependent benches/peers fuzz python; do
   PROTOC=$UPB_PROTOC cargo clippy --quiet --locked --all-features --manifest-path $package/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}" -- -D warnings
 done
 
-# Its Makefile runs clippy, where its dependencies are built anyway.
-cargo fmt --manifest-path interop/adapters/agui-rs-proto/Cargo.toml --check
+# Their Makefiles run clippy, where their dependencies are built anyway.
+for manifest in interop/adapters/*/Cargo.toml; do
+  cargo fmt --manifest-path "$manifest" --check
+done
 
 RUSTDOCFLAGS='-D warnings' cargo doc --quiet --locked --no-deps
 "$OLDEST_RUST_BIN/cargo-machete"

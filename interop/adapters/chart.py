@@ -42,7 +42,8 @@ def draw(panels: dict[str, Panel], workloads: list[str]) -> str:
                         )
                     )
                     continue
-                length, colour = BAR * ratio / longest, OURS if name == "agui-wire" else THEIRS
+                length = BAR * ratio / longest
+                colour = OURS if name.startswith("agui-wire") else THEIRS
                 parts.append(
                     f'<rect x="{left}" y="{y - 11}" width="{length:.1f}"'
                     f' height="13" fill="{colour}"/>'

@@ -64,8 +64,9 @@ pub(crate) fn decode<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny
 
 /// Reads the body of a response, in pieces of any size, as the binding that `content_type` names.
 ///
-/// Each event is checked against the schema. With `verify`, chunks are expanded, the order of events
-/// is checked, and `finish` raises unless the last run has finished.
+/// Each event is checked against the schema, once its null optionals are left out with a warning. With
+/// `verify`, it reads as a client must: only the nulls that the specification allows are left out, chunks
+/// are expanded, the order of events is checked, and `finish` raises unless the last run has finished.
 ///
 /// Keep-alives are left out. A body of another type is read as SSE, and `finish` raises if it had no
 /// event.

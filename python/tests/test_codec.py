@@ -6,6 +6,7 @@ import gc
 import json
 import pickle
 import random
+import subprocess
 import sys
 import weakref
 from collections import OrderedDict, defaultdict
@@ -15,6 +16,7 @@ import pytest
 from support import (
     FINISHED,
     LONG_ID,
+    PROGRAM,
     ROOT,
     RUN,
     STARTED,
@@ -39,11 +41,16 @@ def refusal(call, *arguments, kind=Error):
     return raised.value
 
 
-def test_it_passes_every_check_of_parity():
+def test_it_passes_every_check_of_parity_as_the_manual_says():
+    compare = ["-m", "interop.adapters.compare", "check", "--only", "agui-wire-python"]
+    subprocess.run([sys.executable, *compare, "--program", PROGRAM], cwd=ROOT, check=True)
+
+
+def test_it_gives_the_results_of_the_rust_codec_for_random_events():
     adapter = ROOT / "interop/adapters/agui-wire-python/adapter.py"
-    for options in [[], ["--random=1000", "--seed=1"]]:
-        totals = report("parity", "--strict", *options, "--", sys.executable, adapter)["totals"]
-        assert totals["identical"] == sum(totals.values()) >= 1000
+    options = ["--strict", "--random=1000", "--seed=1"]
+    totals = report("parity", *options, "--", sys.executable, adapter)["totals"]
+    assert totals["identical"] == sum(totals.values()) >= 1000
 
 
 def test_a_dict_and_its_text_give_the_documented_bytes():

@@ -1,73 +1,90 @@
 //! The adapters in interop/adapters, and the one that the manual shows.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 
 use super::{file, report};
 use crate::support::{EVENTS, FRAMES, run};
 
-const TYPESCRIPT: [&str; 3] = ["--", "node", "interop/adapters/typescript/adapter.mjs"];
-const PYTHON: [&str; 3] = [
-    "--",
-    "interop/.venv/bin/python",
-    "interop/adapters/python/adapter.py",
-];
-
-/// Also holds the table in the manual to the results.
-fn passes(language: &str, command: [&str; 3]) {
-    let known = format!("interop/adapters/{language}/known-failures.txt");
-    let args = ["parity", "--json", "--known-failures", &known];
-    let report = report(run(&[&args[..], &command].concat(), ""), 0);
-    for check in report["checks"].as_array().unwrap() {
-        assert_ne!(check["reason"], "", "{check}");
-    }
-    assert_in_manual(&report);
-
-    let args = [
-        "bench",
-        "--json",
-        "--time",
-        "10ms",
-        "corpus/traces/langgraph-interrupt.sse",
-    ];
-    let timed = run(&[&args[..], &command].concat(), "").clean();
-    assert!(String::from_utf8(timed).unwrap().contains("\"ratio\""));
-}
-
-fn assert_in_manual(report: &Value) {
-    let mut totals = report["totals"].clone();
-    let same = report["sameMessage"].as_u64().unwrap();
-    totals["changed"] = (totals["different"].as_u64().unwrap() - same).into();
-    totals["same"] = same.into();
-    let columns = "identical equivalent same changed wrongly-accepted wrongly-refused unsupported";
-    let counts = columns
-        .split(' ')
-        .map(|name| format!(" {} |", totals[name]));
-    let name = report["implementation"].as_str().unwrap();
-    let row = format!("| {name} |{}", counts.collect::<String>());
+/// Holds an adapter to its known failures, and to its row in docs/results.md.
+#[track_caller]
+fn assert_as_in_manual(folder: &str) {
+    let checked = Command::new("python3")
+        .args(["-m", "interop.adapters.compare", "check", "--only", folder])
+        .args(["--program", env!("CARGO_BIN_EXE_agui-wire")])
+        .output()
+        .unwrap();
+    let said = [checked.stdout, checked.stderr].concat();
     assert!(
-        fs::read_to_string("docs/parity.md").unwrap().contains(&row),
-        "{row}"
+        checked.status.success(),
+        "{}",
+        String::from_utf8_lossy(&said)
     );
 }
 
+/// Checks the adapter in `folder`, and that `bench` finds and times just these tasks of it.
+#[track_caller]
+fn passes(folder: &str, command: [&str; 2], tasks: &[&str]) {
+    assert_as_in_manual(folder);
+    let recording = "corpus/traces/langgraph-interrupt.sse";
+    let args = ["bench", "--json", "--time=10ms", recording, "--"];
+    let timed = run(&[&args[..], &command].concat(), "").clean();
+    let timed: Value = serde_json::from_slice(&timed).unwrap();
+    let timed = timed["workloads"][0]["tasks"].as_object().unwrap();
+    assert_eq!(timed.len(), tasks.len(), "{timed:?}");
+    for &task in tasks {
+        assert!(timed[task]["ratio"].is_f64(), "{timed:?}");
+    }
+}
+
+const PYTHON: &str = "interop/.venv/bin/python";
+const JSON_TASKS: [&str; 3] = ["write-json", "read-json", "roundtrip"];
+
 #[test]
-#[ignore = "needs Node and the official packages"]
+#[ignore = "needs Node, the official packages and Python"]
 fn the_official_codec_fails_only_what_is_known() {
-    passes("typescript", TYPESCRIPT);
+    let command = ["node", "interop/adapters/typescript/adapter.mjs"];
+    let tasks = ["write-protobuf", "read-protobuf", "encode", "decode"];
+    passes("typescript", command, &tasks);
     let args = [
-        "parity", "--json", "--strict", "--random", "2000", "--seed", "1",
+        "parity",
+        "--json",
+        "--strict",
+        "--random=2000",
+        "--seed=1",
+        "--",
     ];
-    let report = report(run(&[&args[..], &TYPESCRIPT].concat(), ""), 0);
+    let report = report(run(&[&args[..], &command].concat(), ""), 0);
     assert_eq!(report["totals"]["identical"], 6000);
+}
+
+#[test]
+#[ignore = "needs Node, the official packages and Python"]
+fn the_official_typescript_schemas_fail_only_what_is_known() {
+    let command = ["node", "interop/adapters/ag-ui-core/adapter.mjs"];
+    passes("ag-ui-core", command, &JSON_TASKS);
+}
+
+#[test]
+#[ignore = "needs the official Python SDK"]
+fn the_official_python_sdk_fails_only_what_is_known() {
+    let command = [PYTHON, "interop/adapters/ag_ui_protocol/adapter.py"];
+    passes("ag_ui_protocol", command, &JSON_TASKS);
 }
 
 #[test]
 #[ignore = "needs protoc and Python's protobuf"]
 fn python_fails_only_what_is_known() {
-    passes("python", PYTHON);
-    assert_in_manual(&report(run(&["parity", "--json"], ""), 0));
+    let command = [PYTHON, "interop/adapters/python/adapter.py"];
+    passes("python", command, &["reencode"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn this_build_has_its_row_in_the_manual() {
+    assert_as_in_manual("agui-wire");
 }
 
 #[test]

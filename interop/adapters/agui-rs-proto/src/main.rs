@@ -4,33 +4,43 @@ use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
-use agui_rs_core::AgUiError;
+use agui_rs_core::{AgUiError, Event};
 use agui_rs_proto::{decode, encode};
 use serde_json::{Value, json};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+fn skip_if(is_newer: bool) -> Result<()> {
+    match is_newer {
+        true => Err(AgUiError::unsupported("the crate does not have this event").into()),
+        false => Ok(()),
+    }
+}
+
+fn from_json(text: &[u8]) -> Result<Event> {
+    skip_if(text.starts_with(br#"{"type":"SUBAGENT_"#))?;
+    Ok(serde_json::from_slice(text)?)
+}
+
+fn from_protobuf(message: &[u8]) -> Result<Event> {
+    // The envelope's fields 19 to 31.
+    skip_if(matches!(message, [0x9a..=0xfa, 1, ..]))?;
+    Ok(decode(message)?)
+}
+
 /// Does a task on one input: JSON text for `encode`, and an event's bytes for the others.
 fn perform(task: &str, input: &[u8]) -> Result<Vec<u8>> {
-    let is_newer = match task {
-        "encode" => input.starts_with(br#"{"type":"SUBAGENT_"#),
-        // The envelope's fields 19 to 31.
-        _ => matches!(input, [0x9a..=0xfa, 1, ..]),
-    };
-    if is_newer {
-        return Err(AgUiError::unsupported("the crate does not have this event").into());
-    }
     Ok(match task {
-        "encode" => encode(&serde_json::from_slice(input)?)?,
-        "decode" => serde_json::to_vec(&decode(input)?)?,
-        _ => encode(&decode(input)?)?,
+        "encode" => encode(&from_json(input)?)?,
+        "decode" => serde_json::to_vec(&from_protobuf(input)?)?,
+        _ => encode(&from_protobuf(input)?)?,
     })
 }
 
 fn input(task: &str, text: &Value) -> Result<Vec<u8>> {
     let text = text.as_str().unwrap_or_default();
     Ok(match task {
-        "encode" => text.into(),
+        "encode" | "write-protobuf" => text.into(),
         _ => hex::decode(text)?,
     })
 }
@@ -38,11 +48,24 @@ fn input(task: &str, text: &Value) -> Result<Vec<u8>> {
 fn time(task: &str, request: &Value) -> Result<Value> {
     let inputs = request["inputs"].as_array().into_iter().flatten();
     let inputs: Vec<_> = inputs.map(|it| input(task, it)).collect::<Result<_>>()?;
+    let passes = request["passes"].as_u64().unwrap_or_default();
+    match task {
+        "read-protobuf" => time_passes(passes, &inputs, |input| from_protobuf(input)),
+        "write-protobuf" => {
+            let events = inputs.iter().map(|text| from_json(text));
+            let events: Vec<_> = events.collect::<Result<_>>()?;
+            time_passes(passes, &events, |event| Ok(encode(event)?))
+        }
+        _ => time_passes(passes, &inputs, |input| perform(task, input)),
+    }
+}
+
+fn time_passes<I, O>(passes: u64, inputs: &[I], task: impl Fn(&I) -> Result<O>) -> Result<Value> {
     let mut seconds = Vec::new();
-    for _ in 0..request["passes"].as_u64().unwrap_or_default() {
+    for _ in 0..passes {
         let start = Instant::now();
-        for input in &inputs {
-            black_box(perform(task, input)?);
+        for input in inputs {
+            black_box(task(input)?);
         }
         seconds.push(start.elapsed().as_secs_f64());
     }
@@ -60,8 +83,10 @@ fn answer(request: &Value) -> Result<Value> {
         ("encode", _) => json!({ "hex": hex::encode(once("encode", "json")?) }),
         ("decode", _) => json!({ "json": String::from_utf8(once("decode", "hex")?)? }),
         ("reencode", _) => json!({ "hex": hex::encode(once("reencode", "hex")?) }),
-        ("time", task @ ("encode" | "decode" | "reencode")) => time(task, request)?,
-        _ => json!({ "unsupported": "an unknown operation" }),
+        ("time", "encode" | "decode" | "reencode" | "read-protobuf" | "write-protobuf") => {
+            time(name("task"), request)?
+        }
+        _ => json!({ "unsupported": "an unknown operation or task" }),
     })
 }
 
