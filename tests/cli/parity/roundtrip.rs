@@ -289,3 +289,27 @@ fn a_random_failure_is_shrunk_and_saved() {
     let again = report(loses_emoji(&["--json", "--corpus", &saved]), 1);
     assert_eq!(again["totals"]["different"], shrunk.len());
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn the_adapter_in_the_manual_serves_an_sdk_with_only_json() {
+    let manual = std::fs::read_to_string("docs/parity.md").unwrap();
+    let (_, rest) = manual.split_once("```python\n").unwrap();
+    let (code, _) = rest.split_once("```").unwrap();
+    let sdk = "import json, sys, types
+sdk = sys.modules['my_sdk'] = types.ModuleType('my_sdk')
+sdk.roundtrip, sdk.UnknownEvent = lambda text: json.dumps(json.loads(text)), KeyError
+";
+    let (_file, path) = file(&format!("{sdk}{code}"));
+    let report = report(run(&["parity", "--json", "--", "python3", &path], ""), 1);
+    assert_eq!(report["totals"]["crashed"], 0);
+    assert_eq!(
+        check(&report, "valid/CustomEvent.all:roundtrip")["status"],
+        "passed"
+    );
+    assert_blames(
+        &report,
+        "invalid/missing/CustomEvent.name:roundtrip",
+        "unchecked",
+    );
+}

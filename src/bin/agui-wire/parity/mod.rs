@@ -38,6 +38,7 @@ use crate::screen::{Screen, count, steps};
 /// `exec`. If an operation crashes 100 times in a row or times out 10 times (30 and 3 if it has
 /// never answered), its remaining checks fail untried.
 #[derive(clap::Args)]
+#[command(after_long_help = report::JSON_HELP)]
 pub struct Args {
     /// A .jsonl file of cases, a folder of them, an exported folder, or a checkout of the AG-UI
     /// repository [default: the built-in corpus]

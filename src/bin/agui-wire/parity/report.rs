@@ -15,6 +15,23 @@ use crate::screen::{BAD, BOLD, Cell, DIM, GOOD, PLAIN, Screen, WARN, count, head
 /// One mistake fails hundreds of checks, so only a few of each kind are explained.
 const SHOWN_PER_CAUSE: usize = 3;
 
+pub const JSON_HELP: &str = "\
+The --json report has `implementation`, `passed`, `error`, `seed`, `staleKnownFailures`, `totals`
+for each outcome, `sameMessage`, the same totals by `areas`, and `checks`. Later versions may add
+members, and may change the texts that explain a result. A check has these, where they apply:
+
+  id, area, outcome, sameMessage
+              The area is the part of the id before the first `/`
+  status      passed, skipped or known-failure; or, failing the run, failed, unexpected-pass or
+              unexpected-skip
+  reason      The comment on its known failure
+  message     What happened
+  cause       The likely mistake
+  difference  `expected`, `actual`, `path`, `messageType`, `field`, the `offset` in your bytes, and
+              its `cause`
+  input       The `json` or `hex`; for a wrong verdict also those `allowed`, and our `refusal`
+  shrunk      The smallest event found that fails alike, as a corpus line";
+
 /// The members of the JSON that only `parity` has.
 pub fn details(results: &Results<Record>, seed: Option<u64>) -> Value {
     let totals = |records: &[&Record]| {
