@@ -138,7 +138,7 @@ fn what_an_sdk_wrongly_accepts_is_named() {
 fn what_makes_an_sdk_refuse_a_valid_event_is_found() {
     type Refuses = fn(&Value, &str) -> bool;
     #[rustfmt::skip]
-    let faults: [(&str, &str, Refuses); 13] = [
+    let faults: [(&str, &str, Refuses); 16] = [
         ("valid/TextMessageContentEvent.empty", "an empty string", |event, _| event["delta"] == ""),
         ("all-fields/SubagentStartedEvent", "does not know the event SUBAGENT_STARTED", |_, _| true),
         ("valid/TextMessageStartEvent.required", "requires a member that is optional", |event, _| event["role"].is_null()),
@@ -150,6 +150,9 @@ fn what_makes_an_sdk_refuse_a_valid_event_is_found() {
         ("valid/FileSource.all", "does not know the PartSource `file`", |_, text| text.contains("\"file\"")),
         ("newer/member/ToolCall", "member that it does not know", |_, text| text.contains("laterMember")),
         ("newer/value/Event.type", "must be skipped", |_, text| text.contains("later")),
+        ("valid/DeveloperMessage.required", "does not know the Message `developer`", |_, text| text.contains("developer")),
+        ("valid/RunAgentInput.required", "requires a member", |event, _| event["input"].is_object() && (event["input"]["tools"].is_null() || event["input"]["context"].is_null())),
+        ("all-fields/RunFinishedEvent", "checks the form", |_, text| text.matches("expiresAt\"").count() > text.matches("2030-").count()),
         ("syntax/type-last", "first member", |_, text| !text.starts_with("{\"type\"")),
         ("timestamp/1.5e3", "this spelling", |_, text| text.contains("e3")),
     ];

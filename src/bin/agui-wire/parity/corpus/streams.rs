@@ -269,10 +269,17 @@ pub fn sse() -> Vec<Case> {
         ),
         lines(
             "empty-data-lines",
+            "data: \ndata: \n",
+            "\n\n",
+            WHOLE,
+            "several `data` lines are one event, and an empty one adds a line feed",
+        ),
+        lines(
+            "data-without-a-value",
             "data:\ndata\n",
             "\n\n",
             WHOLE,
-            "several `data` lines are one event, and an empty one, with or without its colon, adds a line feed",
+            "`data` with no space or no colon after it is a `data` line too, and adds a line feed",
         ),
         lines(
             "comment-between-data-lines",

@@ -397,9 +397,13 @@ fn of_kinds(ours: &Json, theirs: &Json, shape: Shape) -> &'static str {
         (Json::Array(_), Json::String(_), Shape::Content(_)) => {
             "content parts were flattened to text"
         }
-        (Json::Number(_), Json::String(_), _) => {
+        (Json::Number(_), Json::String(text), Shape::Integer { .. })
+            if *text == ours.to_string() =>
+        {
             "a number became a string, as in protobuf's own JSON, which AG-UI does not use"
         }
+        (Json::Number(_), Json::String(_), _) => "a number became a string",
+        (Json::Object(_), Json::Array(_), _) if is_empty(ours) => "an empty object became a list",
         (_, Json::Number(_), Shape::Enum(_) | Shape::Const(_)) => "an enum was left as its number",
         (Json::String(_), ..) => "a string was parsed, and became another kind of value",
         (_, Json::String(_), _) => "a value was turned into a string",

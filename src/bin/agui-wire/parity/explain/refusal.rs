@@ -1,5 +1,5 @@
 //! Finds what makes an implementation refuse a valid event. The event is made plainer, one change
-//! at a time, and then fuller. The change after which it is accepted is the one to blame.
+//! at a time, and the change after which it is accepted is the one to blame.
 
 use agui_wire::Json;
 use agui_wire::schema::{Record, Shape, shapes};
@@ -11,10 +11,18 @@ use crate::describe::parse;
 use crate::parity::samples::{self, EVENT, Fill};
 
 /// Bounds the questions about one event.
-const MAX_CHANGES: usize = 300;
+const MAX_QUESTIONS: usize = 300;
 
 const SPELLING: &str = "it refuses this spelling of valid JSON: an integer written as 1.0 or 1e3, \
     an escape or white space";
+
+/// What SDKs take a string to be, where the schema says no such thing.
+const USUAL_FORMS: [&str; 4] = [
+    "2030-01-02T03:04:05Z",
+    "0f8fad5b-d9cb-469f-a165-70867728950e",
+    "https://example.com/a",
+    "1234",
+];
 
 const LONG_TEXT: usize = 1000;
 const DEEP: usize = 16;
@@ -32,28 +40,54 @@ pub fn refusal(
         Request::Encode(_) | Request::Roundtrip(_)
     );
     let mut blame = is_text.then(|| Blame::new(SPELLING));
-    let mut is_plain = false;
-    for _ in 0..MAX_CHANGES {
+    let mut questions = 0..MAX_QUESTIONS;
+    let mut accepts = |event: &Json| {
+        questions.next()?;
         match implementation.ask(&request(event.to_string())) {
-            Reply::Json(_) | Reply::Bytes(_) => return blame,
-            Reply::Refused(_) | Reply::Unknown => {}
-            _ => return None,
+            Reply::Json(_) | Reply::Bytes(_) => Some(true),
+            Reply::Refused(_) | Reply::Unknown => Some(false),
+            _ => None,
         }
-        let simplified = match is_plain {
-            true => None,
-            false => simplify_record(event.as_object_mut()?, record, Some(shapes::EVENT.tag), ""),
-        };
-        is_plain = simplified.is_none();
-        match simplified.or_else(|| fill(&mut event, EVENT, "")) {
-            Some(next) => blame = Some(next),
-            None => {
-                return Some(Blame::new(format!(
-                    "it does not know the event {kind}, or refuses every one"
-                )));
-            }
+    };
+    let mut refused = None;
+    while !accepts(&event)? {
+        refused = Some(event.clone());
+        blame = simplify_record(event.as_object_mut()?, record, Some(shapes::EVENT.tag), "");
+        if blame.is_none() {
+            let cause = format!("it does not know the event {kind}, or refuses every one");
+            blame = Some(Blame::new(cause));
+            break;
         }
     }
-    None
+    let (Some(refused), Some(coarse)) = (refused, &blame) else {
+        return blame;
+    };
+    // What was taken away whole may have needed only a smaller change.
+    let mut changes = Vec::new();
+    list_changes(&refused, EVENT, "", &mut changes);
+    changes.retain(|change| {
+        format!("{}/", change.blame.path).starts_with(&format!("{}/", coarse.path))
+    });
+    changes.sort_by_key(|change| !change.is_addition);
+    let mut fuller = refused.clone();
+    for change in changes {
+        let changed = match change.is_addition {
+            // It may require several optional members.
+            true => {
+                set(&mut fuller, &change.blame.path, change.value)?;
+                fuller.clone()
+            }
+            false => {
+                let mut other = refused.clone();
+                set(&mut other, &change.blame.path, change.value)?;
+                other
+            }
+        };
+        if accepts(&changed) == Some(true) {
+            return Some(change.blame);
+        }
+    }
+    blame
 }
 
 /// Makes one change, and says what an implementation refuses if that change was needed.
@@ -69,7 +103,7 @@ fn simplify(json: &mut Json, shape: Shape, path: &str) -> Option<Blame> {
             if changed.is_some() || tag == union.variants[0].0 {
                 return changed;
             }
-            format!("it does not know the {} `{tag}`", union.name)
+            unknown(union.name, tag)
         }
         (Shape::List { item, .. } | Shape::Content(item), Json::Array(items))
             if !items.is_empty() =>
@@ -91,17 +125,17 @@ fn simplify(json: &mut Json, shape: Shape, path: &str) -> Option<Blame> {
         (Shape::List { .. } | Shape::Content(_), Json::Array(_)) => {
             "it refuses an empty list".into()
         }
-        (Shape::Enum(_), Json::String(word)) => format!("it does not know the value `{word}`"),
+        (Shape::Enum(_), Json::String(word)) => unknown("value", word),
         (Shape::Text | Shape::Pointer | Shape::Content(_), Json::String(text)) => {
             of_text(text).into()
         }
         (Shape::Integer { .. }, json) => {
             plain = 1.into();
             match json.as_f64()? {
+                ..0.0 => "it refuses a negative integer",
                 number if number.abs() > f64::from(i32::MAX) => {
                     "it refuses an integer beyond 32 bits"
                 }
-                ..0.0 => "it refuses a negative integer",
                 0.0 => "it takes 0 for a missing value",
                 _ => "it refuses this integer",
             }
@@ -148,29 +182,91 @@ fn simplify_record(
     })
 }
 
-/// Adds one optional member, in case the implementation requires it.
-fn fill(json: &mut Json, shape: Shape, path: &str) -> Option<Blame> {
-    match shape {
-        Shape::Union(union) => fill(json, Shape::Record(union.variant_of(json)?.1), path),
-        Shape::List { item, .. } => fill(
-            json.as_array_mut()?.front_mut()?,
-            *item,
-            &format!("{path}/0"),
-        ),
-        Shape::Record(record) => record.members.iter().find_map(|member| {
-            let path = format!("{path}/{}", member.name);
-            let object = json.as_object_mut()?;
-            if let Some(value) = object.get_mut(member.name) {
-                return fill(value, member.shape, &path);
+/// A value to try at the path of `blame`.
+struct Change {
+    value: Json,
+    blame: Blame,
+    is_addition: bool,
+}
+
+/// Lists each optional member that could be added, and other values for what is as plain as can be.
+fn list_changes(json: &Json, shape: Shape, path: &str, changes: &mut Vec<Change>) {
+    let mut replace = |value: Json, cause: &str| {
+        changes.push(Change {
+            value,
+            blame: Blame::at(path, cause),
+            is_addition: false,
+        });
+    };
+    match (shape, json) {
+        (Shape::Text, Json::String(text))
+            if *json == samples::value(shape, "a", Fill::Required) =>
+        {
+            USUAL_FORMS
+                .into_iter()
+                .for_each(|form| replace(form.into(), of_text(text)));
+        }
+        (Shape::Enum(words), Json::String(word)) if word == words[0] => {
+            replace(words[words.len() - 1].into(), &unknown("value", word));
+        }
+        (Shape::Union(union), _) => {
+            let Some((tag, record)) = union.variant_of(json) else {
+                return;
+            };
+            if let [(first, _), (_, second), ..] = union.variants
+                && tag == *first
+                && !path.is_empty()
+            {
+                replace(
+                    samples::record(second, Fill::Required).into(),
+                    &unknown(union.name, tag),
+                );
             }
-            object.insert(
-                member.name,
-                samples::value(member.shape, "a", Fill::Required),
-            );
-            Some(Blame::at(&path, "it requires a member that is optional"))
-        }),
-        _ => None,
+            list_changes(json, Shape::Record(record), path, changes);
+        }
+        (Shape::Record(record), _) => {
+            for member in record.members {
+                let path = format!("{path}/{}", member.name);
+                match json.get(member.name) {
+                    Some(value) => list_changes(value, member.shape, &path, changes),
+                    None => changes.push(Change {
+                        value: samples::value(member.shape, "a", Fill::Required),
+                        blame: Blame::at(&path, "it requires a member that is optional"),
+                        is_addition: true,
+                    }),
+                }
+            }
+        }
+        (Shape::List { item, .. } | Shape::Content(item), Json::Array(items)) => {
+            for (index, value) in items.iter().enumerate() {
+                list_changes(value, *item, &format!("{path}/{index}"), changes);
+            }
+        }
+        _ => {}
     }
+}
+
+/// `pointer` has only the schema's names, which need no escapes.
+fn set(json: &mut Json, pointer: &str, value: Json) -> Option<()> {
+    let place = pointer
+        .split('/')
+        .skip(1)
+        .try_fold(json, |json, step| match json {
+            Json::Array(items) => items.get_mut(step.parse().ok()?),
+            Json::Object(members) => {
+                if !members.contains_key(step) {
+                    members.insert(step, Json::Null);
+                }
+                members.get_mut(step)
+            }
+            _ => None,
+        })?;
+    *place = value;
+    Some(())
+}
+
+fn unknown(kind: &str, name: &str) -> String {
+    format!("it does not know the {kind} `{name}`")
 }
 
 fn of_text(text: &str) -> &'static str {

@@ -8,8 +8,9 @@ pub fn of_number(ours: f64, theirs: f64) -> Option<&'static str> {
     let is_large = ours.abs() > f64::from(i32::MAX);
     Some(match () {
         _ if ours == theirs => "zero lost or gained its sign",
+        _ if theirs == 0.0 && ours.abs() < 1e-3 => "a small number was rounded to zero",
         _ if ours.to_bits().abs_diff(theirs.to_bits()) <= 2 && theirs != f64::from(ours as f32) => {
-            "the number was not rounded to the nearest double"
+            "the number lost its last digit, or was not rounded to the nearest double"
         }
         _ if theirs == f64::from(ours as f32)
             || (ours as f32).to_string().parse() == Ok(theirs) =>
@@ -65,6 +66,8 @@ pub fn of_text(ours: &str, theirs: &str) -> Option<&'static str> {
         _ if ours.contains('\u{fffd}') => "each half of a surrogate pair becomes one U+FFFD",
         _ if loses_from('\u{80}') => "characters that are not ASCII were lost or replaced",
         "null" | "undefined" | "None" | "nil" => "an absent value was turned into text",
+        _ if ours.is_empty() => "an empty string was taken for a missing one, and replaced",
+        _ if ours.ends_with("==") => "base64 was decoded and written again in another form",
         _ if gains("&lt;") || gains("&amp;") || gains("&quot;") => "the string was escaped as HTML",
         _ if matches!((parse(ours), parse(theirs)), (Ok(one), Ok(other)) if one == other) => {
             "JSON text inside a string was parsed and written again"

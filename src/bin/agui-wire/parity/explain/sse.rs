@@ -64,6 +64,7 @@ fn of_data(ours: &str, theirs: &str) -> Option<&'static str> {
         _ if ["", " ", "\r\n"].into_iter().any(is_joined_with) => {
             "`data` lines were not joined with a line feed"
         }
+        _ if ours.split(':').next() == Some(theirs) => "the data was cut at its first colon",
         _ if is_latin_1(ours, theirs) => "the stream was read as Latin-1; it is always UTF-8",
         _ => return None,
     })
@@ -89,6 +90,9 @@ pub fn misread_stream(
     let halves = |bytes: Vec<u8>| bytes.chunks(bytes.len() / 2 + 1).map(Vec::from).collect();
     let is_foreign = !expected.iter().all(|data| data.is_ascii());
     Some(Blame::new(match chunks {
+        _ if reads(vec![stream(&plain)], &plain[..1]) && reads(vec![stream(&plain[..1])], &[]) => {
+            "it holds each event back until the next one comes, and so loses the last"
+        }
         _ if !reads(vec![stream(&plain[..1])], &plain[..1]) => {
             "it cannot read one plain event in one chunk"
         }
