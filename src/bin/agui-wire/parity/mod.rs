@@ -16,7 +16,7 @@ use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use agui_wire::Limits;
+use agui_wire::{Event, Limits};
 
 use self::check::Check;
 use self::finding::{Outcome, Strictness};
@@ -184,7 +184,12 @@ pub fn run(args: &Args, limits: Limits) -> Result {
 
 /// Where two JSON texts differ in value, as lines.
 pub fn json_difference(expected: &str, actual: &str) -> Option<String> {
-    explain::json(Some(expected), actual).map(|found| found.lines().join("\n"))
+    let mut found = explain::json(Some(expected), actual)?;
+    // Only within an event can a member of the protocol be told from a key of open data.
+    if Event::from_json(expected).is_err() {
+        found.cause.take_if(|cause| cause.contains("open data"));
+    }
+    Some(found.lines().join("\n"))
 }
 
 fn save(records: &[Record], file: &Path) -> std::io::Result<()> {
