@@ -1,6 +1,7 @@
 //! Each flawed client fails the checks that name its flaw, and a sound one of another kind fails none.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Mutex;
 
@@ -219,6 +220,44 @@ fn a_fault_of_the_plain_run_is_reported_once() {
         );
         says(&report, "sse/split-in-prefix", reason);
     }
+}
+
+#[test]
+fn a_client_with_one_parser_is_told_which_encoding_it_misreads() {
+    #[tokio::main(flavor = "current_thread")]
+    async fn read_as(format: Format, url: &str, output: &mut File) -> bool {
+        let body = post(url, "*/*", INPUT).await.bytes().await.unwrap();
+        let mut events = Events::from_stream(format, stream::iter([io::Result::Ok(body)]));
+        while let Some(Ok(event)) = events.next().await {
+            writeln!(output, "{}", event.to_json()).unwrap();
+        }
+        events.ending().is_some()
+    }
+
+    for (format, id, words) in [
+        (
+            Format::Sse,
+            "protobuf/plain",
+            "`Accept: */*` admits protobuf",
+        ),
+        (Format::Frames, "sse/plain", "not by `Content-Type`"),
+    ] {
+        let report = conform_with(&["--filter=plain"], 1, |url, output| {
+            read_as(format, url, output)
+        });
+        assert_eq!(failed(&report), [id]);
+        says(&report, id, words);
+    }
+}
+
+#[test]
+fn an_error_status_after_a_cancelled_run_only_warns() {
+    let report = conform(
+        &["--filter=sse/outcome-cancelled"],
+        r#""$0" run "$1"; exit 1"#,
+        0,
+    );
+    says(&report, "sse/outcome-cancelled", "which is no error");
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn a_client_that_accepts_everything_fails_what_it_must_refuse() {
     let options: Vec<_> = filters.flat_map(|it| ["--filter", it]).collect();
     let report = conform(&options, r#""$0" run --sse "$1"; true"#, 1);
     let failed = failed(&report);
-    assert_eq!(failed.len(), 37);
+    assert_eq!(failed.len(), 38);
     let is_faulty = |id: &String| faulty.iter().any(|it| id.contains(it));
     assert!(failed.iter().all(is_faulty), "{failed:?}");
     assert_says(

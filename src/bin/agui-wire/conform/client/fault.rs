@@ -44,6 +44,10 @@ impl Fault {
 
     /// Whether nothing can be learnt from other runs, if this is a fault of the plain one.
     pub fn is_total(&self) -> bool {
-        matches!(self.kind, Kind::Broken | Kind::Refused(_))
+        match &self.kind {
+            Kind::Broken | Kind::Refused(_) => true,
+            Kind::Lost(event_type) => event_type == "RUN_STARTED",
+            _ => false,
+        }
     }
 }

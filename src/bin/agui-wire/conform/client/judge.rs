@@ -12,6 +12,9 @@ use crate::screen::count;
 
 pub const NO_REQUEST: &str = "it made no request to the URL that was its last argument";
 
+pub const REPEATED: &str =
+    "it asked again for a run that had started, by its `runId` or by `Last-Event-ID`";
+
 /// What a command printed, and whether it exited with 0.
 pub struct Output {
     events: Vec<Value>,
@@ -93,11 +96,6 @@ fn is_error(event: &Value) -> bool {
 
 pub fn judge(exchange: &Exchange, output: &Output, is_about_thread: bool) -> Result<Ending, Fault> {
     let script = &exchange.playback.script;
-    if exchange.is_repeat {
-        let text =
-            "it asked again for a run that had started, by its `runId` or by `Last-Event-ID`";
-        return Err(Fault::new(Kind::Other, text));
-    }
     if let Some(&printed) = exchange.playback.printed_in_hold.get() {
         return Err(held_back(exchange, printed, output));
     }
@@ -128,7 +126,15 @@ fn delivery(script: &Script, output: &Output) -> Result<Ending, Fault> {
             return Ok(Ending::AtError { has_more });
         }
         (Some(_), Some(_)) if has_delivered_error => return Ok(Ending::AtError { has_more: true }),
-        (Some(_), _) if script.may_end_in_failure() => parting.fault(),
+        (Some(_), _) if script.events.last().is_some_and(|it| is_error(&it.event)) => {
+            parting.fault()
+        }
+        (Some(status), None) if script.verdict == Verdict::Cancelled => {
+            parting.fault().or_else(|| {
+                let text = format!("it failed ({status}) after a cancelled run, which is no error");
+                Some(Fault::new(Kind::Other, text).advice())
+            })
+        }
         (Some(status), _) => Some(refused(status, &parting)),
     };
     fault.map_or(Ok(Ending::Sound), Err)

@@ -93,7 +93,7 @@ impl Checks {
     async fn begin(&mut self, first: &str) -> Result<Vec<Vec<Check>>> {
         let plain = cases::plain(Format::Sse);
         let trial = self.runner.run(&[plain]).await?;
-        let plain_fault = self.runner.fault(&[plain], &trial).await?;
+        let mut plain_fault = self.runner.fault(&[plain], &trial).await?;
         let request = match (&trial.ran.exit, trial.exchange) {
             (Exit::Stopped(why), _) => Err((&**why, "the command never exits")),
             (_, None) => Err((NO_REQUEST, "the command makes no request")),
@@ -121,16 +121,13 @@ impl Checks {
             prints_thread,
         };
 
-        let mut plain_runs = vec![(plain, plain_fault)];
-        let frames = cases::plain(Format::Frames);
+        let (frames, mut plain_runs) = (cases::plain(Format::Frames), Vec::new());
         if offer.request.admits_protobuf && is_chosen(&self.filters, &frames.id()) {
             let mut fault = self.runner.faults(&[frames]).await?.remove(0);
-            if let Some(fault) = &mut fault {
-                let accept = shorten(&offer.request.accept, 200);
-                fault.text += &format!("\nrequest   admitted protobuf, by `Accept: {accept}`");
-            }
+            blame_encoding(&mut plain_fault, &mut fault, &offer.request.accept);
             plain_runs.push((frames, fault));
         }
+        plain_runs.push((plain, plain_fault));
         plain_runs.retain(|(check, _)| is_chosen(&self.filters, &check.id()));
 
         let mut groups = cases::all();
@@ -239,6 +236,26 @@ impl Suite for Checks {
             self.note(tried?);
         }
     }
+}
+
+/// Names the likely cause if a client reads the plain run in only one of the encodings that it admits.
+fn blame_encoding(sse: &mut Option<Fault>, frames: &mut Option<Fault>, accept: &str) {
+    let accept = shorten(accept, 200);
+    let (fault, cause) = match (sse, frames) {
+        (Some(fault), None) if fault.is_total() => (
+            fault,
+            "it reads protobuf, so it may choose its parser by its own `Accept`, and not by `Content-Type`".into(),
+        ),
+        (None, Some(fault)) if fault.is_total() => (
+            fault,
+            format!(
+                "`Accept: {accept}` admits protobuf; it may parse that as SSE, or misread a \
+                 frame's length, which is a big-endian u32"
+            ),
+        ),
+        _ => return,
+    };
+    fault.text += &format!("\ncause     {cause}");
 }
 
 /// A few more run at a time than there are cores, since each spends some of its time waiting.

@@ -166,7 +166,7 @@ rules! {
     OWNERS ["SUB-4", "SUB-6"] SUBAGENTS,
         "A consumer MUST reject a tag that differs from the item's owner, and accept none.";
     CALL_OWNER ["SUB-5"] SUBAGENTS,
-        "A producer MUST NOT give a tool call another owner than that of its message.";
+        "A tool call MUST NOT have another owner than its message, and a conflict is fatal.";
     PARALLEL ["SUB-7", "RUN-12"] SUBAGENTS,
         "Each invocation has its own items and steps, and its end MUST NOT close another's.";
     SHARED_STATE ["SUB-8"] SUBAGENTS,

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use super::cases::{self, Check, Needs};
 use super::command::{self, Ran};
 use super::fault::{Fault, Kind};
-use super::judge::{self, Ending, NO_REQUEST, Output};
+use super::judge::{self, Ending, NO_REQUEST, Output, REPEATED};
 use super::serve::{Exchange, Server, Setup};
 use crate::failure::{Failure, Result};
 
@@ -68,6 +68,8 @@ impl Runner {
     /// The fault in a run of `checks`, with what the stream had and what the command logged.
     pub async fn fault(&self, checks: &[Check], trial: &Trial) -> Result<Option<Fault>> {
         let fault = match (&trial.output, &trial.exchange) {
+            // This comes first, as a client that reconnects for ever also times out.
+            (_, Some(it)) if it.is_repeat => Some(Fault::new(Kind::Other, REPEATED)),
             (Err(fault), _) => Some(fault.clone()),
             (_, None) => Some(Fault::new(Kind::Broken, NO_REQUEST)),
             (Ok(output), Some(exchange)) => self.judge(checks[0], exchange, output).await?,

@@ -54,8 +54,8 @@ pub enum Wait {
 #[derive(Clone, PartialEq)]
 pub enum Verdict {
     Accept,
-    /// The events must be delivered, but a program may well say by its status that the run was cut short.
-    Deliver,
+    /// The run is neither a success nor a failure, which an exit status cannot say.
+    Cancelled,
     /// The client may fail the run or go on.
     Open,
     /// The client must not report a success.
@@ -100,12 +100,6 @@ impl Script {
         }
         (checks.iter()).for_each(|check| (check.case.finish)(&mut script));
         script
-    }
-
-    /// Whether a command may exit with an error though it has accepted the stream.
-    pub fn may_end_in_failure(&self) -> bool {
-        let last = self.events.last();
-        self.verdict != Verdict::Accept || last.is_some_and(|it| it.event["type"] == "RUN_ERROR")
     }
 
     fn add(&mut self, case: &Case, prefix: &str) {

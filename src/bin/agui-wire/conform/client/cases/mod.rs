@@ -21,6 +21,8 @@ use crate::conform::suite::Rule;
 /// of them can be left out, so only the first may start the run itself, and only the last end it.
 type Group = Vec<Case>;
 
+type Rewrite = fn(Format, &mut Vec<Vec<u8>>);
+
 /// The plain run comes first, and then the cases that others build on.
 static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
     let areas = [
@@ -51,7 +53,7 @@ pub struct Case {
     /// Its stream is sent as it stands, with no run around it.
     pub is_bare: bool,
     /// Changes how the case's own events are written, each of which begins as one write.
-    pub rewrite: Option<fn(Format, &mut Vec<Vec<u8>>)>,
+    pub rewrite: Option<Rewrite>,
     /// Changes the whole response.
     pub finish: fn(&mut Script),
 }
@@ -194,7 +196,7 @@ impl Case {
         self
     }
 
-    fn rewrite(mut self, rewrite: fn(Format, &mut Vec<Vec<u8>>)) -> Self {
+    fn rewrite(mut self, rewrite: Rewrite) -> Self {
         self.rewrite = Some(rewrite);
         self
     }

@@ -121,6 +121,7 @@ fn freedoms() -> Group {
             TOOL_CALL_END @c
         "#,
         ),
+        // The specification neither forbids nor promises this.
         case(
             "result-of-earlier-call",
             RESULT,
@@ -128,7 +129,8 @@ fn freedoms() -> Group {
             r#"
             TOOL_CALL_RESULT @c {"messageId":"@r","content":"Done"}
         "#,
-        ),
+        )
+        .advice(),
         case(
             "overlapping-steps",
             STEPS,
@@ -474,26 +476,46 @@ fn items() -> Vec<Case> {
     ]
 }
 
-/// The specification binds only the producer in those that are advice.
 fn owners() -> Vec<Case> {
     vec![
-        case("order-other-owner", OWNERS, "content of one subagent for the message of another", r#"
+        case(
+            "order-other-owner",
+            OWNERS,
+            "content of one subagent for the message of another",
+            r#"
             TEXT_MESSAGE_START @m {"role":"assistant","subagentRunId":"@a"}
             ! TEXT_MESSAGE_CONTENT @m "?" {"subagentRunId":"@b"}
             TEXT_MESSAGE_END @m
-        "#),
-        case("order-snapshot-owner", OWNERS, "a subagent that reopens a message which a snapshot gave to another", r#"
+        "#,
+        ),
+        case(
+            "order-snapshot-owner",
+            OWNERS,
+            "a subagent that reopens a message which a snapshot gave to another",
+            r#"
             MESSAGES_SNAPSHOT {"messages":[{"id":"@m","role":"assistant","content":"Aye","subagentRunId":"@a"}]}
             ! TEXT_MESSAGE_START @m {"role":"assistant","subagentRunId":"@b"}
             TEXT_MESSAGE_END @m
-        "#),
-        case("order-call-owner", CALL_OWNER, "a call of one subagent in the message of another", r#"
+        "#,
+        ),
+        case(
+            "order-call-owner",
+            CALL_OWNER,
+            "a call of one subagent in the message of another",
+            r#"
             TEXT_MESSAGE_START @m {"role":"assistant","subagentRunId":"@a"}
             TEXT_MESSAGE_END @m
             ! TOOL_CALL_START @c {"toolCallName":"tides","parentMessageId":"@m","subagentRunId":"@b"}
             TOOL_CALL_END @c
-        "#)
+        "#,
+        ),
+        // The specification binds only the producer here.
+        case(
+            "order-subagent-not-active",
+            INVOCATIONS,
+            "the end of a subagent that never started",
+            "! SUBAGENT_FINISHED @a",
+        )
         .advice(),
-        case("order-subagent-not-active", INVOCATIONS, "the end of a subagent that never started", "! SUBAGENT_FINISHED @a").advice(),
     ]
 }

@@ -83,7 +83,7 @@ fn slow() -> Group {
         "#,
         )
         .in_both()
-        .finish(|script| script.verdict = Verdict::Deliver),
+        .finish(|script| script.verdict = Verdict::Cancelled),
     ]
 }
 
