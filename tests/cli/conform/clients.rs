@@ -173,3 +173,21 @@ fn a_weight_of_zero_admits_nothing() {
         [["request/accept"], ["sse/gzip"]]
     );
 }
+
+#[test]
+fn rules_whose_page_has_no_keyword_claim_none() {
+    let filters = [
+        "--filter=request/accept",
+        "--filter=gzip",
+        "--filter=streams",
+    ];
+    let list = run(
+        &[&["conform", "--list", "--client", "--json"], &filters[..]].concat(),
+        "",
+    );
+    let list: Value = serde_json::from_slice(&list.clean()).unwrap();
+    for id in ["request/accept", "sse/gzip", "protobuf/gzip", "sse/streams"] {
+        let rule = check(&list, id)["rule"].as_str().unwrap();
+        assert!(!rule.contains("MUST") && !rule.contains("SHOULD"), "{rule}");
+    }
+}
