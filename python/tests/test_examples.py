@@ -36,12 +36,10 @@ def test_it_conforms_with_protobuf(url):
     checks = [check for check in checks if not check["id"].endswith("/not-buffered")]
     skipped = {check["id"] for check in checks if check["outcome"] != "passed"}
     assert {id for id in skipped if not id.startswith("events/")} == {"thread/tool-result"}
-    # A wildcard gets SSE on purpose. LangGraph declares no version, and asks by a CUSTOM event.
+    # A wildcard gets SSE on purpose, and LangGraph behaves as was usual before 1.0.
+    older = {"sse/version", "protobuf/version", "input/unknown-part", "events/interrupts"}
     warned = {check["id"] for check in checks if check.get("warning")}
-    assert warned - {"sse/version", "protobuf/version", "events/interrupts"} == {
-        "negotiation/wildcard",
-        "negotiation/application-wildcard",
-    }
+    assert warned - older == {"negotiation/wildcard", "negotiation/application-wildcard"}
 
 
 def numbered(seen):

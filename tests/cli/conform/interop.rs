@@ -75,11 +75,12 @@ fn pydantic_ai_conforms_and_gains_protobuf_from_the_gateway() {
 #[ignore = "needs Python and its packages"]
 fn langgraph_conforms_and_gains_protobuf_from_the_gateway() {
     let [direct, through] = warnings_for("langgraph_agent");
-    // It asks by a CUSTOM event, as was usual before 1.0.
-    assert_eq!(direct, ["sse/version", "events/interrupts"]);
+    // As was usual before 1.0, it refuses an unknown part, has no version, and asks by a CUSTOM event.
+    let (part, interrupts) = ("input/unknown-part", "events/interrupts");
+    assert_eq!(direct, [part, "sse/version", interrupts]);
     assert_eq!(
         through,
-        ["sse/version", "protobuf/version", "events/interrupts"]
+        [part, "sse/version", "protobuf/version", interrupts]
     );
 }
 

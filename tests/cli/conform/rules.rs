@@ -17,7 +17,7 @@ fn the_list_has_both_sides_and_says_what_a_server_pays() {
     let line = text.lines().find(|line| line.contains("sse/framing"));
     assert!(line.unwrap().contains("SSE-1: The data of each"), "{text}");
     assert!(
-        text.contains("up to 11 real runs") && text.contains("sse/plain"),
+        text.contains("up to 12 real runs") && text.contains("sse/plain"),
         "{text}"
     );
     assert!(!text.contains("refusal/"), "{text}");
@@ -74,5 +74,54 @@ fn a_rule_has_no_keyword_that_its_page_lacks() {
             let rule = check["rule"].as_str().unwrap();
             assert!(!rule.contains("MUST") && !rule.contains("SHOULD"), "{rule}");
         }
+    }
+}
+
+/// The rules of codecs alone, which `parity` checks.
+const IN_PARITY: &str = "FRAME-6 PROC-2 PROC-9";
+
+/// What docs/conform.md says cannot be checked, and the rules of version 1.1.
+const UNSEEN: [(&str, &str); 8] = [
+    ("inside an SDK", "PROC-1 PROC-11 INPUT-7 SEC-1 SEC-2"),
+    (
+        "what an agent knows or means",
+        "VER-10 RUN-15 REASON-4 INT-6",
+    ),
+    ("stopping a run", "TRANS-4 RUN-10"),
+    (
+        "proxies and downgrades",
+        "VER-5 VER-7 VER-8 VER-9 INPUT-5 TOOL-6",
+    ),
+    ("capabilities", "CAP-1 CAP-2 CAP-3 CAP-4"),
+    ("other transports", "TRANS-6"),
+    ("a client's next turn", "TOOL-9 TOOL-10 INT-2 INT-3 INT-4"),
+    ("version 1.1", "V11-1 V11-2"),
+];
+
+#[test]
+#[ignore = "needs ../shared"]
+fn every_must_is_checked_or_known_to_be_out_of_reach() {
+    let text = std::fs::read_to_string("../shared/spec/rules.md").unwrap();
+    let rules = text
+        .lines()
+        .filter_map(|it| it.strip_prefix("- **")?.split_once("**"));
+    let rules: Vec<_> = rules.collect();
+    assert!(rules.len() > 100);
+
+    let checks = listed(&[]);
+    let checked = checks
+        .iter()
+        .flat_map(|it| it["ruleNames"].as_array().unwrap());
+    let checked: Vec<_> = checked.map(|name| name.as_str().unwrap()).collect();
+    let excused = UNSEEN.iter().map(|(_, names)| *names).chain([IN_PARITY]);
+    let excused: Vec<_> = excused.flat_map(|names| names.split(' ')).collect();
+    for name in checked.iter().chain(&excused) {
+        assert!(
+            rules.iter().any(|rule| rule.0 == *name),
+            "{name} is no rule"
+        );
+    }
+    for (name, _) in rules.iter().filter(|(_, text)| text.contains("MUST")) {
+        assert_ne!(checked.contains(name), excused.contains(name), "{name}");
     }
 }

@@ -87,6 +87,14 @@ fn an_event_out_of_order_names_its_own_rule() {
 #[test]
 fn what_the_schema_lacks_is_named() {
     let id = &["sse/only-defined"];
+    breaks(
+        &[id[0], "sse/terminal-event"],
+        "PROC-10",
+        "`RUN_STARTED`?",
+        |call| {
+            call.events = vec![json!({"type": "RunStarted"})];
+        },
+    );
     breaks(id, "EVT-3", "null", ends_with("result", Value::Null));
     breaks(id, "PROC-10", "PING", adds(json!([{"type": "PING"}])));
     let outcome = json!({"type": "success", "interrupts": [{"id": "i", "reason": "r"}]});
@@ -321,6 +329,8 @@ fn what_no_rule_forbids_only_warns() {
         "milliseconds",
         ends_with("timestamp", json!(1_800_000_000)),
     );
+    let zeros = json!([{"inputTokens": 0, "outputTokens": 0}]);
+    warns("events/usage", "0 tokens", ends_with("usage", zeros));
     let snapshot = json!([{"type": "MESSAGES_SNAPSHOT", "messages": []}]);
     warns(
         "events/messages-snapshots",

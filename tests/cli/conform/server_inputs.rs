@@ -1,5 +1,7 @@
 //! Servers that mishandle an input which is less plain than a greeting, or hold their answer back.
 
+use std::sync::Mutex;
+use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -77,9 +79,11 @@ fn a_body_must_be_read_whole_and_decoded_whole() {
 }
 
 #[test]
-fn a_limit_on_the_body_or_on_ids_only_warns() {
+fn a_limit_on_the_body_on_parts_or_on_ids_only_warns() {
     let limited = passes(refuses(|call| call.reads.concat().len() > 50_000, 413));
     assert_eq!(warned(&limited), ["input/large"]);
+    let is_strict = passes(refuses(|call| call.has("partFromTheFuture"), 422));
+    assert_eq!(warned(&is_strict), ["input/unknown-part"]);
     let needs_uuids = |call: &Call| call.input["runId"].as_str().unwrap().len() != 36;
     assert_eq!(
         warned(&passes(refuses(needs_uuids, 422))),
@@ -103,6 +107,9 @@ fn the_probe_that_spoils_the_shared_run_is_found() {
     });
     found("input/no-version", "no `protocolVersion`", |call| {
         !call.has("protocolVersion")
+    });
+    found("input/unreadable-version", "1.0.0", |call| {
+        call.has("1.0.0")
     });
     found("input/unknown-member", "unknown member", |call| {
         call.input.get("memberFromTheFuture").is_some()
@@ -134,7 +141,7 @@ fn json_that_is_put_together_by_hand_is_found() {
 #[test]
 fn unknown_members_must_not_be_sent_back() {
     let echoes = in_sse(|call| call.events[0]["input"] = call.input.clone());
-    let report = fails(&["sse/only-defined"], "memberFromTheFuture", echoes);
+    let report = fails(&["sse/only-defined"], "FromTheFuture", echoes);
     assert_eq!(
         check(&report, "sse/only-defined")["ruleNames"],
         json!(["INPUT-3"])
@@ -197,6 +204,18 @@ fn a_thread_goes_on_with_its_history_and_nothing_is_approved() {
     }));
     assert_eq!(check(&asks, "thread/next-turn")["outcome"], "passed");
     assert_eq!(check(&asks, "events/interrupts")["outcome"], "passed");
+}
+
+#[test]
+fn runs_that_share_a_variable_are_found() {
+    let run_id = Mutex::new(Value::Null);
+    let shares = in_sse(|call| {
+        *run_id.lock().unwrap() = call.input["runId"].clone();
+        thread::sleep(Duration::from_millis(500));
+        call.last()["runId"] = run_id.lock().unwrap().clone();
+    });
+    let report = report(conform_with(&["--json", "--filter=two-at-once"], shares), 1);
+    assert_says(&report["checks"][0]["message"], "requests share something");
 }
 
 /// The verdict on buffering, of a server whose run takes five times `pause`.

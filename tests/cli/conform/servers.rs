@@ -19,9 +19,9 @@ fn a_sound_server_passes_all_and_is_told_of_the_runs() {
     let started = AtomicUsize::new(0);
     let count = runs(|_| _ = started.fetch_add(1, Ordering::SeqCst));
     let ran = conform_with(&["--json", "--require-protobuf"], count);
-    assert!(ran.stderr.contains("starts up to 11 real runs"));
-    // The eleventh answers a frontend tool, which this agent does not call.
-    assert_eq!(started.into_inner(), 10);
+    assert!(ran.stderr.contains("starts up to 12 real runs"));
+    // The twelfth answers a frontend tool, which this agent does not call.
+    assert_eq!(started.into_inner(), 11);
     let sound = report(ran, 0);
     assert_eq!([untested(&sound), warned(&sound)].concat(), NONE);
     assert_says(&check(&sound, "events/usage")["message"], "no run reported");
@@ -123,8 +123,28 @@ fn a_frame_with_a_wrong_length_or_company_is_named() {
     names("frame 2 is empty", |it| join(framed(it), [0; 4]));
 }
 
+#[test]
+fn sse_with_the_wrong_line_breaks_is_named() {
+    for (cause, frame) in [
+        (
+            "it takes two",
+            (|it| join(join("data: ", it), "\n")) as fn(_) -> _,
+        ),
+        ("a backslash", |it| join(join("data: ", it), "\\n\\n")),
+        ("spread over lines", |it: Vec<u8>| {
+            join(join("data: {\n ", &it[1..]), "\n\n")
+        }),
+    ] {
+        fails(
+            &["sse/framing"],
+            cause,
+            first(move |call| call.frame = frame),
+        );
+    }
+}
+
 /// Spoils only the first run, which is in SSE.
-fn first(spoil: fn(&mut Call)) -> impl Fn(&mut Call) + Sync {
+fn first(spoil: impl Fn(&mut Call) + Sync) -> impl Fn(&mut Call) + Sync {
     move |call| {
         if call.number == 0 {
             spoil(call);
@@ -318,7 +338,7 @@ fn the_input_and_headers_are_sent_and_a_credential_is_not_shown() {
         refused.contains("x-key: [hidden]") && refused.contains("`-H` sends"),
         "{refused}"
     );
-    assert!(refused.ends_with("1 failed, 70 skipped\n"), "{refused}");
+    assert!(refused.ends_with("1 failed, 73 skipped\n"), "{refused}");
     conform_with(&["-H", "Accept: */*"], |_| {}).says(2, &["leave it out"]);
 
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();

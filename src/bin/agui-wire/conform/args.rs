@@ -7,12 +7,13 @@ use crate::results::{KnownArgs, ResultArgs};
 
 /// Check a running server, or a client, against the HTTP bindings
 ///
-/// `conform URL` starts up to 11 real runs on the agent at URL, with whatever they cost and do, and
-/// up to 40 more to find the cause of a failure or a difference.
+/// `conform URL` starts up to 12 real runs on the agent at URL, with whatever they cost and do, and
+/// up to 43 more to find the cause of a failure or a difference.
 ///
-/// `conform --client -- COMMAND` serves one case after another. COMMAND gets a URL as its last
-/// argument, runs an agent there, prints the events that it delivers as JSON Lines, and exits with 0
-/// only if it accepted the stream.
+/// `conform --client -- COMMAND` serves scripted responses, a few at a time. COMMAND gets a URL as its
+/// last argument, runs an agent there, prints and flushes each event that it delivers as a line of
+/// JSON, and exits with 0 only if it accepted the stream. If it ends with a line
+/// {"messages":[…],"state":…}, what it has assembled is checked too.
 ///
 /// The exit status is 1 if a check fails, or if none was run. Advice only warns.
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "command")]
     pub(super) list: bool,
 
-    /// The input for each run, which gets a new `runId` [default: a greeting in a new thread]
+    /// The input that each run starts from, under a new `runId` [default: a greeting in a new thread]
     #[arg(long, value_name = "REQUEST.json")]
     pub(super) input: Option<PathBuf>,
 

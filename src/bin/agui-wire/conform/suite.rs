@@ -38,22 +38,6 @@ impl Rule {
         Self { names, page, text }
     }
 
-    pub const fn sse(text: &'static str) -> Self {
-        Self::on("basic/transports/http-sse", text)
-    }
-
-    pub const fn protobuf(text: &'static str) -> Self {
-        Self::on("basic/transports/http-protobuf", text)
-    }
-
-    pub const fn processing(text: &'static str) -> Self {
-        Self::on("basic/processing", text)
-    }
-
-    pub const fn on(page: &'static str, text: &'static str) -> Self {
-        Self::new(&[], page, text)
-    }
-
     pub fn url(&self) -> String {
         format!("{SPECIFICATION}/{}", self.page)
     }

@@ -8,7 +8,7 @@ use agui_wire::pipeline::{Ending, Pipeline, Thread};
 use agui_wire::{Diagnostics, Error, ErrorKind, Event, Limits};
 
 use super::changes::WORD;
-use super::frames;
+use super::framing;
 use super::garbling::{garbling, other_id};
 use super::judge::Judge;
 use super::meaning::Outline;
@@ -147,9 +147,9 @@ impl<'i> Reading<'i> {
         Ok(())
     }
 
-    pub fn finish(mut self, end: End) -> Body {
+    pub fn finish(mut self, end: End, has_length: bool) -> Body {
         self.body.has_timed_out = matches!(end, End::TimedOut(_));
-        self.note_end(end);
+        self.note_end(end, has_length);
         self.note_run();
         let Judge { thread, notes, .. } = self.judge;
         let mut body = Body { notes, ..self.body };
@@ -171,7 +171,7 @@ impl<'i> Reading<'i> {
         body
     }
 
-    fn note_end(&mut self, end: End) {
+    fn note_end(&mut self, end: End, has_length: bool) {
         let (notes, format) = (&mut self.judge.notes, self.body.format);
         let other_format = (self.body.events == 0)
             .then(|| input::other_format(start_of(&self.kept), format))
@@ -179,8 +179,14 @@ impl<'i> Reading<'i> {
         let broken = match other_format.clone().map_or(end, End::Misframed) {
             End::Misframed(why) => {
                 let (rule, mistake) = match format {
-                    Format::Frames => (rules::FRAMES, frames::mistake(&self.kept)),
-                    _ => (rules::SSE_FRAMING, None),
+                    Format::Frames => (rules::FRAMES, framing::in_frames(&self.kept)),
+                    _ => {
+                        let cure = framing::in_sse(&self.kept, has_length);
+                        (
+                            rules::SSE_FRAMING,
+                            cure.map(|cure| format!("{why}; {cure}")),
+                        )
+                    }
                 };
                 let why = other_format.or(mistake).unwrap_or(why);
                 return notes.add(Topic::Framing, rule, Fails::Anyone, why);

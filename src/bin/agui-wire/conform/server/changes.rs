@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 /// The member that stands for whatever a newer version adds.
 pub const NEWER_MEMBER: &str = "memberFromTheFuture";
 
+pub const NEWER_PART: &str = "partFromTheFuture";
+
 pub const NEWER_VERSION: &str = "1.99";
 
 /// A word of [`Change::Text`] that a server which repeats it must get right.
@@ -34,7 +36,9 @@ pub enum Change {
     FileHandle,
     UnknownMember,
     NestedUnknownMembers,
+    UnknownPart,
     NewerVersion,
+    UnreadableVersion,
     NoOptionalMembers,
     NoVersion,
     NoMessages,
@@ -57,7 +61,9 @@ impl Change {
             Self::FileHandle => "a file handle from an unknown provider",
             Self::UnknownMember => "an unknown member in the input",
             Self::NestedUnknownMembers => "an unknown member in each message, part and tool",
+            Self::UnknownPart => "a content part of an unknown type",
             Self::NewerVersion => "the `protocolVersion` 1.99",
+            Self::UnreadableVersion => "the `protocolVersion` 1.0.0",
             Self::NoOptionalMembers => "no `tools`, `context`, `state` or `forwardedProps`",
             Self::NoVersion => "no `protocolVersion`",
             Self::NoMessages => "an empty list of messages",
@@ -72,6 +78,11 @@ impl Change {
             Self::Image | Self::FileHandle => &[Self::Parts],
             _ => &[],
         }
+    }
+
+    /// Whether the agent is asked the same as without it.
+    pub fn keeps_the_question(self) -> bool {
+        matches!(self, Self::Gzip | Self::UnreadableVersion)
     }
 
     /// Whether the protocol before 1.0 let a server refuse it.
@@ -132,7 +143,9 @@ impl Change {
             })),
             Self::UnknownMember => input[NEWER_MEMBER] = json!(1),
             Self::NestedUnknownMembers => mark_inside(input),
+            Self::UnknownPart => parts(prompt(input)).push(json!({"type": NEWER_PART})),
             Self::NewerVersion => input["protocolVersion"] = NEWER_VERSION.into(),
+            Self::UnreadableVersion => input["protocolVersion"] = "1.0.0".into(),
             Self::NoOptionalMembers => {
                 remove(input, &["tools", "context", "state", "forwardedProps"]);
             }

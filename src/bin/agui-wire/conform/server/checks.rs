@@ -10,6 +10,8 @@ use crate::conform::suite::Rule;
 
 pub const BOTH: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
 
+pub const WILDCARDS: [&str; 2] = ["*/*", "text/event-stream, application/*"];
+
 /// Several probes that share one run: an `Accept`, and changes to the input. Only if that run goes
 /// wrong does each get a run of its own.
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ const BARE: Group = Group::of(
 );
 pub const GZIP: Group = Group::of(
     "application/vnd.ag-ui.event+proto;q=0, text/event-stream",
-    &[Change::Gzip],
+    &[Change::Gzip, Change::UnreadableVersion],
 );
 const EMPTY: Group = Group {
     accept: None,
@@ -75,6 +77,8 @@ pub enum Check {
     Runs(Group, Change),
     NextTurn,
     ToolResult,
+    TwoAtOnce,
+    UnknownPart,
     Gzip,
     NonAsciiFrames,
     SameMeaning,
@@ -123,8 +127,9 @@ const REQUESTS: &[Row] = &[
     ("protobuf/content-type", EXACT_TYPE, Check::Response(Format::Frames)),
     ("negotiation/both", ADMITTED, Admits(Group::of(BOTH, &[]))),
     ("negotiation/low-weight", ADMITTED, Admits(NON_ASCII_FRAMES)),
-    ("negotiation/wildcard", ADMITTED, Admits(Group::of("*/*", &[]))),
-    ("negotiation/application-wildcard", ADMITTED, Admits(Group::of("text/event-stream, application/*", &[]))),
+    ("thread/two-at-once", OWN_EVENTS, Check::TwoAtOnce),
+    ("negotiation/wildcard", ADMITTED, Admits(Group::of(WILDCARDS[0], &[]))),
+    ("negotiation/application-wildcard", ADMITTED, Admits(Group::of(WILDCARDS[1], &[]))),
     ("negotiation/zero-weight", NOT_ADMITTED, Excludes(GZIP)),
     ("negotiation/zero-weight-and-wildcard", NOT_ADMITTED, Excludes(BARE)),
     ("negotiation/no-accept", NO_ACCEPT, Check::NoAccept(EMPTY)),
@@ -143,8 +148,10 @@ const REQUESTS: &[Row] = &[
     ("input/nested-unknown-members", STRIPS, Runs(RICH, Change::NestedUnknownMembers)),
     ("input/newer-minor-version", NEWER_MINOR, Runs(RICH, Change::NewerVersion)),
     ("thread/tool-result", TOOL_MESSAGE, Check::ToolResult),
+    ("input/unknown-part", STRIPS_PARTS, Check::UnknownPart),
     ("input/no-optional-members", OPTIONAL, Runs(BARE, Change::NoOptionalMembers)),
     ("input/no-version", NO_VERSION, Runs(BARE, Change::NoVersion)),
+    ("input/unreadable-version", ANY_VERSION, Runs(GZIP, Change::UnreadableVersion)),
     ("input/no-messages", NO_MESSAGES, Runs(EMPTY, Change::NoMessages)),
     ("input/admits-gzip", COMPRESSES, Check::Gzip),
     ("refusal/malformed-json", REFUSES, Refuses(|input| input.to_string().trim_end_matches('}').into())),

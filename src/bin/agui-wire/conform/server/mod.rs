@@ -3,7 +3,7 @@
 mod body;
 mod changes;
 mod checks;
-mod frames;
+mod framing;
 mod garbling;
 mod judge;
 mod meaning;
@@ -28,12 +28,12 @@ use crate::report;
 
 /// What the checks cost.
 ///
-/// The 11 are the plain run, two that continue a thread, and one for each check of negotiation. The
-/// rest are one for each change (17), five for an `Accept` alone, one that admits only protobuf,
-/// one more in protobuf, six bad inputs that a server may run, two more of those that time the
-/// network, and eight to compare the encodings.
+/// The 12 are the plain run, two that continue a thread, one with an unknown part, and one for each
+/// check of negotiation. The rest are one for each shared change (18), seven for an `Accept` alone,
+/// one that admits only protobuf, one more in protobuf, eight bad inputs that a faulty server runs,
+/// and eight to compare the encodings.
 pub const RUNS: &str =
-    "up to 11 real runs, and up to 40 more to find the cause of a failure or a difference";
+    "up to 12 real runs, and up to 43 more to find the cause of a failure or a difference";
 
 /// A check stops early with the finding that it has come to.
 type Outcome<T = Finding> = std::result::Result<T, Finding>;
@@ -97,6 +97,8 @@ async fn check(runs: &mut Runs, check: Check, require_protobuf: bool) -> Outcome
         Check::Runs(group, change) => requests::runs_with(runs, group, change).await,
         Check::NextTurn => requests::next_turn(runs, &plain).await,
         Check::ToolResult => requests::tool_result(runs).await,
+        Check::TwoAtOnce => requests::two_at_once(runs).await,
+        Check::UnknownPart => requests::unknown_part(runs).await,
         Check::Gzip => requests::gzip(runs).await,
         Check::NonAsciiFrames => requests::non_ascii_frames(runs).await,
         Check::SameMeaning => requests::same_meaning(runs).await,

@@ -6,7 +6,7 @@ use super::runs::Run;
 use crate::conform::suite::Finding;
 
 /// A run that takes less than this, beyond the network's time, cannot be seen to be held back.
-const SLOW: Duration = Duration::from_millis(80);
+const SLOW: Duration = Duration::from_millis(50);
 
 /// Events that were written at once may still take this long to arrive.
 const MAX_BURST: Duration = Duration::from_millis(100);

@@ -99,11 +99,13 @@ impl Prober {
             }
             client = client.with_header(name, value)?;
         }
-        let input = match &args.input {
+        let mut input = match &args.input {
             Some(path) => crate::request::read(path, limits, &mut Diagnostics::new())?,
             None => client::input("Say hello in one short sentence."),
         };
         let client = client.with_limits(limits).with_idle_timeout(None);
+        // With an id as long as those to come, an input that fits the limits now always will.
+        input.run_id = new_id().into();
         let request = client.request(&input)?;
         Ok(Self {
             host: (request.uri().authority()).map_or(String::new(), ToString::to_string),
@@ -116,6 +118,10 @@ impl Prober {
             timeouts: 0,
             leaves_bodies_open: false,
         })
+    }
+
+    pub fn has_new_threads(&self) -> bool {
+        self.has_new_threads
     }
 
     pub fn host(&self) -> &str {
@@ -220,7 +226,7 @@ impl Prober {
                     Excerpt::new(other)
                 )),
             };
-            let body = reading.finish(explain_cut(end, answer.has_length));
+            let body = reading.finish(end, answer.has_length);
             let has_ended = body.notes.has_exercised(Topic::Closes);
             self.leaves_bodies_open |= body.has_timed_out && has_ended;
             self.timeouts = match body.has_timed_out && !has_ended {
@@ -304,16 +310,6 @@ fn in_pieces(
                 Ok(Frame::data(piece))
             }),
     )
-}
-
-/// A body with a `Content-Length` is cut where that says, whatever the server wrote.
-fn explain_cut(end: End, has_length: bool) -> End {
-    match end {
-        End::Misframed(why) if has_length && why.contains("truncated") => End::Misframed(format!(
-            "{why}; see that `Content-Length` counts bytes, and not characters"
-        )),
-        end => end,
-    }
 }
 
 impl Answer {

@@ -4,7 +4,7 @@ use agui_wire::codec::Format;
 use serde_json::Value;
 
 use super::changes::Change;
-use super::checks::{BOTH, GZIP, Group, NON_ASCII_FRAMES, RICH};
+use super::checks::{BOTH, GZIP, Group, NON_ASCII_FRAMES, RICH, WILDCARDS};
 use super::meaning::{Comparison, Outline};
 use super::notes::{Fails, Topic};
 use super::pace::Pace;
@@ -135,6 +135,24 @@ pub async fn runs_with(runs: &mut Runs, group: Group, change: Change) -> Outcome
     Ok((rule.filter(|_| is_rejected).into_iter()).fold(finding, Finding::citing))
 }
 
+/// Many servers refuse this, so it has a run of its own, where it spoils no other probe.
+pub async fn unknown_part(runs: &mut Runs) -> Outcome {
+    let known = runs.sift(RICH, Change::Parts).await?;
+    if runs.shortfall(&known).is_some() {
+        return Err(Finding::Skipped(
+            "it takes a sound run with content parts".into(),
+        ));
+    }
+    let run = runs.get(Some(SSE), &[Change::UnknownPart]).await?;
+    Ok(runs.shortfall(&run).map_or(Finding::Passed, |it| {
+        Finding::Warned(format!(
+            "with {}, {}; this only warns, since the official Python SDK refuses one too",
+            Change::UnknownPart.what(),
+            it.text
+        ))
+    }))
+}
+
 pub async fn gzip(runs: &mut Runs) -> Outcome {
     let finding = runs_with(runs, GZIP, Change::Gzip).await?;
     let pace = Pace::of(&*runs.sift(GZIP, Change::Gzip).await?);
@@ -178,6 +196,32 @@ pub async fn tool_result(runs: &mut Runs) -> Outcome {
     }
 }
 
+pub async fn two_at_once(runs: &mut Runs) -> Outcome {
+    let skipped = |why: &str| Finding::Skipped(why.into());
+    whole_run(&runs.plain()).map_err(|_| skipped("it takes a whole run"))?;
+    // The checks of negotiation look at these runs too.
+    let pair = runs.pair(WILDCARDS).await?;
+    for run in &pair {
+        // A server that can only do one thing at a time may say so with RUN_ERROR.
+        if let Some(Shortfall {
+            rule: Some(_),
+            text,
+        }) = runs.shortfall(run)
+        {
+            let alone = runs.get(run.accept, &[]).await?;
+            if runs.shortfall(&alone).is_none() {
+                return Ok(Finding::Failed(format!(
+                    "of two runs at once, one goes wrong that is sound alone, so requests share something: {text}"
+                )));
+            }
+        }
+    }
+    match pair.len() == 2 && pair.iter().all(|it| runs.shortfall(it).is_none()) {
+        true => Ok(Finding::Passed),
+        false => Err(skipped("the server did not finish both")),
+    }
+}
+
 pub async fn non_ascii_frames(runs: &mut Runs) -> Outcome {
     let plain = runs.protobuf().await?.ok_or_else(sse_alone)?;
     whole_run(&plain).map_err(|_| Finding::Skipped("it takes a whole run in protobuf".into()))?;
@@ -210,7 +254,7 @@ pub async fn same_meaning(runs: &mut Runs) -> Outcome {
         let is_first = [&sse, &protobuf]
             .iter()
             .any(|first| std::rc::Rc::ptr_eq(first, it));
-        let is_plain = it.follows.is_none() && it.changes.iter().all(|it| *it == Change::Gzip);
+        let is_plain = it.follows.is_none() && it.changes.iter().all(|it| it.keeps_the_question());
         is_plain && !is_first && whole_run(it).is_ok()
     });
     // Taking turns strictly would mistake an agent that alternates for a difference.

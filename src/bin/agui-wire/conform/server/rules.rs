@@ -2,7 +2,7 @@
 
 use agui_wire::{EntityKind, Error, ErrorKind, Violation, Warning, WarningKind};
 
-use super::changes::NEWER_MEMBER;
+use super::changes::{NEWER_MEMBER, NEWER_PART};
 use super::notes::Topic;
 use crate::conform::suite::Rule;
 
@@ -81,10 +81,14 @@ rules! {
         "A producer MUST NOT fail the run over a file handle that it cannot resolve.";
     STRIPS ["INPUT-3"] INPUT
         "A producer strips the members of the input that it does not know, at any depth, and runs.";
+    STRIPS_PARTS ["INPUT-3"] PROCESSING
+        "A content part of a type that the producer does not know is dropped, and does not make the input invalid.";
     OPTIONAL ["INPUT-4"] INPUT
         "`tools`, `context`, `state` and `forwardedProps` are optional, and absent means empty.";
     NO_VERSION ["VER-1"] VERSIONING
         "An input with no `protocolVersion` is valid, and comes from a client that is older than 1.0.";
+    ANY_VERSION ["VER-3"] VERSIONING
+        "A producer that cannot interpret the client's version goes on, as for a newer one.";
     NEWER_MINOR ["VER-2" "VER-4"] VERSIONING
         "A producer MUST serve a client that declares a newer minor version, and answer with its own.";
 }
@@ -119,6 +123,8 @@ rules! {
         "Each run has the input's `threadId` and one `runId` of its own at both ends, and the last has the input's.";
     INPUT_IDS ["RUN-5"] INPUT
         "Each run has the input's `threadId` and the same `runId` at both ends, and the last has the input's.";
+    OWN_EVENTS ["RUN-5" "TRANS-1"] INPUT
+        "A response carries the ids and the events of its own run, also while another thread has one.";
     NEW_RUN_ID ["EVT-4"] BASIC
         "A `runId` MUST NOT be used for another run on the same thread.";
     TERMINAL ["EVT-1" "HTTP-7" "TRANS-1"] LIFECYCLE
@@ -171,8 +177,12 @@ rules! {
         "A run that stops to ask ends with the outcome `interrupt`, with at least one interrupt and unique ids.";
     INTERRUPT_OUTCOME ["INT-1"] RESUME
         "A run that stops to ask has the outcome `interrupt` with at least one interrupt, whose ids MUST be unique.";
-    USAGE ["RUN-13"] LIFECYCLE
+    USAGE ["RUN-13" "RUN-14"] LIFECYCLE
+        "Counts of tokens add up, and one that is not known is left out.";
+    TOTALS ["RUN-13"] LIFECYCLE
         "Usage has one entry per provider and model, whose total is input plus output, and those include cached and reasoning tokens.";
+    NO_ZEROS ["RUN-14"] LIFECYCLE
+        "A producer MUST NOT send a zero for a count of tokens that it does not know.";
     STATE ["STATE-2"] INPUT
         "A state delta MUST apply to the input's state, as later snapshots and deltas have left it.";
     ACTIVITY ["ACT-4"] "events/activity"
@@ -253,6 +263,9 @@ pub fn of_warning(warning: &Warning) -> Option<(Rule, Topic)> {
         (WarningKind::NullOptional, _) => (NO_NULLS, Topic::Defined),
         (WarningKind::UnknownMember { member, .. }, _) if member.as_str() == NEWER_MEMBER => {
             (STRIPS, Topic::Defined)
+        }
+        (WarningKind::UnknownValue { value, .. }, _) if value.as_str() == NEWER_PART => {
+            (STRIPS_PARTS, Topic::Defined)
         }
         (WarningKind::UnknownMember { .. }, "/outcome/interruptIds") => (SUSPENDED, Topic::Defined),
         (WarningKind::UnknownMember { .. }, "/outcome/interrupts") => {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Outcome;
 use super::body::Body;
 use super::changes::{Change, NEWER_VERSION, remove};
-use super::checks::{BOTH, Group, RICH};
+use super::checks::{BOTH, Group};
 use super::notes::{Fails, Fault, Topic};
 use super::probe::{Answer, Prober, Purpose, Request};
 use crate::conform::suite::{Finding, Rule};
@@ -24,6 +24,8 @@ pub struct Run {
     pub changes: Vec<Change>,
     /// The `runId` of the run that this one continues.
     pub follows: Option<Value>,
+    /// Whether another run was made at the same time.
+    pub is_paired: bool,
     input: Value,
     pub answer: Answer,
 }
@@ -44,14 +46,8 @@ pub struct Runs {
 impl Runs {
     pub async fn start(mut prober: Prober) -> Result<Self> {
         let (accept, input) = (Some(SSE), prober.input(&[]));
-        let request = request(accept, &[], &input, Purpose::Run);
-        let plain = Run {
-            accept,
-            changes: Vec::new(),
-            follows: None,
-            answer: prober.first(request).await?,
-            input,
-        };
+        let answer = (prober.first(request(accept, &[], &input, Purpose::Run))).await?;
+        let plain = Run::new(accept, &[], input, answer);
         let made = vec![plain.into()];
         Ok(Self { prober, made })
     }
@@ -70,7 +66,10 @@ impl Runs {
         accept: Option<&'static str>,
         changes: &[Change],
     ) -> Outcome<Rc<Run>> {
-        let mut made = self.made.iter().filter(|it| it.follows.is_none());
+        let mut made = self.made.iter().filter(|it| {
+            // What went wrong beside another run says nothing of the request itself.
+            it.follows.is_none() && !(it.is_paired && self.shortfall(it).is_some())
+        });
         match made.find(|it| it.accept == accept && it.changes == changes) {
             Some(run) => Ok(run.clone()),
             None => self.make(accept, changes).await,
@@ -82,16 +81,28 @@ impl Runs {
         accept: Option<&'static str>,
         changes: &[Change],
     ) -> Outcome<Rc<Run>> {
-        let input = self.prober.input(changes);
-        let request = request(accept, changes, &input, Purpose::Run);
-        let answer = self.prober.send(request).await?;
-        Ok(self.keep(Run {
-            accept,
-            changes: changes.into(),
-            follows: None,
-            input,
-            answer,
-        }))
+        let run = Run::make(&mut self.prober, accept, changes).await?;
+        Ok(self.keep(run))
+    }
+
+    /// Two plain runs at once, in two threads. One that the server puts off or refuses is left out,
+    /// since it may serve only one at a time.
+    pub async fn pair(&mut self, accepts: [&'static str; 2]) -> Outcome<Vec<Rc<Run>>> {
+        if !self.prober.has_new_threads() {
+            return Err(Finding::Skipped("`--input` has only one thread".into()));
+        }
+        let [first, second] = accepts.map(|accept| {
+            let mut prober = self.prober.clone();
+            async move { Run::make(&mut prober, Some(accept), &[]).await }
+        });
+        let runs = <[_; 2]>::from(tokio::join!(first, second))
+            .into_iter()
+            .flatten();
+        let runs = runs.filter(|run| run.answer.body.as_ref().is_some_and(|it| !it.has_timed_out));
+        let is_paired = true;
+        Ok(runs
+            .map(|run| self.keep(Run { is_paired, ..run }))
+            .collect())
     }
 
     /// The next run in the thread of `last`. It answers what that left open, or else says more.
@@ -134,13 +145,8 @@ impl Runs {
         }
         let request = request(Some(SSE), &[], &input, Purpose::Turn(thread.into()));
         let answer = self.prober.send(request).await?;
-        Ok(self.keep(Run {
-            accept: Some(SSE),
-            changes: Vec::new(),
-            follows,
-            input,
-            answer,
-        }))
+        let run = Run::new(Some(SSE), &[], input, answer);
+        Ok(self.keep(Run { follows, ..run }))
     }
 
     /// Sends what `spoil` makes of an input, which should start no run.
@@ -249,14 +255,12 @@ impl Runs {
 
     /// The finding for a fault, which depends on the version that the server declares.
     pub fn verdict(&self, fails: Fails, fault: String) -> Finding {
-        let version = self.made[0]
-            .answer
-            .body
-            .as_ref()
-            .and_then(|it| it.version.as_ref());
-        match (fails, version) {
+        let plain = self.made[0].answer.body.as_ref();
+        // If none of its events could be read, its version is not known.
+        let is_older = plain.is_some_and(|it| it.version.is_none() && it.events > 0);
+        match (fails, is_older) {
             (Fails::Nobody, _) => Finding::Warned(fault),
-            (Fails::From1_0, None) => Finding::Warned(format!(
+            (Fails::From1_0, true) => Finding::Warned(format!(
                 "{fault}; this would fail, but it declares no `protocolVersion`, so it is older than 1.0"
             )),
             _ => Finding::Failed(fault),
@@ -278,6 +282,29 @@ impl Runs {
 }
 
 impl Run {
+    fn new(accept: Option<&'static str>, changes: &[Change], input: Value, answer: Answer) -> Self {
+        Self {
+            accept,
+            changes: changes.into(),
+            follows: None,
+            is_paired: false,
+            input,
+            answer,
+        }
+    }
+
+    async fn make(
+        prober: &mut Prober,
+        accept: Option<&'static str>,
+        changes: &[Change],
+    ) -> Outcome<Self> {
+        let input = prober.input(changes);
+        let answer = prober
+            .send(request(accept, changes, &input, Purpose::Run))
+            .await?;
+        Ok(Self::new(accept, changes, input, answer))
+    }
+
     pub fn is_resume(&self) -> bool {
         self.input.get("resume").is_some()
     }
@@ -286,7 +313,12 @@ impl Run {
     pub fn description(&self) -> Option<String> {
         Some(match (&self.changes[..], self.accept) {
             _ if self.follows.is_some() => "that continues a thread".into(),
-            (all, accept) if all == RICH.changes && accept == RICH.accept => {
+            _ if self.is_paired => "that was made beside another".into(),
+            // The runs that look for a cause add one change at a time, with the plain `Accept`.
+            ([first, second], accept) if accept != Some(SSE) => {
+                format!("with {} and {}", first.what(), second.what())
+            }
+            ([_, _, ..], accept) if accept != Some(SSE) => {
                 "with an input that tries many things at once".into()
             }
             ([.., last], _) => format!("with {}", last.what()),

@@ -44,7 +44,8 @@ async fn prepare(runs: &mut Runs, format: Option<Format>) -> Outcome<()> {
 fn fault(runs: &Runs, format: Option<Format>, topic: Topic) -> Option<Finding> {
     let faults =
         bodies(runs, format).filter_map(|(run, body)| Some((run, body, body.notes.fault(topic)?)));
-    let (run, body, fault) = faults.min_by_key(|(run, _, it)| (it.fails, run.changes.len()))?;
+    let (run, body, fault) =
+        faults.min_by_key(|(run, _, it)| (it.fails, run.changes.len(), run.is_paired))?;
     let mut text = match run.description() {
         Some(description) => format!("in the run {description}: {}", fault.text),
         None => fault.text.clone(),
@@ -115,10 +116,11 @@ pub async fn of_events(runs: &mut Runs, topic: Topic, lack: &str) -> Outcome {
     )
 }
 
-/// The pace of each run whose request can have done nothing to slow it.
+/// The pace of each run that nothing of ours has slowed.
 pub fn paces(runs: &Runs, format: Format) -> Vec<Pace> {
     let is_slowed = |it: &Change| matches!(it, Change::Large | Change::Gzip | Change::NoMessages);
-    let usual = bodies(runs, Some(format)).filter(|(run, _)| !run.changes.iter().any(is_slowed));
+    let usual = bodies(runs, Some(format))
+        .filter(|(run, _)| !run.is_paired && !run.changes.iter().any(is_slowed));
     usual.filter_map(|(run, _)| Pace::of(run)).collect()
 }
 

@@ -45,8 +45,7 @@ impl Judge<'_> {
                 cause.into(),
             );
         }
-        // Protobuf cannot tell an empty list from none, and a consumer reads them alike.
-        if let Some(listed @ [_, ..]) = listed {
+        if let Some(listed) = listed {
             self.notes.exercise(Topic::PendingCalls);
             if listed != pending {
                 let [listed, pending] = [listed.join(", "), pending.join(", ")]
@@ -80,6 +79,7 @@ impl Judge<'_> {
         };
         let fails = match interrupts.iter().map(is_for_frontend).max() {
             Some(Some(true)) => Fails::Anyone,
+            Some(None) if interrupts.iter().any(|it| it.reason == "tool_call") => Fails::Anyone,
             Some(None) => Fails::Nobody,
             _ => return,
         };
@@ -95,13 +95,18 @@ impl Judge<'_> {
         for entry in usage.unwrap_or_default() {
             self.notes.exercise(Topic::Usage);
             if let Some(cause) = miscount(entry) {
-                self.fail(Topic::Usage, rules::USAGE, cause);
+                self.fail(Topic::Usage, rules::TOTALS, cause);
+            }
+            let totals = [entry.input_tokens, entry.output_tokens];
+            if !self.speakers.is_empty() && totals == [Some(0.into()); 2] {
+                let cause = "the run has text, but its usage is 0 tokens in and out".into();
+                self.warn(Topic::Usage, rules::NO_ZEROS, cause);
             }
             if let Some(model) = &entry.model
                 && !models.insert((&entry.provider, model))
             {
                 let cause = format!("`usage` has two entries for {}", Excerpt::new(model));
-                self.fail(Topic::Usage, rules::USAGE, cause);
+                self.fail(Topic::Usage, rules::TOTALS, cause);
             }
         }
     }

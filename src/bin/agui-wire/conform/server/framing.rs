@@ -1,11 +1,28 @@
-//! Finds the mistake in a protobuf body whose frames could not be read.
+//! Finds the mistake in a body that could not be split into events.
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use crate::screen::count;
 
+/// The likely cure for SSE that cannot be read. `has_length` says that the response has a
+/// `Content-Length`, where a client stops whatever the server wrote.
+pub fn in_sse(body: &[u8], has_length: bool) -> Option<&'static str> {
+    let has = |text: &str| memchr::memmem::find(body, text.as_bytes()).is_some();
+    if has("}\ndata:") {
+        Some("one line break comes between events, and it takes two")
+    } else if has("}\\n\\ndata:") {
+        Some("the line breaks after each event are written as a backslash and `n`")
+    } else if has("data: {\n ") {
+        Some("the JSON is spread over lines; write it on one, or begin each with `data: `")
+    } else if has_length && !body.is_ascii() && !body.ends_with(b"\n\n") {
+        Some("see that `Content-Length` counts bytes, and not characters")
+    } else {
+        None
+    }
+}
+
 /// Compares the length before each event with the length that the event gives itself.
-pub fn mistake(mut body: &[u8]) -> Option<String> {
+pub fn in_frames(mut body: &[u8]) -> Option<String> {
     for number in 1.. {
         let place = match number {
             1 => "before the first frame".to_owned(),
