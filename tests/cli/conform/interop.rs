@@ -86,6 +86,18 @@ fn langgraph_conforms_and_gains_protobuf_from_the_gateway() {
 
 #[test]
 #[ignore = "needs Node and the official packages"]
+fn an_agent_on_the_official_encoder_conforms() {
+    let agent = Listening::start(Command::new("node").arg("interop/conform/server.mjs"));
+    let report = report(
+        run(&["conform", "--json", "--require-protobuf", &agent.1], ""),
+        0,
+    );
+    assert_eq!(untested(&report), NONE);
+    assert_eq!(warned(&report), ["input/unknown-part"]);
+}
+
+#[test]
+#[ignore = "needs Node and the official packages"]
 fn the_official_client_fails_only_what_is_known() {
     let known = "--known-failures=interop/conform/known-failures.txt";
     let args = [

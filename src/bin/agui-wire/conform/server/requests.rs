@@ -146,7 +146,7 @@ pub async fn unknown_part(runs: &mut Runs) -> Outcome {
     let run = runs.get(Some(SSE), &[Change::UnknownPart]).await?;
     Ok(runs.shortfall(&run).map_or(Finding::Passed, |it| {
         Finding::Warned(format!(
-            "with {}, {}; this only warns, since the official Python SDK refuses one too",
+            "with {}, {}; this only warns, since the official SDKs refuse one too",
             Change::UnknownPart.what(),
             it.text
         ))
