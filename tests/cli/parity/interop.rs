@@ -124,4 +124,9 @@ sdk.decode = decode
     ];
     let timed = String::from_utf8(run(&args, EVENTS[0]).clean()).unwrap();
     assert_eq!(timed.matches("\"ratio\"").count(), 2);
+
+    let json_only = "del sdk.encode, sdk.decode\nsdk.roundtrip = lambda text: text\n";
+    fs::write(&path, format!("{sdk}{json_only}{code}")).unwrap();
+    let timed: Value = serde_json::from_slice(&run(&args, EVENTS[0]).clean()).unwrap();
+    assert!(timed["workloads"][0]["tasks"]["roundtrip"]["ratio"].is_f64());
 }
