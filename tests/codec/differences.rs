@@ -1,4 +1,4 @@
-//! Faults of the official codec that we do not share. `docs/wire.md` lists them.
+//! Faults of the official codec that we do not share. The rustdoc of `codec` lists them.
 
 use agui_wire::codec::{Format, Item};
 use agui_wire::{Diagnostics, ErrorKind, Event, Excerpt, Limits, Value, WarningKind};

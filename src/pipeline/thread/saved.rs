@@ -157,14 +157,7 @@ fn interrupts(saved: &mut Json, limits: &Limits) -> Result<Vec<Interrupt<'static
 
 /// Saves the thread in JSON, or in any other format that describes itself. With serde_json every
 /// integer keeps its digits, and another format gets up to 128 bits or an error. Later releases will
-/// load this form:
-///
-/// | Member | Holds |
-/// |---|---|
-/// | `version` | `1`. Any other is refused. |
-/// | `threadId`, `messages`, `state`, `interrupts` | As in the protocol, with activity messages |
-/// | `openCalls` | The last run's calls that have no result, each with its `id` and whether it is `complete` |
-/// | `succeeded` | Whether that run succeeded, so that those calls need answers |
+/// load this form, which `docs/formats.md` describes.
 impl Serialize for Thread {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut saved = serializer.serialize_map(Some(4 + Waiting::SAVED_MEMBERS))?;
