@@ -137,6 +137,28 @@ fn each_fault_is_named() {
 }
 
 #[test]
+fn the_metadata_of_a_last_chunk_may_be_on_any_event_but_must_arrive() {
+    let (id, dropped) = (
+        "sse/chunk-only-metadata",
+        r#""$0" run "$1" | sed '/"finish"/d'"#,
+    );
+    let report = conform(&["--filter", id], dropped, 1);
+    assert_says(&check(&report, id)["message"], r#""finish":"stop""#);
+    let on_the_end = r#" | sed '/MESSAGE_END/s/^{/{"metadata":{"finish":"stop"},/'"#;
+    let report = conform(&["--filter", id], &[dropped, on_the_end].concat(), 0);
+    assert_eq!(warned(&report), NONE);
+}
+
+#[test]
+fn with_one_job_no_two_copies_of_a_command_run_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let lock = folder.path().join("lock");
+    let script = format!(r#"mkdir {lock:?} || exit 9; trap 'rmdir {lock:?}' EXIT; "$0" run "$1""#);
+    let report = conform(&["--jobs=1", "--filter=sse/truncated"], &script, 0);
+    assert!(report["checks"].as_array().unwrap().len() > 2);
+}
+
+#[test]
 fn a_client_that_hangs_times_out_once() {
     let report = conform(&["--timeout=0.2"], "exec sleep 60", 1);
     assert_eq!(failed(&report), ["request/input"]);

@@ -1,4 +1,5 @@
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -45,6 +46,10 @@ pub struct Args {
     /// Run only checks whose id contains PATTERN, in which `*` is any text
     #[arg(long, value_name = "PATTERN")]
     pub(super) filter: Vec<String>,
+
+    /// How many copies of COMMAND may run at once [default: two more than the cores, and at most 8]
+    #[arg(long, value_name = "N", requires = "client")]
+    pub(super) jobs: Option<NonZeroUsize>,
 
     #[command(flatten)]
     pub(super) known: KnownArgs,

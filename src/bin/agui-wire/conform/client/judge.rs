@@ -79,6 +79,16 @@ impl Output {
         }
     }
 
+    /// Whether it accepted the stream, with this key in the metadata of an event or a message.
+    fn has_metadata(&self, key: &str) -> bool {
+        let messages = self
+            .thread
+            .iter()
+            .filter_map(|it| it["messages"].as_array());
+        let mut holders = self.events.iter().chain(messages.flatten());
+        self.failure.is_none() && holders.any(|it| it["metadata"].get(key).is_some())
+    }
+
     pub fn telling(&self, script: &Script) -> Telling {
         let error = script.events.iter().find(|it| is_error(&it.event));
         let message = error.and_then(|it| it.event["message"].as_str());
@@ -103,6 +113,12 @@ pub fn judge(exchange: &Exchange, output: &Output, is_about_thread: bool) -> Res
         Verdict::Truncated => truncation(script, output),
         Verdict::Refuse(fatal) => refusal(script, fatal, output),
         _ if is_about_thread => assembly(script, output),
+        _ if script
+            .may_be_on_any_event
+            .is_some_and(|key| output.has_metadata(key)) =>
+        {
+            None
+        }
         _ => return delivery(script, output),
     };
     fault.map_or(Ok(Ending::Sound), Err)

@@ -46,6 +46,7 @@ pub struct Checks {
     runner: Runner,
     filters: Vec<String>,
     require_protobuf: bool,
+    jobs: usize,
     listed: Vec<(String, Rule)>,
     /// The runs that are under way or yet to start, once the first has shown what the client offers.
     runs: Option<LocalBoxStream<'static, Result<Tried>>>,
@@ -80,6 +81,11 @@ impl Checks {
             },
             filters: args.filter.clone(),
             require_protobuf: args.require_protobuf,
+            // Each run spends some of its time waiting, so a few more run than there are cores.
+            jobs: args.jobs.map_or_else(
+                || (available_parallelism().map_or(1, usize::from) + 2).min(8),
+                usize::from,
+            ),
             listed: of_request.into_iter().chain(of_response).collect(),
             runs: None,
             settled: HashMap::new(),
@@ -223,7 +229,7 @@ impl Suite for Checks {
         let id = self.listed[index].0.clone();
         if self.runs.is_none() {
             let groups = self.begin(&id).await?;
-            self.runs = Some(run_groups(self.runner.clone(), groups));
+            self.runs = Some(run_groups(self.runner.clone(), groups, self.jobs));
         }
         loop {
             match self.settled.remove(&id) {
@@ -258,9 +264,11 @@ fn blame_encoding(sse: &mut Option<Fault>, frames: &mut Option<Fault>, accept: &
     fault.text += &format!("\ncause     {cause}");
 }
 
-/// A few more run at a time than there are cores, since each spends some of its time waiting.
-fn run_groups(runner: Runner, groups: Vec<Vec<Check>>) -> LocalBoxStream<'static, Result<Tried>> {
-    let at_a_time = (available_parallelism().map_or(1, usize::from) + 2).min(8);
+fn run_groups(
+    runner: Runner,
+    groups: Vec<Vec<Check>>,
+    jobs: usize,
+) -> LocalBoxStream<'static, Result<Tried>> {
     let runs = stream::iter(groups).map(move |group| {
         let runner = runner.clone();
         async move {
@@ -268,5 +276,5 @@ fn run_groups(runner: Runner, groups: Vec<Vec<Check>>) -> LocalBoxStream<'static
             Ok(group.into_iter().zip(faults).collect())
         }
     });
-    runs.buffer_unordered(at_a_time).boxed_local()
+    runs.buffer_unordered(jobs).boxed_local()
 }

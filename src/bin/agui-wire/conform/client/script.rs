@@ -30,6 +30,8 @@ pub struct Script {
     pub events: Vec<Expected>,
     /// Whether it counts that an SDK fills in members which were not sent.
     pub is_exact: bool,
+    /// A key of `metadata`. Whichever events deliver it, the client has done all that is asked.
+    pub may_be_on_any_event: Option<&'static str>,
     /// The types of the fatal event and of those after it.
     pub late_types: Vec<Value>,
     /// The messages to hold at the end, besides the input's own.
@@ -80,6 +82,7 @@ impl Script {
             verdict: Verdict::Accept,
             events: Vec::new(),
             is_exact: false,
+            may_be_on_any_event: None,
             late_types: Vec::new(),
             messages: Vec::new(),
             state: None,

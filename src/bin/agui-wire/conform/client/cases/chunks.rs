@@ -4,7 +4,7 @@ use super::{Case, Group, alone, case};
 use crate::conform::client::rules::*;
 
 pub fn groups() -> Vec<Group> {
-    let mut groups = vec![expansions()];
+    let mut groups = vec![expansions(), vec![only_metadata()]];
     groups.extend(alone(violations()));
     groups
 }
@@ -210,12 +210,16 @@ fn expansions() -> Group {
             < TEXT_MESSAGE_END @m
         "#,
         ),
-        // The specification does not say which event carries it.
-        case(
-            "chunk-only-metadata",
-            CHUNK_METADATA,
-            "a last chunk with only metadata",
-            r#"
+    ]
+}
+
+/// The metadata must reach its item, but the specification does not say which event carries it.
+fn only_metadata() -> Case {
+    case(
+        "chunk-only-metadata",
+        CHUNK_METADATA,
+        "a last chunk with only metadata",
+        r#"
             > TEXT_MESSAGE_CHUNK @m "Noon"
             < TEXT_MESSAGE_START @m
             < TEXT_MESSAGE_CONTENT @m "Noon"
@@ -223,9 +227,8 @@ fn expansions() -> Group {
             < TEXT_MESSAGE_CONTENT @m "" {"metadata":{"finish":"stop"}}
             < TEXT_MESSAGE_END @m
         "#,
-        )
-        .advice(),
-    ]
+    )
+    .finish(|script| script.may_be_on_any_event = Some("finish"))
 }
 
 fn violations() -> Vec<Case> {
