@@ -51,13 +51,16 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(request) => request,
         Err(problem) => return Ok(cors::refuse(problem, &headers)),
     };
-    // A run goes on decompressed, so that its agent acts on the very text that was checked.
-    let request = match compressed::decompress(&as_sent, &runs.options.server).await {
-        Ok(request) => request,
-        // It could be a run that answers an interrupt a second time.
-        Err(problem) if runs.options.threads => return Ok(cors::refuse(problem, &headers)),
-        Err(_) => as_sent.clone(),
-    };
+    let mut request = as_sent.clone();
+    if keeps_every_run {
+        // A run goes on decompressed, so that its agent acts on the very text that was checked.
+        match compressed::decompress(&as_sent, &runs.options.server).await {
+            Ok(Some(plain)) => request = plain,
+            // It could be a run that answers an interrupt a second time.
+            Err(problem) if runs.options.threads => return Ok(cors::refuse(problem, &headers)),
+            Ok(None) | Err(_) => {}
+        }
+    }
     if let Some(action) = action {
         let ids = scan(request.body(), |body| Envelope::read(body).whole_ids()).await;
         let ids = ids.unwrap_or_default();

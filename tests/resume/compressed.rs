@@ -82,6 +82,7 @@ async fn any_other_compressed_post_reaches_the_agent_as_it_was_sent(stores: Stor
     for (headers, body) in [
         (&[GZIP][..], gzip(r#"{"resourceSpans":[]}"#)),
         (&[DEFLATE], deflate("[1]")),
+        (&[GZIP], Vec::new()),
         (&[GZIP, UPLOAD], gzip(large)),
     ] {
         let answer = post(&tab, headers, &body);
@@ -108,4 +109,12 @@ async fn a_body_that_could_hide_an_answer_is_refused_with_its_cause(stores: Stor
         assert!(text(answer).await.contains(cause));
     }
     assert!(!tab.was_called());
+}
+
+#[tokio::test]
+async fn without_threads_or_a_webhook_a_compressed_run_is_left_as_it_is() {
+    let tab = Tab(Node::new(&Stores::memory(), without_heartbeat()));
+    let body = gzip(input("r"));
+    let _answer = post(&tab, &[GZIP], &body);
+    assert_eq!(tab.call().await.body, body);
 }
