@@ -53,6 +53,8 @@ impl Recording {
         delay: Duration,
     ) -> std::result::Result<(), SendError> {
         let taken = Taken::of(&self.events, request.body());
+        // An input counts as in flight until it is dropped, and a slow replay may last for minutes.
+        drop(request);
         for (index, event) in self.events.iter().enumerate() {
             if index > 0 && !delay.is_zero() {
                 tokio::time::sleep(delay).await;

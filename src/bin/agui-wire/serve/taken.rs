@@ -8,13 +8,13 @@ use agui_wire::event::{Message, RunAgentInput, RunFinishedOutcome};
 
 /// The ids that the recording streams and the input already has. Under those, a client would append
 /// the replay to its earlier messages.
-pub struct Taken<'i> {
-    ids: HashSet<&'i str>,
-    run_id: &'i str,
+pub struct Taken {
+    ids: HashSet<String>,
+    run_id: String,
 }
 
-impl<'i> Taken<'i> {
-    pub fn of(events: &[Event<'_>], input: &'i RunAgentInput<'_>) -> Self {
+impl Taken {
+    pub fn of(events: &[Event<'_>], input: &RunAgentInput<'_>) -> Self {
         let mut held = HashSet::new();
         for message in &input.messages {
             held.insert(message.id());
@@ -28,9 +28,10 @@ impl<'i> Taken<'i> {
             // A result alone may answer a call of the input's.
             _ => [event.message_id(), None],
         });
+        let ids = made.flatten().filter(|id| held.remove(id));
         Self {
-            ids: (made.flatten().filter_map(|id| held.get(id).copied())).collect(),
-            run_id: &input.run_id,
+            ids: ids.map(String::from).collect(),
+            run_id: input.run_id.to_string(),
         }
     }
 
