@@ -25,6 +25,8 @@ pub struct Call {
     pub input: Value,
     pub status: u16,
     pub content_type: &'static str,
+    /// More lines of the response's head.
+    pub headers: &'static str,
     pub is_protobuf: bool,
     pub events: Vec<Value>,
     pub frame: fn(Vec<u8>) -> Vec<u8>,
@@ -38,6 +40,8 @@ pub struct Call {
 pub enum Delivery {
     Streamed,
     Buffered,
+    /// Buffered, but for RUN_STARTED.
+    BufferedAfterStart,
     /// Buffered, with a `Content-Length` in this measure.
     Measured(Measure),
     /// Buffered, as by a compressor that is never flushed.
@@ -75,6 +79,7 @@ impl Call {
             input: Value::Null,
             status: 200,
             content_type: SSE,
+            headers: "",
             is_protobuf: false,
             events: Vec::new(),
             frame: Vec::from,
@@ -135,6 +140,13 @@ impl Call {
         self.events.last_mut().unwrap()
     }
 
+    /// Ends the run at once, with a well-formed RUN_ERROR.
+    pub fn fail(&mut self, message: &str) {
+        self.events.truncate(1);
+        self.events
+            .push(json!({"type": "RUN_ERROR", "message": message}));
+    }
+
     /// Whether the request's body has this text.
     pub fn has(&self, text: &str) -> bool {
         self.input.to_string().contains(text)
@@ -168,16 +180,21 @@ impl Call {
         if !matches!(self.then, Then::NeverAnswer) {
             let mut out = Vec::new();
             let mut head = format!(
-                "HTTP/1.1 {} -\r\ncontent-type: {}\r\nconnection: close\r\n",
-                self.status, self.content_type
+                "HTTP/1.1 {} -\r\ncontent-type: {}\r\nconnection: close\r\n{}",
+                self.status, self.content_type, self.headers
             );
-            if self.delivery == Delivery::Streamed {
+            let starts_at_once = matches!(
+                self.delivery,
+                Delivery::Streamed | Delivery::BufferedAfterStart
+            );
+            if starts_at_once {
                 socket.write_all(&join(std::mem::take(&mut head), "\r\n"))?;
             }
             for (index, event) in self.events.iter().enumerate() {
                 thread::sleep(self.pause * u32::from(index > 0));
                 match self.delivery {
                     Delivery::Streamed => socket.write_all(&bytes(event))?,
+                    _ if starts_at_once && index == 0 => socket.write_all(&bytes(event))?,
                     _ => out.extend(bytes(event)),
                 }
             }
@@ -190,9 +207,10 @@ impl Call {
             } else if self.delivery == Delivery::Gzipped {
                 (head, out) = (head + "content-encoding: gzip\r\n", gzip(out));
             }
-            if self.delivery != Delivery::Streamed {
-                socket.write_all(&join(head + "\r\n", out))?;
+            if !starts_at_once {
+                head += "\r\n";
             }
+            socket.write_all(&join(head, out))?;
         }
         match self.then {
             Then::Close => Ok(()),
@@ -256,6 +274,11 @@ pub fn fails(ids: &[&str], cause: &str, spoil: impl Fn(&mut Call) + Sync) -> Val
 
 /// Runs `conform` on a server whose every answer has been through `spoil`.
 pub fn conform_with(args: &[&str], spoil: impl Fn(&mut Call) + Sync) -> Run {
+    conform_at("", args, spoil)
+}
+
+/// The same, with `query` at the end of the URL.
+pub fn conform_at(query: &str, args: &[&str], spoil: impl Fn(&mut Call) + Sync) -> Run {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, is_over) = (listener.local_addr().unwrap(), AtomicBool::new(false));
     thread::scope(|scope| {
@@ -274,7 +297,7 @@ pub fn conform_with(args: &[&str], spoil: impl Fn(&mut Call) + Sync) -> Run {
             }
         });
         let ran = run(
-            &[&["conform", &format!("http://{address}/")], args].concat(),
+            &[&["conform", &format!("http://{address}/{query}")], args].concat(),
             "",
         );
         is_over.store(true, Ordering::SeqCst);

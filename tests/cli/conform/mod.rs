@@ -9,8 +9,10 @@ mod faulty_client;
 mod faulty_server;
 mod interop;
 mod rules;
+mod server_costs;
 mod server_events;
 mod server_inputs;
+mod server_secrets;
 mod servers;
 
 use serde_json::Value;

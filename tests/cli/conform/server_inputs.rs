@@ -102,6 +102,18 @@ fn the_probe_that_spoils_the_shared_run_is_found() {
     found("input/file-handle", "a file handle", |call| {
         call.has(r#""file""#)
     });
+    found("input/media-parts", "audio", |call| call.has("audio/wav"));
+    found("input/media-parts", "video", |call| call.has("video/mp4"));
+    found("input/url-source", "URL", |call| call.has(r#""url""#));
+    found("input/tool-error", "`error`", |call| call.has(r#""error""#));
+    found("input/image-in-tool-message", "in a tool message", |call| {
+        let mut messages = call.input["messages"].as_array().unwrap().iter();
+        messages.any(|it| it["role"] == "tool" && it.to_string().contains("image/png"))
+    });
+    found("input/tool-without-parameters", "no `parameters`", |call| {
+        let mut tools = call.input["tools"].as_array().into_iter().flatten();
+        tools.any(|it| it.get("parameters").is_none())
+    });
     found("input/history", "every role", |call| {
         call.has(r#""reasoning""#)
     });
@@ -251,4 +263,38 @@ fn a_compressor_that_buffers_is_warned() {
         }
     });
     assert_says(&gzipped["message"], "flush the compressor");
+}
+
+#[test]
+fn a_server_that_does_not_compress_is_not_told_to_flush_a_compressor() {
+    let slow_once = pace(100, "input/admits-gzip", |call| {
+        match call.head.contains("accept-encoding: gzip") {
+            true => Delivery::Buffered,
+            false => Delivery::Streamed,
+        }
+    });
+    assert_eq!(slow_once["message"], slow_once["rule"]);
+}
+
+#[test]
+fn the_pace_of_the_text_counts_where_it_has_several_deltas() {
+    let judged = |think, pause, deliver: fn() -> Delivery| {
+        let spoil = in_sse(|call| {
+            call.events.splice(2..2, vec![call.events[2].clone(); 3]);
+            (call.pause, call.delivery) = (Duration::from_millis(pause), deliver());
+            thread::sleep(Duration::from_millis(think));
+        });
+        let args = [
+            "--json",
+            "--filter=sse/content-type",
+            "--filter=sse/not-buffered",
+        ];
+        check(&report(conform_with(&args, spoil), 0), "sse/not-buffered").clone()
+    };
+    let held_back = judged(0, 60, || Delivery::BufferedAfterStart);
+    assert_says(
+        &held_back["message"],
+        "warning: it seems to buffer: no text came",
+    );
+    assert_eq!(judged(500, 10, || Delivery::Streamed)["warning"], false);
 }

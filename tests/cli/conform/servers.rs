@@ -294,8 +294,10 @@ fn the_encodings_must_agree_but_an_agent_may_vary() {
         call.events.splice(2..2, more);
     }));
     assert_eq!([untested(&chatty), warned(&chatty)].concat(), NONE);
+    let started = AtomicUsize::new(0);
     let fickle = passes(runs(|call| {
-        drop(call.events.drain(4..4 + call.number / 2 % 2))
+        let number = started.fetch_add(1, Ordering::SeqCst);
+        drop(call.events.drain(4..4 + number / 2 % 2))
     }));
     assert_eq!(untested(&fickle), [id]);
 }
@@ -331,14 +333,18 @@ fn the_input_and_headers_are_sent_and_a_credential_is_not_shown() {
             call.refuse(401);
         }
     };
-    conform_with(&["-H", "X-Key: secret", "--input", &input], guard).says(0, &[]);
+    conform_with(
+        &["-H", "X-Key: secret", "--input", &input, "--keep-thread"],
+        guard,
+    )
+    .says(0, &[]);
     let refused = conform_with(&["-H", "X-Key: secret"], guard).says(1, &["1 check failed"]);
     let refused = String::from_utf8(refused).unwrap();
     assert!(
         refused.contains("x-key: [hidden]") && refused.contains("`-H` sends"),
         "{refused}"
     );
-    assert!(refused.ends_with("1 failed, 73 skipped\n"), "{refused}");
+    assert!(refused.ends_with("1 failed, 78 skipped\n"), "{refused}");
     conform_with(&["-H", "Accept: */*"], |_| {}).says(2, &["leave it out"]);
 
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
@@ -445,16 +451,4 @@ fn checks_that_could_not_be_tried_fail_the_run_and_write_nothing() {
         }
     });
     assert_eq!(skipped(&report(limited, 1)).len(), 6);
-}
-
-#[test]
-fn a_credential_in_a_run_error_is_not_shown() {
-    let repeats =
-        runs(|call| call.events[5] = json!({"type": "RUN_ERROR", "message": "bad key secret"}));
-    let shown = conform_with(&["-H", "X-Key: secret"], repeats).says(0, &[]);
-    assert!(
-        String::from_utf8(shown)
-            .unwrap()
-            .contains("bad key [hidden]")
-    );
 }

@@ -8,19 +8,23 @@ use crate::results::{KnownArgs, ResultArgs};
 
 /// Check a running server, or a client, against the HTTP bindings
 ///
-/// `conform URL` starts up to 12 real runs on the agent at URL, with whatever they cost and do, and
-/// up to 43 more to find the cause of a failure or a difference.
+/// `conform URL` starts real runs on the agent, each in a new thread. It tries once more before it
+/// blames a RUN_ERROR, and waits for the `Retry-After` of a 429 or 503. The two encodings count as
+/// different only if the difference repeats, and a difference in the agent's text only warns.
 ///
 /// `conform --client -- COMMAND` serves scripted responses, a few at a time. COMMAND gets a URL as its
 /// last argument, runs an agent there, prints and flushes each event that it delivers as a line of
 /// JSON, and exits with 0 only if it accepted the stream. If it ends with a line
 /// {"messages":[…],"state":…}, what it has assembled is checked too.
 ///
-/// The exit status is 1 if a check fails, or if none was run. Advice only warns.
+/// The exit status is 1 if a check fails, or if none was run. It is 2 if COMMAND cannot be run, or
+/// the server cannot be reached. Advice only warns.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The agent's address, as in http://127.0.0.1:8000/
-    #[arg(required_unless_present_any = ["client", "list"])]
+    #[arg(
+        required_unless_present_any = ["client", "list"],
+        help = format!("The agent's address, as in http://127.0.0.1:8000/. It gets {}", super::server::cost())
+    )]
     pub(super) url: Option<String>,
 
     /// Check the client that COMMAND runs, instead of a server
@@ -31,9 +35,18 @@ pub struct Args {
     #[arg(long, conflicts_with = "command")]
     pub(super) list: bool,
 
-    /// The input that each run starts from, under a new `runId` [default: a greeting in a new thread]
+    /// The input that each run starts from [default: a greeting]
+    ///
+    /// Each run gets a new `threadId` and `runId`, so the file needs neither. Its answers to
+    /// interrupts are left out, so that nothing is approved.
     #[arg(long, value_name = "REQUEST.json")]
     pub(super) input: Option<PathBuf>,
+
+    /// Use the `threadId` of `--input`, which writes made-up history into that thread
+    ///
+    /// This is for a server that only knows threads that were made beforehand.
+    #[arg(long, requires = "input")]
+    pub(super) keep_thread: bool,
 
     /// Send this header too; may be repeated
     #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
@@ -54,7 +67,7 @@ pub struct Args {
     #[command(flatten)]
     pub(super) known: KnownArgs,
 
-    /// How long one run may take
+    /// How long one run may take, and how long a request may be put off by `Retry-After`
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
     pub(super) timeout: Duration,
 

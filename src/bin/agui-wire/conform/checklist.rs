@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::args::Args;
+use super::secrets::Secrets;
 use super::suite::{Finding, Rule};
 use crate::escape::escape;
 use crate::failure::Result;
-use crate::request::split_header;
 use crate::results::{CheckResult, Known, Results, Status};
 use crate::screen::{BAD, BOLD, DIM, GOOD, Screen, WARN, count};
 
@@ -22,6 +22,7 @@ struct Record {
 pub struct Checklist<'a> {
     args: &'a Args,
     known: Known,
+    secrets: Secrets,
     results: Results<Record>,
     untried: usize,
     screen: Screen,
@@ -41,6 +42,7 @@ impl<'a> Checklist<'a> {
                 objection: None,
             },
             known,
+            secrets: Secrets::of(args),
             untried: 0,
             screen: Screen::open(&args.results.output)?,
             printed: Ok(()),
@@ -60,7 +62,7 @@ impl<'a> Checklist<'a> {
                 ("skipped", Status::Skipped, format!("not tried, as {why}"))
             }
         };
-        message = hide_secrets(&self.args.headers, &message);
+        message = self.secrets.hide(&message);
         let status = self.known.status(&id, outcome, status, &mut message);
         let record = Record {
             id,
@@ -96,18 +98,6 @@ impl<'a> Checklist<'a> {
         };
         (self.results).publish(&self.args.results, self.screen, print, || json!({}))
     }
-}
-
-/// A server may repeat the credential in one of the user's `headers`.
-pub fn hide_secrets(headers: &[String], text: &str) -> String {
-    let values = headers
-        .iter()
-        .filter_map(|header| split_header(header).ok()?.1.split_whitespace().last());
-    // A shorter value is no secret, and may well be an ordinary word.
-    let secrets = values.filter(|value| value.len() >= 6);
-    secrets.fold(text.to_owned(), |text, secret| {
-        text.replace(secret, "[hidden]")
-    })
 }
 
 impl CheckResult for Record {

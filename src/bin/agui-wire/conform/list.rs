@@ -23,7 +23,7 @@ pub fn print(args: &Args, limits: Limits) -> Result {
     if !args.client {
         sides.push(Side {
             name: "server",
-            heading: format!("conform URL, which starts {}", server::RUNS),
+            heading: format!("conform URL, which starts {}", server::cost()),
             checks: server::list(),
         });
     }

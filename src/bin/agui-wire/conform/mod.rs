@@ -4,6 +4,8 @@ mod args;
 mod checklist;
 mod client;
 mod list;
+mod pages;
+mod secrets;
 mod server;
 mod suite;
 

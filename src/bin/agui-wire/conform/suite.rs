@@ -28,6 +28,15 @@ pub struct Rule {
     pub text: &'static str,
 }
 
+/// Declares each rule as `CONSTANT [names] PAGE sentence;`.
+macro_rules! rules {
+    ($($rule:ident [$($name:literal)*] $page:ident $text:literal;)*) => {$(
+        pub const $rule: $crate::conform::suite::Rule =
+            $crate::conform::suite::Rule::new(&[$($name),*], $crate::conform::pages::$page, $text);
+    )*};
+}
+pub(super) use rules;
+
 impl Rule {
     /// `page` is a path under the specification's URL, such as `events/lifecycle`.
     pub const fn new(

@@ -32,6 +32,8 @@ pub struct Body {
     pub events: u64,
     /// When the first and the last event arrived, from the start of the request.
     pub arrivals: Option<(Duration, Duration)>,
+    /// The same for the deltas of text, and how many there were.
+    pub deltas: Option<(Duration, Duration, u32)>,
     pub outline: Option<Outline>,
     /// What a client holds after it.
     pub thread: Option<Thread>,
@@ -94,6 +96,7 @@ impl<'i> Reading<'i> {
                 version: None,
                 events: 0,
                 arrivals: None,
+                deltas: None,
                 outline: Some(Outline::default()),
                 thread: None,
                 garbling: None,
@@ -138,6 +141,10 @@ impl<'i> Reading<'i> {
                 if let Event::RunStarted(run) = &event {
                     body.version = run.protocol_version.as_deref().map(String::from);
                     self.last_run_id = Some(run.run_id.to_string());
+                }
+                if let Event::TextMessageContent(_) = &event {
+                    let (first, _, count) = body.deltas.unwrap_or((time, time, 0));
+                    body.deltas = Some((first, time, count.saturating_add(1)));
                 }
                 body.outline.iter_mut().for_each(|it| it.add(&event));
                 self.judge.follow(&event, position)

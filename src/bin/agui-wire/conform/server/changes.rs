@@ -3,6 +3,8 @@
 use agui_wire::client::new_id;
 use serde_json::{Value, json};
 
+use super::media;
+
 /// The member that stands for whatever a newer version adds.
 pub const NEWER_MEMBER: &str = "memberFromTheFuture";
 
@@ -19,9 +21,6 @@ const ID_SUFFIX: &str = "-é潮🌊\u{2028}-";
 /// More than one read of 64 KiB, and less than the 100 KiB that Express takes by default.
 const PADDING_BYTES: usize = 90_000;
 
-/// A white square of 32 pixels, since some models refuse a smaller image.
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAACAAAAAgCAIAAAD8GO2jAAAAJklEQVR42u3NMQ0AAAwDoPo33arYsQQMkB6LQCAQCAQCgUAg+BIMi1X0ptsIcT0AAAAASUVORK5CYII=";
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Change {
     Text,
@@ -30,9 +29,14 @@ pub enum Change {
     Large,
     SplitCharacter,
     History,
+    ToolError,
     Tools,
+    BareTool,
     Parts,
     Image,
+    ToolImage,
+    Media,
+    UrlSource,
     FileHandle,
     UnknownMember,
     NestedUnknownMembers,
@@ -55,9 +59,14 @@ impl Change {
             Self::Large => "a body of 90 kB in several pieces",
             Self::SplitCharacter => "a character that is split between two pieces of the body",
             Self::History => "earlier messages of every role",
+            Self::ToolError => "a tool message that has an `error`",
+            Self::BareTool => "a frontend tool that has no `parameters`",
             Self::Tools => "a frontend tool and a context",
             Self::Parts => "messages whose content is a list of parts",
             Self::Image => "an image part",
+            Self::ToolImage => "an image in a tool message",
+            Self::Media => "audio, video and document parts",
+            Self::UrlSource => "a part whose source is a `data:` URL",
             Self::FileHandle => "a file handle from an unknown provider",
             Self::UnknownMember => "an unknown member in the input",
             Self::NestedUnknownMembers => "an unknown member in each message, part and tool",
@@ -76,8 +85,25 @@ impl Change {
         match self {
             Self::SplitCharacter => &[Self::Ids, Self::Large],
             Self::Image | Self::FileHandle => &[Self::Parts],
+            // These are some kilobytes, which a server that reads only one chunk would lose.
+            Self::Media => &[Self::Large, Self::Parts, Self::Image],
+            Self::UrlSource => &[Self::Parts, Self::Image],
+            Self::ToolImage => &[Self::History, Self::Parts, Self::Image],
+            Self::ToolError => &[Self::History],
+            Self::BareTool => &[Self::Tools],
             _ => &[],
         }
+    }
+
+    /// Whether a search for this change's fault has to include `other`.
+    pub fn involves(self, other: Self) -> bool {
+        let adds_records = matches!(
+            other,
+            Self::History | Self::Tools | Self::Parts | Self::Image
+        );
+        self == other
+            || self.needs().contains(&other)
+            || (self == Self::NestedUnknownMembers && adds_records)
     }
 
     /// Whether the agent is asked the same as without it.
@@ -133,10 +159,23 @@ impl Change {
                     parts(result);
                 }
             }
-            Self::Image => parts(prompt(input)).push(json!({
-                "type": "image",
-                "source": {"type": "data", "value": PNG, "mimeType": "image/png"},
-            })),
+            Self::ToolError => {
+                let [call, mut result] = tool_use("get_date", "The calendar is closed.");
+                result["error"] = "unavailable".into();
+                let messages = list(&mut input["messages"]);
+                let at = first_result(messages) + 1;
+                messages.splice(at..at, [call, result]);
+            }
+            Self::BareTool => list(&mut input["tools"])
+                .push(json!({"name": "clear_screen", "description": "Clears the screen."})),
+            Self::Image => parts(prompt(input)).push(media::image()),
+            Self::ToolImage => {
+                let messages = list(&mut input["messages"]);
+                let at = first_result(messages);
+                parts(&mut messages[at]).push(media::image());
+            }
+            Self::Media => parts(prompt(input)).extend(media::others()),
+            Self::UrlSource => parts(prompt(input)).push(media::image_by_url()),
             Self::FileHandle => parts(prompt(input)).push(json!({
                 "type": "document",
                 "source": {"type": "file", "value": "file-1", "provider": "example", "mimeType": "application/pdf"},
@@ -223,21 +262,31 @@ fn list(value: &mut Value) -> &mut Vec<Value> {
 }
 
 fn history() -> [Value; 7] {
-    let call = new_id();
-    let function = json!({"name": "get_time", "arguments": "{}"});
-    let mut messages = [
-        json!({"role": "system", "content": "Be brief."}),
-        json!({"role": "developer", "content": "Be kind."}),
-        json!({"role": "user", "content": "What time is it?", "name": "Ada", "metadata": {"example.note": null}}),
-        json!({"role": "reasoning", "content": "The clock will know."}),
-        json!({"role": "assistant", "toolCalls": [{"id": call, "type": "function", "function": function}]}),
-        json!({"role": "tool", "toolCallId": call, "content": "09:00"}),
-        json!({"role": "assistant", "content": "It is nine."}),
-    ];
-    for message in &mut messages {
-        message["id"] = new_id().into();
-    }
-    messages
+    let [call, result] = tool_use("get_time", "09:00");
+    [
+        json!({"id": new_id(), "role": "system", "content": "Be brief."}),
+        json!({"id": new_id(), "role": "developer", "content": "Be kind."}),
+        json!({"id": new_id(), "role": "user", "content": "What time is it?", "name": "Ada", "metadata": {"example.note": null}}),
+        json!({"id": new_id(), "role": "reasoning", "content": "The clock will know."}),
+        call,
+        result,
+        json!({"id": new_id(), "role": "assistant", "content": "It is nine."}),
+    ]
+}
+
+/// The message that calls a tool, and the one with its result.
+fn tool_use(name: &str, result: &str) -> [Value; 2] {
+    let (call, function) = (new_id(), json!({"name": name, "arguments": "{}"}));
+    [
+        json!({"id": new_id(), "role": "assistant", "toolCalls": [{"id": call, "type": "function", "function": function}]}),
+        json!({"id": new_id(), "role": "tool", "toolCallId": call, "content": result}),
+    ]
+}
+
+/// The index of the tool message of [`history`].
+fn first_result(messages: &[Value]) -> usize {
+    let index = messages.iter().position(|it| it["role"] == "tool");
+    index.expect("the change needs the history")
 }
 
 /// Adds an unknown member to each record inside `record`, but not to open data such as the state.

@@ -13,7 +13,7 @@ pub const BOTH: &str = "application/vnd.ag-ui.event+proto, text/event-stream";
 pub const WILDCARDS: [&str; 2] = ["*/*", "text/event-stream, application/*"];
 
 /// Several probes that share one run: an `Accept`, and changes to the input. Only if that run goes
-/// wrong does each get a run of its own.
+/// wrong are they told apart. A change comes after those that it needs.
 #[derive(Clone, Copy)]
 pub struct Group {
     pub accept: Option<&'static str>,
@@ -36,9 +36,14 @@ pub const RICH: Group = Group::of(
         Change::Large,
         Change::SplitCharacter,
         Change::History,
+        Change::ToolError,
         Change::Tools,
+        Change::BareTool,
         Change::Parts,
         Change::Image,
+        Change::ToolImage,
+        Change::Media,
+        Change::UrlSource,
         Change::FileHandle,
         Change::UnknownMember,
         Change::NestedUnknownMembers,
@@ -90,6 +95,18 @@ pub enum Check {
     Events(Topic, &'static str),
 }
 
+impl Check {
+    /// Whether it would show nothing of an agent that fails every run.
+    pub fn needs_a_success(self) -> bool {
+        match self {
+            Self::Response(_) | Self::Admits(_) | Self::Excludes(_) | Self::NoAccept(_) => false,
+            Self::Refuses(_) | Self::Stream(..) | Self::Events(..) => false,
+            Self::Runs(_, change) => change != Change::NoMessages,
+            _ => true,
+        }
+    }
+}
+
 type Row = (&'static str, Rule, Check);
 
 /// Those that judge every run come last, when all runs have been made.
@@ -124,6 +141,13 @@ const REQUESTS: &[Row] = &[
     ("sse/content-type", STARTS, Check::Response(Format::Sse)),
     // This comes before any other run can change a thread that the user has named.
     ("thread/next-turn", HISTORY, Check::NextTurn),
+    // A faulty server runs these, so they come while the budget is sure to cover them.
+    ("refusal/malformed-json", REFUSES, Refuses(|input| input.to_string().trim_end_matches('}').into())),
+    ("refusal/not-an-object", REFUSES, Refuses(|_| "[]".into())),
+    ("refusal/missing-member", REFUSES, Refuses(|input| { remove(input, &["messages"]); input.to_string() })),
+    ("refusal/missing-ids", REFUSES, Refuses(|input| { remove(input, &["threadId", "runId"]); input.to_string() })),
+    ("refusal/wrong-type", REFUSES, Refuses(|input| { input["messages"] = json!(7); input.to_string() })),
+    ("refusal/malformed-message", REFUSES, Refuses(|input| { *prompt(input) = json!({"id": 7, "content": 7}); input.to_string() })),
     ("protobuf/content-type", EXACT_TYPE, Check::Response(Format::Frames)),
     ("negotiation/both", ADMITTED, Admits(Group::of(BOTH, &[]))),
     ("negotiation/low-weight", ADMITTED, Admits(NON_ASCII_FRAMES)),
@@ -140,9 +164,14 @@ const REQUESTS: &[Row] = &[
     ("input/large", WHOLE_BODY, Runs(RICH, Change::Large)),
     ("input/split-character", UTF_8, Runs(RICH, Change::SplitCharacter)),
     ("input/history", HISTORY, Runs(RICH, Change::History)),
+    ("input/tool-error", HISTORY, Runs(RICH, Change::ToolError)),
     ("input/frontend-tool", OFFERED_TOOLS, Runs(RICH, Change::Tools)),
+    ("input/tool-without-parameters", OFFERED_TOOLS, Runs(RICH, Change::BareTool)),
     ("input/content-parts", PARTS, Runs(RICH, Change::Parts)),
     ("input/image-part", PARTS, Runs(RICH, Change::Image)),
+    ("input/image-in-tool-message", PARTS, Runs(RICH, Change::ToolImage)),
+    ("input/media-parts", PARTS, Runs(RICH, Change::Media)),
+    ("input/url-source", PARTS, Runs(RICH, Change::UrlSource)),
     ("input/file-handle", FILE_HANDLE, Runs(RICH, Change::FileHandle)),
     ("input/unknown-member", STRIPS, Runs(RICH, Change::UnknownMember)),
     ("input/nested-unknown-members", STRIPS, Runs(RICH, Change::NestedUnknownMembers)),
@@ -154,12 +183,6 @@ const REQUESTS: &[Row] = &[
     ("input/unreadable-version", ANY_VERSION, Runs(GZIP, Change::UnreadableVersion)),
     ("input/no-messages", NO_MESSAGES, Runs(EMPTY, Change::NoMessages)),
     ("input/admits-gzip", COMPRESSES, Check::Gzip),
-    ("refusal/malformed-json", REFUSES, Refuses(|input| input.to_string().trim_end_matches('}').into())),
-    ("refusal/not-an-object", REFUSES, Refuses(|_| "[]".into())),
-    ("refusal/missing-member", REFUSES, Refuses(|input| { remove(input, &["messages"]); input.to_string() })),
-    ("refusal/missing-ids", REFUSES, Refuses(|input| { remove(input, &["threadId", "runId"]); input.to_string() })),
-    ("refusal/wrong-type", REFUSES, Refuses(|input| { input["messages"] = json!(7); input.to_string() })),
-    ("refusal/malformed-message", REFUSES, Refuses(|input| { *prompt(input) = json!({"id": 7, "content": 7}); input.to_string() })),
     ("protobuf/non-ascii", COUNTS_BYTES, Check::NonAsciiFrames),
     ("protobuf/same-meaning", SAME_MEANING, Check::SameMeaning),
 ];

@@ -1,23 +1,29 @@
 //! The checks of a running server.
 
 mod body;
+mod budget;
 mod changes;
 mod checks;
 mod framing;
 mod garbling;
 mod judge;
 mod meaning;
+mod media;
 mod notes;
 mod pace;
 mod probe;
 mod requests;
 mod rules;
 mod runs;
+mod sift;
 mod streams;
+mod template;
 
 use agui_wire::Limits;
 use agui_wire::codec::Format;
 
+pub use self::budget::cost;
+use self::changes::Change;
 use self::checks::Check;
 use self::probe::Prober;
 use self::runs::Runs;
@@ -25,21 +31,15 @@ use super::args::Args;
 use super::suite::{Finding, Rule, Suite};
 use crate::failure::Result;
 use crate::report;
-
-/// What the checks cost.
-///
-/// The 12 are the plain run, two that continue a thread, one with an unknown part, and one for each
-/// check of negotiation. The rest are one for each shared change (18), seven for an `Accept` alone,
-/// one that admits only protobuf, one more in protobuf, eight bad inputs that a faulty server runs,
-/// and eight to compare the encodings.
-pub const RUNS: &str =
-    "up to 12 real runs, and up to 43 more to find the cause of a failure or a difference";
+use crate::results::is_chosen;
 
 /// A check stops early with the finding that it has come to.
 type Outcome<T = Finding> = std::result::Result<T, Finding>;
 
 pub struct Checks {
     checks: Vec<(String, Rule, Check)>,
+    /// The changes whose checks `--filter` leaves in.
+    chosen: Vec<Change>,
     prober: Prober,
     runs: Option<Runs>,
     require_protobuf: bool,
@@ -53,8 +53,14 @@ pub fn list() -> Vec<(String, Rule)> {
 
 impl Checks {
     pub fn new(url: &str, args: &Args, limits: Limits) -> Result<Self> {
+        let checks = checks::all();
+        let chosen = checks.iter().filter_map(|(id, _, check)| match check {
+            Check::Runs(_, change) if is_chosen(&args.filter, id) => Some(*change),
+            _ => None,
+        });
         Ok(Self {
-            checks: checks::all(),
+            chosen: chosen.collect(),
+            checks,
             prober: Prober::new(url, args, limits)?,
             runs: None,
             require_protobuf: args.require_protobuf,
@@ -71,11 +77,11 @@ impl Suite for Checks {
         let runs = match &mut self.runs {
             Some(runs) => runs,
             none => {
-                let host = self.prober.host();
+                let (host, cost) = (self.prober.host(), cost());
                 report::note(format_args!(
-                    "on {host} this starts {RUNS}, with whatever they cost and do"
+                    "on {host} this starts {cost}, with whatever they cost and do"
                 ));
-                none.insert(Runs::start(self.prober.clone()).await?)
+                none.insert(Runs::start(self.prober.clone(), self.chosen.clone()).await?)
             }
         };
         let found = check(runs, self.checks[index].2, self.require_protobuf).await;
@@ -89,6 +95,7 @@ async fn check(runs: &mut Runs, check: Check, require_protobuf: bool) -> Outcome
         Check::Response(Format::Sse) => Ok(requests::response(&plain.answer, Format::Sse)),
         // Against a wrong address or credential, every refusal would pass.
         _ if plain.answer.body.is_none() => Err(Finding::NotTried("no plain run starts".into())),
+        _ if check.needs_a_success() && plain.failure().is_some() => Err(no_success()),
         Check::Response(_) => requests::protobuf_response(runs, require_protobuf).await,
         Check::Admits(group) => requests::admits(runs, group).await,
         Check::Excludes(group) => requests::excludes(runs, group).await,
@@ -106,6 +113,10 @@ async fn check(runs: &mut Runs, check: Check, require_protobuf: bool) -> Outcome
         Check::Stream(format, topic) => streams::of_encoding(runs, format, topic).await,
         Check::Events(topic, lack) => streams::of_events(runs, topic, lack).await,
     }
+}
+
+fn no_success() -> Finding {
+    Finding::Skipped("it takes a run that succeeds, and the plain run ends in RUN_ERROR".into())
 }
 
 fn sse_alone() -> Finding {

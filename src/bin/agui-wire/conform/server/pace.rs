@@ -11,11 +11,22 @@ const SLOW: Duration = Duration::from_millis(50);
 /// Events that were written at once may still take this long to arrive.
 const MAX_BURST: Duration = Duration::from_millis(100);
 
-/// How the events of one run arrived.
+/// Fewer deltas than this may well arrive together by chance.
+const SEVERAL: u32 = 3;
+
+/// Deltas that follow each other faster than this were not waiting for a model.
+const MIN_GAP: Duration = Duration::from_millis(1);
+
+/// How the deltas of one run's text arrived or, if it has too few of them, all its events.
+/// A server may flush RUN_STARTED, and still hold the rest back.
 #[derive(Clone, Copy)]
 pub struct Pace {
+    what: &'static str,
     first: Duration,
     spread: Duration,
+    max_burst: Duration,
+    /// From the run's first event to its last.
+    length: Duration,
     has_length: bool,
 }
 
@@ -23,26 +34,34 @@ impl Pace {
     /// Only a run with an event between its start and its end has anything to stream.
     pub fn of(run: &Run) -> Option<Self> {
         let body = run.answer.body.as_ref().filter(|it| it.events > 2)?;
-        let (first, last) = body.arrivals?;
+        let (start, end) = body.arrivals?;
+        let (what, first, last, max_burst) = match body.deltas {
+            Some((first, last, count @ SEVERAL..)) => ("text", first, last, MIN_GAP * count),
+            _ => ("event", start, end, MAX_BURST),
+        };
         Some(Self {
+            what,
             first,
             spread: last - first,
+            max_burst: max_burst.min(MAX_BURST),
+            length: end - start,
             has_length: run.answer.has_length,
         })
     }
 
     pub fn is_burst(self) -> bool {
-        self.spread < MAX_BURST.min(self.first / 4)
+        self.spread < self.max_burst.min(self.first / 4)
     }
 
     /// Whether it streamed for long enough that the same run, held back, would show.
     pub fn is_drawn_out(self) -> bool {
-        self.spread >= SLOW
+        self.length >= SLOW
     }
 
     pub fn complaint(self) -> String {
         format!(
-            "no event came for {} ms, and then all within {} ms",
+            "no {} came for {} ms, and then all within {} ms",
+            self.what,
             self.first.as_millis(),
             self.spread.as_millis()
         )
@@ -67,8 +86,6 @@ pub fn finding(paces: &[Pace], round_trip: Duration) -> Finding {
         Finding::Skipped("the runs are too quick to tell".into())
     } else {
         let complaint = quickest.complaint();
-        Finding::Warned(format!(
-            "it seems to buffer the whole run: {complaint}; {CURE}"
-        ))
+        Finding::Warned(format!("it seems to buffer: {complaint}; {CURE}"))
     }
 }

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::io::Write;
-use std::time::Duration;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
 use agui_wire::client::{self, Client, new_id};
 use agui_wire::codec::Format;
@@ -14,7 +15,7 @@ use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
 use futures_util::{StreamExt, stream};
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION,
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RETRY_AFTER,
 };
 use http::{HeaderName, HeaderValue};
 use http_body::Frame;
@@ -23,10 +24,11 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::body::{Body, End, Reading, START_KEPT};
+use super::budget::{self, Budget, Need};
 use super::changes::{self, Change};
 use super::notes::Topic;
+use super::{Outcome, template};
 use crate::conform::args::Args;
-use crate::conform::checklist::hide_secrets;
 use crate::conform::suite::Finding;
 use crate::escape::shorten;
 use crate::failure::{Failure, Result};
@@ -38,17 +40,21 @@ const PAUSE: Duration = Duration::from_millis(40);
 /// Gzip is inflated this much at a time, since it can grow a thousandfold.
 const GZIP_STEP: usize = 1024;
 
+/// How often one request waits for `Retry-After`.
+const MAX_WAITS: usize = 3;
+
 #[derive(Clone)]
 pub struct Prober {
     client: Client,
     input: RunAgentInput<'static>,
-    /// Whether each run gets a thread of its own, as it does unless the user gave the input.
+    /// Whether each run gets a thread of its own, as it does without `--keep-thread`.
     has_new_threads: bool,
-    headers: Vec<String>,
+    budget: Rc<Budget>,
+    max_waits: usize,
     host: String,
     timeout: Duration,
     limits: Limits,
-    /// How many runs in a row have timed out.
+    /// How many runs in a row have timed out, but for those of a search.
     timeouts: usize,
     /// Whether the server has been seen to leave a body open after its run.
     leaves_bodies_open: bool,
@@ -60,6 +66,7 @@ pub struct Request<'r> {
     pub changes: &'r [Change],
     pub body: String,
     pub purpose: Purpose,
+    pub need: Need,
 }
 
 pub enum Purpose {
@@ -76,6 +83,9 @@ pub struct Answer {
     pub status: Option<u16>,
     pub content_type: String,
     pub has_length: bool,
+    pub is_compressed: bool,
+    /// The `Retry-After` of a 429 or a 503.
+    retry_after: Option<Duration>,
     /// How long the response's head took.
     pub wait: Duration,
     /// Why no response came, or what one says that is no stream.
@@ -99,20 +109,16 @@ impl Prober {
             }
             client = client.with_header(name, value)?;
         }
-        let mut input = match &args.input {
-            Some(path) => crate::request::read(path, limits, &mut Diagnostics::new())?,
-            None => client::input("Say hello in one short sentence."),
-        };
+        let input = template::read(args, limits)?;
         let client = client.with_limits(limits).with_idle_timeout(None);
-        // With an id as long as those to come, an input that fits the limits now always will.
-        input.run_id = new_id().into();
         let request = client.request(&input)?;
         Ok(Self {
             host: (request.uri().authority()).map_or(String::new(), ToString::to_string),
             client,
             input,
-            has_new_threads: args.input.is_none(),
-            headers: args.headers.clone(),
+            has_new_threads: !args.keep_thread,
+            budget: Budget::new().into(),
+            max_waits: MAX_WAITS,
             timeout: args.timeout,
             limits,
             timeouts: 0,
@@ -122,6 +128,18 @@ impl Prober {
 
     pub fn has_new_threads(&self) -> bool {
         self.has_new_threads
+    }
+
+    /// A copy that shares the budget, and never waits for `Retry-After`.
+    pub fn impatient(&self) -> Self {
+        Self {
+            max_waits: 0,
+            ..self.clone()
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.budget.is_spent()
     }
 
     pub fn host(&self) -> &str {
@@ -148,28 +166,51 @@ impl Prober {
 
     /// Sends the first request. If no connection can be made for it, there is nothing to check.
     pub async fn first(&mut self, request: Request<'_>) -> Result<Answer> {
-        match self.exchange(request).await {
+        match self.start(&request).await.expect("nothing is spent yet") {
             Err(trouble @ Failure::Trouble(_)) => Err(trouble),
             answer => Ok(answer.unwrap_or_else(Answer::none)),
         }
     }
 
-    pub async fn send(&mut self, request: Request<'_>) -> std::result::Result<Answer, Finding> {
+    pub async fn send(&mut self, request: Request<'_>) -> Outcome<Answer> {
         // One input may hang a server, but after two every run would probably cost the timeout.
         if self.timeouts >= 2 {
             return Err(Finding::NotTried("runs have timed out".into()));
         }
-        match self.exchange(request).await.unwrap_or_else(Answer::none) {
-            Answer {
-                status: Some(429), ..
-            } => Err(Finding::NotTried(
-                "the server limits the rate of requests (429)".into(),
-            )),
-            answer => Ok(answer),
+        let answer = self.start(&request).await.ok_or_else(budget::spent)?;
+        let answer = answer.unwrap_or_else(Answer::none);
+        match answer.status {
+            Some(status) if status == 429 || answer.retry_after.is_some() => Err(
+                Finding::NotTried(format!("the server keeps putting requests off ({status})")),
+            ),
+            _ => Ok(answer),
         }
     }
 
-    async fn exchange(&mut self, request: Request<'_>) -> Result<Answer> {
+    /// Every request goes through here, so that none starts a run past the budget.
+    async fn start(&mut self, request: &Request<'_>) -> Option<Result<Answer>> {
+        let budget = self.budget.clone();
+        let left = budget.take(request.need)?;
+        let (mut answer, mut patience) = (self.exchange(request).await, self.timeout);
+        for _ in 0..self.max_waits {
+            let delay = answer.as_ref().ok().and_then(|it| it.retry_after);
+            let Some(delay) = delay.filter(|it| *it <= patience) else {
+                break;
+            };
+            patience -= delay;
+            sleep(delay).await;
+            answer = self.exchange(request).await;
+        }
+        if answer
+            .as_ref()
+            .is_ok_and(|it| it.has_started_nothing(&request.purpose))
+        {
+            left.update(|left| left + 1);
+        }
+        Some(answer)
+    }
+
+    async fn exchange(&mut self, request: &Request<'_>) -> Result<Answer> {
         let admits_gzip = request.changes.contains(&Change::Gzip);
         let (mut head, _) = self.client.request(&self.input)?.into_parts();
         let headers = &mut head.headers;
@@ -179,15 +220,18 @@ impl Prober {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding));
         headers.insert(CONTENT_LENGTH, request.body.len().into());
         let cuts = changes::cuts(request.changes, &request.body);
-        let text = Bytes::from(request.body);
+        let text = Bytes::from(request.body.clone());
         let sent = http::Request::from_parts(head, in_pieces(text.clone(), cuts));
 
         let is_run = !matches!(request.purpose, Purpose::Refusal);
+        // A search expects some of its inputs to hang, and the budget bounds it.
+        let is_search = request.need == Need::Extra && !request.changes.is_empty();
+        let timeouts = self.timeouts + usize::from(is_run && !is_search);
         let start = Instant::now();
         let deadline = start + self.timeout;
         let Ok(response) = timeout_at(deadline, self.client.send(sent)).await else {
             // A server that hangs only on bad input still has other checks to pass.
-            self.timeouts += usize::from(is_run);
+            self.timeouts = timeouts;
             return Err(Failure::rejected(self.timed_out("no response")));
         };
         let (head, mut body) = response?.into_parts();
@@ -199,18 +243,21 @@ impl Prober {
             status: Some(head.status.as_u16()),
             content_type: header(CONTENT_TYPE),
             has_length: head.headers.contains_key(CONTENT_LENGTH),
+            is_compressed: header(CONTENT_ENCODING).eq_ignore_ascii_case("gzip"),
+            retry_after: delay(&header(RETRY_AFTER))
+                .filter(|_| matches!(head.status.as_u16(), 429 | 503)),
             wait: start.elapsed(),
             detail: String::new(),
             body: None,
         };
         if head.status.is_redirection() {
-            answer.detail = format!("it redirects to {}", self.excerpt(&header(LOCATION)));
+            answer.detail = format!("it redirects to {}", excerpt(&header(LOCATION)));
         } else if !is_run {
             // The status and the media type say all.
         } else if head.status.is_success() && !media::is(&answer.content_type, "text/html") {
             let input = accept_input(&text, &self.limits, &mut Diagnostics::new())?;
-            let thread = match request.purpose {
-                Purpose::Turn(thread) => *thread,
+            let thread = match &request.purpose {
+                Purpose::Turn(thread) => Thread::clone(thread),
                 _ => Thread::from_input(&input, self.limits)?,
             };
             let format = answer.format().unwrap_or(Format::Sse);
@@ -230,7 +277,7 @@ impl Prober {
             let has_ended = body.notes.has_exercised(Topic::Closes);
             self.leaves_bodies_open |= body.has_timed_out && has_ended;
             self.timeouts = match body.has_timed_out && !has_ended {
-                true => self.timeouts + 1,
+                true => timeouts,
                 false => 0,
             };
             answer.body = Some(body);
@@ -238,7 +285,7 @@ impl Prober {
             && let Some(text) = frame.data_ref()
         {
             let text = String::from_utf8_lossy(&text[..text.len().min(START_KEPT)]);
-            answer.detail = format!("its body is {}", self.excerpt(&text));
+            answer.detail = format!("its body is {}", excerpt(&text));
         }
         Ok(answer)
     }
@@ -285,12 +332,18 @@ impl Prober {
             self.timeout
         )
     }
+}
 
-    fn excerpt(&self, text: &str) -> String {
-        // Before the cut, which could leave the start of one.
-        let text = hide_secrets(&self.headers, text);
-        format!("`{}`", shorten(text.trim(), 300))
+fn excerpt(text: &str) -> String {
+    format!("`{}`", shorten(text.trim(), 300))
+}
+
+/// `Retry-After` has a number of seconds, or a date.
+fn delay(retry_after: &str) -> Option<Duration> {
+    if let Ok(date) = httpdate::parse_http_date(retry_after) {
+        return Some(date.duration_since(SystemTime::now()).unwrap_or_default());
     }
+    retry_after.parse().ok().map(Duration::from_secs)
 }
 
 /// A body that pauses at each of `cuts`.
@@ -318,9 +371,19 @@ impl Answer {
             status: None,
             content_type: String::new(),
             has_length: false,
+            is_compressed: false,
+            retry_after: None,
             wait: Duration::ZERO,
             detail: failure.to_string(),
             body: None,
+        }
+    }
+
+    /// A server that blames itself for a valid input may have begun the run.
+    fn has_started_nothing(&self, purpose: &Purpose) -> bool {
+        match (self.status, purpose) {
+            (Some(300..500), _) | (Some(500..), Purpose::Refusal) => true,
+            _ => self.retry_after.is_some(),
         }
     }
 

@@ -3,6 +3,7 @@
 use agui_wire::codec::Format;
 use serde_json::Value;
 
+use super::budget::{self, Need};
 use super::changes::Change;
 use super::checks::{BOTH, GZIP, Group, NON_ASCII_FRAMES, RICH, WILDCARDS};
 use super::meaning::{Comparison, Outline};
@@ -10,6 +11,7 @@ use super::notes::{Fails, Topic};
 use super::pace::Pace;
 use super::probe::Answer;
 use super::runs::{Run, Runs, Shortfall};
+use super::sift::{Sifted, sift};
 use super::{Outcome, sse_alone, streams};
 use crate::conform::suite::Finding;
 use crate::media::{PROTOBUF, SSE};
@@ -34,8 +36,11 @@ pub async fn protobuf_response(runs: &mut Runs, is_required: bool) -> Outcome {
     if let Some(run) = runs.protobuf().await? {
         return Ok(response(&run.answer, Format::Frames));
     }
-    let run = runs.get(Some(BOTH), &[]).await?;
-    negotiated(runs, &run)?;
+    let run = runs.get(Some(BOTH), &[], Need::Planned).await?;
+    // A well-formed RUN_ERROR says nothing against the response's type.
+    if run.failure().is_none() {
+        negotiated(runs, &run)?;
+    }
     Err(match is_required {
         true => Finding::Failed(
             "it answers SSE when protobuf is asked for, and `--require-protobuf` is set".into(),
@@ -98,7 +103,7 @@ pub async fn refuses(runs: &mut Runs, spoil: fn(&mut Value) -> String) -> Outcom
 }
 
 pub async fn runs_with(runs: &mut Runs, group: Group, change: Change) -> Outcome {
-    let run = runs.sift(group, change).await?;
+    let Sifted { run, suspects } = sift(runs, group, change).await?;
     let body = run.answer.body.as_ref();
     let Some(Shortfall { rule, text }) = runs.shortfall(&run) else {
         let has_ids = body.is_some_and(|it| {
@@ -129,7 +134,20 @@ pub async fn runs_with(runs: &mut Runs, group: Group, change: Change) -> Outcome
         _ if change.is_new_in_1_0() => (Fails::From1_0, ""),
         _ => (Fails::Anyone, ""),
     };
-    let finding = runs.verdict(fails, format!("with {}, {text}{hint}", change.what()));
+    let finding = if let [_, _, ..] = suspects[..] {
+        if run.is_blamed.get() {
+            return Err(budget::spent());
+        }
+        let suspects: Vec<_> = suspects.iter().map(|it| it.what()).collect();
+        let finding = runs.verdict(fails, format!(
+            "{text}\nthe cause is one of these: {}\nthe extra runs are spent; `--filter` with one check tells them apart",
+            suspects.join("; ")
+        ));
+        run.is_blamed.set(matches!(finding, Finding::Failed(_)));
+        finding
+    } else {
+        runs.verdict(fails, format!("with {}, {text}{hint}", change.what()))
+    };
     // An event out of order is a fault whatever brought it on, and so has a rule of its own.
     let is_rejected = body.is_some_and(|it| it.notes.fault(Topic::Valid).is_some());
     Ok((rule.filter(|_| is_rejected).into_iter()).fold(finding, Finding::citing))
@@ -137,13 +155,15 @@ pub async fn runs_with(runs: &mut Runs, group: Group, change: Change) -> Outcome
 
 /// Many servers refuse this, so it has a run of its own, where it spoils no other probe.
 pub async fn unknown_part(runs: &mut Runs) -> Outcome {
-    let known = runs.sift(RICH, Change::Parts).await?;
+    let known = sift(runs, RICH, Change::Parts).await?.run;
     if runs.shortfall(&known).is_some() {
         return Err(Finding::Skipped(
             "it takes a sound run with content parts".into(),
         ));
     }
-    let run = runs.get(Some(SSE), &[Change::UnknownPart]).await?;
+    let run = runs
+        .confirm(Some(SSE), &[Change::UnknownPart], Need::Planned)
+        .await?;
     Ok(runs.shortfall(&run).map_or(Finding::Passed, |it| {
         Finding::Warned(format!(
             "with {}, {}; this only warns, since the official SDKs refuse one too",
@@ -155,9 +175,11 @@ pub async fn unknown_part(runs: &mut Runs) -> Outcome {
 
 pub async fn gzip(runs: &mut Runs) -> Outcome {
     let finding = runs_with(runs, GZIP, Change::Gzip).await?;
-    let pace = Pace::of(&*runs.sift(GZIP, Change::Gzip).await?);
+    let run = sift(runs, GZIP, Change::Gzip).await?.run;
+    let pace = Pace::of(&run).filter(|_| run.answer.is_compressed);
     let usual = streams::paces(runs, Format::Sse);
-    let usually_streams = !usual.is_empty() && usual.iter().all(|it| it.is_drawn_out());
+    let usually_streams =
+        !usual.is_empty() && usual.iter().all(|it| it.is_drawn_out() && !it.is_burst());
     Ok(match (finding, pace) {
         (Finding::Passed, Some(pace)) if pace.is_burst() && usually_streams => {
             Finding::Warned(format!(
@@ -185,7 +207,7 @@ pub async fn next_turn(runs: &mut Runs, last: &Run) -> Outcome {
 }
 
 pub async fn tool_result(runs: &mut Runs) -> Outcome {
-    let last = runs.sift(RICH, Change::Tools).await?;
+    let last = sift(runs, RICH, Change::Tools).await?.run;
     let body = last.answer.body.as_ref();
     let thread = body.filter(|it| it.notes.has_exercised(Topic::FrontendCalls));
     match thread.and_then(|it| it.thread.as_ref()) {
@@ -208,7 +230,7 @@ pub async fn two_at_once(runs: &mut Runs) -> Outcome {
             text,
         }) = runs.shortfall(run)
         {
-            let alone = runs.get(run.accept, &[]).await?;
+            let alone = runs.get(run.accept, &[], Need::Extra).await?;
             if runs.shortfall(&alone).is_none() {
                 return Ok(Finding::Failed(format!(
                     "of two runs at once, one goes wrong that is sound alone, so requests share something: {text}"
@@ -226,9 +248,9 @@ pub async fn non_ascii_frames(runs: &mut Runs) -> Outcome {
     let plain = runs.protobuf().await?.ok_or_else(sse_alone)?;
     whole_run(&plain).map_err(|_| Finding::Skipped("it takes a whole run in protobuf".into()))?;
     let Group { accept, changes } = NON_ASCII_FRAMES;
-    let mut run = runs.get(accept, changes).await?;
+    let mut run = runs.get(accept, changes, Need::Planned).await?;
     if run.answer.format() != Some(Format::Frames) {
-        run = runs.get(plain.accept, changes).await?;
+        run = runs.get(plain.accept, changes, Need::Extra).await?;
     }
     // The checks of the input speak of a server that refuses or garbles such text.
     let body = run
@@ -255,7 +277,7 @@ pub async fn same_meaning(runs: &mut Runs) -> Outcome {
             .iter()
             .any(|first| std::rc::Rc::ptr_eq(first, it));
         let is_plain = it.follows.is_none() && it.changes.iter().all(|it| it.keeps_the_question());
-        is_plain && !is_first && whole_run(it).is_ok()
+        is_plain && !is_first && it.failure().is_none() && whole_run(it).is_ok()
     });
     // Taking turns strictly would mistake an agent that alternates for a difference.
     let (in_sse, in_frames) = ((Format::Sse, Some(SSE)), (Format::Frames, protobuf.accept));
@@ -269,7 +291,7 @@ pub async fn same_meaning(runs: &mut Runs) -> Outcome {
             .position(|it| it.answer.format() == Some(format))
         {
             Some(index) => spare.remove(index),
-            None => runs.make(accept, &[]).await?,
+            None => runs.make(accept, &[], Need::Extra).await?,
         };
         comparison.add(format == Format::Frames, whole_run(&run)?);
     }

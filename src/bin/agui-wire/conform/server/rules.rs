@@ -4,28 +4,7 @@ use agui_wire::{EntityKind, Error, ErrorKind, Violation, Warning, WarningKind};
 
 use super::changes::{NEWER_MEMBER, NEWER_PART};
 use super::notes::Topic;
-use crate::conform::suite::Rule;
-
-const BASIC: &str = "basic";
-const INPUT: &str = "basic/run-input";
-const VERSIONING: &str = "basic/versioning";
-const PROCESSING: &str = "basic/processing";
-const TRANSPORTS: &str = "basic/transports";
-const SSE: &str = "basic/transports/http-sse";
-const PROTOBUF: &str = "basic/transports/http-protobuf";
-const STREAMING: &str = "basic/patterns/streaming";
-const RESUME: &str = "basic/patterns/interrupt-resume";
-const LIFECYCLE: &str = "events/lifecycle";
-const TEXT: &str = "events/text-messages";
-const TOOLS: &str = "events/tool-calls";
-const SUBAGENT: &str = "events/subagents";
-
-/// Declares each rule as `CONSTANT [names] page sentence;`.
-macro_rules! rules {
-    ($($rule:ident [$($name:literal)*] $page:tt $text:literal;)*) => {
-        $(pub const $rule: Rule = Rule::new(&[$($name),*], $page, $text);)*
-    };
-}
+use crate::conform::suite::{Rule, rules};
 
 // The response.
 rules! {
@@ -145,21 +124,21 @@ rules! {
         "A chunk may repeat a member of its item's first chunk, but only with the same value.";
     ONE_FORM ["CHUNK-9"] STREAMING
         "A producer MUST NOT mix chunks and explicit events in one item.";
-    SUBAGENTS ["SUB-1" "SUB-2" "SUB-3" "SUB-4" "SUB-5" "SUB-9" "ACT-3"] SUBAGENT
+    SUBAGENTS ["SUB-1" "SUB-2" "SUB-3" "SUB-4" "SUB-5" "SUB-9" "ACT-3"] SUBAGENTS
         "A subagent is announced once, before its events, and what it opens stays its own.";
-    ANNOUNCED_FIRST ["SUB-2"] SUBAGENT
+    ANNOUNCED_FIRST ["SUB-2"] SUBAGENTS
         "A producer that announces a subagent MUST do so before any event of that subagent.";
-    ANNOUNCED_ONCE ["SUB-1" "SUB-3"] SUBAGENT
+    ANNOUNCED_ONCE ["SUB-1" "SUB-3"] SUBAGENTS
         "A producer MUST NOT use one `subagentRunId` for two invocations in a run.";
-    ANNOUNCED ["SUB-3"] SUBAGENT
+    ANNOUNCED ["SUB-3"] SUBAGENTS
         "Only a subagent that was announced can be a parent, and only an active one can be closed.";
-    SAME_OWNER ["SUB-4"] SUBAGENT
+    SAME_OWNER ["SUB-4"] SUBAGENTS
         "An event that continues an item MUST agree about that item's owner.";
-    CALL_OWNER ["SUB-5"] SUBAGENT
+    CALL_OWNER ["SUB-5"] SUBAGENTS
         "A producer MUST NOT give a tool call another owner than its parent message has.";
-    SUSPENDED ["SUB-9"] SUBAGENT
+    SUSPENDED ["SUB-9"] SUBAGENTS
         "A producer MUST NOT attach interrupt ids to a subagent's success outcome.";
-    ACTIVITY_OWNER ["ACT-3"] "events/activity"
+    ACTIVITY_OWNER ["ACT-3"] ACTIVITY
         "A snapshot with `replace: false` MUST agree about the owner of the activity that exists.";
     REOPENED_TEXT ["TEXT-2"] TEXT
         "A start that reopens a message MUST have the same role and name.";
@@ -185,15 +164,15 @@ rules! {
         "A producer MUST NOT send a zero for a count of tokens that it does not know.";
     STATE ["STATE-2"] INPUT
         "A state delta MUST apply to the input's state, as later snapshots and deltas have left it.";
-    ACTIVITY ["ACT-4"] "events/activity"
+    ACTIVITY ["ACT-4"] ACTIVITY
         "A producer MUST NOT patch an activity before its snapshot, and each patch applies and leaves an object.";
     NO_REPEATS ["RUN-7"] LIFECYCLE
         "History that the input holds MUST be restated as a snapshot, since streaming it again appends to it.";
     UNIQUE_IDS ["EVT-4"] BASIC
         "A `messageId` MUST be unique within its thread, and a `toolCallId` names one call.";
-    WHOLE_SNAPSHOT [] "basic/patterns/snapshots"
+    WHOLE_SNAPSHOT [] SNAPSHOTS
         "A snapshot carries the whole value, so a client removes the messages that it lacks.";
-    RESERVED_KEY ["META-4"] "basic/metadata"
+    RESERVED_KEY ["META-4"] METADATA
         "The metadata key `ag-ui` is reserved for the protocol.";
     TIMESTAMPS [] BASIC
         "By convention a timestamp counts milliseconds since 1970.";

@@ -1,7 +1,8 @@
 //! The runs that have been made. Each is made once, however many checks look at it.
 
+use std::cell::Cell;
 use std::rc::Rc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use agui_wire::Excerpt;
 use agui_wire::client::new_id;
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 use super::Outcome;
 use super::body::Body;
+use super::budget::Need;
 use super::changes::{Change, NEWER_VERSION, remove};
 use super::checks::{BOTH, Group};
 use super::notes::{Fails, Fault, Topic};
@@ -26,6 +28,10 @@ pub struct Run {
     pub follows: Option<Value>,
     /// Whether another run was made at the same time.
     pub is_paired: bool,
+    /// Whether it repeats a run that ended in RUN_ERROR.
+    is_retry: bool,
+    /// Whether a check has failed for it, though its cause is not known.
+    pub is_blamed: Cell<bool>,
     input: Value,
     pub answer: Answer,
 }
@@ -39,17 +45,39 @@ pub struct Shortfall {
 
 pub struct Runs {
     prober: Prober,
-    /// The first is the plain run in SSE.
+    /// The changes whose checks are run.
+    pub chosen: Vec<Change>,
+    /// The run in SSE that the others are compared with.
+    plain: Rc<Run>,
     made: Vec<Rc<Run>>,
+    /// How long the last refusal took.
+    round_trip: Option<Duration>,
 }
 
 impl Runs {
-    pub async fn start(mut prober: Prober) -> Result<Self> {
+    pub async fn start(mut prober: Prober, chosen: Vec<Change>) -> Result<Self> {
         let (accept, input) = (Some(SSE), prober.input(&[]));
-        let answer = (prober.first(request(accept, &[], &input, Purpose::Run))).await?;
-        let plain = Run::new(accept, &[], input, answer);
-        let made = vec![plain.into()];
-        Ok(Self { prober, made })
+        let answer =
+            (prober.first(request(accept, &[], &input, Purpose::Run, Need::Planned))).await?;
+        let plain = Rc::new(Run::new(accept, &[], input, answer));
+        let made = vec![plain.clone()];
+        let mut runs = Self {
+            prober,
+            chosen,
+            plain,
+            made,
+            round_trip: None,
+        };
+        if runs.plain.failure().is_some()
+            && let Ok(run) = Run::make(&mut runs.prober, accept, &[], Need::Extra).await
+        {
+            runs.plain = runs.keep(run);
+        }
+        Ok(runs)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.prober.is_spent()
     }
 
     pub fn all(&self) -> &[Rc<Run>] {
@@ -57,31 +85,52 @@ impl Runs {
     }
 
     pub fn plain(&self) -> Rc<Run> {
-        self.made[0].clone()
+        self.plain.clone()
     }
 
-    /// The run with this `Accept` and these changes.
+    /// The latest run with this `Accept` and these changes.
     pub async fn get(
         &mut self,
         accept: Option<&'static str>,
         changes: &[Change],
+        need: Need,
     ) -> Outcome<Rc<Run>> {
         let mut made = self.made.iter().filter(|it| {
             // What went wrong beside another run says nothing of the request itself.
             it.follows.is_none() && !(it.is_paired && self.shortfall(it).is_some())
         });
-        match made.find(|it| it.accept == accept && it.changes == changes) {
+        match made.rfind(|it| it.accept == accept && it.changes == changes) {
             Some(run) => Ok(run.clone()),
-            None => self.make(accept, changes).await,
+            None => self.make(accept, changes, need).await,
         }
+    }
+
+    /// The same, for a run that may be blamed. Any call of a model can fail, so a run that ends in
+    /// RUN_ERROR is tried once more.
+    pub async fn confirm(
+        &mut self,
+        accept: Option<&'static str>,
+        changes: &[Change],
+        need: Need,
+    ) -> Outcome<Rc<Run>> {
+        let run = self.get(accept, changes, need).await?;
+        if run.is_retry || self.new_failure(&run).is_none() || self.is_spent() {
+            return Ok(run);
+        }
+        let run = Run::make(&mut self.prober, accept, changes, Need::Extra).await?;
+        Ok(self.keep(Run {
+            is_retry: true,
+            ..run
+        }))
     }
 
     pub async fn make(
         &mut self,
         accept: Option<&'static str>,
         changes: &[Change],
+        need: Need,
     ) -> Outcome<Rc<Run>> {
-        let run = Run::make(&mut self.prober, accept, changes).await?;
+        let run = Run::make(&mut self.prober, accept, changes, need).await?;
         Ok(self.keep(run))
     }
 
@@ -89,11 +138,13 @@ impl Runs {
     /// since it may serve only one at a time.
     pub async fn pair(&mut self, accepts: [&'static str; 2]) -> Outcome<Vec<Rc<Run>>> {
         if !self.prober.has_new_threads() {
-            return Err(Finding::Skipped("`--input` has only one thread".into()));
+            return Err(Finding::Skipped(
+                "`--keep-thread` leaves only one thread".into(),
+            ));
         }
         let [first, second] = accepts.map(|accept| {
-            let mut prober = self.prober.clone();
-            async move { Run::make(&mut prober, Some(accept), &[]).await }
+            let mut prober = self.prober.impatient();
+            async move { Run::make(&mut prober, Some(accept), &[], Need::Planned).await }
         });
         let runs = <[_; 2]>::from(tokio::join!(first, second))
             .into_iter()
@@ -109,9 +160,23 @@ impl Runs {
     /// Nothing is ever approved: interrupts are cancelled, and calls are declined.
     pub async fn follow(&mut self, last: &Run) -> Outcome<Rc<Run>> {
         let follows = Some(last.input["runId"].clone());
-        if let Some(run) = self.made.iter().find(|it| it.follows == follows) {
+        if let Some(run) = self.made.iter().rfind(|it| it.follows == follows) {
             return Ok(run.clone());
         }
+        let mut run = self.turn(last, Need::Planned).await?;
+        if self.new_failure(&run).is_some() && !self.is_spent() {
+            // The turn that failed may have used up an interrupt, so both turns are made again.
+            self.keep(Run {
+                follows: follows.clone(),
+                ..run
+            });
+            let last = self.make(last.accept, &last.changes, Need::Extra).await?;
+            run = self.turn(&last, Need::Extra).await?;
+        }
+        Ok(self.keep(Run { follows, ..run }))
+    }
+
+    async fn turn(&mut self, last: &Run, need: Need) -> Outcome<Run> {
         let skipped = |why: &str| Finding::Skipped(why.into());
         let body = last.answer.body.as_ref();
         let body = body.filter(|it| it.breakdown().is_none() && it.failure.is_none());
@@ -143,10 +208,9 @@ impl Runs {
                 input[member] = value.clone();
             }
         }
-        let request = request(Some(SSE), &[], &input, Purpose::Turn(thread.into()));
+        let request = request(Some(SSE), &[], &input, Purpose::Turn(thread.into()), need);
         let answer = self.prober.send(request).await?;
-        let run = Run::new(Some(SSE), &[], input, answer);
-        Ok(self.keep(Run { follows, ..run }))
+        Ok(Run::new(Some(SSE), &[], input, answer))
     }
 
     /// Sends what `spoil` makes of an input, which should start no run.
@@ -156,8 +220,21 @@ impl Runs {
             changes: &[],
             body: spoil(&mut self.prober.input(&[])),
             purpose: Purpose::Refusal,
+            need: Need::Extra,
         };
-        self.prober.send(request).await
+        let answer = self.prober.send(request).await?;
+        if answer.status >= Some(400) {
+            self.round_trip = Some(answer.wait);
+        }
+        Ok(answer)
+    }
+
+    /// How long the server takes to answer when it runs nothing.
+    pub async fn round_trip(&mut self) -> Duration {
+        if self.round_trip.is_none() {
+            let _ = self.spoil(|_| "[]".into()).await;
+        }
+        self.round_trip.unwrap_or_default()
     }
 
     /// The plain run in protobuf, or `None` if the server has SSE alone.
@@ -165,11 +242,11 @@ impl Runs {
         // Some servers give protobuf only when nothing else is admitted. A client has to list SSE,
         // so a refusal of that second request says nothing.
         for accept in [BOTH, PROTOBUF] {
-            let run = self.get(Some(accept), &[]).await?;
+            let run = self.get(Some(accept), &[], Need::Planned).await?;
             match run.answer.format() {
                 Some(Format::Sse) => {}
                 None if accept == PROTOBUF => {}
-                _ => return Ok(Some(run)),
+                _ => return (self.confirm(run.accept, &[], Need::Planned).await).map(Some),
             }
         }
         Ok(None)
@@ -177,41 +254,18 @@ impl Runs {
 
     /// The run that shows what the server makes of the group's `Accept`.
     pub async fn negotiate(&mut self, group: Group) -> Outcome<Rc<Run>> {
-        let shared = self.get(group.accept, group.changes).await?;
+        let shared = self.get(group.accept, group.changes, Need::Planned).await?;
         match self.shortfall(&shared) {
             None => Ok(shared),
-            Some(_) => self.get(group.accept, &[]).await,
+            Some(_) => self.confirm(group.accept, &[], Need::Extra).await,
         }
     }
 
-    /// The run that shows what the server makes of one of the group's changes.
-    ///
-    /// If their shared run went wrong, the changes are added one at a time, and each that spoils
-    /// the run is left out again. So a fault that takes several of them is found too.
-    pub async fn sift(&mut self, group: Group, wanted: Change) -> Outcome<Rc<Run>> {
-        let shared = self.get(group.accept, group.changes).await?;
-        if self.shortfall(&shared).is_none() {
-            return Ok(shared);
-        }
-        let mut kept = Vec::new();
-        for &change in group.changes {
-            if let Some(needed) = change.needs().iter().find(|it| !kept.contains(*it)) {
-                if change == wanted {
-                    let why = format!("it takes a sound run with {}", needed.what());
-                    return Err(Finding::Skipped(why));
-                }
-                continue;
-            }
-            kept.push(change);
-            let run = self.get(Some(SSE), &kept).await?;
-            if change == wanted {
-                return Ok(run);
-            }
-            if self.shortfall(&run).is_some() {
-                kept.pop();
-            }
-        }
-        unreachable!("a check names a change of its own group")
+    /// The message of a well-formed RUN_ERROR that the plain run did not have.
+    pub fn new_failure<'r>(&self, run: &'r Run) -> Option<&'r str> {
+        // An agent has every right to fail when it has nothing to answer.
+        let may_fail = self.plain.failure().is_some() || run.changes.contains(&Change::NoMessages);
+        run.failure().filter(|_| !may_fail)
     }
 
     /// A fault that the first run in the same encoding has too is not laid to this one.
@@ -229,10 +283,7 @@ impl Runs {
             let rule = Some(rule);
             return Some(Shortfall { rule, text });
         }
-        // An agent has every right to fail when it has nothing to answer.
-        if let (Some(message), None) = (&body.failure, &first.failure)
-            && !run.changes.contains(&Change::NoMessages)
-        {
+        if let Some(message) = self.new_failure(run) {
             let message = Excerpt::new(message);
             return plainly(format!(
                 "the run failed with {message}, though the plain run did not"
@@ -255,7 +306,7 @@ impl Runs {
 
     /// The finding for a fault, which depends on the version that the server declares.
     pub fn verdict(&self, fails: Fails, fault: String) -> Finding {
-        let plain = self.made[0].answer.body.as_ref();
+        let plain = self.plain.answer.body.as_ref();
         // If none of its events could be read, its version is not known.
         let is_older = plain.is_some_and(|it| it.version.is_none() && it.events > 0);
         match (fails, is_older) {
@@ -288,6 +339,8 @@ impl Run {
             changes: changes.into(),
             follows: None,
             is_paired: false,
+            is_retry: false,
+            is_blamed: false.into(),
             input,
             answer,
         }
@@ -297,12 +350,18 @@ impl Run {
         prober: &mut Prober,
         accept: Option<&'static str>,
         changes: &[Change],
+        need: Need,
     ) -> Outcome<Self> {
         let input = prober.input(changes);
         let answer = prober
-            .send(request(accept, changes, &input, Purpose::Run))
+            .send(request(accept, changes, &input, Purpose::Run, need))
             .await?;
         Ok(Self::new(accept, changes, input, answer))
+    }
+
+    /// The message of the RUN_ERROR that ended it.
+    pub fn failure(&self) -> Option<&str> {
+        self.answer.body.as_ref()?.failure.as_deref()
     }
 
     pub fn is_resume(&self) -> bool {
@@ -314,14 +373,9 @@ impl Run {
         Some(match (&self.changes[..], self.accept) {
             _ if self.follows.is_some() => "that continues a thread".into(),
             _ if self.is_paired => "that was made beside another".into(),
-            // The runs that look for a cause add one change at a time, with the plain `Accept`.
-            ([first, second], accept) if accept != Some(SSE) => {
-                format!("with {} and {}", first.what(), second.what())
-            }
-            ([_, _, ..], accept) if accept != Some(SSE) => {
-                "with an input that tries many things at once".into()
-            }
-            ([.., last], _) => format!("with {}", last.what()),
+            ([only], _) => format!("with {}", only.what()),
+            ([first, second], _) => format!("with {} and {}", first.what(), second.what()),
+            ([_, ..], _) => "with an input that tries many things at once".into(),
             ([], Some(SSE | BOTH | PROTOBUF)) => return None,
             ([], Some(accept)) => format!("with `Accept: {accept}`"),
             ([], None) => "with no `Accept`".into(),
@@ -334,11 +388,13 @@ fn request<'r>(
     changes: &'r [Change],
     input: &Value,
     purpose: Purpose,
+    need: Need,
 ) -> Request<'r> {
     Request {
         accept,
         changes,
         body: input.to_string(),
         purpose,
+        need,
     }
 }

@@ -6,12 +6,13 @@ use agui_wire::Excerpt;
 use agui_wire::codec::Format;
 
 use super::body::Body;
+use super::budget::Need;
 use super::changes::Change;
 use super::checks::{NON_ASCII_FRAMES, RICH};
 use super::notes::{Fails, Topic};
 use super::pace::{self, Pace};
 use super::runs::{Run, Runs};
-use super::{Outcome, sse_alone};
+use super::{Outcome, no_success, sse_alone};
 use crate::conform::suite::Finding;
 
 /// The runs in one encoding, or in both.
@@ -32,7 +33,7 @@ async fn prepare(runs: &mut Runs, format: Option<Format>) -> Outcome<()> {
             Some(Format::Frames) => NON_ASCII_FRAMES,
             _ => RICH,
         };
-        let _ = runs.get(group.accept, group.changes).await;
+        let _ = runs.get(group.accept, group.changes, Need::Planned).await;
     }
     match bodies(runs, format).next() {
         Some(_) => Ok(()),
@@ -95,10 +96,10 @@ pub async fn of_encoding(runs: &mut Runs, format: Format, topic: Topic) -> Outco
             )));
         }
     }
-    let first = bodies(runs, format).next();
-    Ok(match first.and_then(|(_, body)| body.failure.as_deref()) {
+    Ok(match runs.plain().failure() {
         Some(message) if topic == Topic::Terminal => Finding::Warned(format!(
-            "the run failed with {}, so little of the agent was seen; `--input` sends another input",
+            "little was checked: the plain run failed with {}, so every check that takes a run that succeeds is skipped; \
+             mend the agent, or send another input with `--input`",
             Excerpt::new(message)
         )),
         _ => Finding::Passed,
@@ -111,6 +112,7 @@ pub async fn of_events(runs: &mut Runs, topic: Topic, lack: &str) -> Outcome {
     Ok(
         fault(runs, None, topic).unwrap_or_else(|| match is_exercised(runs, None, topic) {
             true => Finding::Passed,
+            false if runs.plain().failure().is_some() => no_success(),
             false => Finding::Skipped(format!("no run {lack}")),
         }),
     )
@@ -132,8 +134,5 @@ pub async fn of_pace(runs: &mut Runs, format: Format) -> Outcome {
         return Ok(finding);
     }
     // The wait may be the network's, which a refusal takes too.
-    Ok(match runs.spoil(|_| "[]".into()).await {
-        Ok(refusal) if refusal.status >= Some(400) => pace::finding(&paces, refusal.wait),
-        _ => finding,
-    })
+    Ok(pace::finding(&paces, runs.round_trip().await))
 }
