@@ -41,7 +41,7 @@ def refusal(call, *arguments, kind=Error):
     return raised.value
 
 
-def test_it_passes_every_check_of_parity_as_the_manual_says():
+def test_it_fails_only_the_checks_of_parity_that_the_manual_counts():
     compare = ["-m", "interop.adapters.compare", "check", "--only", "agui-wire-python"]
     subprocess.run([sys.executable, *compare, "--program", PROGRAM], cwd=ROOT, check=True)
 

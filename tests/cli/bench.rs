@@ -18,7 +18,8 @@ fn timed(request: &Value) -> Act {
     match request["op"].as_str().unwrap() {
         "hello" => Act::Reply(json!({ "name": "fake", "supports": ["encode", "time"] })),
         "time" => {
-            assert_eq!(request["inputs"].as_array().unwrap().len(), 31);
+            let events = if request["task"] == "encode" { 31 } else { 1 };
+            assert_eq!(request["inputs"].as_array().unwrap().len(), events);
             let passes = request["passes"].as_u64().unwrap() as usize;
             let seconds = if passes == 1 { 0.05 } else { 0.004 };
             thread::sleep(Duration::from_secs_f64(seconds * passes as f64));
@@ -101,6 +102,33 @@ fn more_seconds_than_have_passed_are_refused() {
         false => timed(request),
     };
     with_adapter(&["bench", RECORDING], slow).says(1, &["add up to 4000.000", "in seconds"]);
+}
+
+#[test]
+fn a_probe_that_times_out_ends_the_run() {
+    let probes = Mutex::new(Vec::new());
+    let hangs = |request: &Value| {
+        if request["op"] == "time" && request["task"] != "no-such-task" {
+            probes
+                .lock()
+                .unwrap()
+                .push(request["inputs"].as_array().unwrap().len());
+            return Act::Hang;
+        }
+        with_tasks(&JSON_ONLY, &[], request)
+    };
+    with_adapter(&["bench", RECORDING, "--timeout=2"], hangs)
+        .says(1, &["`write-json`", "one event"]);
+    assert_eq!(probes.into_inner().unwrap(), [1]);
+}
+
+#[test]
+fn both_helps_say_what_is_timed_without_a_file() {
+    for flag in ["-h", "--help"] {
+        let help = String::from_utf8(run(&["bench", flag], "").clean()).unwrap();
+        let help = Vec::from_iter(help.split_whitespace()).join(" ");
+        assert!(help.contains("[default: the built-in workloads]"), "{help}");
+    }
 }
 
 #[test]
@@ -188,7 +216,7 @@ fn the_report_leads_with_objects_and_says_what_parses_json() {
 
     let report = print(&tasks[2..]);
     assert!(!report.contains("write-protobuf"), "{report}");
-    assert!(report.contains("the fair ones"), "{report}");
+    assert!(report.contains("No task on objects was timed"), "{report}");
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn any_wrong_pinned_byte_fails() {
 fn a_corpus_without_cases_or_with_a_faulty_line_fails() {
     let folder = tempfile::tempdir().unwrap();
     let empty = folder.path().to_str().unwrap();
-    run(&["parity", "--corpus", empty], "").says(1, &["no cases"]);
+    run(&["parity", "--corpus", empty], "").says(1, &["no cases", "CHECKOUT/spec/VERSION"]);
     run(&["parity", "--corpus", "no/such/corpus"], "").says(2, &["cannot read"]);
     run(&["parity", "--filter", "no such check"], "").says(1, &["no check"]);
     for (content, word) in [

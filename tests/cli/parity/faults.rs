@@ -4,7 +4,7 @@ use agui_wire::{Event, Json};
 use serde_json::{Value, json};
 
 use super::adapter::{Act, after, answer, correct, with_adapter};
-use super::{assert_says, check, file, report};
+use super::{assert_blames, assert_says, check, file, report};
 
 const CONTENT: &str = r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"hi"}"#;
 const CHUNK: &str = r#"{"type":"TEXT_MESSAGE_CHUNK"}"#;
@@ -77,6 +77,50 @@ fn another_order_does_not_hide_another_value() {
     );
     assert_eq!(found["expected"], "0.1");
     assert_says(&found["cause"], "32-bit float");
+}
+
+#[test]
+fn a_struct_is_told_from_a_value() {
+    let state = r#"{"type":"STATE_SNAPSHOT","snapshot":{"a":true}}"#;
+    let start = r#"{"type":"TEXT_MESSAGE_START","messageId":"m","metadata":{}}"#;
+    for (event, hex, cause) in [
+        (
+            state,
+            "3a0f 0a020806 1209 0a070a016112022001",
+            "a Struct was written where the wire has a Value",
+        ),
+        (
+            start,
+            "0a09 0a04 22022a00 12016d",
+            "a Value was written where the wire has a Struct",
+        ),
+        (
+            state,
+            "3a08 0a020806 1202 2001",
+            "from `struct_value` to `bool_value`",
+        ),
+    ] {
+        assert_says(&diagnose(event, hex)["cause"], cause);
+    }
+}
+
+#[test]
+fn an_encoder_that_trims_or_cuts_is_caught() {
+    let args = [
+        "parity",
+        "--json",
+        "--filter=spaced-text/",
+        "--filter=lists/300",
+    ];
+    let spoil = |text: &str| {
+        text.replace("é \"", "é\"")
+            .replace(r#",{"id":"299","role":"assistant"}"#, "")
+    };
+    let report = report(with_adapter(&args, |request| after(request, spoil)), 1);
+    for event in ["ToolCallChunkEvent", "MessagesSnapshotEvent"] {
+        assert_blames(&report, &format!("spaced-text/{event}:encode"), "trimmed");
+    }
+    assert_blames(&report, "lists/300-messages:encode", "a list was cut short");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::adapter::{Act, after, correct, with_adapter};
+use super::adapter::{Act, after, answer, correct, with_adapter, with_only};
 use super::{assert_says, check, file, report};
 use crate::support::run;
 
@@ -28,6 +28,14 @@ fn known_failures_have_to_be_exact() {
         ("# nothing\n\nenvelope/plain", 1, "failed"),
         ("envelope/plain:verdict\nno/such:check", 1, "known-failure"),
         ("envelope/*", 1, "known-failure"),
+        ("some envelope/*", 0, "known-failure"),
+        ("some envelope/* = crashed", 1, "failed"),
+        (
+            "some *:verdict = crashed\nsome\tenvelope/* = wrongly-refused",
+            0,
+            "known-failure",
+        ),
+        ("some no/such*\nsome envelope/*", 1, "known-failure"),
     ] {
         let (_file, path) = file(list);
         let args = [
@@ -43,6 +51,36 @@ fn known_failures_have_to_be_exact() {
         let other = &check(&report, "envelope/empty:verdict")["status"];
         assert_eq!(other == "unexpected-pass", list == "envelope/*");
     }
+}
+
+#[test]
+fn an_entry_with_some_is_kept_until_it_matches_no_failure() {
+    let (used, unused) = (
+        "some envelope/* = wrongly-refused  # Mine.\n",
+        "some utf8/*  # Old.\n",
+    );
+    let (_file, path) = file(&format!("# Known.\n{used}{unused}"));
+    let with = |options: &[&str]| {
+        with_only("decode", options, |request| {
+            match request["hex"] == "1a070a02080212016d" {
+                true => json!({ "refused": "no" }),
+                false => answer(request),
+            }
+        })
+    };
+    let stale = report(with(&["--json", "--known-failures", &path]), 1);
+    assert_eq!(stale["staleKnownFailures"], json!(["some utf8/*"]));
+
+    // A part of the run cannot tell that an entry is stale.
+    with(&["--known-failures", &path, "--filter=utf8/byte"]).clean();
+    with(&["--write-known-failures", &path, "--filter=utf8/byte"]).says(0, &["wrote 2"]);
+
+    with(&["--write-known-failures", &path]).says(0, &["wrote"]);
+    let written = fs::read_to_string(&path).unwrap();
+    assert!(
+        written.ends_with(used) && !written.contains("envelope/plain"),
+        "{written}"
+    );
 }
 
 #[test]

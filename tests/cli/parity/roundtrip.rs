@@ -5,10 +5,12 @@ use std::sync::Mutex;
 
 use agui_wire::Event;
 use agui_wire::schema::{Shape, shapes};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::adapter::{answer, with_only};
-use super::{assert_blames, check, file, report};
+use super::{assert_blames, assert_says, check, file, report};
 use crate::support::{Run, run};
 
 fn sent(request: &Value) -> Value {
@@ -92,6 +94,10 @@ fn what_an_sdk_changes_is_named() {
         ("open/strings-like-values", "a string was parsed", ("\"007\"", "7")),
         ("open/keys-of-javascript", "__proto__", (r#""__proto__":{"a":1},"#, "")),
         ("text/white-space", "trimmed", (r" \n\t ", "")),
+        ("valid/TextMessageChunkEvent.text", "trimmed", (r#"" delta\né ""#, r#""delta\né""#)),
+        ("valid/AssistantMessage.text", "trimmed", (r#"" content"#, r#""content"#)),
+        ("valid/Tool.text", "line ends", (r"description\n", "description")),
+        ("valid/CustomEvent.value.list", "from a list to an object", (r#"[2,null,"a",[],2]"#, "{}")),
         ("text/line-ends", "line ends", (r"\r\n", r"\n")),
         ("text/html", "HTML", ("<", "&lt;")),
         ("text/emoji", "beyond U+FFFF", ("🌊", "??")),
@@ -138,7 +144,7 @@ fn what_an_sdk_wrongly_accepts_is_named() {
 fn what_makes_an_sdk_refuse_a_valid_event_is_found() {
     type Refuses = fn(&Value, &str) -> bool;
     #[rustfmt::skip]
-    let faults: [(&str, &str, Refuses); 16] = [
+    let faults: [(&str, &str, Refuses); 19] = [
         ("valid/TextMessageContentEvent.empty", "an empty string", |event, _| event["delta"] == ""),
         ("all-fields/SubagentStartedEvent", "does not know the event SUBAGENT_STARTED", |_, _| true),
         ("valid/TextMessageStartEvent.required", "requires a member that is optional", |event, _| event["role"].is_null()),
@@ -153,6 +159,9 @@ fn what_makes_an_sdk_refuse_a_valid_event_is_found() {
         ("valid/DeveloperMessage.required", "does not know the Message `developer`", |_, text| text.contains("developer")),
         ("valid/RunAgentInput.required", "requires a member", |event, _| event["input"].is_object() && (event["input"]["tools"].is_null() || event["input"]["context"].is_null())),
         ("all-fields/RunFinishedEvent", "checks the form", |_, text| text.matches("expiresAt\"").count() > text.matches("2030-").count()),
+        ("number/usage-spellings", "this spelling", |_, text| text.contains("e3") || text.contains(":-0")),
+        ("valid/MessagesSnapshotEvent.messages.long", "a long list", |event, _| event["messages"][100].is_object()),
+        ("text/base64", "as base64", |_, text| text.matches("\"data\"").count() > text.matches("QUJD").count()),
         ("syntax/type-last", "first member", |_, text| !text.starts_with("{\"type\"")),
         ("timestamp/1.5e3", "this spelling", |_, text| text.contains("e3")),
     ];
@@ -162,6 +171,74 @@ fn what_makes_an_sdk_refuse_a_valid_event_is_found() {
             false => answer(request),
         }
     });
+}
+
+#[test]
+fn a_list_that_is_cut_is_named() {
+    let cut = "a long list was cut short";
+    #[rustfmt::skip]
+    let faults = [
+        ("valid/MessagesSnapshotEvent.messages.long", cut, "/messages"),
+        ("valid/RunAgentInput.tools.long", cut, "/input/tools"),
+        ("valid/StateDeltaEvent.delta.long", cut, "/delta"),
+        ("valid/RunFinishedEvent.usage.long", cut, "/usage"),
+        ("valid/ToolCallResultEvent.content.long", cut, "/content"),
+    ];
+    assert_each(&faults, |pointer, request| {
+        changed(request, |event| {
+            let list = event.pointer_mut(pointer).unwrap();
+            list.as_array_mut().unwrap().truncate(256);
+        })
+    });
+}
+
+#[test]
+fn the_default_may_stand_in_for_a_role_that_was_stripped() {
+    let id = "newer/value/TextMessageStartEvent.role:roundtrip";
+    let run = with_only("roundtrip", &["--json", "--filter", id], |request| {
+        changed(request, |event| event["role"] = json!("assistant"))
+    });
+    assert_eq!(check(&report(run, 0), id)["outcome"], "equivalent");
+}
+
+/// The text of each data source in the event's messages and content.
+fn inline_data(json: &Value) -> Vec<&str> {
+    match json {
+        Value::Object(members) if json["type"] == "data" => {
+            Vec::from_iter(members["value"].as_str())
+        }
+        Value::Object(members) => members.values().flat_map(inline_data).collect(),
+        Value::Array(items) => items.iter().flat_map(inline_data).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn base64_stays_canonical_when_it_is_drawn_simplified_and_shrunk() {
+    let seen = Mutex::new(BTreeSet::new());
+    let run = with_only(
+        "roundtrip",
+        &["--json", "--random=300", "--seed=1"],
+        |request| {
+            let event = sent(request);
+            let data = inline_data(&event);
+            seen.lock()
+                .unwrap()
+                .extend(data.iter().map(|it| it.to_string()));
+            match data.is_empty() {
+                true => answer(request),
+                false => json!({ "refused": "no data" }),
+            }
+        },
+    );
+    let (report, seen) = (report(run, 1), seen.into_inner().unwrap());
+    assert!(
+        seen.len() > 1 && seen.iter().all(|it| STANDARD.decode(it).is_ok()),
+        "{seen:?}"
+    );
+    let mut checks = report["checks"].as_array().unwrap().iter();
+    let shrunk = checks.find(|it| it["shrunk"].is_object()).unwrap();
+    assert_says(&shrunk["cause"], "does not know the PartSource `data`");
 }
 
 /// Sorts keys, respells numbers and escapes, writes stated defaults, and keeps unknown members.
@@ -281,7 +358,7 @@ fn a_random_failure_is_shrunk_and_saved() {
         )
     };
     let found = report(
-        loses_emoji(&["--json", "--random", "20", "--seed", "7", "--save", &saved]),
+        loses_emoji(&["--json", "--random", "60", "--seed", "7", "--save", &saved]),
         1,
     );
     let checks = found["checks"].as_array().unwrap().iter();

@@ -161,3 +161,16 @@ fn each_fault_of_a_frame_writer_is_named() {
         );
     }
 }
+
+#[test]
+fn a_reader_that_fails_only_on_a_trace_gets_a_cause() {
+    let id = "traces/langgraph-interrupt:split";
+    let run = with_only("split", &["--json", "--filter", id], |request| match &list(
+        &request["chunks"],
+    )[..]
+    {
+        [frame] => json!({ "frames": [hex::encode(&frame[4..])] }),
+        _ => json!({ "refused": "no" }),
+    });
+    assert_blames(&report(run, 1), id, "chunks end inside frames");
+}

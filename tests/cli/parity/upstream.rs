@@ -140,8 +140,8 @@ fn our_version_is_preferred_and_never_paired_with_the_bytes_of_another() {
     assert_eq!(ids(&found)[0], "1.1/SomeEvent/valid/a:encode");
 }
 
-/// Lays out files of ../shared/official as a checkout, and gives the report on it.
-fn official(version: &str, files: &[&str]) -> Value {
+/// Lays out files of ../shared/official as a checkout.
+fn official(version: &str, files: &[&str]) -> Checkout {
     let checkout = Checkout::new();
     for file in files {
         let text = fs::read_to_string(format!("../shared/official/{file}.jsonl")).unwrap();
@@ -152,14 +152,14 @@ fn official(version: &str, files: &[&str]) -> Value {
             checkout.add(version, name, json, message.as_deref());
         }
     }
-    report(checkout.run(), 0)
+    checkout
 }
 
 #[test]
 #[ignore = "needs ../shared"]
 fn this_build_writes_and_reads_the_bytes_of_upstreams_draft() {
     assert_eq!(
-        official("draft", &["draft-bytes"])["totals"]["identical"],
+        report(official("draft", &["draft-bytes"]).run(), 0)["totals"]["identical"],
         64 * 4
     );
 }
@@ -167,7 +167,7 @@ fn this_build_writes_and_reads_the_bytes_of_upstreams_draft() {
 #[test]
 #[ignore = "needs ../shared"]
 fn this_build_passes_upstreams_fixtures() {
-    let report = official("1.0", &["events", "invalid", "other"]);
+    let report = report(official("1.0", &["events", "invalid", "other"]).run(), 0);
     let count = |word| {
         ids(&report)
             .iter()
@@ -176,4 +176,19 @@ fn this_build_passes_upstreams_fixtures() {
     };
     assert_eq!(count("/invalid/"), 75);
     assert!(count("/valid/") > 98);
+}
+
+/// Were our reader to excuse one more fixture, an SDK that accepts everything would fail one fewer.
+#[test]
+#[ignore = "needs ../shared"]
+fn most_of_upstreams_invalid_fixtures_have_to_be_refused() {
+    let checkout = official("1.0", &["invalid"]);
+    let options = ["--json", "--corpus", checkout.path()];
+    let echo = |request: &Value| json!({ "json": request["json"] });
+    let found = report(with_only("roundtrip", &options, echo), 1);
+    // Of the 75, 18 hold unknown material, and 5 a null that readers tolerate.
+    assert_eq!(found["totals"]["wrongly-accepted"], 52);
+    // An empty frame is wrong for each fixture that an encoder is asked about: all but 5 nulls.
+    let found = report(with_only("encode", &options, |_| json!({ "hex": "" })), 1);
+    assert_eq!(found["totals"]["wrongly-accepted"], 70);
 }

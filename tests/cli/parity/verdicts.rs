@@ -133,6 +133,20 @@ fn writing_known_failures_again_takes_new_checks_in_and_keeps_reasons() {
 }
 
 #[test]
+fn an_empty_answer_is_put_in_words() {
+    let id = "newer/value/Event.type:encode";
+    let run = with_only(
+        "encode",
+        &["--json", "--filter", id],
+        |_| json!({ "hex": "" }),
+    );
+    assert_says(
+        &check(&report(run, 1), id)["message"],
+        "but it wrote no bytes",
+    );
+}
+
+#[test]
 fn an_encoder_that_dies_of_invalid_events_is_still_checked_on_valid_ones() {
     let (_file, known) = file("invalid/*:encode = crashed");
     let filters = ["--filter", "invalid/missing/", "--filter", "all-fields/"];

@@ -23,7 +23,13 @@ impl Implementation for Builtin {
     }
 
     fn ask(&mut self, request: &Request) -> Reply {
-        let diagnostics = &mut Diagnostics::new();
+        self.answer(request, &mut Diagnostics::new())
+    }
+}
+
+impl Builtin {
+    /// Answers, and leaves in `diagnostics` what it had to strip or mend on the way.
+    pub fn answer(&self, request: &Request, diagnostics: &mut Diagnostics) -> Reply {
         let reply = match request {
             Request::Encode(text) => self.encode(text, diagnostics),
             Request::Decode(message) => self.decode(message, diagnostics),
@@ -48,9 +54,7 @@ impl Implementation for Builtin {
         };
         reply.unwrap_or_else(|error| Reply::Refused(error.to_string()))
     }
-}
 
-impl Builtin {
     fn encode(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Reply, Error> {
         let mut reader = Reader::new(Format::Json, self.0);
         reader.push(text.as_bytes());

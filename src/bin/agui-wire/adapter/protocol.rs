@@ -126,7 +126,7 @@ impl Request {
     /// How many times the usual timeout it may take.
     pub fn patience(&self) -> u32 {
         match self {
-            Self::Time { .. } => 24,
+            Self::Time { inputs, passes, .. } if inputs.len() > 1 || *passes > 1 => 24,
             _ => 1,
         }
     }
@@ -209,6 +209,7 @@ impl Reply {
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Bytes(bytes) if bytes.is_empty() => write!(f, "it wrote no bytes"),
             Self::Bytes(bytes) => write!(f, "it wrote {}", shorten(&hex::encode(bytes), 120)),
             Self::Json(text) => write!(f, "it read {}", shorten(text, 200)),
             Self::Frames(frames) => write!(f, "it found {} frames", frames.len()),

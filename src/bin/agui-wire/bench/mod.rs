@@ -36,7 +36,9 @@ Members of --json (later versions may add more):
 ///
 /// All work is in memory and on one thread, and each figure is the median pass after a warm-up.
 /// COMMAND is an adapter, as for `parity`. It must first get a sample of the events right, and then
-/// times itself, so pipes and start-up do not count.
+/// times itself, so pipes and start-up do not count. To find its tasks, it is asked to time one pass
+/// over one event, within `--timeout`. Any longer `time` request may take 24 times that: by default,
+/// two minutes. A timeout ends the run.
 ///
 /// The tasks on objects are the fair comparison: each side starts from or ends at its own types, as
 /// an application does. Ours are `Event`s within the default limits. They own their strings, but hold
@@ -148,7 +150,7 @@ impl clap::Args for RecordingArgs {
     fn augment_args(command: clap::Command) -> clap::Command {
         let help = "A recording, or `-` for standard input [default: the built-in workloads]";
         InputArgs::augment_args(command)
-            .mut_arg("file", |file| file.help(help))
+            .mut_arg("file", |file| file.help(help).long_help(None))
             .mut_args(|arg| match arg.get_id().as_str() {
                 "from" | "stream" | "repair" => arg.requires("file"),
                 _ => arg,

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use super::sample::Sample;
 use super::timing::checking_operation;
-use crate::adapter::{Adapter, Implementation, Operation, Reply, Task};
+use crate::adapter::{Adapter, Implementation, Operation, Reply, Task, rejection};
 use crate::failure::{Failure, Result};
 
 const CONVERSIONS: [Task; 2] = [Task::Encode, Task::Decode];
@@ -23,13 +23,16 @@ pub fn choose(named: &[Task], adapter: Option<&mut Adapter>, sample: &Sample) ->
         let converts = CONVERSIONS.iter().any(|&task| can_check(adapter, task));
         // `hello` lists operations, and not tasks, so the others are found by trying them. An
         // adapter that does not refuse an unknown task would time one task under another's name.
-        let refuses_unknown = lacks(adapter, Task::Unknown, sample);
-        tasks.retain(|&task| match task {
-            Task::Encode | Task::Decode => converts,
-            Task::Reencode => !converts && can_check(adapter, task),
-            _ if task.is_on_objects() && !refuses_unknown => false,
-            _ => can_check(adapter, task) && !lacks(adapter, task, sample),
-        });
+        let refuses_unknown = lacks(adapter, Task::Unknown, sample)?;
+        for task in std::mem::take(&mut tasks) {
+            let is_chosen = match task {
+                Task::Encode | Task::Decode => converts,
+                Task::Reencode => !converts && can_check(adapter, task),
+                _ if task.is_on_objects() && !refuses_unknown => false,
+                _ => can_check(adapter, task) && !lacks(adapter, task, sample)?,
+            };
+            tasks.extend(is_chosen.then_some(task));
+        }
     }
     match has_clock && tasks.iter().any(|&task| can_check(adapter, task)) {
         true => Ok(tasks),
@@ -40,6 +43,12 @@ pub fn choose(named: &[Task], adapter: Option<&mut Adapter>, sample: &Sample) ->
     }
 }
 
-fn lacks(adapter: &mut Adapter, task: Task, sample: &Sample) -> bool {
-    matches!(adapter.ask(&sample.request(task, 1)), Reply::Unsupported(_))
+fn lacks(adapter: &mut Adapter, task: Task, sample: &Sample) -> Result<bool> {
+    match adapter.ask(&sample.request(task, 1, 1)) {
+        Reply::TimedOut(why) => Err(rejection(format_args!(
+            "the adapter must time `{}` or answer `unsupported`, but given one event: {why}",
+            task.name()
+        ))),
+        reply => Ok(matches!(reply, Reply::Unsupported(_))),
+    }
 }

@@ -45,7 +45,7 @@ pub fn print(results: &[Measured], adapter: Option<&str>, screen: &mut Screen) -
     screen.line("")?;
     screen.line(screen.paint(DIM, "MB/s counts the events as JSON Lines, in every task."))?;
     if adapter.is_some() && on_objects.is_empty() {
-        let note = "An SDK starts from objects, so those tasks are the fair ones; see `--task` in `bench --help`.";
+        let note = "No task on objects was timed, and such tasks are the fair ones; see `--task` in `bench --help`.";
         screen.line(screen.paint(DIM, note))?;
     }
     if cfg!(debug_assertions) {

@@ -78,9 +78,9 @@ impl Sample {
         )
     }
 
-    /// Asks an adapter to time a task on all the events.
-    pub fn request(&self, task: Task, passes: usize) -> Request {
-        let inputs = (0..self.events()).map(|index| match self.event(index) {
+    /// Asks an adapter to time a task on this many of the events, from the first.
+    pub fn request(&self, task: Task, events: usize, passes: usize) -> Request {
+        let inputs = (0..events).map(|index| match self.event(index) {
             (json, _) if task.takes_json() => json,
             (_, message) => hex::encode(message),
         });

@@ -95,7 +95,7 @@ fn time_adapter(
     passes: usize,
     adapter: &mut Adapter,
 ) -> Result<Vec<f64>> {
-    let request = sample.request(task, passes);
+    let request = sample.request(task, sample.events(), passes);
     let start = Instant::now();
     let reply = adapter.ask(&request);
     let waited = start.elapsed().as_secs_f64();

@@ -80,7 +80,11 @@ impl<'a> Checklist<'a> {
 
     pub fn finish(mut self) -> Result {
         if self.untried == 0 {
-            (self.known).write(&self.results.checks, !self.args.filter.is_empty())?;
+            let (checks, is_partial) = (&self.results.checks, !self.args.filter.is_empty());
+            if !is_partial {
+                self.results.stale.extend(self.known.unused(checks));
+            }
+            self.known.write(checks, is_partial)?;
         } else {
             let untried = count(self.untried, "check");
             self.results.objection = Some(format!(

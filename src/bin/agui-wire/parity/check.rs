@@ -144,15 +144,21 @@ impl Check {
                 let messages = messages(frames).unwrap_or_default();
                 let pairs = data_lines(sse).zip(&messages);
                 let chunks = frames.chunks(TRACE_CHUNK).map(Vec::from).collect();
-                vec![
+                let mut checks = vec![
                     check("encode", pairs.map(|(j, m)| encode(j, m)).collect()),
                     check(
                         "reencode",
                         messages.iter().map(|it| reencode(it, it)).collect(),
                     ),
+                ];
+                let hint = "it misreads a stream whose chunks end inside frames and their lengths";
+                checks.extend(hinted(
                     check("split", split(chunks, Some(messages))),
-                    check("roundtrip", data_lines(sse).filter_map(roundtrip).collect()),
-                ]
+                    Some(hint),
+                ));
+                let roundtrips = data_lines(sse).filter_map(roundtrip);
+                checks.push(check("roundtrip", roundtrips.collect()));
+                checks
             }
         };
         checks.into_iter().flatten().collect()

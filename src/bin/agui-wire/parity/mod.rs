@@ -34,6 +34,8 @@ use crate::screen::{Screen, count, steps};
 /// in docs/parity.md. An SDK with JSON alone can be checked too. The exit status is 1 if a check
 /// fails or none was run, and 2 if COMMAND cannot be started.
 ///
+/// JSON is `identical` if it has the same value, with numbers compared as doubles.
+///
 /// After a crash or a timeout the adapter is killed and started again, so a wrapper script should
 /// `exec`. If an operation crashes 100 times in a row or times out 10 times (30 and 3 if it has
 /// never answered), its remaining checks fail untried.
@@ -171,7 +173,11 @@ pub fn run(args: &Args, limits: Limits) -> Result {
             count(passed, "check")
         )
     });
-    known.write(&results.checks, !is_embedded || !args.filter.is_empty())?;
+    let is_partial = !is_embedded || !args.filter.is_empty();
+    if !is_partial {
+        results.stale.extend(known.unused(&results.checks));
+    }
+    known.write(&results.checks, is_partial)?;
     if let Some(file) = &args.save {
         save(&results.checks, file).map_err(|error| Failure::unwritable(file, &error))?;
     }

@@ -5,6 +5,8 @@ use agui_wire::schema::{Record, Shape, shapes};
 use agui_wire::value::{Number, Object};
 use fastrand::Rng;
 
+use super::samples::forms;
+
 const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 const OPEN_DEPTH: usize = 4;
 
@@ -85,7 +87,11 @@ impl Dice {
         let mut members = Vec::new();
         for member in record.members {
             if member.required || self.0.bool() {
-                members.push((member.name, self.of(member.shape)));
+                let value = match forms(record, member) {
+                    Some(forms) => self.pick(forms).into(),
+                    None => self.of(member.shape),
+                };
+                members.push((member.name, value));
             }
         }
         self.0.shuffle(&mut members);

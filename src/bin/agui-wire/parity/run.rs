@@ -9,6 +9,7 @@ use super::check::Check;
 use super::corpus::{Body, Case};
 use super::finding::{Finding, Outcome, Strictness};
 use super::record::Record;
+use super::samples::{EVENT, is_well_formed};
 use super::{random, shrink};
 use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
 use crate::failure::{Failure, Result};
@@ -113,7 +114,8 @@ impl Runner<'_> {
         };
         let original = shrink_target(&record.finding);
         let smallest = shrink::shrink(event.clone(), |event| {
-            let is_valid = Event::from_json(&event.to_string()).is_ok();
+            let is_valid =
+                is_well_formed(event, EVENT) && Event::from_json(&event.to_string()).is_ok();
             let case = is_valid
                 .then(|| pin(name, event.to_string(), limits).ok())
                 .flatten();

@@ -9,6 +9,12 @@ pub const EVENT: Shape = Shape::Union(&shapes::EVENT);
 /// Keys in both styles, a null and empty values, none of which an SDK may touch.
 const OPEN_DATA: &str = r#"{"camelKey":"a","snake_key":[1.5,true],"none":null,"empty":{}}"#;
 
+/// Canonical base64, with each amount of padding and both of its signs.
+pub const BASE64: &[&str] = &["QUJD", "", "AA==", "QUI=", "+/+/", "iVBORw0KGgo="];
+
+/// More items than the usual caps of 100, 128 and 256 let through.
+const LONG_LIST: usize = 300;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fill {
     /// Only the required members.
@@ -17,6 +23,8 @@ pub enum Fill {
     All,
     /// Every member, as empty, 0 or false as it can be.
     Empty,
+    /// The required members and all free text, with spaces at its ends, a line feed and an accent.
+    Text,
 }
 
 /// Where a record first occurs in the schema.
@@ -71,27 +79,78 @@ impl Place {
     }
 }
 
+/// Well-formed values, the plainest first, for a member whose text an SDK may well parse. Only the
+/// corpus's own cases put other text there, where the specification says that it must be taken.
+pub fn forms(record: &Record, member: &Member) -> Option<&'static [&'static str]> {
+    Some(match (record.name, member.name) {
+        ("DataSource", "value") => BASE64,
+        ("UrlSource", "value") => &["https://example.com/a", "https://example.com/%C3%A9?a=1#b"],
+        (_, "mimeType") => &["image/png", "application/pdf"],
+        (_, "expiresAt") => &["2030-01-02T03:04:05Z", "1999-12-31T23:59:59Z"],
+        (_, "protocolVersion") => &["1.0", "1.12"],
+        _ => return None,
+    })
+}
+
+/// Whether each member that has [`forms`] holds one of them.
+pub fn is_well_formed(json: &Json, shape: Shape) -> bool {
+    match shape {
+        Shape::Union(union) => (union.variant_of(json))
+            .is_none_or(|(_, record)| is_well_formed(json, Shape::Record(record))),
+        Shape::Record(record) => record.members.iter().all(|member| {
+            (json.get(member.name)).is_none_or(|value| match forms(record, member) {
+                Some(forms) => value.as_str().is_some_and(|text| forms.contains(&text)),
+                None => is_well_formed(value, member.shape),
+            })
+        }),
+        Shape::List { item, .. } | Shape::Content(item) => {
+            (json.as_array().into_iter().flatten()).all(|json| is_well_formed(json, *item))
+        }
+        _ => true,
+    }
+}
+
+pub fn is_free_text(record: &Record, member: &Member) -> bool {
+    matches!(member.shape, Shape::Text | Shape::Content(_)) && forms(record, member).is_none()
+}
+
 /// Nested records have only their required members, as each has a place of its own.
 pub fn record(record: &Record, fill: Fill) -> Object {
-    let members = record.members.iter();
-    let members = members.filter(|member| member.required || fill != Fill::Required);
-    let mut object = Object::new();
-    for member in members {
-        // What an SDK may well parse has a likely form.
-        let likely = match (record.name, member.name) {
-            _ if fill == Fill::Empty => None,
-            ("DataSource", "value") => Some("QUJD"),
-            ("UrlSource", "value") => Some("https://example.com/a"),
-            (_, "mimeType") => Some("image/png"),
-            (_, "arguments") => Some("{}"),
-            (_, "expiresAt") => Some("2030-01-02T03:04:05Z"),
-            (_, "protocolVersion") => Some("1.0"),
-            _ => None,
-        };
-        let plain = || value(member.shape, member.name, fill);
-        object.insert(member.name, likely.map_or_else(plain, Json::from));
+    let members = record.members.iter().filter(|it| match fill {
+        Fill::All | Fill::Empty => true,
+        Fill::Required => it.required,
+        Fill::Text => it.required || is_free_text(record, it),
+    });
+    Object::from_iter(members.map(|it| (it.name, member(record, it, fill))))
+}
+
+pub fn member(record: &Record, member: &Member, fill: Fill) -> Json {
+    match (forms(record, member), fill) {
+        (Some(forms), _) if fill != Fill::Empty => forms[0].into(),
+        (_, Fill::All | Fill::Required) if member.name == "arguments" => "{}".into(),
+        _ => value(member.shape, member.name, fill),
     }
-    object
+}
+
+/// No two of its items are alike, so that one that is lost cannot pass for a repeat.
+pub fn long_list(item: Shape) -> Json {
+    let items = (0..LONG_LIST).map(|number| numbered(item, &format!("item{number}")));
+    Vec::from_iter(items).into()
+}
+
+fn numbered(shape: Shape, name: &str) -> Json {
+    match shape {
+        Shape::Union(union) => numbered(Shape::Record(union.variants[0].1), name),
+        Shape::Record(inner) => {
+            let mut object = record(inner, Fill::Required);
+            let texts = inner.members.iter();
+            let texts = texts.filter(|it| matches!(it.shape, Shape::Text | Shape::Pointer));
+            let text = texts.min_by_key(|it| !it.required);
+            object.extend(text.map(|it| (it.name, numbered(it.shape, name))));
+            object.into()
+        }
+        _ => value(shape, name, Fill::Required),
+    }
 }
 
 /// A value for the member `name`.
@@ -99,6 +158,7 @@ pub fn value(shape: Shape, name: &str, fill: Fill) -> Json {
     let is_empty = fill == Fill::Empty;
     match shape {
         Shape::Text | Shape::Content(_) | Shape::Pointer if is_empty => "".into(),
+        Shape::Text | Shape::Content(_) if fill == Fill::Text => format!(" {name}\né ").into(),
         Shape::Text | Shape::Content(_) => format!("{name}-1").into(),
         Shape::Pointer => format!("/{name}").into(),
         Shape::Bool => false.into(),
@@ -107,7 +167,7 @@ pub fn value(shape: Shape, name: &str, fill: Fill) -> Json {
         Shape::Integer { .. } => name.bytes().map(u32::from).sum::<u32>().into(),
         Shape::Any { .. } | Shape::Object => match fill {
             Fill::All => OPEN_DATA.parse().expect("it is JSON"),
-            Fill::Required => Object::from_iter([("a", "b")]).into(),
+            Fill::Required | Fill::Text => Object::from_iter([("a", "b")]).into(),
             Fill::Empty => Object::new().into(),
         },
         Shape::Const(word) => word.into(),

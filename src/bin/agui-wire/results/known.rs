@@ -17,10 +17,14 @@ const REASON_CHARACTERS: usize = 200;
 #[derive(clap::Args)]
 pub struct KnownArgs {
     /// Checks that are expected to fail; one that passes or is skipped fails the run
+    ///
+    /// Each line is `ID = OUTCOME  # reason`, where `*` in ID is any text, and only ID is required. An
+    /// entry that begins with the word `some` excuses the failures that it matches, and lets its other
+    /// checks pass. It fails a whole run only if it matches no failure.
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
 
-    /// Take this run's failures as known, and write them to FILE; reasons that it has are kept
+    /// Take this run's failures as known, and write them to FILE; its reasons and `some` entries are kept
     #[arg(long, value_name = "FILE")]
     write_known_failures: Option<PathBuf>,
 }
@@ -34,6 +38,8 @@ pub struct Known {
 
 /// A line `PATTERN = OUTCOME # reason`. Without an outcome, it admits any failure.
 struct Entry {
+    /// Whether the line begins with `some`, so that it says nothing of checks that do not fail.
+    is_some: bool,
     pattern: String,
     outcome: Option<String>,
     reason: String,
@@ -61,11 +67,24 @@ impl Known {
         stale.map(|entry| entry.pattern.clone()).collect()
     }
 
+    /// The `some` entries that match checks of a whole run, but none that failed.
+    pub fn unused(&self, checks: &[impl CheckResult]) -> Vec<String> {
+        let entries = (self.entries.iter()).filter(|it| it.is_some && self.target.is_none());
+        let unused = entries.filter(|entry| entry.was_run(checks) && !entry.excuses_any(checks));
+        unused.map(Entry::subject).collect()
+    }
+
+    /// The entry that decides a check. `failure` is its outcome, if it failed.
+    fn entry(&self, id: &str, failure: Option<&str>) -> Option<&Entry> {
+        let mut entries = self.entries.iter().filter(|it| matches(&it.pattern, id));
+        entries.find(|entry| !entry.is_some || failure.is_some_and(|it| entry.admits(it)))
+    }
+
     /// A check's status, given the `status` that it would have with no known failures. If the check
     /// contradicts its entry, `message` gains what to do about that.
     pub fn status(&self, id: &str, outcome: &str, status: Status, message: &mut String) -> Status {
-        let entry = (self.entries.iter()).find(|entry| matches(&entry.pattern, id));
-        let admits = |entry: &&Entry| entry.outcome.as_ref().is_none_or(|it| it == outcome);
+        let entry = self.entry(id, matches!(status, Status::Failed).then_some(outcome));
+        let admits = |entry: &&Entry| entry.admits(outcome);
         let Some(entry) = entry.filter(|entry| self.target.is_none() || admits(entry)) else {
             return match status {
                 Status::Failed if self.target.is_some() => Status::Known(String::new()),
@@ -99,10 +118,14 @@ impl Known {
         let Some(file) = &self.target else {
             return Ok(());
         };
-        let was_run = |entry: &&Entry| checks.iter().any(|it| matches(&entry.pattern, it.id()));
-        let kept = self.entries.iter().filter(|it| is_partial && !was_run(it));
-        let mut lines: Vec<_> = kept.map(Entry::line).collect();
+        let (some, exact): (Vec<_>, Vec<_>) = self.entries.iter().partition(|it| it.is_some);
+        let kept = exact.iter().filter(|it| is_partial && !it.was_run(checks));
+        let mut lines: Vec<_> = kept.map(|it| it.line()).collect();
         for check in checks {
+            let entry = self.entry(check.id(), Some(check.outcome()));
+            if entry.is_some_and(|it| it.is_some) {
+                continue;
+            }
             let reason = match check.status() {
                 Status::Known(reason) if !reason.is_empty() => reason.clone(),
                 Status::Known(_) => shorten(
@@ -117,10 +140,20 @@ impl Known {
                 .replace(|c: char| c == '#' || c.is_whitespace(), "*");
             let outcome = Some(check.outcome().into());
             lines.push(Entry::line(&Entry {
+                is_some: false,
                 pattern,
                 outcome,
                 reason,
             }));
+        }
+        // They come last, so that a check with a line of its own keeps that line's reason.
+        for entry in some
+            .iter()
+            .filter(|it| is_partial || it.excuses_any(checks))
+        {
+            if !lines.contains(&entry.line()) {
+                lines.push(entry.line());
+            }
         }
         let old = read_text(file).unwrap_or_default();
         let heading = old
@@ -139,21 +172,41 @@ impl Known {
 }
 
 impl Entry {
+    fn admits(&self, outcome: &str) -> bool {
+        self.outcome.as_ref().is_none_or(|it| it == outcome)
+    }
+
+    fn was_run(&self, checks: &[impl CheckResult]) -> bool {
+        checks.iter().any(|it| matches(&self.pattern, it.id()))
+    }
+
+    fn excuses_any(&self, checks: &[impl CheckResult]) -> bool {
+        let mut known = (checks.iter()).filter(|it| matches!(it.status(), Status::Known(_)));
+        known.any(|it| matches(&self.pattern, it.id()) && self.admits(it.outcome()))
+    }
+
     /// What to do when it matches a check that does not fail.
     fn cure(&self) -> String {
         let pattern = &self.pattern;
         match pattern.contains('*') {
             true => {
-                format!("narrow `{pattern}` in the known failures to the checks that still fail")
+                format!(
+                    "narrow `{pattern}` in the known failures to the checks that still fail, or put `some` before it"
+                )
             }
             false => format!("take `{pattern}` out of the known failures"),
         }
     }
 
-    fn line(&self) -> String {
+    /// Its line, without the reason.
+    fn subject(&self) -> String {
+        let some = if self.is_some { "some " } else { "" };
         let outcome = self.outcome.as_ref().map(|name| format!(" = {name}"));
-        let outcome = outcome.unwrap_or_default();
-        format!("{}{outcome}  # {}\n", self.pattern, self.reason)
+        format!("{some}{}{}", self.pattern, outcome.unwrap_or_default())
+    }
+
+    fn line(&self) -> String {
+        format!("{}  # {}\n", self.subject(), self.reason)
     }
 }
 
@@ -177,7 +230,12 @@ fn parse(file: &Path, outcomes: &[&str]) -> Result<Vec<Entry>> {
                 "{file}, line {line}: after `=` comes one of {names}"
             )));
         }
+        let (is_some, pattern) = match pattern.trim().split_once(char::is_whitespace) {
+            Some(("some", pattern)) => (true, pattern),
+            _ => (false, pattern),
+        };
         entries.push(Entry {
+            is_some,
             pattern: pattern.trim().into(),
             outcome: outcome.map(String::from),
             reason: reason.trim().into(),

@@ -79,7 +79,7 @@ impl<C: CheckResult> Results<C> {
         match self.count(Status::is_failure) {
             failed @ 1.. => Some(format!("{} failed", count(failed, "check"))),
             _ if !self.stale.is_empty() => Some(format!(
-                "known failures match no check: {}; an entry is a whole id, in which `*` is any text",
+                "known failures match no check: {}; an entry is a whole id, in which `*` is any text, and one with `some` must match a failure",
                 self.stale.join(", ")
             )),
             _ if self.checks.is_empty() => Some("no check matches `--filter`".into()),

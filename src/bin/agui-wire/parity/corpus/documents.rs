@@ -14,10 +14,17 @@ const NEWER: &str = "from-a-later-version";
 const SHARED_MEMBERS: [&str; 4] = ["timestamp", "rawEvent", "metadata", "subagentRunId"];
 
 const MISSING: &str = "a required member that is missing";
-const WRONG_TYPE: &str = "a value of the wrong type";
-const NOT_AN_INTEGER: &str = "a fraction where an integer is required";
-const NOT_A_POINTER: &str = "a path that is no JSON Pointer";
-const TOO_LARGE: &str = "an integer beyond ±(2^53 − 1)";
+const NOT_AN_INTEGER: Wrong = Wrong::Value("a fraction where an integer is required");
+const NOT_A_POINTER: Wrong = Wrong::Value("a path that is no JSON Pointer");
+const TOO_LARGE: Wrong = Wrong::Value("an integer beyond ±(2^53 − 1)");
+
+/// Why a member does not admit a value.
+#[derive(Clone, Copy)]
+enum Wrong {
+    Type,
+    /// The text completes "it accepts …".
+    Value(&'static str),
+}
 
 pub fn documents() -> Vec<Case> {
     let mut cases = Vec::new();
@@ -53,7 +60,9 @@ impl Maker<'_> {
             ("required", Fill::Required),
             ("empty", Fill::Empty),
         ];
-        for (label, fill) in fills {
+        let has_text = (record.members.iter()).any(|it| samples::is_free_text(record, it));
+        let text = has_text.then_some(("text", Fill::Text));
+        for (label, fill) in fills.into_iter().chain(text) {
             let event = self.place.with(samples::record(record, fill));
             let name = format!("valid/{}.{label}", record.name);
             self.cases.push(Case::valid(name, event.to_string()));
@@ -103,9 +112,14 @@ impl Maker<'_> {
             Shape::Bool => vec![("true", true.into())],
             Shape::Integer { .. } => vec![("largest", json("9007199254740991"))],
             Shape::Content(part) => {
-                let part = samples::value(*part, member.name, Fill::Required);
-                vec![("parts", vec![part].into()), ("no-parts", json("[]"))]
+                let one = samples::value(*part, member.name, Fill::Required);
+                vec![
+                    ("parts", vec![one].into()),
+                    ("no-parts", json("[]")),
+                    ("long", samples::long_list(*part)),
+                ]
             }
+            Shape::List { item, .. } => vec![("long", samples::long_list(*item))],
             _ => Vec::new(),
         };
         for (label, value) in values {
@@ -134,10 +148,10 @@ impl Maker<'_> {
             self.cases.push(Case::document(name, document));
         }
         let is_first = self.place.is_event() && self.place.leads_union();
-        for &(label, text, why) in wrong_values(member.shape, is_first) {
-            let kind = match why {
-                WRONG_TYPE => "wrong-type",
-                _ => "wrong-value",
+        for &(label, text, wrong) in wrong_values(member.shape, is_first) {
+            let (kind, why) = match wrong {
+                Wrong::Type => ("wrong-type", "a value of the wrong type"),
+                Wrong::Value(why) => ("wrong-value", why),
             };
             self.invalid(kind, member, label, &with(self, text), why);
         }
@@ -220,52 +234,56 @@ impl Maker<'_> {
 
 /// The end of a case's name, a value that the shape does not admit, and what is wrong with it.
 /// Strings are so many that only those of the first event get more than one.
-fn wrong_values(
-    shape: Shape,
-    is_first: bool,
-) -> &'static [(&'static str, &'static str, &'static str)] {
+fn wrong_values(shape: Shape, is_first: bool) -> &'static [(&'static str, &'static str, Wrong)] {
     match shape {
         Shape::Text if is_first => &[
-            ("", "7", WRONG_TYPE),
-            (".true", "true", WRONG_TYPE),
-            (".object", "{}", WRONG_TYPE),
-            (".list", r#"["a"]"#, WRONG_TYPE),
+            ("", "7", Wrong::Type),
+            (".true", "true", Wrong::Type),
+            (".object", "{}", Wrong::Type),
+            (".list", r#"["a"]"#, Wrong::Type),
         ],
-        Shape::Text | Shape::Const(_) | Shape::Enum(_) => &[("", "1", WRONG_TYPE)],
+        Shape::Text | Shape::Const(_) | Shape::Enum(_) => &[("", "1", Wrong::Type)],
         Shape::Pointer => &[
-            ("", "1", WRONG_TYPE),
+            ("", "1", Wrong::Type),
             (".no-slash", r#""a""#, NOT_A_POINTER),
             (".bad-escape", r#""/a~2""#, NOT_A_POINTER),
         ],
-        Shape::Bool => &[("", r#""false""#, WRONG_TYPE), (".number", "1", WRONG_TYPE)],
+        Shape::Bool => &[
+            ("", r#""false""#, Wrong::Type),
+            (".number", "1", Wrong::Type),
+        ],
         Shape::Integer { signed: true } => &[
-            ("", r#""7""#, WRONG_TYPE),
-            (".true", "true", WRONG_TYPE),
+            ("", r#""7""#, Wrong::Type),
+            (".true", "true", Wrong::Type),
             (".fraction", "1.5", NOT_AN_INTEGER),
             (".too-large", "9007199254740992", TOO_LARGE),
             (".too-small", "-9007199254740992", TOO_LARGE),
         ],
         Shape::Integer { signed: false } => &[
-            ("", r#""7""#, WRONG_TYPE),
+            ("", r#""7""#, Wrong::Type),
             (".fraction", "1.5", NOT_AN_INTEGER),
-            (".negative", "-1", "a negative count"),
+            (".negative", "-1", Wrong::Value("a negative count")),
         ],
         Shape::Any { .. } => &[],
         Shape::Object | Shape::Record(_) | Shape::Union(_) => &[
-            ("", r#""success""#, WRONG_TYPE),
-            (".list", "[]", WRONG_TYPE),
+            ("", r#""success""#, Wrong::Type),
+            (".list", "[]", Wrong::Type),
         ],
         Shape::List {
             non_empty: true, ..
         } => &[
-            ("", "{}", WRONG_TYPE),
-            (".item", "[1]", WRONG_TYPE),
-            (".empty", "[]", "an empty list where one item is required"),
+            ("", "{}", Wrong::Type),
+            (".item", "[1]", Wrong::Type),
+            (
+                ".empty",
+                "[]",
+                Wrong::Value("an empty list where one item is required"),
+            ),
         ],
         Shape::List { .. } | Shape::Content(_) => &[
-            ("", "{}", WRONG_TYPE),
-            (".item", "[1]", WRONG_TYPE),
-            (".null-item", "[null]", WRONG_TYPE),
+            ("", "{}", Wrong::Type),
+            (".item", "[1]", Wrong::Type),
+            (".null-item", "[null]", Wrong::Type),
         ],
     }
 }
@@ -286,16 +304,17 @@ fn not_events() -> impl Iterator<Item = Case> {
         ("text/list", format!("[{event}]"), NOT_AN_OBJECT),
         ("text/string", "\"RUN_STARTED\"".into(), NOT_AN_OBJECT),
         ("text/null", "null".into(), NOT_AN_OBJECT),
+    ];
+    let numbers = [
         ("infinity/positive", snapshot("1e400"), INFINITE),
         ("infinity/negative", snapshot(r#"{"a":[-1e400]}"#), INFINITE),
     ];
-    texts.into_iter().map(|(name, text, why)| Case {
+    let texts = texts.map(|case| (case, Operation::Roundtrip)).into_iter();
+    let cases = texts.chain(numbers.map(|case| (case, Operation::Encode)));
+    cases.map(|((name, text, why), operation)| Case {
         name: format!("invalid/{name}"),
         body: Body::Document(Document {
-            only: Some(match why {
-                INFINITE => Operation::Encode,
-                _ => Operation::Roundtrip,
-            }),
+            only: Some(operation),
             ..Document::invalid(text, why)
         }),
     })

@@ -16,6 +16,10 @@ use crate::report;
 /// Stops a loop of symbolic links.
 const MAX_FOLDER_DEPTH: usize = 32;
 
+const NO_CASES: &str = "it holds no cases; name a .jsonl file of cases, a folder of such files or \
+    one that `--export` wrote, or the CHECKOUT or CHECKOUT/spec/VERSION of an AG-UI repository that \
+    has spec/VERSION/fixtures/TYPE/valid/NAME.json";
+
 /// Fails unless there is a case.
 pub fn load(path: &Path) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
@@ -31,7 +35,7 @@ pub fn load(path: &Path) -> Result<Vec<Case>> {
         cases = read_lines(&read_text(path)?).map_err(|problem| faulty(path, problem))?;
     }
     match cases.is_empty() {
-        true => Err(faulty(path, "it holds no cases")),
+        true => Err(faulty(path, NO_CASES)),
         false => Ok(cases),
     }
 }

@@ -9,6 +9,13 @@ pub const ODD_SPACING: &str = "\" ,";
 
 const WHOLE: usize = usize::MAX;
 
+/// Where a stream of server-sent events stops.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    AfterAnEvent,
+    InAnEvent,
+}
+
 /// The data of an event with this JSON text as its delta.
 pub fn sse_data(delta: &str) -> String {
     format!(r#"{{"type":"TEXT_MESSAGE_CONTENT" ,"messageId":"m" ,"delta":"{delta}"}}"#)
@@ -122,7 +129,7 @@ pub fn sse() -> Vec<Case> {
         "it delivers an event that the stream's end has cut off before its blank line";
 
     let (a, b) = (sse_data("a"), sse_data("b"));
-    let case = |name: &str, stream: &str, own: &str, events: &str, chunk_size, why: &str| {
+    let ending = |end, name: &str, stream: &str, own: &str, events: &str, chunk_size, why: &str| {
         let fill = |c: char| match c {
             'A' => a.clone(),
             'B' => b.clone(),
@@ -135,10 +142,13 @@ pub fn sse() -> Vec<Case> {
             body: Body::Sse {
                 chunks: divide(stream.as_bytes(), chunk_size),
                 events: events.chars().map(fill).collect(),
-                is_cut: why == CUT,
+                is_cut: end == End::InAnEvent,
                 why: Some(why.into()),
             },
         }
+    };
+    let case = |name, stream: &str, own: &str, events: &str, size, why| {
+        ending(End::AfterAnEvent, name, stream, own, events, size, why)
     };
     let plain = |name, stream: &str, events: &str, why| case(name, stream, "", events, WHOLE, why);
     let divided = |name, stream, events, size, why| case(name, stream, "", events, size, why);
@@ -154,6 +164,7 @@ pub fn sse() -> Vec<Case> {
         }
         case
     };
+    let cut = |name, stream| ending(End::InAnEvent, name, stream, head, "A", WHOLE, CUT);
     let (two, line) = ("data: A\n\ndata: B\n\n", "data: \n".len() + a.len());
     let ahead_of_delta = "data: ".len() + a.len() - "a\"}".len();
     vec![
@@ -368,15 +379,8 @@ pub fn sse() -> Vec<Case> {
         ),
         delta("large-event", &"x".repeat(70_000), WHOLE, LARGE),
         delta("large-event-divided", &"x".repeat(150_000), 16_384, LARGE),
-        case("ends-in-data", "data: A\n\ndata: X", head, "A", WHOLE, CUT),
-        case(
-            "ends-after-a-data-line",
-            "data: A\n\ndata: X\n",
-            head,
-            "A",
-            WHOLE,
-            CUT,
-        ),
+        cut("ends-in-data", "data: A\n\ndata: X"),
+        cut("ends-after-a-data-line", "data: A\n\ndata: X\n"),
     ]
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agui_wire::{Event, Limits};
+use agui_wire::{Diagnostics, Event, Limits, Warning, WarningKind};
 
 use super::case::{Body, Case, Document, Verdict, Verdicts};
 use super::load::{bytes, list_files};
-use crate::adapter::{Builtin, Implementation, Operation, Reply, Request};
+use crate::adapter::{Builtin, Operation, Reply, Request};
 use crate::describe::parse;
 use crate::failure::Result;
 use crate::input::read_text;
@@ -171,16 +171,20 @@ fn with_bytes(name: String, json: String, message: Vec<u8>) -> Case {
 }
 
 /// The schema also rejects what a consumer must strip or may translate, so such a fixture may be
-/// accepted. It is told apart by our reader taking it, though our strict one does not.
+/// accepted. It is told apart by our reader's warnings, so one that it takes in silence fails us too.
 fn invalid(json: String) -> Document {
-    let ask = |request: fn(String) -> Request| Builtin(Limits::DEFAULT).ask(&request(json.clone()));
+    let excused = |request: fn(String) -> Request| {
+        let mut diagnostics = Diagnostics::new();
+        let reply = Builtin(Limits::DEFAULT).answer(&request(json.clone()), &mut diagnostics);
+        let warnings = diagnostics.warnings();
+        (!warnings.is_empty() && warnings.iter().all(is_excuse)).then_some(reply)
+    };
     let mut document = Document::invalid(json.clone(), "a fixture that the schema rejects");
-    let strict = Event::from_json(&json).err();
-    document.path = strict.as_ref().map_or("", |error| error.path()).into();
-    match (
-        strict.map(|_| ask(Request::Roundtrip)),
-        ask(Request::Encode),
-    ) {
+    let Err(error) = Event::from_json(&json) else {
+        return document;
+    };
+    document.path = error.path().into();
+    match (excused(Request::Roundtrip), excused(Request::Encode)) {
         (Some(Reply::Json(decoded)), _) => {
             document.verdicts = Verdicts {
                 allowed: vec![Verdict::Event, Verdict::Malformed],
@@ -192,8 +196,25 @@ fn invalid(json: String) -> Document {
             document.verdicts.allowed = vec![Verdict::Event, Verdict::Unknown, Verdict::Malformed];
         }
         // A null optional, which encoders leave out.
-        (Some(_), Reply::Bytes(_)) => document.only = Some(Operation::Roundtrip),
+        (_, Some(Reply::Bytes(_))) => document.only = Some(Operation::Roundtrip),
         _ => {}
     }
     document
+}
+
+/// Whether it is about a tolerated null, or material that 1.0 does not know, be it newer or retired.
+fn is_excuse(warning: &Warning) -> bool {
+    matches!(
+        warning.kind(),
+        WarningKind::NullOptional
+            | WarningKind::UnknownEvent { .. }
+            | WarningKind::UnknownMember { .. }
+            | WarningKind::UnknownValue { .. }
+            | WarningKind::RetiredEvent { .. }
+            | WarningKind::RetiredMember
+            | WarningKind::BinaryPart
+            | WarningKind::MirroredBinaryPart
+            | WarningKind::IncompleteBinaryPart { .. }
+            | WarningKind::MovedToMetadata
+    )
 }

@@ -116,7 +116,7 @@ impl Comparison {
             let values = ("nothing".into(), summary(extra));
             let cause = causes::of_extra(extra, index > 0);
             let difference = self.at(of, extra, values, cause);
-            if cause != Some(causes::DEFAULT_WRITTEN) {
+            if !causes::is_needless(extra, index > 0) {
                 return Err(difference);
             }
             match of {
@@ -138,6 +138,10 @@ impl Comparison {
 
     fn fields(&mut self, of: Type, expected: &Part<'_>, actual: &Part<'_>) -> Compared {
         if expected.field.payload != actual.field.payload {
+            if let cause @ Some(_) = causes::of_wrapper(expected, actual) {
+                let bytes = [expected, actual].map(|part| spell(part.bytes().unwrap_or_default()));
+                return Err(self.at(of, actual, bytes.into(), cause));
+            }
             match (expected.children(), actual.children()) {
                 (Some(ours), Some(theirs)) if self.path.len() < MAX_DEPTH => {
                     self.messages(ours, theirs, actual.field.payload_start)?;
@@ -204,7 +208,7 @@ impl Comparison {
                 summary(other)
             ),
         });
-        let mut difference = self.at(of, part, (summary(part), actual), Some(cause));
+        let mut difference = self.at(of, part, (summary(part), actual), Some(&cause));
         difference.offset = Some(substitute.map_or(at, |other| other.field.start));
         difference
     }

@@ -14,7 +14,7 @@ pub const FIELD_ORDER: &str = "fields are out of order; write them by ascending 
 
 pub const EMPTY_KEY: &str = "an empty map key is written out, which every reader takes alike";
 
-pub const DEFAULT_WRITTEN: &str =
+const DEFAULT_WRITTEN: &str =
     "a default was written; a field that is not `optional` is left out when empty or 0";
 
 pub fn of_whole(expected: &[u8], actual: &[u8]) -> Option<String> {
@@ -67,18 +67,21 @@ pub fn of_absence<'p, 'a>(
     of: Type,
     absent: &Part<'_>,
     extras: &[&'p Part<'a>],
-) -> (Option<&'p Part<'a>>, &'static str) {
+) -> (Option<&'p Part<'a>>, String) {
     let first = extras.first().copied();
     let same = extras
         .iter()
         .find(|e| e.field.payload == absent.field.payload);
-    match (of, absent.meaning.holds) {
+    if let (Type::Value, Some(other)) = (of, first) {
+        let [from, to] = [absent, other].map(|part| format!("`{}`", part.meaning.name));
+        return (first, change_of_kind(&from, &to));
+    }
+    let (substitute, cause) = match (of, absent.meaning.holds) {
         (Type::Struct, _) if first.is_some() => (first, "a key was changed; keys are data"),
         (Type::Struct, _) => (
             None,
             "a key was dropped; every key is data, even with a null",
         ),
-        (Type::Value, _) if first.is_some() => (first, "the value changed its kind"),
         _ if same.is_some() => (same.copied(), "wrong field number; see the .proto file"),
         (Type::Message(message), _) if message.oneof && first.is_some() => {
             (first, "another arm of the oneof was written")
@@ -94,18 +97,56 @@ pub fn of_absence<'p, 'a>(
             None,
             "a default was left out; this field is written whenever it is set, even if empty, 0, false or null",
         ),
+        _ if absent.meaning.label == Label::Repeated => {
+            (None, "the field was dropped, or a list was cut short")
+        }
         _ => (None, "the field was dropped"),
+    };
+    (substitute, cause.into())
+}
+
+pub fn change_of_kind(from: &str, to: &str) -> String {
+    format!("the value changed its kind, from {from} to {to}")
+}
+
+/// An object is a `Struct` in some fields, and in others a `Value` around one.
+pub fn of_wrapper(expected: &Part<'_>, actual: &Part<'_>) -> Option<&'static str> {
+    const FIELDS: u32 = 1;
+    const STRUCT_VALUE: u32 = 5;
+    let starts_with = |part: &Part<'_>, number| {
+        let first = part.children().and_then(|mut parts| parts.next()?.ok());
+        first
+            .filter(|it| it.field.number == number)?
+            .bytes()
+            .map(<[u8]>::len)
+    };
+    match expected.meaning.holds {
+        Type::Value => {
+            let is_empty = starts_with(expected, STRUCT_VALUE)? == 0 && actual.bytes()?.is_empty();
+            (is_empty || starts_with(actual, FIELDS).is_some()).then_some(
+                "a Struct was written where the wire has a Value; put it in `struct_value`",
+            )
+        }
+        Type::Struct => starts_with(actual, STRUCT_VALUE).map(
+            |_| "a Value was written where the wire has a Struct; write its `struct_value` alone",
+        ),
+        _ => None,
     }
+}
+
+/// Whether it is a plain scalar field, written once with the value that its absence means.
+pub fn is_needless(extra: &Part<'_>, has_siblings: bool) -> bool {
+    let is_scalar = extra.meaning.label == Label::Plain && extra.children().is_none();
+    is_scalar && !has_siblings && is_default(extra)
 }
 
 /// `has_siblings` says that fields of its number were expected, but fewer.
 pub fn of_extra(extra: &Part<'_>, has_siblings: bool) -> Option<&'static str> {
-    let is_message = extra.children().is_some();
     Some(match (extra.meaning.holds, extra.meaning.label) {
         (Type::Unknown, _) => "the schema has no field of this number",
         (_, Label::Repeated) => return None,
         _ if has_siblings => "the field was written twice",
-        (_, Label::Plain) if is_default(extra) && !is_message => DEFAULT_WRITTEN,
+        _ if is_needless(extra, has_siblings) => DEFAULT_WRITTEN,
         (Type::Enum(_), _) => "wrong enum number: 0 was expected, which is not written",
         _ if is_default(extra) => {
             "a default was written; an optional member that is absent or null writes nothing"

@@ -7,6 +7,9 @@ use crate::screen::count;
 /// How much of a value is shown.
 pub const ROOM: usize = 80;
 
+/// In a list with more items than this, the length is the likely trouble, and not one item.
+pub const LONG_LIST: usize = 50;
+
 /// The first place at which an answer is not the expected one.
 #[derive(Default)]
 pub struct Difference {

@@ -7,13 +7,15 @@ use agui_wire::Json;
 use agui_wire::schema::{Member, Record, Shape};
 use agui_wire::value::{Array, Number, Object};
 
-use super::difference::{Difference, ROOM, contrast};
+use super::causes::change_of_kind;
+use super::difference::{Difference, LONG_LIST, ROOM, contrast};
 use super::scalars::{bare, of_number, of_text};
 use super::text::repeats_a_key;
 use crate::describe::parse;
 use crate::escape::shorten;
 use crate::mistakes::{PROTOBUF_JSON, is_protobuf_json};
 use crate::parity::samples::EVENT;
+use crate::screen::count;
 
 const OPEN: Shape = Shape::Any { nullable: true };
 
@@ -131,7 +133,7 @@ impl Comparison {
             (Json::String(one), Json::String(other), _) => {
                 of_text(one, other).unwrap_or("the string was changed")
             }
-            _ => of_kinds(ours, theirs, shape),
+            _ => &of_kinds(ours, theirs, shape),
         };
         Err(self.at(Some(ours), Some(theirs), cause))
     }
@@ -272,6 +274,12 @@ impl Comparison {
             Ordering::Less if without_nulls() == actual.len() => {
                 "a null in a list of open data was lost"
             }
+            Ordering::Less if ours.len() > LONG_LIST => {
+                let mut difference = self.at(None, None, "a long list was cut short");
+                difference.expected = count(ours.len(), "item");
+                difference.actual = count(actual.len(), "item");
+                return Err(difference);
+            }
             Ordering::Less => "an item of a list was dropped",
             Ordering::Equal => {
                 for ((index, one), other) in ours.iter().zip(actual) {
@@ -386,8 +394,8 @@ fn of_word(ours: &Json, theirs: &Json, is_known: bool) -> &'static str {
     }
 }
 
-fn of_kinds(ours: &Json, theirs: &Json, shape: Shape) -> &'static str {
-    match (ours, theirs, shape) {
+fn of_kinds(ours: &Json, theirs: &Json, shape: Shape) -> String {
+    let cause = match (ours, theirs, shape) {
         (Json::Null, ..) => "a null was replaced by another value; here it is data",
         (_, Json::Null, _) if is_empty(ours) => "an empty, zero or false value became null",
         (_, Json::Null, _) => "the value became null",
@@ -409,7 +417,19 @@ fn of_kinds(ours: &Json, theirs: &Json, shape: Shape) -> &'static str {
         (_, Json::String(_), _) => "a value was turned into a string",
         (Json::Bool(_), Json::Number(_), _) => "a boolean became a number",
         (Json::Bool(_), Json::Bool(_), _) => "a boolean was inverted, or replaced by its default",
-        _ => "the value changed its kind",
+        _ => return change_of_kind(kind(ours), kind(theirs)),
+    };
+    cause.into()
+}
+
+fn kind(json: &Json) -> &'static str {
+    match json {
+        Json::Null => "null",
+        Json::Bool(_) => "a boolean",
+        Json::Number(_) => "a number",
+        Json::String(_) => "a string",
+        Json::Array(_) => "a list",
+        Json::Object(_) => "an object",
     }
 }
 

@@ -5,7 +5,7 @@ use agui_wire::Json;
 use agui_wire::schema::{Record, Shape, shapes};
 use agui_wire::value::Object;
 
-use super::difference::Blame;
+use super::difference::{Blame, LONG_LIST};
 use crate::adapter::{Implementation, Reply, Request};
 use crate::describe::parse;
 use crate::parity::samples::{self, EVENT, Fill};
@@ -13,7 +13,7 @@ use crate::parity::samples::{self, EVENT, Fill};
 /// Bounds the questions about one event.
 const MAX_QUESTIONS: usize = 300;
 
-const SPELLING: &str = "it refuses this spelling of valid JSON: an integer written as 1.0 or 1e3, \
+const SPELLING: &str = "it refuses this spelling of valid JSON: an integer written as 1.0, 1e3 or -0, \
     an escape or white space";
 
 /// What SDKs take a string to be, where the schema says no such thing.
@@ -105,6 +105,10 @@ fn simplify(json: &mut Json, shape: Shape, path: &str) -> Option<Blame> {
             }
             unknown(union.name, tag)
         }
+        (Shape::List { .. } | Shape::Content(_), Json::Array(items)) if items.len() > LONG_LIST => {
+            items.truncate(2);
+            return Some(Blame::at(path, "it refuses a long list"));
+        }
         (Shape::List { item, .. } | Shape::Content(item), Json::Array(items))
             if !items.is_empty() =>
         {
@@ -136,6 +140,7 @@ fn simplify(json: &mut Json, shape: Shape, path: &str) -> Option<Blame> {
                 number if number.abs() > f64::from(i32::MAX) => {
                     "it refuses an integer beyond 32 bits"
                 }
+                zero @ 0.0 if zero.is_sign_negative() => SPELLING,
                 0.0 => "it takes 0 for a missing value",
                 _ => "it refuses this integer",
             }
@@ -174,12 +179,26 @@ fn simplify_record(
     }
     record.members.iter().find_map(|member| {
         let path = format!("{path}/{}", member.name);
-        let changed = simplify(object.get_mut(member.name)?, member.shape, &path);
+        let value = object.get_mut(member.name)?;
+        let changed = match samples::forms(record, member) {
+            Some(forms) => simplify_form(value, forms, &path),
+            None => simplify(value, member.shape, &path),
+        };
         changed.or_else(|| {
             (!member.required).then(|| object.remove(member.name))?;
             Some(Blame::at(&path, "it refuses this optional member"))
         })
     })
+}
+
+/// Any other plain text would give an SDK that parses this member a second reason to refuse.
+fn simplify_form(json: &mut Json, forms: &[&str], path: &str) -> Option<Blame> {
+    let cause = match json.as_str().filter(|text| *text != forms[0])? {
+        text if forms == samples::BASE64 && !text.is_empty() => "it cannot decode this as base64",
+        text => of_text(text),
+    };
+    *json = forms[0].into();
+    Some(Blame::at(path, cause))
 }
 
 /// A value to try at the path of `blame`.
@@ -230,7 +249,7 @@ fn list_changes(json: &Json, shape: Shape, path: &str, changes: &mut Vec<Change>
                 match json.get(member.name) {
                     Some(value) => list_changes(value, member.shape, &path, changes),
                     None => changes.push(Change {
-                        value: samples::value(member.shape, "a", Fill::Required),
+                        value: samples::member(record, member, Fill::Required),
                         blame: Blame::at(&path, "it requires a member that is optional"),
                         is_addition: true,
                     }),
