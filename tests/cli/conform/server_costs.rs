@@ -119,7 +119,7 @@ fn the_wait_for_retry_after_is_bounded() {
         ("retry-after: 31\r\n", 1),
     ] {
         let refused = AtomicUsize::new(0);
-        let ran = conform_with(&["--filter=next-turn"], |call| {
+        let ran = conform_with(&["--filter=next-turn", "--filter=refusal/"], |call| {
             if call.number > 0 {
                 refused.fetch_add(1, SeqCst);
                 call.refuse(429);
@@ -127,7 +127,8 @@ fn the_wait_for_retry_after_is_bounded() {
             }
         });
         ran.says(1, &["could not be tried"]);
-        assert_eq!(refused.into_inner(), tries);
+        // The six later requests are sent once each.
+        assert_eq!(refused.into_inner(), tries + 6);
     }
 }
 

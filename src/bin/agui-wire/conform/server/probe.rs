@@ -201,6 +201,10 @@ impl Prober {
             sleep(delay).await;
             answer = self.exchange(request).await;
         }
+        // If waiting has not helped, a quota is used up, and each later check would wait in vain.
+        if answer.as_ref().is_ok_and(|it| it.retry_after.is_some()) {
+            self.max_waits = 0;
+        }
         if answer
             .as_ref()
             .is_ok_and(|it| it.has_started_nothing(&request.purpose))
