@@ -19,21 +19,26 @@ pub fn read(
     limits: Limits,
     diagnostics: &mut Diagnostics,
 ) -> Result<RunAgentInput<'static>> {
-    accept(path, limits, diagnostics).map_err(|failure| failure.within(path.display()))
+    read_changed(path, limits, diagnostics, Ok)
 }
 
-fn accept(
+/// Like [`read`], but the file's JSON is changed before it has to be a valid input.
+pub fn read_changed(
     path: &Path,
     limits: Limits,
     diagnostics: &mut Diagnostics,
+    change: impl FnOnce(Json) -> Result<Json>,
 ) -> Result<RunAgentInput<'static>> {
-    let mut document = OnlyDocument(None);
-    Input::open(&InputArgs::from(path.to_owned()), limits)?.feed(&mut document)?;
-    let text = document.0.ok_or_else(not_a_request)?.to_string();
+    let accept = || -> Result<_> {
+        let mut document = OnlyDocument(None);
+        Input::open(&InputArgs::from(path.to_owned()), limits)?.feed(&mut document)?;
+        let text = change(document.0.ok_or_else(not_a_request)?)?.to_string();
 
-    let input = accept_input(text.as_bytes(), &limits, diagnostics)?;
-    Warnings::of_file(path).print_rest(diagnostics);
-    Ok(input)
+        let input = accept_input(text.as_bytes(), &limits, diagnostics)?;
+        Warnings::of_file(path).print_rest(diagnostics);
+        Ok(input)
+    };
+    accept().map_err(|failure| failure.within(path.display()))
 }
 
 impl Consumer for OnlyDocument {
