@@ -34,19 +34,30 @@ impl Pace {
     /// Only a run with an event between its start and its end has anything to stream.
     pub fn of(run: &Run) -> Option<Self> {
         let body = run.answer.body.as_ref().filter(|it| it.events > 2)?;
-        let (start, end) = body.arrivals?;
-        let (what, first, last, max_burst) = match body.deltas {
+        Some(Self::new(
+            body.arrivals?,
+            body.deltas,
+            run.answer.has_length,
+        ))
+    }
+
+    fn new(
+        (start, end): (Duration, Duration),
+        deltas: Option<(Duration, Duration, u32)>,
+        has_length: bool,
+    ) -> Self {
+        let (what, first, last, max_burst) = match deltas {
             Some((first, last, count @ SEVERAL..)) => ("text", first, last, MIN_GAP * count),
             _ => ("event", start, end, MAX_BURST),
         };
-        Some(Self {
+        Self {
             what,
             first,
             spread: last - first,
             max_burst: max_burst.min(MAX_BURST),
             length: end - start,
-            has_length: run.answer.has_length,
-        })
+            has_length,
+        }
     }
 
     pub fn is_burst(self) -> bool {
@@ -87,5 +98,31 @@ pub fn finding(paces: &[Pace], round_trip: Duration) -> Finding {
     } else {
         let complaint = quickest.complaint();
         Finding::Warned(format!("it seems to buffer: {complaint}; {CURE}"))
+    }
+}
+
+/// A busy machine can delay any real run by this little, so these cases use no clock.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judged(events: (u64, u64), deltas: Option<(u64, u64, u32)>) -> Finding {
+        let ms = Duration::from_millis;
+        let deltas = deltas.map(|(first, last, count)| (ms(first), ms(last), count));
+        let pace = Pace::new((ms(events.0), ms(events.1)), deltas, false);
+        finding(&[pace], ms(2))
+    }
+
+    #[test]
+    fn a_burst_warns_only_after_a_wait() {
+        assert!(matches!(judged((20, 20), None), Finding::Skipped(_)));
+        assert!(matches!(judged((200, 200), None), Finding::Warned(_)));
+    }
+
+    #[test]
+    fn quick_deltas_after_a_slow_first_token_are_no_burst() {
+        let after_a_wait = |last| judged((5, 540), Some((500, last, 4)));
+        assert!(matches!(after_a_wait(530), Finding::Passed));
+        assert!(matches!(after_a_wait(500), Finding::Warned(_)));
     }
 }

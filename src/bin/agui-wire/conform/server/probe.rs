@@ -35,7 +35,7 @@ use crate::failure::{Failure, Result};
 use crate::media;
 
 /// Long enough for a server to read one piece of a body before the next arrives.
-const PAUSE: Duration = Duration::from_millis(40);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Gzip is inflated this much at a time, since it can grow a thousandfold.
 const GZIP_STEP: usize = 1024;
