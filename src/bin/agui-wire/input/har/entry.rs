@@ -126,8 +126,8 @@ fn is_notice(message: &[u8]) -> bool {
         r#type: Option<IgnoredAny>,
     }
     contains(message, "\"notice\"")
-        && serde_json::from_slice(message)
-            .is_ok_and(|Object::<Members>(it)| it.notice.is_some() && it.r#type.is_none())
+        && serde_json::from_slice::<Object<Members>>(message)
+            .is_ok_and(|Object(it)| it.notice.is_some() && it.r#type.is_none())
 }
 
 fn decode_base64(mut text: Vec<u8>) -> std::result::Result<Vec<u8>, DecodeError> {
