@@ -66,6 +66,9 @@ pub mod pipeline;
 mod report;
 #[cfg(feature = "resume")]
 pub mod resume;
+#[cfg(feature = "resume")]
+#[doc(hidden)]
+pub mod retry_after;
 #[doc(hidden)]
 pub mod schema;
 #[doc(hidden)]

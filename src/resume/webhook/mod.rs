@@ -14,7 +14,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use hmac::{Hmac, Mac};
-use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use sha2::Sha256;
@@ -276,14 +276,7 @@ fn key_of(secret: &str) -> Result<Hmac<Sha256>, Invalid> {
         .ok_or(Invalid::Secret("the secret must have at least 24 bytes"))
 }
 
-/// The header has a number of seconds or a date (RFC 9110, section 10.2.3).
 fn retry_after(headers: &HeaderMap) -> Duration {
-    let text = headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok());
-    let text = text.unwrap_or_default();
-    let until = || {
-        let date = httpdate::parse_http_date(text).ok()?;
-        date.duration_since(SystemTime::now()).ok()
-    };
-    let delay = text.parse().ok().map(Duration::from_secs).or_else(until);
+    let delay = crate::retry_after::delay(headers);
     delay.unwrap_or_default().min(LONGEST)
 }

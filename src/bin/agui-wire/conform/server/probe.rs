@@ -4,18 +4,18 @@ use std::convert::Infallible;
 use std::fmt;
 use std::io::Write;
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use agui_wire::client::{self, Client, new_id};
 use agui_wire::codec::Format;
 use agui_wire::event::RunAgentInput;
 use agui_wire::pipeline::{Thread, accept_input};
-use agui_wire::{Diagnostics, Excerpt, Limits};
+use agui_wire::{Diagnostics, Excerpt, Limits, retry_after};
 use bytes::Bytes;
 use flate2::write::MultiGzDecoder;
 use futures_util::{StreamExt, stream};
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, RETRY_AFTER,
+    ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION,
 };
 use http::{HeaderName, HeaderValue};
 use http_body::Frame;
@@ -248,7 +248,7 @@ impl Prober {
             content_type: header(CONTENT_TYPE),
             has_length: head.headers.contains_key(CONTENT_LENGTH),
             is_compressed: header(CONTENT_ENCODING).eq_ignore_ascii_case("gzip"),
-            retry_after: delay(&header(RETRY_AFTER))
+            retry_after: retry_after::delay(&head.headers)
                 .filter(|_| matches!(head.status.as_u16(), 429 | 503)),
             wait: start.elapsed(),
             detail: String::new(),
@@ -340,14 +340,6 @@ impl Prober {
 
 fn excerpt(text: &str) -> String {
     format!("`{}`", shorten(text.trim(), 300))
-}
-
-/// `Retry-After` has a number of seconds, or a date.
-fn delay(retry_after: &str) -> Option<Duration> {
-    if let Ok(date) = httpdate::parse_http_date(retry_after) {
-        return Some(date.duration_since(SystemTime::now()).unwrap_or_default());
-    }
-    retry_after.parse().ok().map(Duration::from_secs)
 }
 
 /// A body that pauses at each of `cuts`.
