@@ -51,16 +51,20 @@ pub(super) async fn answer<E: Send + 'static>(
         Ok(request) => request,
         Err(problem) => return Ok(cors::refuse(problem, &headers)),
     };
-    let mut request = as_sent.clone();
+    let mut decompressed = None;
     if keeps_every_run {
         // A run goes on decompressed, so that its agent acts on the very text that was checked.
         match compressed::decompress(&as_sent, &runs.options.server).await {
-            Ok(Some(plain)) => request = plain,
+            Ok(plain) => decompressed = plain,
             // It could be a run that answers an interrupt a second time.
             Err(problem) if runs.options.threads => return Ok(cors::refuse(problem, &headers)),
-            Ok(None) | Err(_) => {}
+            Err(_) => {}
         }
     }
+    let (request, compressed) = match decompressed {
+        Some(plain) => (plain, Some(as_sent)),
+        None => (as_sent, None),
+    };
     if let Some(action) = action {
         let ids = scan(request.body(), |body| Envelope::read(body).whole_ids()).await;
         let ids = ids.unwrap_or_default();
@@ -77,7 +81,7 @@ pub(super) async fn answer<E: Send + 'static>(
     let cause = "it is not strict JSON in UTF-8 with a `threadId` and a `runId`";
     match submission {
         Some(mut submission) => {
-            drop(as_sent);
+            drop(compressed);
             submission.is_resumed = is_resumed && !has_answers;
             return start::answer(runs, agent, request, user, submission).await;
         }
@@ -94,6 +98,6 @@ pub(super) async fn answer<E: Send + 'static>(
             }
         }
     }
-    drop(request);
+    let as_sent = compressed.unwrap_or(request);
     agent(as_sent.map(|body| Body::new(Full::new(body)))).await
 }
