@@ -8,6 +8,7 @@ mod order;
 mod processing;
 mod thread;
 mod transport;
+mod violations;
 
 use std::sync::LazyLock;
 
@@ -32,6 +33,7 @@ static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
         transport::groups,
         processing::groups,
         order::groups,
+        violations::groups,
         thread::groups,
     ];
     areas.into_iter().flat_map(|groups| groups()).collect()
